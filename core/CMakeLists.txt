@@ -1,0 +1,23 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(HDF5 REQUIRED COMPONENTS C)
+pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libzstd libxxhash libzip libhwy)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
+
+add_library(tensorgraft-core STATIC ${sources})
+target_include_directories(tensorgraft-core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensorgraft-core
+    PUBLIC fmt::fmt Threads::Threads
+    PRIVATE yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB HDF5::HDF5
+            PkgConfig::CoreLibraries ${CMAKE_DL_LIBS})
+
+# These hold the per-element loops, which GCC 12 vectorises only at -O3.
+set_source_files_properties(tensor/cast.cpp tensor/strided_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")

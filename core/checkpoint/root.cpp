@@ -1,0 +1,200 @@
+#include "core/checkpoint/root.h"
+
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace tensorgraft {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+/// Best first. These name a whole model's state, whatever lies beside them.
+const Names stateDictNames = {"state_dict", "model_state_dict", "model_weights"};
+/// These may just as well name one part of a model.
+const Names wrapperNames = {"model",       "module",      "params", "net",       "network",
+                            "weights",     "model_state", "blobs",  "target",    "state",
+                            "train_state", "default",     "items",  "optimizer", "opt"};
+const Names trainingWords = {"optim",        "opt_state",   "sched",  "scaler",      "rng",
+                             "random_state", "callback",    "loops",  "step",        "epoch",
+                             "loss",         "criterion",   "metric", "hyper_param", "hparams",
+                             "history",      "extra_state", "accum",  "param_states"};
+const Names trainingNames = {"args", "cfg",   "config", "meta", "metadata", "amp",
+                             "opt",  "state", "chrono", "iter", "iteration"};
+
+bool isOneOf(std::string_view name, Names names)
+{
+    return std::ranges::find(names, name) != names.end();
+}
+
+bool isAverageOrWrapper(const std::string &name)
+{
+    const std::vector<std::string> words = splitText(lowerCase(name), '_');
+    return isOneOf(name, stateDictNames) || name == "model" || name == "module" ||
+           std::ranges::any_of(words, [](const std::string &word) { return word == "ema" || word == "swa"; });
+}
+
+bool isTrainingState(const std::string &name)
+{
+    const std::string lower = lowerCase(name);
+    return isOneOf(lower, trainingNames) || std::ranges::any_of(trainingWords, [&](std::string_view word) {
+               return lower.find(word) != std::string::npos;
+           });
+}
+
+/// The tensors under one name at some level.
+struct Branch {
+    std::vector<std::string_view> keysBelow;
+
+    /// A torch state dict is complete in itself: its siblings are other models or training state.
+    bool isStateDict() const
+    {
+        return std::ranges::none_of(keysBelow,
+                                    [](std::string_view key) { return key.find('/') != key.npos; }) &&
+               std::ranges::any_of(keysBelow, [](std::string_view key) { return key.find('.') != key.npos; });
+    }
+};
+
+struct Level {
+    std::map<std::string, Branch, std::less<>> branches;
+    std::vector<std::string_view> leaves;
+
+    explicit Level(const std::vector<std::string_view> &keys)
+    {
+        for (const std::string_view key : keys) {
+            const std::size_t slash = key.find('/');
+            if (slash == std::string_view::npos)
+                leaves.push_back(key);
+            else
+                branches[std::string(key.substr(0, slash))].keysBelow.push_back(key.substr(slash + 1));
+        }
+    }
+
+    bool canEnter(const std::string &name) const
+    {
+        const auto found = branches.find(name);
+        if (found == branches.end())
+            return false;
+        const std::vector<std::string_view> &below = found->second.keysBelow;
+        if (isOneOf(name, stateDictNames))
+            return true;
+        // Flax once kept the weights inside the optimizer; anything else there is not weights.
+        if (isTrainingState(name) && name != "train_state" &&
+            std::ranges::none_of(below, [](std::string_view key) {
+                return key.starts_with("target/") || key.starts_with("params/") || key.starts_with("model/");
+            })) {
+            return false;
+        }
+        if (found->second.isStateDict())
+            return std::ranges::none_of(leaves,
+                                        [](std::string_view key) { return key.find('.') != key.npos; });
+        return std::ranges::all_of(leaves,
+                                   [](std::string_view key) { return isTrainingState(std::string(key)); }) &&
+               std::ranges::all_of(branches, [&](const auto &other) {
+                   return other.first == name || isTrainingState(other.first) ||
+                          (isAverageOrWrapper(other.first) && (other.first != "model" || name == "module"));
+               });
+    }
+
+    std::optional<std::string> choose() const
+    {
+        for (const Names &names : {stateDictNames, wrapperNames}) {
+            for (const std::string_view name : names) {
+                if (canEnter(std::string(name)))
+                    return std::string(name);
+            }
+        }
+        // One state dict under a name of the author's own, beside nothing but training state.
+        std::vector<std::string> models;
+        for (const auto &[name, branch] : branches) {
+            if (!isTrainingState(name))
+                models.push_back(name);
+        }
+        if (models.size() == 1 && branches.at(models[0]).isStateDict() && canEnter(models[0]))
+            return models[0];
+        return std::nullopt;
+    }
+};
+
+std::string normalised(std::string_view root)
+{
+    while (root.ends_with('/'))
+        root.remove_suffix(1);
+    while (root.starts_with('/'))
+        root.remove_prefix(1);
+    return std::string(root.empty() ? wholeFile : root);
+}
+
+std::string prefixOf(const std::string &root)
+{
+    return root == wholeFile ? "" : root + '/';
+}
+
+} // namespace
+
+RootChoice detectRoot(const Checkpoint &checkpoint)
+{
+    std::vector<std::string_view> keys;
+    for (const Item &item : checkpoint.items()) {
+        // Counters and scores lie beside the weights in any training checkpoint, under any name.
+        if (item.isTensor() && (item.tensor()->rank() > 0 || item.key.find('/') != std::string::npos))
+            keys.emplace_back(item.key);
+    }
+    RootChoice choice;
+    for (std::optional<std::string> name = ""; name;) {
+        Level level(keys);
+        name = level.choose();
+        for (const auto &[other, branch] : level.branches) {
+            if (other != name && !isTrainingState(other) &&
+                (name || branch.isStateDict() || isAverageOrWrapper(other)))
+                choice.others.push_back(choice.root + other);
+        }
+        if (name) {
+            choice.root += *name + '/';
+            keys = std::move(level.branches.at(*name).keysBelow);
+        }
+    }
+    choice.root = normalised(choice.root);
+    return choice;
+}
+
+Rooted::Rooted(CheckpointPtr checkpoint, const std::vector<std::string> &wanted)
+    : m_checkpoint(std::move(checkpoint))
+{
+    RootChoice detected = detectRoot(*m_checkpoint);
+    m_others = std::move(detected.others);
+    m_others.insert(m_others.begin(), detected.root);
+
+    auto items = std::make_shared<std::vector<const Item *>>();
+    for (const std::string &root : wanted.empty() ? std::vector{detected.root} : wanted) {
+        m_root = normalised(root);
+        m_prefix = prefixOf(m_root);
+        for (const Item &item : m_checkpoint->items()) {
+            if (contains(item))
+                items->push_back(&item);
+        }
+        if (!items->empty() || m_prefix.empty()) {
+            m_items = std::move(items);
+            std::erase(m_others, m_root);
+            return;
+        }
+    }
+    throw FileError(m_checkpoint->path(), fmt::format("it has no root '{}'; the candidates are: {}",
+                                                      joinText(wanted, "' or '"), listSome(m_others, 8)));
+}
+
+const Item *Rooted::find(std::string_view key) const
+{
+    return m_prefix.empty() ? m_checkpoint->find(key) : m_checkpoint->find(wholeKey(key));
+}
+
+TensorPtr Rooted::findTensor(std::string_view key) const
+{
+    const Item *item = find(key);
+    return item ? item->tensor() : nullptr;
+}
+
+} // namespace tensorgraft

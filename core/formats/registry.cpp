@@ -1,0 +1,26 @@
+#include "core/base/text.h"
+#include "core/formats/format.h"
+
+namespace tensorgraft {
+
+const std::vector<Format> &allFormats()
+{
+    static const std::vector<Format> formats = {};
+    return formats;
+}
+
+const Format &formatForOutput(const std::string &path)
+{
+    std::vector<std::string> known;
+    for (const Format &format : allFormats()) {
+        for (const std::string_view extension : format.extensions) {
+            if (lowerCase(path).ends_with(extension))
+                return format;
+            known.emplace_back(extension);
+        }
+    }
+    throw FileError(path, "its extension names no format that can be written; use " + joinText(known, ", ") +
+                              ", or end it with / for a Hugging Face folder");
+}
+
+} // namespace tensorgraft

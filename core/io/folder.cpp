@@ -1,0 +1,102 @@
+#include "core/io/folder.h"
+
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace tensorgraft {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isInside(const fs::path &path, const fs::path &folder)
+{
+    const fs::path relative = path.lexically_relative(folder);
+    return !relative.empty() && *relative.begin() != "..";
+}
+
+bool isBlobOfSnapshot(const fs::path &path, const fs::path &folder)
+{
+    for (fs::path above = folder; above.has_relative_path(); above = above.parent_path()) {
+        if (above.filename() == "snapshots" && isInside(path, above.parent_path() / "blobs"))
+            return true;
+    }
+    return false;
+}
+
+} // namespace
+
+Folder::Folder(std::string path) : m_path(path.empty() ? "." : std::move(path)) {}
+
+std::string Folder::resolve(std::string_view relative) const
+{
+    const fs::path full = fs::path(m_path) / relative;
+    std::error_code folderError;
+    std::error_code fileError;
+    const fs::path folder = fs::canonical(m_path, folderError);
+    const fs::path real = fs::weakly_canonical(folder / relative, fileError);
+    if (folderError || fileError) {
+        throw FileError(full.string(),
+                        "cannot open it: " + (folderError ? folderError : fileError).message());
+    }
+    if (relative.find('\0') != std::string_view::npos || fs::path(relative).is_absolute() ||
+        !isInside((folder / relative).lexically_normal(), folder) ||
+        !(isInside(real, folder) || isBlobOfSnapshot(real, folder))) {
+        throw FileError(
+            m_path, fmt::format("the path '{}' leads out of the checkpoint's folder", printable(relative)));
+    }
+    return full;
+}
+
+bool Folder::hasFile(std::string_view relative) const
+{
+    std::error_code absent;
+    return fs::is_regular_file(fs::path(m_path) / relative, absent);
+}
+
+bool Folder::hasFolder(std::string_view relative) const
+{
+    std::error_code absent;
+    return fs::is_directory(fs::path(m_path) / relative, absent);
+}
+
+std::vector<std::string> Folder::list(std::string_view relative) const
+{
+    std::error_code error;
+    std::vector<std::string> names;
+    for (const fs::directory_entry &entry : fs::directory_iterator(resolve(relative), error))
+        names.push_back(entry.path().filename());
+    if (error)
+        throw FileError(resolve(relative), "cannot list it: " + error.message());
+    std::ranges::sort(names, naturalLess);
+    return names;
+}
+
+FilePtr Folder::open(std::string_view relative) const
+{
+    return openTrusted(resolve(relative));
+}
+
+FilePtr Folder::openTrusted(const std::string &fullPath) const
+{
+    FilePtr file = File::open(fullPath);
+    const std::scoped_lock lock(m_mutex);
+    // The first version is the one that counts, should the file be opened again.
+    m_opened.try_emplace(fullPath, file->stamp());
+    return file;
+}
+
+std::vector<FileStamp> Folder::openedFiles() const
+{
+    const std::scoped_lock lock(m_mutex);
+    std::vector<FileStamp> stamps;
+    stamps.reserve(m_opened.size());
+    for (const auto &[name, stamp] : m_opened)
+        stamps.push_back(stamp);
+    return stamps;
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,225 @@
+#include "core/tensor/cast.h"
+
+#include "core/tensor/small_float.h"
+#include "core/tensor/stored.h"
+#include "core/tensor/views.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace tensorgraft {
+namespace {
+
+/// Any byte but zero is true; loading a `bool` that is neither 0 nor 1 would be undefined.
+struct Boolean {
+    std::uint8_t bits;
+
+    float toFloat() const { return bits != 0 ? 1 : 0; }
+};
+
+template <typename Visit>
+auto withElementType(DType dtype, Visit visit)
+{
+    switch (dtype) {
+    case DType::Bool: return visit(Boolean{});
+    case DType::UInt8: return visit(std::uint8_t{});
+    case DType::Int8: return visit(std::int8_t{});
+    case DType::UInt16: return visit(std::uint16_t{});
+    case DType::Int16: return visit(std::int16_t{});
+    case DType::UInt32: return visit(std::uint32_t{});
+    case DType::Int32: return visit(std::int32_t{});
+    case DType::UInt64: return visit(std::uint64_t{});
+    case DType::Int64: return visit(std::int64_t{});
+    case DType::Float16: return visit(Float16{});
+    case DType::BFloat16: return visit(BFloat16{});
+    case DType::Float32: return visit(float{});
+    case DType::Float64: return visit(double{});
+    case DType::Float8E4M3FN: return visit(Float8E4M3FN{});
+    case DType::Float8E5M2: return visit(Float8E5M2{});
+    case DType::Float8E4M3FNUZ: return visit(Float8E4M3FNUZ{});
+    case DType::Float8E5M2FNUZ: return visit(Float8E5M2FNUZ{});
+    case DType::Float8E8M0FNU: return visit(Float8E8M0FNU{});
+    default: throw Error(fmt::format("{} elements cannot be read as real numbers", dtypeName(dtype)));
+    }
+}
+
+/// The type that holds every value of `Element`. Going through these few keeps the number of loops small.
+template <typename Element>
+using Wide = std::conditional_t<
+    std::is_class_v<Element>, float,
+    std::conditional_t<std::is_integral_v<Element> && sizeof(Element) < 8, std::int64_t, Element>>;
+
+template <typename Out, typename In>
+Out narrow(In value, unsigned &misfit)
+{
+    if constexpr (std::is_same_v<Out, Boolean>) {
+        return {value != 0};
+    } else if constexpr (std::is_integral_v<Out> && std::is_integral_v<In>) {
+        misfit |= !std::in_range<Out>(value);
+        return static_cast<Out>(value);
+    } else if constexpr (std::is_integral_v<Out>) {
+        using Limits = std::numeric_limits<Out>;
+        const double whole = std::trunc(value);
+        if (whole >= static_cast<double>(Limits::min()) && whole < static_cast<double>(Limits::max()) + 1)
+            return static_cast<Out>(whole);
+        misfit = 1;
+        return value > 0 ? Limits::max() : value < 0 ? Limits::min() : 0;
+    } else if constexpr (std::is_same_v<Out, double>) {
+        return static_cast<double>(value);
+    } else {
+        // As in torch, every narrower float is made from a float32.
+        constexpr float infinity = std::numeric_limits<float>::infinity();
+        const auto single = static_cast<float>(value);
+        if constexpr (std::is_same_v<In, double>)
+            misfit |= std::isinf(single) && !std::isinf(value);
+        if constexpr (std::is_same_v<Out, float>) {
+            return single;
+        } else {
+            misfit |= unsigned{std::abs(single) >= Out::overflowsAt} & unsigned{std::abs(single) < infinity};
+            return Out::from(single);
+        }
+    }
+}
+
+template <typename In>
+bool narrowAll(const In *in, std::byte *out, DType to, std::int64_t count)
+{
+    return withElementType(to, [=]<typename Out>(Out) {
+        Out *__restrict elements = reinterpret_cast<Out *>(out);
+        unsigned misfit = 0;
+        for (std::int64_t i = 0; i < count; ++i)
+            elements[i] = narrow<Out>(in[i], misfit);
+        return misfit != 0;
+    });
+}
+
+DType componentType(DType dtype)
+{
+    return dtype == DType::Complex32    ? DType::Float16
+           : dtype == DType::Complex64  ? DType::Float32
+           : dtype == DType::Complex128 ? DType::Float64
+                                        : dtype;
+}
+
+/// Reads in pieces that stay in the cache between the read and the conversion.
+bool readAs(const Tensor &tensor, std::int64_t first, std::int64_t count, DType dtype, std::byte *out,
+            const Context &context)
+{
+    if (tensor.dtype() == dtype) {
+        tensor.read(first, count, out, context);
+        return false;
+    }
+    // Only plain ranges are cheap to read piecemeal; a transposition needs large reads.
+    const std::int64_t piece =
+        tensor.fileRange(first, count) ? (256 << 10) / elementBytes(tensor.dtype()) : count;
+    Buffer stored(bytesOf(tensor.dtype(), std::min(piece, count)));
+    bool misfit = false;
+    for (std::int64_t done = 0; done < count; done += piece) {
+        const std::int64_t length = std::min(piece, count - done);
+        tensor.read(first + done, length, stored.data(), context);
+        misfit |= castElements(stored.data(), componentType(tensor.dtype()), out + bytesOf(dtype, done),
+                               componentType(dtype), isComplex(dtype) ? 2 * length : length);
+    }
+    return misfit;
+}
+
+template <typename Number>
+std::vector<Number> readNumbers(const Tensor &tensor, std::int64_t first, std::int64_t count, DType dtype,
+                                const Context &context)
+{
+    if (!isReal(tensor.dtype()))
+        throw Error(fmt::format("{} elements cannot be read as real numbers", dtypeName(tensor.dtype())));
+    std::vector<Number> numbers(count);
+    readAs(tensor, first, count, dtype, reinterpret_cast<std::byte *>(numbers.data()), context);
+    return numbers;
+}
+
+class CastTensor final : public Tensor {
+public:
+    CastTensor(TensorPtr base, DType dtype) : Tensor(dtype, base->shape()), m_base(std::move(base)) {}
+
+    bool hasData() const override { return m_base->hasData(); }
+
+private:
+    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
+                      const Context &context) const override
+    {
+        if (!readAs(*m_base, first, count, dtype(), out, context))
+            return;
+        const std::string_view outcome =
+            isInteger(dtype())               ? isInteger(m_base->dtype()) ? "wrapped around" : "were clamped"
+            : dtype() == DType::Float8E4M3FN ? "were clamped"
+            : isFloat8(dtype()) && dtype() != DType::Float8E5M2 ? "became NaN"
+                                                                : "became infinite";
+        context.warn(fmt::format("the cast from {} to {} overflows: some values {}",
+                                 dtypeName(m_base->dtype()), dtypeName(dtype()), outcome));
+    }
+
+    TensorPtr m_base;
+};
+
+} // namespace
+
+bool castElements(const std::byte *in, DType from, std::byte *out, DType to, std::int64_t count)
+{
+    return withElementType(from, [=]<typename In>(In) {
+        const auto *elements = reinterpret_cast<const In *>(in);
+        if constexpr (std::is_same_v<In, Wide<In>>) {
+            return narrowAll(elements, out, to, count);
+        } else {
+            std::array<Wide<In>, 2048> wide;
+            bool misfit = false;
+            for (std::int64_t done = 0; done < count; done += std::ssize(wide)) {
+                const std::int64_t length = std::min(std::ssize(wide), count - done);
+                for (std::int64_t i = 0; i < length; ++i) {
+                    if constexpr (std::is_class_v<In>)
+                        wide[i] = elements[done + i].toFloat();
+                    else
+                        wide[i] = +elements[done + i];
+                }
+                misfit |= narrowAll(wide.data(), out + bytesOf(to, done), to, length);
+            }
+            return misfit;
+        }
+    });
+}
+
+TensorPtr cast(TensorPtr base, DType dtype)
+{
+    const DType from = base->dtype();
+    if (from == dtype)
+        return base;
+    if (!(isReal(from) && isReal(dtype)) && !(isComplex(from) && isComplex(dtype)))
+        throw Error(fmt::format("there is no cast from {} to {}", dtypeName(from), dtypeName(dtype)));
+    return std::make_shared<CastTensor>(std::move(base), dtype);
+}
+
+std::vector<float> readFloats(const Tensor &tensor, std::int64_t first, std::int64_t count,
+                              const Context &context)
+{
+    return readNumbers<float>(tensor, first, count, DType::Float32, context);
+}
+
+std::vector<double> readDoubles(const Tensor &tensor, std::int64_t first, std::int64_t count,
+                                const Context &context)
+{
+    return readNumbers<double>(tensor, first, count, DType::Float64, context);
+}
+
+TensorPtr constantTensor(DType dtype, const Shape &shape, double value)
+{
+    // Zeroed, for the imaginary part.
+    std::array<double, 2> element = {};
+    if (castElements(reinterpret_cast<const std::byte *>(&value), DType::Float64,
+                     reinterpret_cast<std::byte *>(element.data()), componentType(dtype), 1) ||
+        (!isFloating(componentType(dtype)) && value != std::trunc(value))) {
+        throw Error(fmt::format("{} cannot hold {}", dtypeName(dtype), value));
+    }
+    return broadcast(tensorInMemory(dtype, {}, element.data()), shape);
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Installs what a `./dev` command lacks. Sourced by `dev`.
+
+packaging=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/tensorgraft/venv
+
+system_packages() {
+    case $1 in
+    build)
+        echo ca-certificates g++ cmake ninja-build pkg-config ccache mold python3-venv \
+            qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
+            libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
+            libcli11-dev libfmt-dev libzip-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
+            libprotozero-dev libhwy-dev
+        ;;
+    test) echo xvfb xauth xdotool openbox imagemagick ;;
+    lint) echo git clang-format-19 clang-tidy-19 shellcheck ;;
+    fuzz) echo clang-19 libclang-rt-19-dev ;;
+    esac
+}
+
+install_system_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "dev: this is not Debian or Ubuntu. Install the equivalents of these packages and use" \
+            "\`cmake --preset dev\`: $*" >&2
+        exit 2
+    fi
+    local installed missing=() package as_root=()
+    installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+    for package in "$@"; do
+        [[ $'\n'$installed$'\n' == *$'\n'"installed $package"$'\n'* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "dev: installing system packages: ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# The environment is shared between checkouts; a stamp says which requirements it already meets.
+install_python_packages() {
+    local requirements=$packaging/requirements-$1.txt stamp
+    stamp=$venv/.installed-$(cat "$packaging/requirements-build.txt" "$requirements" | sha256sum | cut -c1-16)
+    [[ -f $stamp && -x $venv/bin/python ]] && return 0
+    echo "dev: installing into $venv: $(grep -v '^[#-]' "$requirements" | xargs)" >&2
+    [[ -x $venv/bin/python ]] || /usr/bin/python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --requirement "$requirements" >&2
+    touch "$stamp"
+}
+
+# need GROUP…, from: build, test, lint, fuzz.
+need() {
+    local group packages=()
+    for group in "$@"; do
+        read -ra packages <<<"${packages[*]} $(system_packages "$group")"
+    done
+    install_system_packages "${packages[@]}"
+    if [[ " $* " == *" test "* ]]; then
+        install_python_packages test
+    elif [[ -z ${TORCH_ROOT:-} ]]; then
+        install_python_packages build
+    fi
+}

@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source IN LISTS sources)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE tensorgraft-core)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

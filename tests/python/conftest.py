@@ -1,0 +1,32 @@
+"""Fixtures for the checks in which the real libraries judge the command line."""
+
+import os
+
+import pytest
+from support import SHARED
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Other projects' test files, which are kept outside this repository."""
+    if not (SHARED / "samples").is_dir():
+        pytest.skip(f"{SHARED / 'samples'} is absent")
+    return SHARED / "samples"
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Downloads files of a Hugging Face model and returns their folder; skips when that is not possible."""
+
+    def download(name, patterns=("*.json", "*.safetensors")):
+        from huggingface_hub import errors, snapshot_download
+
+        try:
+            return snapshot_download(name, allow_patterns=list(patterns))
+        except (OSError, errors.HfHubHTTPError) as error:
+            pytest.skip(f"cannot download {name}: {type(error).__name__}")
+
+    return download

@@ -1,0 +1,45 @@
+"""Runs the built command line."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+SHARED = PROJECT.parent / "shared"
+BIN = Path(os.environ.get("TENSORGRAFT_BIN", PROJECT / "build" / "bin"))
+
+
+def run(*arguments, status=0, **options):
+    """Runs `tensorgraft`, checks its exit status, and returns the finished process."""
+    command = [BIN / "tensorgraft", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert result.returncode == status, f"status {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def report(*arguments, status=0):
+    return json.loads(run(*arguments, "--json", status=status).stdout)
+
+
+def convert(source, output, *arguments, status=0):
+    return report("convert", source, "-o", output, "--force", *arguments, status=status)
+
+
+def refusal(*arguments):
+    """The one line with which a command refuses its input."""
+    lines = run(*arguments, status=2).stderr.splitlines()
+    assert len(lines) == 1, lines
+    return lines[0]
+
+
+def assert_same_bits(actual, expected):
+    """For torch tensors of any dtype; NaN equals NaN, and 0 differs from -0."""
+    import torch
+
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    as_bytes = [
+        t.detach().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+        for t in (actual, expected)
+    ]
+    assert torch.equal(*as_bytes)
