@@ -15,6 +15,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 BUILD = PROJECT / "build"
 TOOLS = Path(sys.executable).parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tensorgraft" / "tidy-passed"
+# The flags are GCC's, and libstdc++ 12 calls its own deprecated functions; GCC still checks ours.
+CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 
 # What a file may not include, by the folder it is in. The first folder that fits decides.
 TORCH = r"ATen/|c10/|torch/"
@@ -70,7 +72,13 @@ def tidy(name: str, compile_command: str, tool_version: str) -> bool:
     stamp = PASSED / digest.hexdigest()
     if stamp.exists():
         return True
-    command = ["clang-tidy-19", "--quiet", f"-p={BUILD}", "--extra-arg=-Wno-unknown-warning-option", name]
+    command = [
+        "clang-tidy-19",
+        "--quiet",
+        f"-p={BUILD}",
+        *(f"--extra-arg={flag}" for flag in CLANG_FLAGS),
+        name,
+    ]
     result = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
