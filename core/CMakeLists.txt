@@ -12,6 +12,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
 
 add_library(tensorgraft-core STATIC ${sources})
+include(ops/catalog.cmake)
 target_include_directories(tensorgraft-core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensorgraft-core
     PUBLIC fmt::fmt Threads::Threads

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/base/diagnostic.h"
+#include "core/base/value.h"
+
+#include <chrono>
+#include <mutex>
+
+// All that the commands print. Text from files is made printable here.
+namespace tensorgraft::cli {
+
+/// Results, to standard output.
+void printLine(std::string_view line);
+void printJson(const Value &report);
+/// Columns padded to their widest cell.
+void printTable(const std::vector<std::vector<std::string>> &rows);
+
+/// "<label>: <message>", to standard error.
+void printMessage(std::string_view label, std::string_view message);
+/// `recipePath` goes before the line of those that have one.
+void printDiagnostics(const Diagnostics &diagnostics, const std::string &recipePath);
+/// Adds the lists `problems`, `warnings` and `notes` to a report.
+void addDiagnostics(Value &report, const Diagnostics &diagnostics);
+
+/// On standard error: a bar on a terminal, and elsewhere a line every few seconds. Thread-safe.
+class ProgressBar {
+public:
+    explicit ProgressBar(std::string label) : m_label(std::move(label)) {}
+    ProgressBar(const ProgressBar &) = delete;
+    ProgressBar &operator=(const ProgressBar &) = delete;
+    ~ProgressBar();
+
+    void update(std::int64_t doneBytes, std::int64_t totalBytes);
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    std::string m_label;
+    std::mutex m_mutex;
+    Clock::time_point m_start = Clock::now();
+    Clock::time_point m_lastShown = m_start;
+    bool m_onScreen = false;
+};
+
+} // namespace tensorgraft::cli
