@@ -20,6 +20,9 @@ function(add_qt_tests folder)
 endfunction()
 
 add_qt_tests(core)
+if(TENSORGRAFT_GUI)
+    add_qt_tests(widgets tensorgraft-widgets)
+endif()
 
 add_test(NAME real_libraries COMMAND ${TENSORGRAFT_VENV}/bin/python -m pytest -q -m "not large"
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
