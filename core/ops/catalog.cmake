@@ -1,0 +1,13 @@
+# Writes allOps() from the files in catalog/: some_name.cpp defines someNameOp().
+file(GLOB op_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/catalog/*.cpp)
+foreach(op_file IN LISTS op_files)
+    get_filename_component(function ${op_file} NAME_WE)
+    while(function MATCHES "^([^_]*)_(.)(.*)$")
+        string(TOUPPER ${CMAKE_MATCH_2} initial)
+        set(function ${CMAKE_MATCH_1}${initial}${CMAKE_MATCH_3})
+    endwhile()
+    string(APPEND op_declarations "Op ${function}Op();\n")
+    string(APPEND op_functions "${function}Op, ")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/catalog.cpp.in catalog.cpp @ONLY)
+target_sources(tensorgraft-core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/catalog.cpp)
