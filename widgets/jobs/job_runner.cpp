@@ -1,0 +1,100 @@
+#include "widgets/jobs/job_runner.h"
+
+#include <atomic>
+#include <chrono>
+
+namespace tensorgraft {
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto progressInterval = std::chrono::milliseconds(50);
+/// A job that is slow to notice its stop must not hold up the next one.
+constexpr int threadsPerRunner = 3;
+
+QString errorOf(const std::function<void(const Context &)> &work, const Context &context)
+{
+    try {
+        context.throwIfStopped();
+        work(context);
+        return {};
+    } catch (const std::bad_alloc &) {
+        return JobRunner::tr("out of memory");
+    } catch (const std::exception &error) {
+        return QString::fromUtf8(error.what());
+    }
+}
+
+} // namespace
+
+JobRunner::JobRunner(QObject *parent) : QObject(parent)
+{
+    m_pool.setMaxThreadCount(threadsPerRunner);
+}
+
+JobRunner::~JobRunner()
+{
+    m_stop.request_stop();
+    m_pool.waitForDone();
+}
+
+void JobRunner::post(const Context &job, std::function<void()> action)
+{
+    QMetaObject::invokeMethod(
+        this,
+        [stop = job.stop, action = std::move(action)] {
+            if (!stop.stop_requested())
+                action();
+        },
+        Qt::QueuedConnection);
+}
+
+void JobRunner::cancel()
+{
+    m_stop.request_stop();
+    setRunning(false);
+}
+
+void JobRunner::launch(std::function<void(const Context &)> work, std::function<void(const QString &)> done)
+{
+    m_stop.request_stop();
+    m_stop = {};
+    m_pool.start([this, context = newContext(), work = std::move(work), done = std::move(done)]() mutable {
+        const QString error = errorOf(work, context);
+        post(context, [this, error, done = std::move(done)] {
+            // The signal comes last, since `done` may start the next job, and a slot may too.
+            m_running = false;
+            done(error);
+            if (!m_running)
+                emit runningChanged(false);
+        });
+    });
+    setRunning(true);
+}
+
+Context JobRunner::newContext()
+{
+    const Context job{m_stop.get_token()};
+    Context context = job;
+    context.onWarning = [this, job](const std::string &message) {
+        post(job, [this, message] { emit warned(QString::fromStdString(message)); });
+    };
+    const auto lastReport = std::make_shared<std::atomic<Clock::time_point>>();
+    context.onProgress = [this, job, lastReport](std::int64_t done, std::int64_t total) {
+        const auto now = Clock::now();
+        if (done < total && now - lastReport->load() < progressInterval)
+            return;
+        lastReport->store(now);
+        post(job, [this, done, total] { emit progressed(done, total); });
+    };
+    return context;
+}
+
+void JobRunner::setRunning(bool running)
+{
+    if (std::exchange(m_running, running) != running)
+        emit runningChanged(running);
+}
+
+} // namespace tensorgraft

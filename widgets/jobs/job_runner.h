@@ -1,0 +1,67 @@
+#pragma once
+
+#include "core/base/context.h"
+
+#include <QObject>
+#include <QThreadPool>
+
+#include <memory>
+#include <optional>
+
+namespace tensorgraft {
+
+/// What a job gave: a value, or else the reason why not.
+template <typename Result>
+struct Outcome {
+    std::optional<Result> value;
+    QString error;
+};
+
+/// Runs work in the background, where only the latest request counts. Only the destructor waits, so
+/// declare a runner after the members that its jobs use.
+class JobRunner : public QObject {
+    Q_OBJECT
+
+public:
+    explicit JobRunner(QObject *parent = nullptr);
+    ~JobRunner() override;
+
+    /// Stops the running job, and calls `work(context)` on a worker. Then calls `done(Outcome<Result>)` on
+    /// this object's thread, unless the job was stopped meanwhile. `work` returns a value, and may throw.
+    template <typename Work, typename Done>
+    void start(Work work, Done done)
+    {
+        using Result = std::invoke_result_t<Work &, const Context &>;
+        const auto result = std::make_shared<std::optional<Result>>();
+        launch([work = std::move(work),
+                result](const Context &context) mutable { result->emplace(work(context)); },
+               [done = std::move(done), result](const QString &error) mutable {
+                   done(Outcome<Result>{std::move(*result), error});
+               });
+    }
+
+    /// From inside a job, for results that arrive in parts: calls `action` on this object's thread,
+    /// unless the job was stopped meanwhile.
+    void post(const Context &job, std::function<void()> action);
+
+    /// Nothing more is heard from the running job.
+    void cancel();
+    bool isRunning() const { return m_running; }
+
+signals:
+    void runningChanged(bool running);
+    /// At most 20 times a second, and when `done` reaches `total`.
+    void progressed(qint64 done, qint64 total);
+    void warned(const QString &message);
+
+private:
+    void launch(std::function<void(const Context &)> work, std::function<void(const QString &error)> done);
+    Context newContext();
+    void setRunning(bool running);
+
+    std::stop_source m_stop;
+    bool m_running = false;
+    QThreadPool m_pool;
+};
+
+} // namespace tensorgraft
