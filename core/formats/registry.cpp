@@ -1,11 +1,16 @@
 #include "core/base/text.h"
+#include "core/formats/flax/flax.h"
 #include "core/formats/format.h"
+#include "core/formats/shapes/shapes.h"
 
 namespace tensorgraft {
 
 const std::vector<Format> &allFormats()
 {
-    static const std::vector<Format> formats = {};
+    static const std::vector<Format> formats = {
+        shapesFormat(),
+        flaxFormat(),
+    };
     return formats;
 }
 

@@ -1,0 +1,49 @@
+#include "core/formats/loss_list.h"
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+
+namespace tensorgraft {
+
+void LossList::unsupported(const std::string &key, const std::string &cause)
+{
+    add({Diagnostic::Severity::Problem, "unsupported"}, key, cause);
+}
+
+void LossList::leftOut(const std::string &key, const std::string &cause)
+{
+    add({Diagnostic::Severity::Warning, "left_out"}, key, cause);
+}
+
+void LossList::changed(const std::string &key, const std::string &cause)
+{
+    add({Diagnostic::Severity::Warning, "changed"}, key, cause);
+}
+
+void LossList::untied(const std::string &key, const std::string &cause)
+{
+    add({Diagnostic::Severity::Note, "untied"}, key, cause);
+}
+
+void LossList::add(Loss loss, const std::string &key, const std::string &cause)
+{
+    m_byCause.try_emplace(cause, std::move(loss)).first->second.keys.push_back("'" + printable(key) + "'");
+}
+
+Diagnostics LossList::diagnostics() const
+{
+    Diagnostics all;
+    for (const auto &[cause, loss] : m_byCause)
+        all.push_back({loss.severity, loss.kind, cause + ": " + listSome(loss.keys)});
+    return all;
+}
+
+void LossList::requireNoProblems() const
+{
+    for (const Diagnostic &diagnostic : diagnostics()) {
+        if (diagnostic.severity == Diagnostic::Severity::Problem)
+            throw Error(diagnostic.message);
+    }
+}
+
+} // namespace tensorgraft
