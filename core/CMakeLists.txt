@@ -22,3 +22,7 @@ target_link_libraries(tensorgraft-core
 # These hold the per-element loops, which GCC 12 vectorises only at -O3.
 set_source_files_properties(tensor/cast.cpp tensor/strided_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
+
+if(TENSORGRAFT_COMPUTE)
+    add_subdirectory(compute/torch)
+endif()

@@ -79,4 +79,11 @@ TensorPtr withoutAxis(const TensorPtr &tensor, std::int64_t dim)
     return reshaped(tensor, std::move(shape));
 }
 
+Shape withSizes(Shape shape, std::size_t axis, std::size_t count, const Shape &sizes)
+{
+    const auto first = shape.begin() + static_cast<std::ptrdiff_t>(axis);
+    shape.insert(shape.erase(first, first + static_cast<std::ptrdiff_t>(count)), sizes.begin(), sizes.end());
+    return shape;
+}
+
 } // namespace tensorgraft

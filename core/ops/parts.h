@@ -18,4 +18,7 @@ TensorPtr withAxis(const TensorPtr &tensor, std::int64_t dim);
 /// Throws Error unless the axis has size one.
 TensorPtr withoutAxis(const TensorPtr &tensor, std::int64_t dim);
 
+/// `shape` with the `count` axes from `axis` on replaced by `sizes`.
+Shape withSizes(Shape shape, std::size_t axis, std::size_t count, const Shape &sizes);
+
 } // namespace tensorgraft

@@ -1,0 +1,103 @@
+#include "core/compute/compute.h"
+
+#include "core/base/installation.h"
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+#include <dlfcn.h>
+#include <limits>
+#include <map>
+#include <mutex>
+
+namespace tensorgraft::compute {
+namespace {
+
+const Module &loadedModule()
+{
+    struct Attempt {
+        const Module *module = nullptr;
+        std::string failure;
+    };
+    static const Attempt attempt = []() -> Attempt {
+        // Never closed: LibTorch cannot be unloaded.
+        void *library = dlopen(modulePath("libtensorgraft-compute.so").c_str(), RTLD_LAZY);
+        void *entry = library ? dlsym(library, "tensorgraftComputeModule") : nullptr;
+        if (!entry)
+            return {nullptr, dlerror()};
+        return {reinterpret_cast<decltype(&tensorgraftComputeModule)>(entry)(), {}};
+    }();
+    if (!attempt.module)
+        throw Error(fmt::format("LibTorch is needed to compute, and does not load: {}", attempt.failure));
+    return *attempt.module;
+}
+
+const std::string &whyUnusable(int gpu)
+{
+    static std::mutex mutex;
+    static std::map<int, std::string> answers;
+    const std::scoped_lock lock(mutex);
+    if (!answers.contains(gpu))
+        answers[gpu] = loadedModule().whyUnusable(gpu);
+    return answers[gpu];
+}
+
+int gpuNamed(std::string_view device)
+{
+    if (device == "cuda")
+        return 0;
+    constexpr std::string_view prefix = "cuda:";
+    const auto index = device.starts_with(prefix) ? parseInteger(device.substr(prefix.size())) : std::nullopt;
+    if (!index || *index < 0 || *index > std::numeric_limits<int>::max())
+        throw Error(fmt::format("unknown device '{}'; use auto, cpu, cuda or cuda:N", device));
+    return static_cast<int>(*index);
+}
+
+int gpuFor(const std::string &device)
+{
+    if (device == "cpu")
+        return onCpu;
+    if (device == "auto")
+        return whyUnusable(0).empty() ? 0 : onCpu;
+    const int gpu = gpuNamed(device);
+    if (const std::string &why = whyUnusable(gpu); !why.empty())
+        throw Error(fmt::format("the device {} cannot be used: {}", device, why));
+    return gpu;
+}
+
+} // namespace
+
+Status status(const std::string &device)
+{
+    Status result;
+    try {
+        result.version = loadedModule().version();
+        result.gpus = loadedModule().gpus();
+        const int gpu = gpuFor(device);
+        result.device = gpu == onCpu ? "cpu" : fmt::format("cuda:{}", gpu);
+        if (gpu == onCpu)
+            result.whyNoGpu = device == "cpu" ? "the CPU was asked for" : whyUnusable(0);
+    } catch (const Error &error) {
+        result.problem = error.what();
+    }
+    return result;
+}
+
+void checkDevice(const std::string &device)
+{
+    if (device != "auto")
+        gpuFor(device);
+}
+
+void run(const Task &task, std::byte *out, const Context &context)
+{
+    context.throwIfStopped();
+    try {
+        loadedModule().run(task, gpuFor(context.device), out);
+    } catch (const GpuOutOfMemory &) {
+        context.warn("the GPU is out of memory, so the CPU computes instead");
+        loadedModule().run(task, onCpu, out);
+    }
+}
+
+} // namespace tensorgraft::compute

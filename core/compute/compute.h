@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/base/context.h"
+#include "core/compute/module.h"
+
+// The way to LibTorch, which is loaded on first need: that takes as long as copying a gigabyte.
+namespace tensorgraft::compute {
+
+struct Status {
+    /// Why nothing can be computed: the module does not load, or the device asked for is not there.
+    std::string problem;
+    /// LibTorch's; empty when the module does not load.
+    std::string version;
+    /// `cpu` or `cuda:N`; empty when there is a problem.
+    std::string device;
+    /// The names of the GPUs that the driver lists.
+    std::vector<std::string> gpus;
+    /// Set when `device` is `cpu`.
+    std::string whyNoGpu;
+};
+
+/// What a Context with this `device` would compute on. Loads the module, so the window calls it in a job.
+Status status(const std::string &device = "auto");
+
+/// Throws Error unless `device` is auto, cpu, or a CUDA device that works. Loads the module only for CUDA.
+void checkDevice(const std::string &device);
+
+/// Runs on the context's device, or with a warning on the CPU when the GPU's memory is full.
+/// Throws Error when the module does not load or the device is not there.
+void run(const Task &task, std::byte *out, const Context &context);
+
+} // namespace tensorgraft::compute

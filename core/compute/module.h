@@ -1,0 +1,77 @@
+#pragma once
+
+#include "core/base/error.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/shape.h"
+
+// What passes between the program and the LibTorch module. The module links nothing of the core, so only
+// what headers define can be used on both sides.
+namespace tensorgraft::compute {
+
+/// Row-major float32 or float64 elements that the caller owns.
+struct Array {
+    DType dtype;
+    Shape shape;
+    const std::byte *data;
+};
+
+struct Interpolation {
+    enum class Mode { Nearest, NearestExact, Linear, Cubic, Area };
+
+    Mode mode = Mode::Cubic;
+    bool alignCorners = false;
+    bool antialias = false;
+};
+
+enum class Function {
+    // Element-wise; an operand of rank 0 stands for every element.
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Negate,
+    Exp,
+    Log,
+    SquareRoot,
+    /// [a, n, b] to [a, b].
+    SumMiddleAxis,
+    MatrixProduct,
+    PseudoInverse,
+    /// [channels, 2 or 3 grid axes] to the result's grid.
+    Interpolate,
+};
+
+struct Task {
+    Function function;
+    std::vector<Array> inputs;
+    /// Of the result, which has the dtype of the inputs.
+    Shape shape;
+    Interpolation interpolation;
+};
+
+class GpuOutOfMemory : public Error {
+public:
+    using Error::Error;
+};
+
+/// In place of a GPU's index.
+constexpr int onCpu = -1;
+
+/// Thread-safe.
+class Module {
+public:
+    virtual ~Module() = default;
+
+    virtual std::string version() const = 0;
+    /// The names of the GPUs that the driver lists.
+    virtual std::vector<std::string> gpus() const = 0;
+    /// Tries to compute on that GPU; empty when it works.
+    virtual std::string whyUnusable(int gpu) const = 0;
+    /// Uses the calling thread alone, so that no result depends on the number of cores. Throws Error.
+    virtual void run(const Task &task, int gpu, std::byte *out) const = 0;
+};
+
+} // namespace tensorgraft::compute
+
+/// The module's one exported symbol. The Module lives as long as the process.
+extern "C" [[gnu::visibility("default")]] const tensorgraft::compute::Module *tensorgraftComputeModule();

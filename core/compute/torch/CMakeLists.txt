@@ -1,0 +1,22 @@
+# Torch's own CMake package is not used: for a CUDA build it demands the CUDA toolkit.
+set(TORCH_ROOT "$ENV{TORCH_ROOT}" CACHE PATH "A LibTorch folder, or the `torch` folder of a wheel")
+set(torch_root ${TORCH_ROOT})
+if(NOT torch_root)
+    file(GLOB torch_root ${TENSORGRAFT_VENV}/lib/python3*/site-packages/torch)
+endif()
+if(NOT EXISTS ${torch_root}/lib/libtorch_cpu.so)
+    message(FATAL_ERROR "LibTorch is neither in TORCH_ROOT ('${TORCH_ROOT}') nor in ${TENSORGRAFT_VENV}. "
+                        "Run ./dev build, set TORCH_ROOT, or set TENSORGRAFT_COMPUTE to OFF.")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(tensorgraft-compute MODULE ${sources})
+target_include_directories(tensorgraft-compute PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(tensorgraft-compute SYSTEM PRIVATE ${torch_root}/include)
+target_link_libraries(tensorgraft-compute
+    PRIVATE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so ${CMAKE_DL_LIBS})
+target_link_options(tensorgraft-compute PRIVATE -Wl,--no-undefined)
+set_target_properties(tensorgraft-compute PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+# Whatever links the core may load the module.
+add_dependencies(tensorgraft-core tensorgraft-compute)

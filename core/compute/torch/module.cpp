@@ -1,0 +1,141 @@
+#include "core/compute/module.h"
+
+#include "core/compute/torch/cuda.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/_upsample_bicubic2d_aa.h>
+#include <ATen/ops/_upsample_bilinear2d_aa.h>
+#include <ATen/ops/_upsample_nearest_exact2d.h>
+#include <ATen/ops/_upsample_nearest_exact3d.h>
+#include <ATen/ops/adaptive_avg_pool2d.h>
+#include <ATen/ops/adaptive_avg_pool3d.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/linalg_pinv.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/upsample_bicubic2d.h>
+#include <ATen/ops/upsample_bilinear2d.h>
+#include <ATen/ops/upsample_nearest2d.h>
+#include <ATen/ops/upsample_nearest3d.h>
+#include <ATen/ops/upsample_trilinear3d.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/csrc/api/include/torch/version.h>
+
+namespace tensorgraft::compute {
+namespace {
+
+at::Device deviceOf(int gpu)
+{
+    return gpu == onCpu ? at::Device(at::kCPU) : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(gpu));
+}
+
+at::Tensor wrapped(const Array &array)
+{
+    return at::from_blob(const_cast<std::byte *>(array.data), array.shape,
+                         array.dtype == DType::Float64 ? at::kDouble : at::kFloat);
+}
+
+std::string firstLine(const c10::Error &error)
+{
+    const std::string message = error.what_without_backtrace();
+    return message.substr(0, message.find('\n'));
+}
+
+/// As torch.nn.functional.interpolate chooses among these.
+at::Tensor interpolate(const at::Tensor &batch, at::IntArrayRef grid, const Interpolation &how)
+{
+    const bool isFlat = grid.size() == 2;
+    switch (how.mode) {
+    case Interpolation::Mode::Nearest:
+        return isFlat ? at::upsample_nearest2d(batch, grid) : at::upsample_nearest3d(batch, grid);
+    case Interpolation::Mode::NearestExact:
+        return isFlat ? at::_upsample_nearest_exact2d(batch, grid)
+                      : at::_upsample_nearest_exact3d(batch, grid);
+    case Interpolation::Mode::Area:
+        return isFlat ? at::adaptive_avg_pool2d(batch, grid) : at::adaptive_avg_pool3d(batch, grid);
+    case Interpolation::Mode::Linear:
+        if (!isFlat)
+            return at::upsample_trilinear3d(batch, grid, how.alignCorners);
+        return how.antialias ? at::_upsample_bilinear2d_aa(batch, grid, how.alignCorners)
+                             : at::upsample_bilinear2d(batch, grid, how.alignCorners);
+    case Interpolation::Mode::Cubic: break;
+    }
+    return how.antialias ? at::_upsample_bicubic2d_aa(batch, grid, how.alignCorners)
+                         : at::upsample_bicubic2d(batch, grid, how.alignCorners);
+}
+
+at::Tensor evaluate(const Task &task, at::Device device)
+{
+    const at::Tensor a = wrapped(task.inputs.front()).to(device);
+    const at::Tensor b = task.inputs.size() > 1 ? wrapped(task.inputs[1]).to(device) : at::Tensor();
+    switch (task.function) {
+    case Function::Add: return a.add(b);
+    case Function::Subtract: return a.sub(b);
+    case Function::Multiply: return a.mul(b);
+    case Function::Divide: return a.div(b);
+    case Function::Negate: return a.neg();
+    case Function::Exp: return a.exp();
+    case Function::Log: return a.log();
+    case Function::SquareRoot: return a.sqrt();
+    case Function::SumMiddleAxis: return a.sum(1);
+    case Function::MatrixProduct: return a.mm(b);
+    // On a GPU this would load a further large library, for one small matrix.
+    case Function::PseudoInverse: return at::linalg_pinv(a.cpu());
+    case Function::Interpolate: break;
+    }
+    return interpolate(a.unsqueeze(0), at::IntArrayRef(task.shape).slice(1), task.interpolation).squeeze(0);
+}
+
+class TorchModule final : public Module {
+public:
+    TorchModule() { at::set_num_threads(1); }
+
+    std::string version() const override { return TORCH_VERSION; }
+    std::vector<std::string> gpus() const override { return gpuNames(); }
+
+    std::string whyUnusable(int gpu) const override
+    {
+        if (!m_whyNoCuda.empty())
+            return m_whyNoCuda;
+        const auto count = std::ssize(gpuNames());
+        if (gpu >= count) {
+            return count == 0 ? "the NVIDIA driver lists no GPU"
+                              : "the last GPU is cuda:" + std::to_string(count - 1);
+        }
+        try {
+            at::ones({1}, deviceOf(gpu)).sum().item();
+        } catch (const c10::Error &error) {
+            return firstLine(error);
+        }
+        return {};
+    }
+
+    void run(const Task &task, int gpu, std::byte *out) const override
+    {
+        // OpenMP and MKL keep their thread counts for each calling thread.
+        at::init_num_threads();
+        const c10::InferenceMode withoutGradients;
+        try {
+            wrapped({task.inputs.front().dtype, task.shape, out}).copy_(evaluate(task, deviceOf(gpu)));
+        } catch (const c10::Error &error) {
+            // The allocator has a class for this, but cuBLAS and the driver only say so.
+            const std::string cause = firstLine(error);
+            if (gpu != onCpu && (cause.find("out of memory") != std::string::npos ||
+                                 cause.find("ALLOC_FAILED") != std::string::npos))
+                throw GpuOutOfMemory(cause);
+            throw Error("LibTorch failed: " + cause);
+        }
+    }
+
+private:
+    std::string m_whyNoCuda = loadCuda();
+};
+
+} // namespace
+} // namespace tensorgraft::compute
+
+const tensorgraft::compute::Module *tensorgraftComputeModule()
+{
+    static const auto *const module = new tensorgraft::compute::TorchModule;
+    return module;
+}

@@ -1,0 +1,272 @@
+#include "core/ops/arithmetic.h"
+
+#include "core/compute/compute.h"
+#include "core/ops/generated.h"
+#include "core/ops/rounded.h"
+#include "core/tensor/cast.h"
+#include "core/tensor/views.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace tensorgraft {
+namespace {
+
+/// The most that is computed at once where the work cannot be cut up: a channel of a grid, an inverse.
+constexpr std::int64_t maxWholeElements = 1 << 23;
+
+/// Elements in memory.
+struct Block {
+    DType dtype;
+    Shape shape;
+    Buffer elements;
+
+    compute::Array array() const { return {dtype, shape, elements.data()}; }
+
+    /// A block of rank 0 has its one value everywhere.
+    double at(std::int64_t index) const
+    {
+        index = shape.empty() ? 0 : index;
+        return dtype == DType::Float64 ? elements.as<double>()[index] : elements.as<float>()[index];
+    }
+};
+
+Block readBlock(const Tensor &tensor, std::int64_t first, Shape shape, const Context &context)
+{
+    Buffer elements = tensor.read(first, elementCount(shape), context);
+    return {tensor.dtype(), std::move(shape), std::move(elements)};
+}
+
+Block computed(const compute::Task &task, const Context &context)
+{
+    const DType dtype = task.inputs.front().dtype;
+    Block result{dtype, task.shape, Buffer(bytesOf(dtype, elementCount(task.shape)))};
+    compute::run(task, result.elements.data(), context);
+    return result;
+}
+
+Tensors widenedAlike(const Tensors &tensors)
+{
+    Tensors wide;
+    for (const TensorPtr &tensor : tensors)
+        wide.push_back(widened(tensor));
+    if (std::ranges::count(wide, DType::Float64, &Tensor::dtype) > 0) {
+        for (TensorPtr &tensor : wide)
+            tensor = cast(tensor, DType::Float64);
+    }
+    return wide;
+}
+
+template <typename Number>
+bool allFinite(std::span<const Number> numbers)
+{
+    return std::ranges::all_of(numbers, [](Number number) { return std::isfinite(number); });
+}
+
+Block checkedStep(Function function, const std::vector<const Block *> &operands, std::int64_t count,
+                  const Context &context)
+{
+    compute::Task task{function, {}, {count}};
+    for (const Block *operand : operands)
+        task.inputs.push_back(operand->array());
+    Block result = computed(task, context);
+    const Buffer &elements = result.elements;
+    if (result.dtype == DType::Float64 ? allFinite(elements.as<double>()) : allFinite(elements.as<float>()))
+        return result;
+    for (std::int64_t i = 0; i < count; ++i) {
+        const auto isFinite = [i](const Block *block) { return std::isfinite(block->at(i)); };
+        if (!isFinite(&result) && std::ranges::all_of(operands, isFinite)) {
+            context.warn("the arithmetic turns some finite values into infinity or NaN");
+            break;
+        }
+    }
+    return result;
+}
+
+/// Adds up `term(first, count)` over the positions below `size`, `step` at a time.
+Buffer sumInSteps(std::int64_t size, std::int64_t step, const Context &context,
+                  const std::function<Block(std::int64_t, std::int64_t)> &term)
+{
+    step = std::max<std::int64_t>(step, 1);
+    Block total = term(0, std::min(step, size));
+    for (std::int64_t first = step; first < size; first += step) {
+        const Block next = term(first, std::min(step, size - first));
+        total = computed({Function::Add, {total.array(), next.array()}, total.shape}, context);
+    }
+    return std::move(total.elements);
+}
+
+/// [outer, n, inner] to [outer * inner, n], so that the axes in [first, last) make up each row.
+TensorPtr rowsAlong(const TensorPtr &tensor, std::size_t first, std::size_t last)
+{
+    const Shape &shape = tensor->shape();
+    const std::int64_t outer = elementCount(shape, 0, first);
+    const std::int64_t length = elementCount(shape, first, last);
+    const std::int64_t inner = elementCount(shape, last, shape.size());
+    return reshaped(permuted(reshaped(tensor, {outer, length, inner}), {0, 2, 1}), {outer * inner, length});
+}
+
+/// Undoes rowsAlong(), for rows that now hold axes of these `sizes`.
+TensorPtr rowsPutBack(const TensorPtr &rows, Shape shape, std::size_t first, const Shape &sizes)
+{
+    std::ranges::copy(sizes, shape.begin() + static_cast<std::ptrdiff_t>(first));
+    const Shape apart = {elementCount(shape, 0, first),
+                         elementCount(shape, first + sizes.size(), shape.size()), elementCount(sizes)};
+    return reshaped(permuted(reshaped(rows, apart), {0, 2, 1}), std::move(shape));
+}
+
+} // namespace
+
+TensorPtr widened(const TensorPtr &tensor)
+{
+    if (!isFloating(tensor->dtype())) {
+        throw Error(fmt::format("arithmetic needs real floating values, and these are {}{}",
+                                dtypeName(tensor->dtype()),
+                                isReal(tensor->dtype()) ? "; cast them first" : ""));
+    }
+    return cast(unrounded(tensor), tensor->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+}
+
+TensorPtr elementWise(Function function, const Tensors &operands)
+{
+    Tensors wide = widenedAlike(operands);
+    Shape shape;
+    for (const TensorPtr &operand : wide)
+        shape = broadcastShape(shape, operand->shape());
+    for (TensorPtr &operand : wide)
+        operand = operand->count() == 1 ? operand : broadcast(operand, shape);
+    return generatedTensor(
+        wide[0]->dtype(), shape, wide,
+        [=](std::int64_t first, std::int64_t count, std::byte *out, const Context &context) {
+            const auto piece = [&](const TensorPtr &operand) {
+                return operand->count() == 1 ? readBlock(*operand, 0, {}, context)
+                                             : readBlock(*operand, first, {count}, context);
+            };
+            Block result = piece(wide[0]);
+            if (wide.size() == 1)
+                result = checkedStep(function, {&result}, count, context);
+            for (std::size_t i = 1; i < wide.size(); ++i) {
+                const Block next = piece(wide[i]);
+                result = checkedStep(function, {&result, &next}, count, context);
+            }
+            std::memcpy(out, result.elements.data(), result.elements.size());
+        });
+}
+
+TensorPtr elementWise(Function function, const TensorPtr &tensor, double number)
+{
+    return elementWise(function, {tensor, constantTensor(widened(tensor)->dtype(), {}, number)});
+}
+
+TensorPtr summed(const TensorPtr &tensor, std::size_t first, std::size_t last)
+{
+    const TensorPtr wide = widened(tensor);
+    Shape shape = wide->shape();
+    const std::int64_t size = elementCount(shape, first, last);
+    const std::int64_t inner = elementCount(shape, last, shape.size());
+    for (std::size_t axis = first; axis < last; ++axis)
+        shape[axis] = 1;
+    if (wide->count() == 0)
+        return constantTensor(wide->dtype(), shape, 0);
+    if (size == 1)
+        return wide;
+    const auto make = [=](const Tile &tile, const Context &context) {
+        // Each read is one range: a tile has several rows only when a step takes the whole axis, and is
+        // a part of a row only when a step takes one position.
+        return sumInSteps(size, pieceElements / inner, context, [&](std::int64_t at, std::int64_t count) {
+            const Block terms = readBlock(*wide, (tile.row * size + at) * inner + tile.column,
+                                          {tile.rows, count, tile.columns}, context);
+            return computed({Function::SumMiddleAxis, {terms.array()}, {tile.rows, tile.columns}}, context);
+        });
+    };
+    return reshaped(tiledMatrix(wide->dtype(), {elementCount(shape, 0, first), inner},
+                                pieceElements / (size * inner), pieceElements, {wide}, make),
+                    shape);
+}
+
+TensorPtr averaged(const TensorPtr &tensor, std::size_t axis)
+{
+    const std::int64_t size = tensor->shape()[axis];
+    if (size == 0)
+        throw Error(
+            fmt::format("axis {} of {} is empty, and has no mean", axis, formatShape(tensor->shape())));
+    return elementWise(Function::Divide, summed(tensor, axis, axis + 1), static_cast<double>(size));
+}
+
+TensorPtr matrixProduct(const TensorPtr &left, const TensorPtr &right)
+{
+    const Tensors wide = widenedAlike({left, right});
+    const Shape shape = {left->shape().at(0), right->shape().at(1)};
+    const std::int64_t depth = right->shape()[0];
+    if (depth == 0)
+        return constantTensor(wide[0]->dtype(), shape, 0);
+    const auto make = [=](const Tile &tile, const Context &context) {
+        return sumInSteps(
+            depth, pieceElements / tile.columns, context, [&](std::int64_t at, std::int64_t count) {
+                const auto part = [&](const TensorPtr &matrix, std::int64_t row, std::int64_t column,
+                                      const Shape &sizes) {
+                    return readBlock(*sliced(sliced(matrix, 0, row, sizes[0]), 1, column, sizes[1]), 0, sizes,
+                                     context);
+                };
+                const Block a = part(wide[0], tile.row, at, {tile.rows, count});
+                const Block b = part(wide[1], at, tile.column, {count, tile.columns});
+                return computed({Function::MatrixProduct, {a.array(), b.array()}, {tile.rows, tile.columns}},
+                                context);
+            });
+    };
+    return tiledMatrix(wide[0]->dtype(), shape, pieceElements / std::max(depth, shape[1]), pieceElements,
+                       wide, make);
+}
+
+TensorPtr mappedAlong(const TensorPtr &tensor, std::size_t axis, const TensorPtr &matrix)
+{
+    return rowsPutBack(matrixProduct(rowsAlong(widened(tensor), axis, axis + 1), matrix), tensor->shape(),
+                       axis, {matrix->shape()[1]});
+}
+
+TensorPtr pseudoInverse(const TensorPtr &matrix)
+{
+    if (matrix->count() > maxWholeElements)
+        throw Error(fmt::format("a matrix of {} is too large to invert", formatShape(matrix->shape())));
+    const TensorPtr wide = widened(matrix);
+    const Shape shape = {wide->shape().at(1), wide->shape().at(0)};
+    return tiledMatrix(
+        wide->dtype(), shape, shape[0], shape[1], {wide}, [=](const Tile &, const Context &context) {
+            const Block whole = readBlock(*wide, 0, wide->shape(), context);
+            return computed({Function::PseudoInverse, {whole.array()}, shape}, context).elements;
+        });
+}
+
+TensorPtr interpolated(const TensorPtr &tensor, std::size_t axis, const Shape &grid,
+                       const compute::Interpolation &how)
+{
+    const auto gridStart = tensor->shape().begin() + static_cast<std::ptrdiff_t>(axis);
+    const Shape fromGrid(gridStart, gridStart + std::ssize(grid));
+    const std::int64_t largest = std::max(elementCount(fromGrid), elementCount(grid));
+    if (elementCount(fromGrid) == 0 || elementCount(grid) == 0 || largest > maxWholeElements) {
+        throw Error(fmt::format("cannot resize {} to {}: a grid has between 1 and {} positions",
+                                formatShape(fromGrid), formatShape(grid), maxWholeElements));
+    }
+    const TensorPtr channels = rowsAlong(widened(tensor), axis, axis + grid.size());
+    const auto make = [=](const Tile &tile, const Context &context) {
+        const auto withChannels = [&](Shape sizes) {
+            // LibTorch has every mode for planes, so a line is taken as a plane of one row.
+            if (sizes.size() == 1)
+                sizes.insert(sizes.begin(), 1);
+            sizes.insert(sizes.begin(), tile.rows);
+            return sizes;
+        };
+        const Block planes =
+            readBlock(*channels, tile.row * channels->shape()[1], withChannels(fromGrid), context);
+        return computed({Function::Interpolate, {planes.array()}, withChannels(grid), how}, context).elements;
+    };
+    const Shape shape = {channels->shape()[0], elementCount(grid)};
+    return rowsPutBack(
+        tiledMatrix(channels->dtype(), shape, pieceElements / largest, shape[1], {channels}, make),
+        tensor->shape(), axis, grid);
+}
+
+} // namespace tensorgraft
