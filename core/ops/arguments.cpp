@@ -1,5 +1,6 @@
 #include "core/ops/arguments.h"
 
+#include "core/base/text.h"
 #include "core/ops/parts.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
@@ -8,6 +9,13 @@
 #include <fmt/core.h>
 
 namespace tensorgraft {
+
+void expectInputs(const OpCall &call, std::size_t fewest, std::size_t most, std::string_view roles)
+{
+    if (call.inputs.size() < fewest || call.inputs.size() > most)
+        throw Error(fmt::format("'from' must be {}, and holds {}", roles,
+                                counted(std::ssize(call.inputs), "tensor")));
+}
 
 std::int64_t integerAtLeast(const OpCall &call, std::string_view name, std::int64_t least)
 {
@@ -58,6 +66,17 @@ std::int64_t resolveIndex(std::int64_t index, const Shape &shape, std::size_t ax
     if (index < -shape[axis] || index >= shape[axis])
         throw Error(fmt::format("axis {} of {} has no position {}", axis, formatShape(shape), index));
     return index < 0 ? index + shape[axis] : index;
+}
+
+std::optional<std::vector<std::int64_t>> inverseOrder(const std::vector<std::int64_t> &order)
+{
+    std::vector<std::int64_t> inverse(order.size(), -1);
+    for (std::int64_t i = 0; i < std::ssize(order); ++i) {
+        if (order[i] < 0 || order[i] >= std::ssize(order) || inverse[order[i]] >= 0)
+            return std::nullopt;
+        inverse[order[i]] = i;
+    }
+    return inverse;
 }
 
 std::optional<std::size_t> addedAxis(const Shape &smaller, const Shape &larger)

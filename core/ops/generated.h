@@ -12,7 +12,7 @@ using ElementMaker =
 TensorPtr generatedTensor(DType dtype, Shape shape, const Tensors &sources, ElementMaker make);
 
 /// Few enough that a chain of ops, each holding some pieces, fits the memory budget.
-constexpr std::int64_t pieceElements = 1 << 19;
+constexpr std::int64_t pieceElements = 1 << 18;
 
 /// Whole rows of a matrix, or a part of one row.
 struct Tile {

@@ -1,0 +1,87 @@
+#include "core/ops/arguments.h"
+#include "core/ops/arithmetic.h"
+#include "core/ops/block_scales.h"
+#include "core/ops/op.h"
+#include "core/tensor/cast.h"
+#include "core/tensor/views.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+/// One scale for each element, from one for each block of the last axes. Blocks at the ends may be cut short.
+TensorPtr spreadOverBlocks(TensorPtr scales, const Shape &shape, const Shape &block)
+{
+    if (block.size() > shape.size())
+        throw Error(fmt::format("{} has no blocks of {}", formatShape(shape), formatShape(block)));
+    const std::size_t first = shape.size() - block.size();
+    Shape counts = shape;
+    for (std::size_t axis = first; axis < shape.size(); ++axis)
+        counts[axis] = (shape[axis] + block[axis - first] - 1) / block[axis - first];
+    if (scales->shape() != counts) {
+        throw Error(fmt::format("{} in blocks of {} needs scales of {}, and they are {}", formatShape(shape),
+                                formatShape(block), formatShape(counts), formatShape(scales->shape())));
+    }
+    for (std::size_t axis = first; axis < shape.size(); ++axis)
+        scales = sliced(repeated(scales, axis, block[axis - first], true), axis, 0, shape[axis]);
+    return scales;
+}
+
+TensorPtr scalesFor(const OpCall &call, const Shape &shape)
+{
+    const TensorPtr scales = scaleValues(call.inputs[1]);
+    if (scales->count() == 1)
+        return reshaped(scales, {});
+    if (call.has("block")) {
+        const Value &block = call.argument("block");
+        return spreadOverBlocks(scales, shape,
+                                gridArgument(call, "block", block.isList() ? block.asList().size() : 2));
+    }
+    Shape aligned = scales->shape();
+    aligned.resize(std::max(aligned.size(), shape.size()), 1);
+    if (!std::ranges::equal(aligned, shape,
+                            [](std::int64_t a, std::int64_t b) { return a == 1 || a == b; })) {
+        throw Error(fmt::format("scales of {} are neither for the whole of {} nor for its rows; give 'block'",
+                                formatShape(scales->shape()), formatShape(shape)));
+    }
+    return reshaped(scales, aligned);
+}
+
+Tensors apply(const OpCall &call)
+{
+    expectInputs(call, 2, 2, "[weight, scale]");
+    const TensorPtr &weight = call.input();
+    if (!isFloat8(weight->dtype()) && weight->dtype() != DType::Int8)
+        throw Error(
+            fmt::format("the first tensor must be a float8 or int8 weight, and is {}", describe(*weight)));
+    return {
+        elementWise(Function::Multiply, {cast(weight, DType::Float32), scalesFor(call, weight->shape())})};
+}
+
+} // namespace
+
+Op dequantizeOp()
+{
+    using enum OpArgument::Type;
+    return {
+        .name = "dequantize",
+        .group = Op::Group::Arithmetic,
+        .arity = Op::Arity::Join,
+
+        .description = "Multiplies a float8 or int8 weight by its scales, with `from: [weight, scale]`, and "
+                       "gives float32. There may be one scale, one for each row, or one for each block. A "
+                       "`weight_scale_inv` is such a factor too, despite its name. Scales of dtype uint8 are "
+                       "read as the exponents of `float8_e8m0fnu`.",
+        .arguments =
+            {{"block", Any,
+              "The size of a block along the last axes, such as `[128, 128]`; one number is a square."}},
+        .example = {{{256, 200}, {2, 2}},
+                    "dequantize: {block: [128, 128]}",
+                    {{256, 200}},
+                    {DType::Float8E4M3FN, DType::Float32}},
+        .apply = apply,
+    };
+}
+
+} // namespace tensorgraft
