@@ -1,6 +1,7 @@
 #include "core/base/text.h"
 #include "core/formats/flax/flax.h"
 #include "core/formats/format.h"
+#include "core/formats/safetensors/safetensors.h"
 #include "core/formats/shapes/shapes.h"
 
 namespace tensorgraft {
@@ -8,6 +9,7 @@ namespace tensorgraft {
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
+        safetensorsFormat(),
         shapesFormat(),
         flaxFormat(),
     };

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/formats/format.h"
+
+namespace tensorgraft {
+
+Format safetensorsFormat();
+
+} // namespace tensorgraft
