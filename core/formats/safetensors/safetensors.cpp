@@ -94,20 +94,16 @@ void requireHeaderWithinLimit(const Layout &layout)
 
 Diagnostics check(const Checkpoint &output)
 {
-    Diagnostics diagnostics = checkTensorsOnly(output, "safetensors");
+    LossList losses = lossesOfTensorsOnly(output, "safetensors");
     for (const Item &item : output.items()) {
         if (!item.isTensor() || item.tensor()->dtype() == DType::Opaque)
             continue;
         if (dtypeCodeOf(*item.tensor()).empty())
-            diagnostics.push_back(unsupportedDType(item.key, item.tensor()->dtype(), "safetensors"));
-        if (item.key == metadataKey || !isUtf8(item.key)) {
-            diagnostics.push_back(
-                {Diagnostic::Severity::Problem, "unsupported",
-                 fmt::format("safetensors cannot have a tensor called '{}'; rename it", printable(item.key)),
-                 item.key});
-        }
+            addUnsupportedDType(losses, item.key, item.tensor()->dtype(), "safetensors");
+        if (item.key == metadataKey || !isUtf8(item.key))
+            losses.unsupported(item.key, "safetensors cannot have tensors of these names");
     }
-    return diagnostics;
+    return losses.diagnostics();
 }
 
 void write(const Checkpoint &output, OutputFile &file)

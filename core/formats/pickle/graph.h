@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/checkpoint/checkpoint.h"
+#include "core/formats/pickle/object.h"
+#include "core/formats/pytorch/storage.h"
+
+namespace tensorgraft::pickle {
+
+/// A pickle, with what its objects stand for.
+struct Graph {
+    Pickle pickle;
+    /// The size on disk of what holds it, which bounds how far it may expand.
+    std::int64_t fileBytes = 0;
+    /// Whether torch.save wrote it. Only then do NumPy's values stay NumPy's in a torch file.
+    bool isTorchFile = false;
+    /// The format's reader fills in the persistent ids, and reading the tree adds the rest.
+    std::unordered_map<const Object *, pytorch::StoragePtr> storages;
+    std::unordered_map<const Object *, TensorPtr> tensors;
+};
+
+/// A child of an object, and where the object holds it.
+struct Member {
+    Child child;
+    Slot slot = nullptr;
+};
+
+/// Where a node or a name came from, so that a torch file can get it back as it was.
+struct Origin final : NativeData {
+    std::shared_ptr<const Graph> graph;
+    const Object *object = nullptr;
+    /// What the node was when it was read.
+    Node::Kind kind = Node::Kind::Object;
+    std::vector<Member> members;
+    /// Set where the members are exactly the entries of this dict.
+    Slot attributes = nullptr;
+};
+
+/// The tree of `root`, or of the whole pickle, with its warnings. Throws Error.
+Contents contentsOf(Graph graph, std::string format, const Object *root = nullptr);
+
+/// Whether a dict subclass repeats its items as attributes, as EasyDict does.
+bool mirrorsItems(const Object &instance);
+
+} // namespace tensorgraft::pickle

@@ -1,0 +1,36 @@
+#include "core/formats/pickle/plain_pickle.h"
+
+#include "core/base/text.h"
+#include "core/formats/pickle/graph.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+bool recognises(const Input &input)
+{
+    return !input.isFolder() &&
+           pickle::startsLikePickle(input.head, std::ssize(input.head) == input.bytes->size());
+}
+
+Contents read(const Input &input)
+{
+    const std::int64_t size = input.bytes->size();
+    pickle::Graph graph{.pickle = pickle::unpickle(input.bytes, 0, size), .fileBytes = size};
+    const std::int64_t rest = size - graph.pickle.end;
+    Contents contents = pickle::contentsOf(std::move(graph), "pickle");
+    if (rest > 0)
+        contents.warnings.push_back(
+            fmt::format("only its first pickle is read, and {} follow", formatBytes(rest)));
+    return contents;
+}
+
+} // namespace
+
+Format plainPickleFormat()
+{
+    return {.name = "pickle", .recognises = recognises, .read = read};
+}
+
+} // namespace tensorgraft

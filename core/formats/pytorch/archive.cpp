@@ -1,0 +1,78 @@
+#include "core/formats/pytorch/archive.h"
+
+#include "core/base/text.h"
+#include "core/formats/pytorch/storage_id.h"
+
+#include <fmt/core.h>
+#include <libdeflate.h>
+
+namespace tensorgraft::pytorch {
+namespace {
+
+/// A larger pickle holds arrays, which opening should not read.
+constexpr std::int64_t largestChecked = 16 << 20;
+
+bool failsChecksum(const ZipMember &member, const ByteSource &bytes)
+{
+    if (member.crc == 0 || bytes.size() > largestChecked)
+        return false;
+    const std::string text = bytes.readText(0, bytes.size());
+    return libdeflate_crc32(0, text.data(), text.size()) != member.crc;
+}
+
+} // namespace
+
+Archive::Archive(const ByteSourcePtr &bytes) : m_zip(bytes), m_fileBytes(bytes->size())
+{
+    const std::optional<std::string> folder = folderOf(m_zip);
+    if (!folder)
+        throw Error("it is a zip file without the data.pkl of a PyTorch file");
+    m_folder = *folder;
+    if (!has("byteorder"))
+        return;
+    const ByteSourcePtr member = open("byteorder");
+    const std::string order(trimmed(member->readText(0, std::min<std::int64_t>(member->size(), 16))));
+    if (order != "little" && order != "big")
+        throw Error(fmt::format("its byte order '{}' is unknown", order));
+    m_byteOrder = order == "big" ? ByteOrder::Big : ByteOrder::Little;
+}
+
+std::optional<std::string> Archive::folderOf(const ZipArchive &zip)
+{
+    for (const ZipMember &member : zip.members()) {
+        const std::string_view name = std::string_view(member.name).substr(member.name.rfind('/') + 1);
+        if (name != "data.pkl" && name != "model.json")
+            continue;
+        std::string folder = member.name.substr(0, member.name.size() - name.size());
+        if (name == "data.pkl" || zip.find(folder + "version"))
+            return folder;
+    }
+    return std::nullopt;
+}
+
+Contents Archive::read(const std::string &name) const
+{
+    const ByteSourcePtr bytes = open(name + ".pkl");
+    pickle::Graph graph{
+        .pickle = pickle::unpickle(bytes, 0, m_fileBytes), .fileBytes = m_fileBytes, .isTorchFile = true};
+    graph.storages.reserve(graph.pickle.persistents.size());
+    std::unordered_map<std::string, StoragePtr> storages;
+    storages.reserve(graph.pickle.persistents.size());
+    for (const pickle::Object *persistent : graph.pickle.persistents) {
+        const std::optional<StorageId> id = storageIdOf(*persistent);
+        if (!id)
+            continue;
+        const StorageType &type = storageTypeNamed(id->type);
+        StoragePtr &storage = storages[id->key];
+        // Torch lets empty storages share a key whatever their types.
+        if (!storage || storage->type != &type)
+            storage = storageIn(open(name + '/' + id->key), 0, type, id->count, id->key, m_byteOrder);
+        graph.storages[persistent] = storage;
+    }
+    Contents contents = pickle::contentsOf(std::move(graph), "pytorch");
+    if (failsChecksum(*m_zip.find(m_folder + name + ".pkl"), *bytes))
+        contents.warnings.push_back(name + ".pkl does not match its checksum, so the file may be damaged");
+    return contents;
+}
+
+} // namespace tensorgraft::pytorch
