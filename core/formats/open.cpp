@@ -1,35 +1,34 @@
-#include "core/formats/format.h"
+#include "core/base/text.h"
+#include "core/formats/candidates.h"
+#include "core/formats/detect.h"
+#include "core/formats/sharded/sharded.h"
+
+#include <fmt/core.h>
 
 #include <filesystem>
 
 namespace tensorgraft {
-namespace {
-
-Input inputAt(const std::string &path, const Context &context)
-{
-    Input input{.path = path, .context = context};
-    std::error_code absent;
-    if (std::filesystem::is_directory(path, absent)) {
-        input.folder = std::make_shared<Folder>(path);
-        return input;
-    }
-    input.folder = std::make_shared<Folder>(std::filesystem::path(path).parent_path());
-    input.bytes = input.folder->openTrusted(path);
-    input.head = input.bytes->readText(0, std::min<std::int64_t>(input.bytes->size(), 4096));
-    return input;
-}
-
-} // namespace
 
 CheckpointPtr openCheckpoint(const std::string &path, const Context &context)
 {
     try {
-        const Input input = inputAt(path, context);
-        for (const Format &format : allFormats()) {
-            if (format.recognises(input))
-                return std::make_shared<Checkpoint>(format.read(input), path, input.folder);
+        Input input = inputAt(path, context);
+        std::vector<std::string> passedOver;
+        if (input.isFolder() && !detectFormat(input)) {
+            FolderChoice choice = chooseInFolder(path, context);
+            input = inputAt(choice.path, context);
+            passedOver = std::move(choice.others);
         }
-        throw Error("it is not a checkpoint in any format that Tensorgraft reads");
+        Contents contents = readInput(input);
+        const std::string name = std::filesystem::path(input.path).filename();
+        if (!passedOver.empty()) {
+            contents.warnings.push_back(fmt::format("of the folder's checkpoints, {} is read, and not {}",
+                                                    name, listSome(passedOver, 8)));
+        }
+        if (isNamedLikeShard(name))
+            contents.warnings.push_back(name +
+                                        " is one shard of a model; its folder or index opens them all");
+        return std::make_shared<Checkpoint>(std::move(contents), path, input.folder);
     } catch (const FileError &) {
         throw;
     } catch (const Error &error) {

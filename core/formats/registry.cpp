@@ -1,17 +1,23 @@
 #include "core/base/text.h"
+#include "core/formats/distributed/distributed.h"
 #include "core/formats/flax/flax.h"
 #include "core/formats/format.h"
+#include "core/formats/numpy/numpy.h"
+#include "core/formats/pickle/plain_pickle.h"
+#include "core/formats/pytorch/legacy.h"
+#include "core/formats/pytorch/pytorch.h"
 #include "core/formats/safetensors/safetensors.h"
 #include "core/formats/shapes/shapes.h"
+#include "core/formats/sharded/sharded.h"
 
 namespace tensorgraft {
 
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
-        safetensorsFormat(),
-        shapesFormat(),
-        flaxFormat(),
+        pytorch::zipFormat(), numpy::npzFormat(),  numpy::npyFormat(),  pytorch::legacyFormat(),
+        safetensorsFormat(),  distributedFormat(), plainPickleFormat(), shardIndexFormat(),
+        shapesFormat(),       flaxFormat(),
     };
     return formats;
 }
