@@ -1,0 +1,256 @@
+#include "core/base/text.h"
+#include "core/ops/op.h"
+#include "core/recipe/pattern.h"
+#include "core/recipe/recipe_reader.h"
+#include "core/recipe/template.h"
+#include "core/recipe/vocabulary.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+using Names = RecipeReader::Names;
+
+bool isLiteral(const Value &value)
+{
+    if (value.isList())
+        return std::ranges::all_of(value.asList(), isLiteral);
+    return value.isText() ? value.asText().find('<') == std::string::npos : !value.isMap();
+}
+
+/// Follows the captures, and the number of tensors held, from a rule's patterns through its ops to its `to`.
+class RuleReader {
+public:
+    RuleReader(const RecipeReader &reader, const YamlNode &node, Names &allCaptures)
+        : m_reader(reader), m_node(node), m_allCaptures(allCaptures)
+    {
+    }
+
+    Rule read()
+    {
+        m_reader.requireFields(
+            m_node, "a rule",
+            {"from", "to", "drop", "keep", "init", "ops", "when", "expect", "also", "optional", "shape"});
+        m_rule.line = m_node.line;
+        readPatterns();
+        m_rule.when = condition(m_node.find("when"));
+        m_rule.also = m_reader.flag(m_node.find("also"));
+        m_rule.optional = m_reader.flag(m_node.find("optional"));
+        if (const YamlNode *expect = m_node.find("expect")) {
+            m_rule.expect = m_reader.valueTemplate(*expect, {});
+            if (isLiteral(m_rule.expect) && !m_rule.expect.isInteger())
+                m_reader.fail(expect->line, "'expect' must be a whole number or a placeholder");
+        }
+        if (const YamlNode *shape = m_node.find("shape"))
+            m_rule.shape = m_reader.valueTemplate(*shape, {});
+        m_rule.to = m_reader.texts(m_node.find("to"));
+        for (const YamlNode &step : m_reader.entries(m_node.find("ops"), YamlNode::Kind::List))
+            readStep(step);
+        checkDestinations();
+        return std::move(m_rule);
+    }
+
+private:
+    Names localNames() const
+    {
+        Names names = m_captures;
+        names.insert(names.end(), ruleNames.begin(), ruleNames.end());
+        return names;
+    }
+
+    void forbid(std::string_view verb, std::initializer_list<std::string_view> fields) const
+    {
+        for (const std::string_view field : fields) {
+            if (const YamlNode *found = m_node.find(field))
+                m_reader.fail(found->nameLine, fmt::format("a rule with '{}' cannot have '{}'", verb, field));
+        }
+    }
+
+    const YamlNode &readKind()
+    {
+        const auto is = [&](Rule::Kind kind, std::string_view verb,
+                            std::initializer_list<std::string_view> forbidden) {
+            const YamlNode *found = m_node.find(verb);
+            if (found) {
+                m_rule.kind = kind;
+                forbid(verb, forbidden);
+            }
+            return found;
+        };
+        for (const YamlNode *found :
+             {is(Rule::Kind::Move, "from", {"drop", "keep", "init", "shape"}),
+              is(Rule::Kind::Drop, "drop", {"keep", "init", "to", "ops", "also", "shape"}),
+              is(Rule::Kind::Keep, "keep", {"init", "to", "also", "shape"}),
+              is(Rule::Kind::Init, "init", {"to", "also"})}) {
+            if (found)
+                return *found;
+        }
+        m_reader.fail(m_node.line, "a rule needs one of 'from', 'drop', 'keep' and 'init'");
+    }
+
+    void readPatterns()
+    {
+        const YamlNode &field = readKind();
+        m_rule.from = m_reader.texts(&field);
+        m_held = m_rule.kind == Rule::Kind::Move ? m_rule.from.size() : 1;
+        std::vector<Pattern> patterns;
+        m_reader.at(field.line, [&] {
+            for (const std::string &text : m_rule.from)
+                patterns.push_back(
+                    Pattern::parse(text, [&](const std::string &name) { return m_reader.isConstant(name); }));
+        });
+        for (const Pattern &pattern : patterns) {
+            for (const std::string &name : pattern.captureNames())
+                addCapture(name);
+        }
+        const auto holdsAll = [&](const Pattern &pattern) {
+            return pattern.captureNames().size() == m_captures.size();
+        };
+        const auto lead = std::ranges::find_if(patterns, holdsAll);
+        if (m_rule.kind == Rule::Kind::Move && lead == patterns.end())
+            m_reader.fail(field.line,
+                          "one pattern of 'from' must hold all the captures: " + joinText(m_captures, ", "));
+        if (!m_captures.empty() && m_node.find("shape"))
+            m_reader.fail(field.line, "with 'shape', 'init' names new keys and cannot have captures");
+        for (auto pattern = patterns.begin(); pattern != patterns.end(); ++pattern) {
+            const bool isPartner = m_rule.kind == Rule::Kind::Move && pattern != lead;
+            for (const Pattern::Part &part : pattern->parts) {
+                if (part.expression)
+                    m_reader.checkNames(*part.expression, isPartner ? m_captures : Names(), field.line);
+            }
+        }
+    }
+
+    void addCapture(const std::string &name)
+    {
+        for (Names *names : {&m_captures, &m_allCaptures}) {
+            if (std::ranges::count(*names, name) == 0)
+                names->push_back(name);
+        }
+    }
+
+    std::string condition(const YamlNode *node) const
+    {
+        if (node)
+            m_reader.at(node->line, [&] {
+                m_reader.checkNames(parseCondition(m_reader.text(node)), localNames(), node->line);
+            });
+        return m_reader.text(node);
+    }
+
+    /// `- negate`, `- scale: 2` or `- split: {dim: 0}`, perhaps with a `when` beside it.
+    void readStep(const YamlNode &node)
+    {
+        OpStep step{.name = node.text, .when = condition(node.find("when")), .line = node.line};
+        const YamlNode *arguments = nullptr;
+        for (const YamlNode &field : node.children) {
+            if (field.name == "when")
+                continue;
+            if (arguments || node.kind != YamlNode::Kind::Map) {
+                m_reader.fail(field.line,
+                              "each entry of 'ops' is one op: give the next its own dash, and indent an "
+                              "op's arguments further than its name");
+            }
+            arguments = &field;
+            step.name = field.name;
+        }
+        m_reader.at(node.line, [&] {
+            const Op &op = findOp(step.name);
+            step.arguments = readArguments(op, arguments);
+            follow(op, step);
+        });
+        m_rule.ops.push_back(std::move(step));
+    }
+
+    Value readArguments(const Op &op, const YamlNode *node) const
+    {
+        Value arguments = node ? m_reader.valueTemplate(*node, localNames()) : Value();
+        if (!arguments.isNull() && !arguments.isMap())
+            arguments =
+                Value::Map{{op.arguments.empty() ? "" : std::string(op.arguments[0].name), arguments}};
+        for (const Field &field : arguments.isMap() ? arguments.asMap() : Value::Map()) {
+            const YamlNode *written = node->find(field.name);
+            m_reader.at(written ? written->nameLine : node->line, [&] {
+                op.checkArgument(field.name, isLiteral(field.value) ? field.value : Value());
+                if (field.value.isNull())
+                    throw Error(fmt::format("'{}' of {} has no value; is a space or a colon missing?",
+                                            field.name, op.name));
+                if (field.name == "dtype" && field.value.isText() && isLiteral(field.value))
+                    parseDType(field.value.asText());
+            });
+        }
+        for (const OpArgument &argument : op.arguments) {
+            if (argument.required && !arguments.find(argument.name))
+                throw Error(fmt::format("{} needs the argument '{}'", op.name, argument.name));
+        }
+        return arguments;
+    }
+
+    void follow(const Op &op, const OpStep &step)
+    {
+        if (op.arity == Op::Arity::Each)
+            return;
+        if (m_rule.kind != Rule::Kind::Move || !step.when.empty())
+            throw Error(fmt::format("{} changes the number of tensors, so it needs a rule with 'from' and "
+                                    "cannot have its own 'when'",
+                                    op.name));
+        const Value *over = step.arguments.find("over");
+        if ((over || op.arity == Op::Arity::Split) && m_rule.to.empty())
+            throw Error(fmt::format("a rule with {} needs a 'to'", op.name));
+        if (over) {
+            followCapture(op, over->asText());
+        } else if (op.arity == Op::Arity::Join) {
+            if (m_held == 1u)
+                throw Error(fmt::format("{} needs several tensors: list them in 'from'{}", op.name,
+                                        op.findArgument("over") ? ", or name a capture with 'over'" : ""));
+            m_held = 1;
+        } else {
+            if (m_held != 1u)
+                throw Error(fmt::format("{} takes one tensor, and the rule holds several here", op.name));
+            m_held.reset();
+        }
+    }
+
+    void followCapture(const Op &op, const std::string &name)
+    {
+        if (op.arity == Op::Arity::Join) {
+            if (std::erase(m_captures, name) == 0)
+                throw Error(fmt::format("'over' must name a capture of 'from', and '{}' is none", name));
+            return;
+        }
+        if (!isIdentifier(name) || m_reader.isConstant(name) || std::ranges::count(m_captures, name) > 0)
+            throw Error(fmt::format("'over' of {} must be a new name, and '{}' is not", op.name, name));
+        addCapture(name);
+    }
+
+    void checkDestinations() const
+    {
+        const YamlNode *field = m_node.find("to");
+        for (const std::string &text : m_rule.to)
+            m_reader.at(field->line,
+                        [&] { m_reader.checkNames(parseKeyTemplate(text), localNames(), field->line); });
+        if (field && m_held > 1u && m_held != m_rule.to.size()) {
+            m_reader.fail(field->line,
+                          fmt::format("the rule has {} tensors for {}; an op such as concat must join them",
+                                      *m_held, counted(std::ssize(m_rule.to), "key")));
+        }
+    }
+
+    const RecipeReader &m_reader;
+    const YamlNode &m_node;
+    Names &m_allCaptures;
+    Rule m_rule;
+    Names m_captures;
+    /// Empty after a split, whose count only the shapes may tell.
+    std::optional<std::size_t> m_held;
+};
+
+} // namespace
+
+Rule readRule(const RecipeReader &reader, const YamlNode &node, Names &allCaptures)
+{
+    return RuleReader(reader, node, allCaptures).read();
+}
+
+} // namespace tensorgraft
