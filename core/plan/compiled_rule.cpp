@@ -1,0 +1,72 @@
+#include "core/plan/compiled_rule.h"
+
+#include "core/recipe/template.h"
+
+namespace tensorgraft {
+namespace {
+
+std::optional<Expression> compileCondition(const std::string &text)
+{
+    return text.empty() ? std::nullopt : std::optional(parseCondition(text));
+}
+
+CompiledStep compileStep(const OpStep &step)
+{
+    const Op &op = findOp(step.name);
+    const Value *over = op.arity == Op::Arity::Each ? nullptr : step.arguments.find("over");
+    return {&op,
+            op.arity,
+            parseValueTemplate(step.arguments),
+            compileCondition(step.when),
+            over ? over->asText() : "",
+            step.line};
+}
+
+} // namespace
+
+std::vector<std::string> CompiledRule::outputKeys(const MatchScope &scope,
+                                                  const std::vector<std::string> &inputKeys) const
+{
+    if (outputs.empty()) {
+        const bool joins = std::ranges::count(steps, Op::Arity::Join, &CompiledStep::arity) > 0;
+        return joins ? std::vector{inputKeys.front()} : inputKeys;
+    }
+    // A key cannot depend on the target's tensor, which is found by that key.
+    MatchScope plain(scope.recipe, scope.bindings);
+    plain.sourceKeys = scope.sourceKeys;
+    std::vector<std::string> keys;
+    for (const Expression &output : outputs) {
+        keys.push_back(evaluate(output, plain).asText());
+        if (keys.back().empty())
+            throw Error("'to' gives an empty key");
+    }
+    return keys;
+}
+
+CompiledRule compileRule(const Recipe &recipe, int index, const RecipeScope &scope)
+{
+    const Rule &rule = recipe.rules[index];
+    CompiledRule compiled{.rule = &rule, .index = index, .when = compileCondition(rule.when)};
+    for (const std::string &text : rule.from)
+        compiled.patterns.push_back(
+            Pattern::parse(text, [&](const std::string &name) { return scope.isConstant(name); }));
+    if (rule.kind == Rule::Kind::Move) {
+        for (const Pattern &pattern : compiled.patterns)
+            compiled.inputs.push_back(pattern.asTemplate());
+        const auto lead = std::ranges::max_element(
+            compiled.patterns, {}, [](const Pattern &pattern) { return pattern.captureNames().size(); });
+        compiled.lead = lead - compiled.patterns.begin();
+        compiled.patterns = {*lead};
+    }
+    for (Pattern &pattern : compiled.patterns)
+        pattern = pattern.resolved(scope);
+    for (const std::string &text : rule.to)
+        compiled.outputs.push_back(parseKeyTemplate(text));
+    for (const OpStep &step : rule.ops)
+        compiled.steps.push_back(compileStep(step));
+    if (rule.kind == Rule::Kind::Init && rule.ops.empty())
+        compiled.steps.push_back(compileStep({.name = "init_by_layer", .line = rule.line}));
+    return compiled;
+}
+
+} // namespace tensorgraft

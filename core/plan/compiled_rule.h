@@ -1,0 +1,52 @@
+#pragma once
+
+#include "core/ops/op.h"
+#include "core/plan/scope.h"
+
+namespace tensorgraft {
+
+struct CompiledStep {
+    const Op *op = nullptr;
+    /// In the direction in which it runs.
+    Op::Arity arity = Op::Arity::Each;
+    Expression arguments;
+    std::optional<Expression> when;
+    /// The capture that it runs across, or empty.
+    std::string over;
+    int line = 0;
+};
+
+/// A rule with its texts parsed, ready to run forward or, mirrored, in reverse.
+struct CompiledRule {
+    const Rule *rule = nullptr;
+    int index = -1;
+    bool reversed = false;
+
+    /// A key that fits any of these starts a match. A Move rule has one.
+    std::vector<Pattern> patterns;
+    /// In reverse: turns what the pattern took into the rule's own captures. False when there are none that
+    /// fit.
+    std::function<bool(Bindings &)> solve;
+    /// The keys that a match reads, of which the one at `lead` is the pattern's.
+    std::vector<Expression> inputs;
+    std::size_t lead = 0;
+    /// The keys that it writes; empty when the names stay.
+    std::vector<Expression> outputs;
+    /// In reverse, for one of several copies: its position in `to`.
+    std::size_t firstPart = 0;
+
+    std::optional<Expression> when;
+    std::vector<CompiledStep> steps;
+
+    std::vector<std::string> outputKeys(const MatchScope &scope,
+                                        const std::vector<std::string> &inputKeys) const;
+};
+
+/// Throws Error when an expression in a pattern fails.
+CompiledRule compileRule(const Recipe &recipe, int index, const RecipeScope &scope);
+
+/// The rules that turn what `forward` made back into what it took: one, or one for each copy.
+/// Throws Error when the text alone does not allow that.
+std::vector<CompiledRule> mirrorRule(const CompiledRule &forward, const RecipeScope &scope);
+
+} // namespace tensorgraft

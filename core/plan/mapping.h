@@ -1,0 +1,100 @@
+#pragma once
+
+#include "core/plan/op_chain.h"
+#include "core/plan/plan.h"
+
+#include <unordered_set>
+
+namespace tensorgraft {
+
+/// An output before its dtype is settled and it is checked against the target.
+struct Draft {
+    std::string key;
+    PlannedTensor::Origin origin = PlannedTensor::Origin::Rule;
+    int rule = -1;
+    /// Its tensor is null when an op failed.
+    Flow flow;
+    std::vector<std::string> sources;
+};
+
+/// What the rules make of a source.
+struct Mapping {
+    std::vector<Draft> drafts;
+    std::vector<std::pair<std::string, const Item *>> values;
+    /// Source items that a rule took away from later rules.
+    std::unordered_set<const Item *> taken;
+    std::unordered_set<const Item *> dropped;
+    std::vector<std::int64_t> matchCounts;
+    Diagnostics diagnostics;
+
+    /// Collects what an op says about many keys into one diagnostic.
+    void tell(Diagnostic::Severity severity, int rule, int line, const std::string &key,
+              const std::string &message);
+    void addTold();
+
+private:
+    struct Told {
+        Diagnostic diagnostic;
+        std::vector<std::string> keys;
+    };
+    std::map<std::pair<int, std::string>, Told> m_told;
+};
+
+/// Runs a recipe's rules in either direction.
+class Mapper {
+public:
+    /// `destination` may be null. In reverse, `origin` is what the scope calls the target.
+    Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &origin, const Rooted *destination);
+
+    /// Each rule, or a problem for it.
+    std::vector<CompiledRule> compileRules();
+    /// For Move and Drop rules, in their order.
+    void take(const CompiledRule &rule);
+    /// What no rule took is copied, dropped or refused.
+    void settleUnmatched(Recipe::Unmatched unmatched);
+    /// For Keep and Init rules, after all else.
+    void fill(const CompiledRule &rule);
+    /// The tensors that the destination ties to one that is filled.
+    void fillTies();
+
+    void report(const CompiledRule &rule, const std::string &key, const Error &error);
+    Mapping &mapping() { return m_mapping; }
+
+private:
+    struct Match {
+        Lane lane;
+        std::vector<const Item *> items;
+    };
+    /// A key that a rule would have taken, had its partner been there.
+    struct HalfMatch {
+        const Item *item;
+        const Rule *rule;
+        int index;
+        std::string partner;
+    };
+
+    OpChain chainOf(const CompiledRule &rule);
+    std::vector<std::pair<const Item *, Bindings>> candidates(const CompiledRule &rule, const Rooted &side);
+    std::optional<Match> complete(const CompiledRule &rule, const Item &lead, Bindings bindings);
+    bool holds(const CompiledRule &rule, const Lane &lane);
+    void makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes);
+    void add(Draft draft);
+    void reportHalfMatches();
+
+    const Recipe &m_recipe;
+    const RecipeScope &m_scope;
+    const Rooted &m_origin;
+    const Rooted *m_destination;
+    Mapping m_mapping;
+    std::unordered_set<std::string> m_written;
+    std::vector<HalfMatch> m_halfMatches;
+};
+
+/// Runs every rule forward, and checks `require`, `expect` and the rules that match nothing.
+Mapping mapForward(const Recipe &recipe, const RecipeScope &scope);
+
+/// Undoes the recipe on `converted`. With `original`, the sizes and names come from there.
+Mapping mapReverse(const PlanRequest &request, const Rooted &converted, const Rooted *original,
+                   const Value &config);
+
+} // namespace tensorgraft

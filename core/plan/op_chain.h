@@ -1,0 +1,67 @@
+#pragma once
+
+#include "core/plan/compiled_rule.h"
+
+namespace tensorgraft {
+
+struct Application;
+
+/// A tensor on its way through a rule, and where it came from.
+struct Flow {
+    TensorPtr tensor;
+    /// The key that it was read from, when no op made it.
+    std::string key;
+    std::shared_ptr<const Application> madeBy;
+    /// Which of that op's outputs it is.
+    std::size_t position = 0;
+
+    /// The keys read, each once.
+    std::vector<std::string> originKeys() const;
+    std::string description() const;
+    bool passedThrough(std::string_view opName) const;
+};
+
+/// One run of an op.
+struct Application {
+    const Op *op;
+    /// As the recipe gives them, without fallbacks.
+    Value arguments;
+    std::vector<Flow> inputs;
+    std::size_t outputCount;
+    int line;
+};
+
+/// The tensors that a rule holds for one set of captures.
+struct Lane {
+    Bindings bindings;
+    std::vector<std::string> inputKeys;
+    std::vector<Flow> flows;
+};
+
+/// An Error of the op on that line.
+struct StepError : Error {
+    StepError(const std::string &cause, int stepLine) : Error(cause), line(stepLine) {}
+
+    int line;
+};
+
+/// Runs a rule's ops, on shapes alone.
+struct OpChain {
+    const CompiledRule &rule;
+    const RecipeScope &recipe;
+    std::int64_t seed;
+    /// What an op has to say about a key.
+    std::function<void(Diagnostic::Severity, const std::string &key, const std::string &message, int line)>
+        tell;
+
+    /// The lane must outlive the scope.
+    MatchScope scopeOf(const Lane &lane) const;
+    /// Takes the lanes that differ only in the captures that ops join across. In those that it returns,
+    /// the flows pair up with the rule's output keys. Throws StepError.
+    std::vector<Lane> run(std::vector<Lane> lanes) const;
+};
+
+/// Completes the arguments and applies the op, or with `inverse` undoes it. Throws Error.
+Tensors callOp(const Op &op, const Value &arguments, OpCall call, bool inverse);
+
+} // namespace tensorgraft

@@ -1,0 +1,221 @@
+#include "core/plan/scope.h"
+
+#include "core/base/text.h"
+#include "core/recipe/functions.h"
+#include "core/recipe/template.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tensorgraft {
+namespace {
+
+/// A tensor, as expressions see it.
+Value factsOf(const std::string &key, const Tensor &tensor)
+{
+    return Value::Map{
+        {"key", key}, {"shape", Value::listOf(tensor.shape())}, {"dtype", dtypeName(tensor.dtype())}};
+}
+
+const Rooted &requireSource(const RecipeScope &scope)
+{
+    if (!scope.source())
+        throw OriginalNeeded();
+    return *scope.source();
+}
+
+Value factsIn(const RecipeScope &scope, bool inTarget, const std::string &key)
+{
+    if (const TensorPtr tensor = (inTarget ? scope.requireTarget() : requireSource(scope)).findTensor(key))
+        return factsOf(key, *tensor);
+    if (inTarget)
+        throw TargetLacksKey(fmt::format("the target has no tensor '{}'", key));
+    throw Error(fmt::format("the source has no tensor '{}'", key));
+}
+
+} // namespace
+
+RecipeScope::RecipeScope(const Recipe &recipe, const Value::Map &params, const Rooted *source,
+                         const Rooted *target, const Value &config)
+    : m_source(source), m_target(target),
+      m_config(std::make_shared<Value>(config.isNull() ? Value::Map() : config))
+{
+    for (const Setting &param : recipe.params)
+        m_constants[param.name] = {parseValueTemplate(param.value), true};
+    for (const Setting &let : recipe.lets)
+        m_constants[let.name] = {parseValueTemplate(let.value)};
+    for (const Field &param : params)
+        setParam(recipe, param);
+    findRuleDependence();
+
+    for (const Setting &choices : recipe.choices) {
+        const SharedValue value = valueOf(choices.name, m_constants.at(choices.name), *this);
+        if (!value->isNull() && std::ranges::count(choices.value.asList(), *value) == 0) {
+            throw RecipeError(recipe.path, choices.line,
+                              fmt::format("the param '{}' must be one of {}, not {}", choices.name,
+                                          describe(choices.value), describe(*value)));
+        }
+    }
+}
+
+void RecipeScope::setParam(const Recipe &recipe, const Field &param)
+{
+    const auto declared = std::ranges::find(recipe.params, param.name, &Setting::name);
+    if (declared == recipe.params.end()) {
+        std::vector<std::string> names;
+        names.reserve(recipe.params.size());
+        for (const Setting &known : recipe.params)
+            names.push_back(known.name);
+        throw RecipeError(
+            recipe.path, 0,
+            fmt::format("there is no param '{}'; {}", param.name,
+                        names.empty() ? "it has none" : "its params are " + joinText(names, ", ")));
+    }
+    // Any text is true in a condition, so a mistyped `false` would do the opposite.
+    if (declared->value.isBool() && !param.value.isBool()) {
+        throw RecipeError(
+            recipe.path, declared->line,
+            fmt::format("the param '{}' must be true or false, not {}", param.name, describe(param.value)));
+    }
+    m_constants[param.name].expression = {.value = param.value};
+}
+
+void RecipeScope::findRuleDependence()
+{
+    const auto dependsOnRule = [this](const std::string &name) {
+        return isConstant(name) ? m_constants.at(name).dependsOnRule : name != "config";
+    };
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (auto &[name, constant] : m_constants) {
+            if (!constant.dependsOnRule && std::ranges::any_of(namesIn(constant.expression), dependsOnRule))
+                changed = constant.dependsOnRule = true;
+        }
+    }
+}
+
+const Rooted &RecipeScope::requireTarget() const
+{
+    if (!m_target)
+        throw Error("it needs a target; give one with --target");
+    return *m_target;
+}
+
+SharedValue RecipeScope::valueOf(const std::string &name, const Constant &constant, const Scope &where) const
+{
+    if (constant.value)
+        return constant.value;
+    if (constant.evaluating)
+        throw Error(fmt::format("'{}' is defined by itself", name));
+    constant.evaluating = true;
+    SharedValue value;
+    try {
+        value =
+            std::make_shared<Value>(evaluate(constant.expression, constant.dependsOnRule ? where : *this));
+    } catch (...) {
+        constant.evaluating = false;
+        throw;
+    }
+    constant.evaluating = false;
+    constant.value = constant.dependsOnRule ? nullptr : value;
+    return value;
+}
+
+SharedValue RecipeScope::lookupFrom(const std::string &name, const Scope &where) const
+{
+    if (name == "config")
+        return m_config;
+    const auto found = m_constants.find(name);
+    if (found == m_constants.end())
+        throw Error(fmt::format("'{}' has no value here", name));
+    SharedValue value = valueOf(name, found->second, where);
+    if (found->second.isParam && value->isNull())
+        throw Error(fmt::format("the param '{0}' is needed; give it with --set {0}=…", name));
+    return value;
+}
+
+const Value::List &RecipeScope::matchingKeys(const Rooted &side, const std::string &pattern) const
+{
+    if (const auto known = m_matches.find({&side, pattern}); known != m_matches.end())
+        return known->second;
+    const Pattern parsed = Pattern::parse(pattern).resolved(*this);
+    std::vector<std::string> keys;
+    if (const std::optional<std::string> key = parsed.asKey()) {
+        if (side.findTensor(*key))
+            keys.push_back(*key);
+    } else {
+        for (const Item *item : side.items()) {
+            if (item->isTensor() && parsed.match(side.keyOf(*item)))
+                keys.emplace_back(side.keyOf(*item));
+        }
+    }
+    std::ranges::sort(keys, naturalLess);
+    return m_matches[{&side, pattern}] = Value::List(keys.begin(), keys.end());
+}
+
+Value RecipeScope::call(const std::string &function, const Value::List &arguments) const
+{
+    const bool inTarget = function.find("target") != std::string::npos;
+    const bool wantsShape = function.ends_with("shape");
+    requireArgumentCount(function, arguments, 1, wantsShape ? 2 : 1);
+    const Value &subject = arguments[0];
+
+    if (function == "given") {
+        const auto found = m_constants.find(subject.asText());
+        if (found == m_constants.end() || !found->second.isParam)
+            throw Error(fmt::format("there is no param '{}'", subject.asText()));
+        return !valueOf(found->first, found->second, *this)->isNull();
+    }
+    if (wantsShape || function == "rank" || function == "dtype") {
+        const Value facts = subject.isMap() ? subject : factsIn(*this, inTarget, asKeyText(subject));
+        const Value::List &shape = facts.at("shape").asList();
+        if (!wantsShape)
+            return function == "rank" ? Value(shape.size()) : facts.at("dtype");
+        return arguments.size() == 2 ? shape[resolveAxis(arguments[1].asInteger(), shape.size())]
+                                     : Value(shape);
+    }
+    if (function == "has_target" && !m_target)
+        return false;
+    const Value::List &keys =
+        matchingKeys(inTarget ? requireTarget() : requireSource(*this), asKeyText(subject));
+    return function.starts_with("has")     ? Value(!keys.empty())
+           : function.starts_with("count") ? Value(keys.size())
+                                           : Value(keys);
+}
+
+SharedValue MatchScope::lookup(const std::string &name) const
+{
+    const auto share = [](Value value) { return std::make_shared<Value>(std::move(value)); };
+    if (const std::string *text = findBinding(bindings, name)) {
+        const std::optional<std::int64_t> number = (*text)[0] == '-' ? std::nullopt : parseInteger(*text);
+        return share(number ? Value(*number) : Value(*text));
+    }
+    if (name == "part")
+        return share(part);
+    if (!recipe.source() && (name == "input" || name == "source" || name == "sources"))
+        throw OriginalNeeded();
+    if (name == "input" && input)
+        return share(factsOf({}, *input));
+    const bool inTarget = (name == "target" || name == "targets") && targetKeys;
+    if (!inTarget && name != "source" && name != "sources")
+        return recipe.lookupFrom(name, *this);
+
+    const std::vector<std::string> keys = inTarget ? targetKeys() : sourceKeys;
+    if (keys.empty())
+        throw Error("this rule has no source");
+    if (!name.ends_with('s'))
+        return share(factsIn(recipe, inTarget, keys[part < keys.size() ? part : 0]));
+    Value::List all;
+    for (const std::string &key : keys)
+        all.push_back(factsIn(recipe, inTarget, key));
+    return share(std::move(all));
+}
+
+std::optional<std::string> MatchScope::capturedText(const std::string &name) const
+{
+    const std::string *text = findBinding(bindings, name);
+    return text ? std::optional(*text) : std::nullopt;
+}
+
+} // namespace tensorgraft

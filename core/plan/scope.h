@@ -1,0 +1,88 @@
+#pragma once
+
+#include "core/checkpoint/root.h"
+#include "core/recipe/pattern.h"
+#include "core/recipe/recipe.h"
+
+#include <map>
+
+namespace tensorgraft {
+
+/// An expression asked about the source while a recipe runs in reverse without it.
+class OriginalNeeded : public Error {
+public:
+    OriginalNeeded() : Error("it depends on the original's keys or shapes; give the original with --target")
+    {
+    }
+};
+
+/// An expression asked about a tensor that the target lacks.
+class TargetLacksKey : public Error {
+public:
+    using Error::Error;
+};
+
+/// What every expression of a recipe sees: params, lets, the config and the two checkpoints.
+/// It remembers answers, and so belongs to one thread.
+class RecipeScope final : public Scope {
+public:
+    /// Either checkpoint may be null. Throws Error for a param that does not exist or has a wrong value.
+    RecipeScope(const Recipe &recipe, const Value::Map &params, const Rooted *source, const Rooted *target,
+                const Value &config);
+
+    const Rooted *source() const { return m_source; }
+    const Rooted *target() const { return m_target; }
+    const Rooted &requireTarget() const;
+    bool isConstant(const std::string &name) const { return m_constants.contains(name); }
+
+    SharedValue lookup(const std::string &name) const override { return lookupFrom(name, *this); }
+    Value call(const std::string &function, const Value::List &arguments) const override;
+    /// A `let` that uses captures or a rule's tensors is evaluated in `where`.
+    SharedValue lookupFrom(const std::string &name, const Scope &where) const;
+
+private:
+    struct Constant {
+        Expression expression;
+        bool isParam = false;
+        bool dependsOnRule = false;
+        mutable bool evaluating = false;
+        mutable SharedValue value;
+    };
+
+    void setParam(const Recipe &recipe, const Field &param);
+    void findRuleDependence();
+    SharedValue valueOf(const std::string &name, const Constant &constant, const Scope &where) const;
+    const Value::List &matchingKeys(const Rooted &side, const std::string &pattern) const;
+
+    const Rooted *m_source;
+    const Rooted *m_target;
+    SharedValue m_config;
+    std::map<std::string, Constant> m_constants;
+    mutable std::map<std::pair<const Rooted *, std::string>, Value::List> m_matches;
+};
+
+/// Adds what one match of a rule sees: its captures and its tensors.
+struct MatchScope final : Scope {
+    MatchScope(const RecipeScope &recipeScope, const Bindings &captures)
+        : recipe(recipeScope), bindings(captures)
+    {
+    }
+
+    const RecipeScope &recipe;
+    const Bindings &bindings;
+    /// The keys that the rule reads, and a way to those that it writes.
+    std::vector<std::string> sourceKeys;
+    std::function<std::vector<std::string>()> targetKeys;
+    /// While an op runs: its tensor, and that tensor's position among those that the rule holds.
+    TensorPtr input;
+    std::size_t part = 0;
+
+    SharedValue lookup(const std::string &name) const override;
+    Value call(const std::string &function, const Value::List &arguments) const override
+    {
+        return recipe.call(function, arguments);
+    }
+    std::optional<std::string> capturedText(const std::string &name) const override;
+};
+
+} // namespace tensorgraft
