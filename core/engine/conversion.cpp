@@ -1,0 +1,233 @@
+#include "core/engine/conversion.h"
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/engine/model_folder.h"
+#include "core/engine/output_file.h"
+#include "core/engine/output_tree.h"
+#include "core/engine/staging.h"
+#include "core/formats/format.h"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <unordered_set>
+
+namespace tensorgraft {
+namespace {
+
+namespace fs = std::filesystem;
+using Severity = Diagnostic::Severity;
+
+constexpr std::int64_t defaultShardBytes = 5'000'000'000;
+
+std::vector<FileStamp> inputFiles(const Conversion &conversion)
+{
+    std::vector<FileStamp> files;
+    for (const CheckpointPtr &input : conversion.inputs) {
+        if (input->folder())
+            std::ranges::move(input->folder()->openedFiles(), std::back_inserter(files));
+    }
+    return files;
+}
+
+void checkDestination(const Conversion &conversion)
+{
+    const std::string &path = conversion.request.path;
+    std::error_code absent;
+    const fs::path place = conversion.isFolder() ? fs::path(path).parent_path() : fs::path(path);
+    if (!fs::exists(fs::symlink_status(place, absent))) {
+        if (!fs::is_directory(fs::absolute(place, absent).parent_path(), absent))
+            throw FileError(path, fmt::format("the folder {} does not exist", place.parent_path().string()));
+        return;
+    }
+    if (fs::is_directory(place, absent) != conversion.isFolder())
+        throw FileError(path, conversion.isFolder() ? "it is a file, not a folder"
+                                                    : "it is a folder; end it with / to write into it");
+
+    std::vector<std::string> replaced = {path};
+    for (const std::string &name : conversion.isFolder() ? Folder(path).list() : std::vector<std::string>()) {
+        if (isWeightsFile(name))
+            replaced.push_back(path + name);
+    }
+    const std::vector<FileStamp> inputs = inputFiles(conversion);
+    for (const std::string &file : replaced) {
+        const std::optional<FileStamp> stamp = FileStamp::of(file);
+        if (stamp &&
+            std::ranges::any_of(inputs, [&](const FileStamp &input) { return input.isSameFile(*stamp); }))
+            throw FileError(file, "it is also an input, which is never replaced; choose another output");
+    }
+    if (!conversion.request.force)
+        throw FileError(path, "it exists; use --force to replace it");
+}
+
+void listFolderFiles(const Plan &plan, Conversion &conversion)
+{
+    for (const Field &file : plan.output.files) {
+        if (isWeightsFile(file.name))
+            conversion.diagnostics.push_back(
+                {Severity::Problem, "output",
+                 fmt::format("the recipe's file {} has a name that the weights use", file.name)});
+        conversion.writtenFiles.emplace_back(
+            file.name, file.value.isText()
+                           ? file.value.asText()
+                           : toJson(file.value, JsonLayout::Indented, NonFinite::AsPython) + '\n');
+    }
+    const FolderPtr &folder = (plan.target ? *plan.target : plan.source).checkpoint()->folder();
+    std::vector<std::string> carried;
+    for (const std::string &name : folder ? folder->list() : std::vector<std::string>()) {
+        if (!isCompanionFile(name) || !folder->hasFile(name) ||
+            std::ranges::count(plan.output.files, name, &Field::name) > 0)
+            continue;
+        try {
+            conversion.carriedFiles.emplace_back(name, folder->resolve(name));
+            carried.push_back(name);
+        } catch (const Error &error) {
+            conversion.diagnostics.push_back(
+                {Severity::Warning, "left_out", fmt::format("{} is not copied: {}", name, error.what())});
+        }
+    }
+    if (!carried.empty())
+        conversion.diagnostics.push_back(
+            {Severity::Note, "carried",
+             fmt::format("copied from {}: {}", folder->path(), listSome(carried, 8))});
+}
+
+void copyFile(const std::string &path, OutputFile &out)
+{
+    const FilePtr file = File::open(path);
+    for (std::int64_t at = 0; at < file->size(); at += blockBytes)
+        out.write(at, file->readText(at, std::min(blockBytes, file->size() - at)));
+}
+
+/// Writes files into the staging folder, and adds up their progress and warnings.
+class Run {
+public:
+    Run(const Conversion &conversion, const Context &context, const Staging &staging)
+        : m_conversion(conversion), m_context(context), m_staging(staging)
+    {
+    }
+
+    void write(const std::string &name, const std::function<void(OutputFile &)> &fill)
+    {
+        const std::string shownPath = m_conversion.request.path + (m_conversion.isFolder() ? name : "");
+        Context context = m_context;
+        context.onProgress = [this, before = m_done](std::int64_t done, std::int64_t /*total*/) {
+            m_done = std::min(before + done, m_conversion.tensorBytes);
+            m_context.progress(m_done, m_conversion.tensorBytes);
+        };
+        context.onWarning = [this](const std::string &message) {
+            const std::scoped_lock lock(m_mutex);
+            m_warnings.insert(message);
+        };
+        OutputFile file(m_staging.pathOf(name), shownPath, std::move(context));
+        try {
+            fill(file);
+        } catch (const FileError &) {
+            throw;
+        } catch (const Error &error) {
+            throw FileError(shownPath, error.what());
+        }
+        file.sync();
+        m_result.files.push_back(shownPath);
+    }
+
+    void writeCheckpoint(const std::string &name, const Checkpoint &content)
+    {
+        write(name, [&](OutputFile &file) { m_conversion.format->write(content, file); });
+    }
+
+    void writeFolder()
+    {
+        const std::int64_t limit = m_conversion.request.maxShardBytes;
+        const std::vector<Shard> shards =
+            splitIntoShards(m_conversion.output, limit > 0 ? limit : defaultShardBytes);
+        for (const Shard &shard : shards)
+            writeCheckpoint(shard.fileName, *shard.content);
+        if (shards.size() > 1)
+            write(std::string(shardIndexName), [&](OutputFile &file) { file.write(0, shardIndex(shards)); });
+        for (const auto &written : m_conversion.writtenFiles)
+            write(written.first, [&](OutputFile &file) { file.write(0, written.second); });
+        for (const auto &carried : m_conversion.carriedFiles)
+            write(carried.first, [&](OutputFile &file) { copyFile(carried.second, file); });
+    }
+
+    ConversionResult finish()
+    {
+        for (const std::string &message : m_warnings)
+            m_result.diagnostics.push_back({Severity::Warning, "values", message});
+        m_context.progress(m_conversion.tensorBytes, m_conversion.tensorBytes);
+        return std::move(m_result);
+    }
+
+private:
+    const Conversion &m_conversion;
+    const Context &m_context;
+    const Staging &m_staging;
+    ConversionResult m_result;
+    std::int64_t m_done = 0;
+    std::mutex m_mutex;
+    std::set<std::string> m_warnings;
+};
+
+} // namespace
+
+Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
+{
+    Conversion conversion{.request = request, .diagnostics = plan.diagnostics, .inputs = plan.inputs};
+    conversion.format = &formatForOutput(conversion.isFolder() ? "model.safetensors" : request.path);
+    if (request.maxShardBytes > 0 && !conversion.isFolder())
+        throw FileError(request.path, "shards need a folder; end the output with /");
+    checkDestination(conversion);
+
+    Diagnostics &diagnostics = conversion.diagnostics;
+    conversion.output =
+        std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
+    if (conversion.format->check)
+        std::ranges::move(conversion.format->check(*conversion.output), std::back_inserter(diagnostics));
+    if (conversion.isFolder())
+        listFolderFiles(plan, conversion);
+    else if (!plan.output.files.empty())
+        diagnostics.push_back({Severity::Warning, "left_out",
+                               "the recipe's files are written only into a folder; end the output with /"});
+    std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
+
+    std::unordered_set<const Tensor *> counted;
+    for (const Item &item : conversion.output->items()) {
+        // Flat formats write tied tensors once for each key.
+        if (item.isTensor() && (!conversion.format->nests || counted.insert(item.tensor().get()).second))
+            conversion.tensorBytes = std::min(conversion.tensorBytes + item.tensor()->bytes(), INT64_MAX / 2);
+    }
+    return conversion;
+}
+
+ConversionResult runConversion(const Conversion &conversion, const Context &context)
+{
+    if (hasProblems(conversion.diagnostics))
+        throw FileError(conversion.request.path, "it is not written, because the plan has problems");
+    const auto requireInputsUnchanged = [&] {
+        for (const FileStamp &input : inputFiles(conversion))
+            input.requireUnchanged();
+    };
+    requireInputsUnchanged();
+    checkDestination(conversion);
+
+    const Staging staging(conversion.request.path, conversion.tensorBytes);
+    Run run(conversion, context, staging);
+    const std::string name = fs::path(conversion.request.path).filename();
+    if (conversion.isFolder())
+        run.writeFolder();
+    else
+        run.writeCheckpoint(name, *conversion.output);
+
+    // A training job may have saved over the source meanwhile, and the output would mix two versions.
+    requireInputsUnchanged();
+    context.throwIfStopped();
+    if (conversion.isFolder())
+        staging.publishFolder(conversion.request.force, isWeightsFile);
+    else
+        staging.publishFile(name, conversion.request.force);
+    return run.finish();
+}
+
+} // namespace tensorgraft

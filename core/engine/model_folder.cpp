@@ -1,0 +1,96 @@
+#include "core/engine/model_folder.h"
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace tensorgraft {
+
+std::vector<Shard> splitIntoShards(const CheckpointPtr &flat, std::int64_t maxShardBytes)
+{
+    std::vector<std::vector<Child>> groups(1);
+    std::int64_t bytes = 0;
+    for (const Item &item : flat->items()) {
+        const std::int64_t size = item.isTensor() ? item.tensor()->bytes() : 0;
+        if (size > 0 && bytes > 0 && bytes + size > maxShardBytes) {
+            groups.emplace_back();
+            bytes = 0;
+        }
+        groups.back().push_back({{item.key}, item.node});
+        bytes += size;
+    }
+    if (groups.size() == 1)
+        return {{"model.safetensors", flat}};
+    std::vector<Shard> shards;
+    for (std::vector<Child> &group : groups) {
+        Contents contents = flat->contents();
+        contents.tree = mapNode(std::move(group));
+        shards.push_back({fmt::format("model-{:05}-of-{:05}.safetensors", shards.size() + 1, groups.size()),
+                          std::make_shared<Checkpoint>(std::move(contents))});
+    }
+    return shards;
+}
+
+std::string shardIndex(const std::vector<Shard> &shards)
+{
+    Value::Map files;
+    std::int64_t total = 0;
+    for (const Shard &shard : shards) {
+        for (const Item &item : shard.content->items()) {
+            if (item.isTensor() && item.tensor()->dtype() != DType::Opaque) {
+                files.push_back({item.key, shard.fileName});
+                total += item.tensor()->bytes();
+            }
+        }
+    }
+    return toJson(
+               Value::Map{{"metadata", Value::Map{{"total_size", total}}}, {"weight_map", std::move(files)}},
+               JsonLayout::Indented) +
+           '\n';
+}
+
+bool isWeightsFile(std::string_view name)
+{
+    constexpr std::string_view prefix = "model-";
+    constexpr std::string_view suffix = ".safetensors";
+    if (name == "model.safetensors" || name == shardIndexName)
+        return true;
+    if (!name.starts_with(prefix) || !name.ends_with(suffix))
+        return false;
+    const std::vector<std::string> words = splitText(name.substr(0, name.size() - suffix.size()), '-');
+    return words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]);
+}
+
+bool isCompanionFile(std::string_view name)
+{
+    constexpr std::string_view beginnings[] = {
+        "tokenizer",      "vocab",       "merges.", "special_tokens_map.", "added_tokens.",
+        "chat_template.", "normalizer.", "spiece.", "sentencepiece.",      "bpe.codes"};
+    constexpr std::string_view endings[] = {"_config.json", ".tiktoken", ".spm"};
+    return name == "config.json" ||
+           std::ranges::any_of(beginnings, [&](std::string_view part) { return name.starts_with(part); }) ||
+           std::ranges::any_of(endings, [&](std::string_view part) { return name.ends_with(part); });
+}
+
+std::int64_t parseByteSize(std::string_view text)
+{
+    double amount = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+    const std::string unit = lowerCase(trimmed(text.substr(end - text.data())));
+    const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
+    const std::string rest = unit.empty() ? "" : unit.substr(1);
+    if (error == std::errc() && power != std::string_view::npos &&
+        (rest.empty() || (power > 0 && (rest == "b" || rest == "ib")))) {
+        const double bytes = amount * std::pow(rest == "ib" ? 1024 : 1000, power);
+        if (bytes >= 1 && bytes < 1e18)
+            return static_cast<std::int64_t>(bytes);
+    }
+    throw Error(fmt::format("'{}' is not a size such as 500MB or 2GiB", text));
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/io/descriptor.h"
+
+#include <filesystem>
+#include <functional>
+
+namespace tensorgraft {
+
+/// A hidden folder near the output, where its files are written before they take their place in one step.
+/// It is removed afterwards; one that a killed process left is removed by the next run.
+class Staging {
+public:
+    /// `output` ends in `/` for a folder. Throws FileError, also when `neededBytes` are not free.
+    Staging(std::string output, std::int64_t neededBytes);
+    Staging(const Staging &) = delete;
+    Staging &operator=(const Staging &) = delete;
+    ~Staging();
+
+    /// Where to write the output's file of that name.
+    std::string pathOf(const std::string &name) const { return m_content / name; }
+
+    void publishFile(const std::string &name, bool replace) const;
+    /// In an existing folder, new files replace those of their name, `isObsolete` names those that go
+    /// too, and all else stays.
+    void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete) const;
+
+private:
+    bool exchangeFolder(const std::function<bool(const std::string &)> &isObsolete) const;
+    void updateFolderInPlace(const std::function<bool(const std::string &)> &isObsolete) const;
+    void moveIntoPlace(const std::filesystem::path &from, const std::filesystem::path &to,
+                       bool replace) const;
+
+    std::string m_shownPath;
+    std::filesystem::path m_output;
+    std::filesystem::path m_folder;
+    std::filesystem::path m_content;
+    /// Locked while this process lives, which tells a live staging folder from an abandoned one.
+    Descriptor m_lock;
+};
+
+} // namespace tensorgraft
