@@ -1,0 +1,47 @@
+#include "app/cli/command.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+
+namespace tensorgraft::cli {
+
+Command convertCommand();
+Command inspectCommand();
+Command recipesCommand();
+
+std::vector<Command> allCommands()
+{
+    std::vector<Command> commands;
+    commands.push_back(inspectCommand());
+    commands.push_back(convertCommand());
+    commands.push_back(recipesCommand());
+    return commands;
+}
+
+std::vector<std::string> Arguments::all(std::string_view name) const
+{
+    const auto found = given.find(name);
+    return found == given.end() ? std::vector<std::string>() : found->second;
+}
+
+std::string Arguments::text(std::string_view name, const std::string &fallback) const
+{
+    const std::vector<std::string> values = all(name);
+    return values.empty() ? fallback : values.back();
+}
+
+double Arguments::number(std::string_view name, double fallback) const
+{
+    if (!has(name))
+        return fallback;
+    const std::string typed = text(name);
+    double value = 0;
+    const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
+    if (error != std::errc() || end != typed.data() + typed.size() || std::isnan(value))
+        throw Error(fmt::format("{} takes a number, not '{}'", name, typed));
+    return value;
+}
+
+} // namespace tensorgraft::cli

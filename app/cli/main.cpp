@@ -1,0 +1,79 @@
+#include "app/cli/interruption.h"
+#include "app/cli/parse.h"
+#include "app/cli/terminal.h"
+#include "core/base/installation.h"
+#include "core/base/text.h"
+#include "core/io/file.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+namespace tensorgraft::cli {
+namespace {
+
+/// Whether the arguments are files and options for the window. A mistyped command is an error.
+bool meansWindow(const std::vector<Command> &commands, const std::vector<std::string> &words)
+{
+    std::vector<std::string> names;
+    names.reserve(commands.size());
+    for (const Command &command : commands)
+        names.push_back(command.name);
+    if (words.empty())
+        return true;
+    const std::string &first = words[0];
+    if (std::ranges::count(names, first) > 0 || first == "-h" || first == "--help" || first == "--version" ||
+        first == "--json")
+        return false;
+    if (!first.starts_with('-') && first.find_first_of("./") == std::string::npos && !FileStamp::of(first))
+        throw Error(fmt::format("'{}' is neither a command nor a file; the nearest command is '{}'", first,
+                                nearestName(first, names)));
+    return true;
+}
+
+[[noreturn]] void openWindow(char **argv)
+{
+    std::string program = programPath("tensorgraft-gui");
+    argv[0] = program.data();
+    ::execv(program.c_str(), argv);
+    throwSystemError(program, "start the window");
+}
+
+Status run(int argc, char **argv)
+{
+    const std::vector<Command> commands = allCommands();
+    if (meansWindow(commands, {argv + 1, argv + argc}))
+        openWindow(argv);
+    const Invocation invocation = parseCommandLine(commands, argc, argv);
+    if (!invocation.command)
+        return Status::Yes;
+    const Context context{.stop = stopOnSignals(),
+                          .onWarning = [](const std::string &message) { printMessage("warning", message); }};
+    const Status status = invocation.command->run(invocation.arguments, context);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+        throwSystemError("standard output", "write it");
+    return status;
+}
+
+} // namespace
+} // namespace tensorgraft::cli
+
+int main(int argc, char **argv)
+{
+    using namespace tensorgraft;
+    std::string message;
+    try {
+        return static_cast<int>(cli::run(argc, argv));
+    } catch (const Cancelled &) {
+        cli::printMessage("tensorgraft", "cancelled");
+        cli::exitBySignal();
+    } catch (const std::bad_alloc &) {
+        message = "out of memory";
+    } catch (const std::exception &error) {
+        message = error.what();
+    }
+    cli::printMessage("error", message);
+    if (std::count(argv + 1, argv + argc, std::string_view("--json")) > 0)
+        cli::printJson(Value::Map{{"error", message}});
+    return static_cast<int>(cli::Status::Failed);
+}

@@ -1,0 +1,69 @@
+#include "app/cli/parse.h"
+
+#include "core/base/installation.h"
+
+#include <CLI/CLI.hpp>
+
+namespace tensorgraft::cli {
+namespace {
+
+using Count = Parameter::Count;
+
+CLI::Option *declare(CLI::App &app, const Parameter &parameter)
+{
+    const bool isPositional = !parameter.names.starts_with('-');
+    if (!isPositional && parameter.valueName.empty())
+        return app.add_flag(parameter.names)->description(parameter.help);
+    CLI::Option *option =
+        app.add_option(parameter.names)->description(parameter.help)->type_name(parameter.valueName);
+    option->required(parameter.count == Count::Required || parameter.count == Count::AtLeastOne);
+    if (parameter.count == Count::Any || parameter.count == Count::AtLeastOne)
+        isPositional ? option->expected(1, -1)->allow_extra_args() : option->take_all();
+    return option;
+}
+
+} // namespace
+
+Invocation parseCommandLine(const std::vector<Command> &commands, int argc, char **argv)
+{
+    CLI::App app("Inspects, edits and converts neural-network checkpoints.\n"
+                 "Without a command it opens the window: tensorgraft [SOURCE [TARGET]] [--recipe R]",
+                 "tensorgraft");
+    app.footer("Exit status: 0 done or yes; 1 no (problems, differences, doubts); 2 bad usage, unreadable "
+               "input or a failed write.");
+    app.set_version_flag("--version", "tensorgraft " + std::string(programVersion()));
+    app.require_subcommand(1);
+    std::vector<std::tuple<const Command *, std::string, const CLI::Option *>> options;
+    for (const Command &command : commands) {
+        CLI::App &subcommand = *app.add_subcommand(command.name, command.help);
+        std::vector<Parameter> parameters = command.parameters;
+        parameters.push_back({"--json", "", "Print the result as JSON"});
+        for (const Parameter &parameter : parameters)
+            options.emplace_back(&command, parameter.names.substr(parameter.names.rfind(',') + 1),
+                                 declare(subcommand, parameter));
+    }
+
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success &request) {
+        app.exit(request);
+        return {};
+    } catch (const CLI::ParseError &error) {
+        const auto chosen = app.get_subcommands();
+        throw Error(std::string(error.what()) + "; see `tensorgraft " +
+                    (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`");
+    }
+    Invocation invocation;
+    for (const auto &[command, name, option] : options) {
+        if (!app.got_subcommand(command->name))
+            continue;
+        invocation.command = command;
+        const bool switchedOff =
+            option->get_expected_max() == 0 && option->count() > 0 && !option->as<bool>();
+        if (option->count() > 0 && !switchedOff)
+            invocation.arguments.given[name] = option->results();
+    }
+    return invocation;
+}
+
+} // namespace tensorgraft::cli

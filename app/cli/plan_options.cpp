@@ -1,0 +1,81 @@
+#include "app/cli/plan_options.h"
+
+#include "core/base/text.h"
+#include "core/formats/format.h"
+#include "core/recipe/pattern.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::cli {
+namespace {
+
+Field parseSetting(const std::string &text)
+{
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos)
+        throw Error(fmt::format("--set takes NAME=VALUE, not '{}'", text));
+    try {
+        return {std::string(trimmed(std::string_view(text).substr(0, equals))),
+                parseYamlValue(text.substr(equals + 1))};
+    } catch (const Error &error) {
+        throw Error(fmt::format("--set {}: {}", text, error.what()));
+    }
+}
+
+void printWarnings(const Checkpoint &checkpoint, const Context &context)
+{
+    for (const std::string &warning : checkpoint.contents().warnings)
+        context.warn(checkpoint.path() + ": " + warning);
+}
+
+PlanSource openNamedSource(const std::string &text, const Context &context)
+{
+    // Lightning names its files `epoch=3.ckpt`, so a path that exists is never split.
+    const std::size_t equals = text.find('=');
+    const bool named = equals != std::string::npos && !FileStamp::of(text) &&
+                       isIdentifier("_" + text.substr(0, equals)) && FileStamp::of(text.substr(equals + 1));
+    PlanSource source = openSource(named ? text.substr(equals + 1) : text, context);
+    source.prefix = named ? text.substr(0, equals) : "";
+    printWarnings(*source.checkpoint, context);
+    return source;
+}
+
+} // namespace
+
+std::vector<Parameter> withPlanParameters(std::vector<Parameter> own)
+{
+    own.insert(own.end(),
+               {{"--recipe", "R", "A recipe file, or the name of a built-in"},
+                {"--set", "K=V", "Set a param of the recipe; the value is YAML", Parameter::Count::Any},
+                {"--root", "P", "The source's subtree that holds the weights; / is the whole file"},
+                {"--target-root", "P", "The same for the target"}});
+    return own;
+}
+
+PlanRequest planRequestFrom(const Arguments &arguments, const std::vector<std::string> &sources,
+                            const std::string &target, const Context &context)
+{
+    PlanRequest request{.sourceRoot = arguments.text("--root"),
+                        .targetRoot = arguments.text("--target-root")};
+    if (arguments.has("--recipe"))
+        request.recipe = loadRecipe(arguments.text("--recipe"));
+    else if (arguments.has("--set"))
+        throw Error("--set sets a param of a recipe, and there is no --recipe");
+    for (const std::string &setting : arguments.all("--set"))
+        request.params.push_back(parseSetting(setting));
+    for (const std::string &source : sources)
+        request.sources.push_back(openNamedSource(source, context));
+    if (!target.empty()) {
+        request.target = openCheckpoint(target, context);
+        printWarnings(*request.target, context);
+    }
+    return request;
+}
+
+std::string describeRoot(const Rooted &rooted)
+{
+    return rooted.root() +
+           (rooted.otherRoots().empty() ? "" : " (also: " + listSome(rooted.otherRoots(), 6) + ")");
+}
+
+} // namespace tensorgraft::cli

@@ -1,0 +1,135 @@
+#include "app/cli/terminal.h"
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <unistd.h>
+
+namespace tensorgraft::cli {
+namespace {
+
+constexpr const char *eraseLine = "\r\x1b[K";
+
+bool showsBar()
+{
+    static const bool isTerminal = ::isatty(STDERR_FILENO) != 0;
+    return isTerminal;
+}
+
+void put(std::FILE *stream, const std::string &text)
+{
+    std::fwrite(text.data(), 1, text.size(), stream);
+}
+
+std::string labelOf(Diagnostic::Severity severity)
+{
+    return severity == Diagnostic::Severity::Problem   ? "problem"
+           : severity == Diagnostic::Severity::Warning ? "warning"
+                                                       : "note";
+}
+
+std::size_t widthOf(std::string_view text)
+{
+    return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xc0U) != 0x80; });
+}
+
+} // namespace
+
+void printLine(std::string_view line)
+{
+    put(stdout, printable(line) + '\n');
+}
+
+void printJson(const Value &report)
+{
+    put(stdout, toJson(report, JsonLayout::Indented) + '\n');
+}
+
+void printTable(const std::vector<std::vector<std::string>> &rows)
+{
+    // One freak key should not push every other row off the screen.
+    constexpr std::size_t widestColumn = 90;
+    std::vector<std::size_t> widths;
+    for (const std::vector<std::string> &row : rows) {
+        widths.resize(std::max(widths.size(), row.size()));
+        for (std::size_t i = 0; i < row.size(); ++i)
+            widths[i] = std::max(widths[i], std::min(widthOf(row[i]), widestColumn));
+    }
+    for (const std::vector<std::string> &row : rows) {
+        std::string line;
+        for (std::size_t i = 0; i < row.size(); ++i)
+            line.append(row[i]).append(2 + widths[i] - std::min(widths[i], widthOf(row[i])), ' ');
+        printLine(std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
+    }
+}
+
+void printMessage(std::string_view label, std::string_view message)
+{
+    std::fflush(stdout);
+    put(stderr, fmt::format("{}{}: {}\n", showsBar() ? eraseLine : "", label, printable(message)));
+}
+
+void printDiagnostics(const Diagnostics &diagnostics, const std::string &recipePath)
+{
+    for (const Diagnostic &diagnostic : diagnostics) {
+        printMessage(labelOf(diagnostic.severity),
+                     diagnostic.line > 0
+                         ? fmt::format("{}:{}: {}", recipePath, diagnostic.line, diagnostic.message)
+                         : diagnostic.message);
+    }
+}
+
+void addDiagnostics(Value &report, const Diagnostics &diagnostics)
+{
+    using enum Diagnostic::Severity;
+    for (const Diagnostic::Severity severity : {Problem, Warning, Note}) {
+        Value::List entries;
+        for (const Diagnostic &diagnostic : diagnostics) {
+            if (diagnostic.severity != severity)
+                continue;
+            Value entry = Value::Map{{"kind", diagnostic.kind}, {"message", diagnostic.message}};
+            if (!diagnostic.key.empty())
+                entry.set("key", diagnostic.key);
+            if (!diagnostic.sourceKey.empty())
+                entry.set("source_key", diagnostic.sourceKey);
+            if (diagnostic.line > 0)
+                entry.set("line", diagnostic.line);
+            entries.push_back(std::move(entry));
+        }
+        report.set(labelOf(severity) + 's', std::move(entries));
+    }
+}
+
+ProgressBar::~ProgressBar()
+{
+    if (m_onScreen)
+        put(stderr, eraseLine);
+}
+
+void ProgressBar::update(std::int64_t doneBytes, std::int64_t totalBytes)
+{
+    using namespace std::chrono_literals;
+    const std::scoped_lock lock(m_mutex);
+    const Clock::time_point now = Clock::now();
+    const bool isDue = showsBar() ? !m_onScreen || now - m_lastShown >= 100ms : now - m_lastShown >= 5s;
+    if (!isDue || doneBytes <= 0 || totalBytes <= 0)
+        return;
+    m_lastShown = now;
+    const double fraction = std::min(1.0, static_cast<double>(doneBytes) / static_cast<double>(totalBytes));
+    const double seconds = std::max(std::chrono::duration<double>(now - m_start).count(), 1e-3);
+    const std::string figures =
+        fmt::format("{:3.0f}% of {}, {}/s, {:.0f} s left", 100 * fraction, formatBytes(totalBytes),
+                    formatBytes(static_cast<std::int64_t>(static_cast<double>(doneBytes) / seconds)),
+                    seconds / fraction - seconds);
+    constexpr std::size_t barWidth = 20;
+    m_onScreen = showsBar();
+    put(stderr, m_onScreen ? fmt::format("{}{} [{:<{}}] {}", eraseLine, m_label,
+                                         std::string(static_cast<std::size_t>(fraction * barWidth), '#'),
+                                         barWidth, figures)
+                           : fmt::format("{}: {}\n", m_label, figures));
+}
+
+} // namespace tensorgraft::cli
