@@ -53,6 +53,15 @@ using Wide = std::conditional_t<
     std::is_class_v<Element>, float,
     std::conditional_t<std::is_integral_v<Element> && sizeof(Element) < 8, std::int64_t, Element>>;
 
+/// An inexact result gets an odd last bit, so that rounding it further gives what one rounding would.
+float roundedToOdd(double value)
+{
+    const auto nearest = static_cast<float>(value);
+    const std::uint32_t towardZero =
+        std::bit_cast<std::uint32_t>(nearest) - (std::abs(nearest) > std::abs(value));
+    return std::bit_cast<float>(towardZero | (nearest != value));
+}
+
 template <typename Out, typename In>
 Out narrow(In value, unsigned &misfit)
 {
@@ -71,10 +80,12 @@ Out narrow(In value, unsigned &misfit)
     } else if constexpr (std::is_same_v<Out, double>) {
         return static_cast<double>(value);
     } else {
-        // As in torch, every narrower float is made from a float32.
+        // As in torch, an integer is rounded to float32 first, but a float64 is rounded only once.
         constexpr float infinity = std::numeric_limits<float>::infinity();
-        const auto single = static_cast<float>(value);
-        if constexpr (std::is_same_v<In, double>)
+        auto single = static_cast<float>(value);
+        if constexpr (std::is_same_v<In, double> && !std::is_same_v<Out, float>)
+            single = roundedToOdd(value);
+        else if constexpr (std::is_same_v<In, double>)
             misfit |= std::isinf(single) && !std::isinf(value);
         if constexpr (std::is_same_v<Out, float>) {
             return single;

@@ -93,7 +93,9 @@ struct Float8E8M0FNU {
     {
         const std::uint32_t magnitude = std::bit_cast<std::uint32_t>(value) & 0x7fffffffU;
         const std::uint32_t half = 1U << 22U;
-        return {static_cast<std::uint8_t>(magnitude == half ? 0 : std::min((magnitude + half) >> 23U, 255U))};
+        // The smallest value is the subnormal `half`, so the first tie lies halfway from there.
+        const bool isSmallest = magnitude < half + half / 2;
+        return {static_cast<std::uint8_t>(isSmallest ? 0 : std::min((magnitude + half) >> 23U, 255U))};
     }
 };
 
