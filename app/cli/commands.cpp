@@ -8,7 +8,9 @@
 namespace tensorgraft::cli {
 
 Command convertCommand();
+Command doctorCommand();
 Command inspectCommand();
+Command opsCommand();
 Command recipesCommand();
 
 std::vector<Command> allCommands()
@@ -17,6 +19,8 @@ std::vector<Command> allCommands()
     commands.push_back(inspectCommand());
     commands.push_back(convertCommand());
     commands.push_back(recipesCommand());
+    commands.push_back(opsCommand());
+    commands.push_back(doctorCommand());
     return commands;
 }
 

@@ -163,7 +163,7 @@ TensorPtr elementWise(Function function, const TensorPtr &tensor, double number)
 
 TensorPtr summed(const TensorPtr &tensor, std::size_t first, std::size_t last)
 {
-    const TensorPtr wide = widened(tensor);
+    TensorPtr wide = widened(tensor);
     Shape shape = wide->shape();
     const std::int64_t size = elementCount(shape, first, last);
     const std::int64_t inner = elementCount(shape, last, shape.size());

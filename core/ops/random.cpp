@@ -2,6 +2,7 @@
 
 #include "core/ops/generated.h"
 #include "core/ops/rounded.h"
+#include "core/tensor/cast.h"
 
 #include <fmt/core.h>
 #include <xxhash.h>
@@ -54,7 +55,7 @@ TensorPtr drawnLike(const OpCall &call, const NormalDistribution &distribution)
         distribution.low > distribution.mean ? -distribution.deviation : distribution.deviation;
     const double start = normalCdf((distribution.low - distribution.mean) / scale);
     const double mass = normalCdf((distribution.high - distribution.mean) / scale) - start;
-    if (!(distribution.low < distribution.high && std::abs(mass) > 1e-280))
+    if (distribution.low >= distribution.high || std::isnan(mass) || std::abs(mass) < 1e-280)
         throw Error(
             fmt::format("the distribution has no values from {} to {}", distribution.low, distribution.high));
 
@@ -66,7 +67,8 @@ TensorPtr drawnLike(const OpCall &call, const NormalDistribution &distribution)
             reinterpret_cast<double *>(out)[i] = std::clamp(value, distribution.low, distribution.high);
         }
     };
-    return rounded(generatedTensor(DType::Float64, call.input()->shape(), {}, draw), dtype);
+    const TensorPtr values = generatedTensor(DType::Float64, call.input()->shape(), {}, draw);
+    return dtype == DType::Float64 ? values : rounded(cast(values, DType::Float32), dtype);
 }
 
 } // namespace tensorgraft

@@ -31,13 +31,13 @@ TensorPtr spreadOverBlocks(TensorPtr scales, const Shape &shape, const Shape &bl
 TensorPtr scalesFor(const OpCall &call, const Shape &shape)
 {
     const TensorPtr scales = scaleValues(call.inputs[1]);
-    if (scales->count() == 1)
-        return reshaped(scales, {});
-    if (call.has("block")) {
+    if (call.has("block") && scales->rank() > 0) {
         const Value &block = call.argument("block");
         return spreadOverBlocks(scales, shape,
                                 gridArgument(call, "block", block.isList() ? block.asList().size() : 2));
     }
+    if (scales->count() == 1)
+        return reshaped(scales, {});
     Shape aligned = scales->shape();
     aligned.resize(std::max(aligned.size(), shape.size()), 1);
     if (!std::ranges::equal(aligned, shape,

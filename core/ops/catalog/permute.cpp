@@ -20,9 +20,9 @@ Tensors apply(const OpCall &call)
 Tensors invert(const OpCall &call)
 {
     const std::vector<std::size_t> order = orderOf(call);
-    std::vector<std::size_t> inverse;
+    std::vector<std::size_t> inverse(order.size());
     for (std::size_t axis = 0; axis < order.size(); ++axis)
-        inverse.push_back(std::ranges::find(order, axis) - order.begin());
+        inverse[axis] = std::ranges::find(order, axis) - order.begin();
     return {permuted(call.input(), inverse)};
 }
 

@@ -1,0 +1,194 @@
+#include "app/cli/command.h"
+#include "app/cli/terminal.h"
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/ops/op.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace tensorgraft::cli {
+namespace {
+
+struct GroupText {
+    std::string_view name;
+    std::string_view title;
+    std::string_view summary;
+};
+
+/// In the order of Op::Group.
+constexpr std::array<GroupText, 4> groups = {{
+    {"move", "Move elements", "These are bit-exact for every dtype, and never load LibTorch."},
+    {"make", "Make values",
+     "Under an `init` rule, the input is the target's tensor, and only its shape and dtype count."},
+    {"adapt", "Adapt",
+     "These fit weights to a changed model. Those that compute do so as the arithmetic ops do."},
+    {"arithmetic", "Arithmetic",
+     "Apart from `cast`, these take floating tensors and compute with LibTorch, in float32 or for float64 in "
+     "float64. The result has the input's dtype, but a chain of them, and a cast after it, rounds only once. "
+     "Finite values that turn into infinity or NaN element by element are reported."},
+}};
+/// In the orders of Op::Arity and OpArgument::Type.
+constexpr std::array<std::string_view, 3> arityNames = {"each", "join", "split"};
+constexpr std::array<std::string_view, 6> typeNames = {"integer", "number",   "boolean",
+                                                       "text",    "integers", "any"};
+
+constexpr std::string_view introduction =
+    "# Ops\n\n"
+    "A rule's `ops` run in order. The first argument of an op may be given without its name, as in `scale: "
+    "0.5`. "
+    "A *join* takes all the tensors that the rule holds and gives one, and a *split* makes several of one; "
+    "any "
+    "other op runs on each tensor by itself. `tensorgraft ops NAME` prints one entry, and "
+    "`tensorgraft ops --markdown` prints this page.\n";
+
+const GroupText &groupOf(const Op &op)
+{
+    return groups[static_cast<std::size_t>(op.group)];
+}
+
+std::string_view summaryOf(const Op &op)
+{
+    const std::size_t end = op.description.find(". ");
+    return op.description.substr(0, end == std::string_view::npos ? end : end + 1);
+}
+
+std::string valuesOf(const OpArgument &argument)
+{
+    return argument.choices.empty() ? std::string(typeNames[static_cast<std::size_t>(argument.type)])
+                                    : joinText(argument.choices, ", ");
+}
+
+std::string defaultOf(const OpArgument &argument)
+{
+    if (argument.fallback.isNull())
+        return argument.required ? "required" : "";
+    return argument.fallback.isText() ? argument.fallback.asText() : toJson(argument.fallback);
+}
+
+std::string exampleOf(const Op &op)
+{
+    const auto listed = [](const std::vector<Shape> &shapes) {
+        std::vector<std::string> texts(shapes.size());
+        std::ranges::transform(shapes, texts.begin(), formatShape);
+        return joinText(texts, ", ");
+    };
+    return fmt::format("- {}  # {} -> {}", op.example.step, listed(op.example.inputs),
+                       listed(op.example.outputs));
+}
+
+std::string traitsOf(const Op &op)
+{
+    const std::string_view arity = op.arity == Op::Arity::Join    ? "A join. "
+                                   : op.arity == Op::Arity::Split ? "A split. "
+                                                                  : "";
+    return fmt::format("{}{}", arity, op.invert ? "Runs backwards." : "Does not run backwards.");
+}
+
+Value reportOf(const Op &op)
+{
+    Value::List arguments;
+    for (const OpArgument &argument : op.arguments) {
+        arguments.emplace_back(Value::Map{{"name", argument.name},
+                                          {"type", typeNames[static_cast<std::size_t>(argument.type)]},
+                                          {"required", argument.required},
+                                          {"default", argument.fallback},
+                                          {"choices", Value::listOf(argument.choices)},
+                                          {"description", argument.description}});
+    }
+    return Value::Map{{"name", op.name},
+                      {"group", groupOf(op).name},
+                      {"arity", arityNames[static_cast<std::size_t>(op.arity)]},
+                      {"reversible", op.invert != nullptr},
+                      {"description", op.description},
+                      {"arguments", arguments},
+                      {"example", op.example.step}};
+}
+
+std::string markdownOf(const Op &op)
+{
+    std::string text = fmt::format("### {}\n\n{}\n\n", op.name, op.description);
+    if (!op.arguments.empty()) {
+        text += "| Argument | Values | Default | Meaning |\n|---|---|---|---|\n";
+        for (const OpArgument &argument : op.arguments) {
+            text += fmt::format("| `{}` | {} | {} | {} |\n", argument.name, valuesOf(argument),
+                                defaultOf(argument), argument.description);
+        }
+        text += "\n";
+    }
+    return text + fmt::format("```yaml\n{}\n```\n\n{}", exampleOf(op), traitsOf(op));
+}
+
+std::string referencePage()
+{
+    std::string index = "\n| Kind | Ops |\n|---|---|\n";
+    std::string entries;
+    for (const GroupText &group : groups) {
+        std::vector<std::string> links;
+        entries += fmt::format("\n\n## {}\n\n{}", group.title, group.summary);
+        for (const Op &op : allOps()) {
+            if (&groupOf(op) != &group)
+                continue;
+            links.push_back(fmt::format("[{0}](#{0})", op.name));
+            entries += "\n\n" + markdownOf(op);
+        }
+        index += fmt::format("| {} | {} |\n", group.title, joinText(links, ", "));
+    }
+    return fmt::format("{}{}{}", introduction, index, entries.substr(1));
+}
+
+void printEntry(const Op &op)
+{
+    printLine(fmt::format("{}: {} {}", op.name, op.description, traitsOf(op)));
+    for (const OpArgument &argument : op.arguments) {
+        const std::string fallback = defaultOf(argument);
+        printLine("");
+        printLine(fmt::format("  {} ({}{}{})", argument.name, valuesOf(argument),
+                              fallback.empty()    ? ""
+                              : argument.required ? "; "
+                                                  : "; default ",
+                              fallback));
+        printLine(fmt::format("      {}", argument.description));
+    }
+    printLine("");
+    printLine(exampleOf(op));
+}
+
+Status run(const Arguments &arguments, const Context & /*context*/)
+{
+    const Op *chosen = arguments.has("NAME") ? &findOp(arguments.text("NAME")) : nullptr;
+    if (arguments.json() && arguments.has("--markdown"))
+        throw Error("--json and --markdown exclude each other");
+    if (arguments.json()) {
+        Value::List reports;
+        for (const Op &op : allOps()) {
+            if (!chosen || chosen == &op)
+                reports.push_back(reportOf(op));
+        }
+        printJson(Value::Map{{"ops", reports}});
+    } else if (arguments.has("--markdown")) {
+        for (const std::string &line : splitText(chosen ? markdownOf(*chosen) : referencePage(), '\n'))
+            printLine(line);
+    } else if (chosen) {
+        printEntry(*chosen);
+    } else {
+        std::vector<std::vector<std::string>> rows;
+        for (const Op &op : allOps())
+            rows.push_back({std::string(op.name), std::string(groupOf(op).name), std::string(summaryOf(op))});
+        printTable(rows);
+    }
+    return Status::Yes;
+}
+
+} // namespace
+
+Command opsCommand()
+{
+    return {"ops",
+            "List the ops that recipes can use, or describe one",
+            {{"NAME", "", "An op"}, {"--markdown", "", "Print the reference as Markdown"}},
+            run};
+}
+
+} // namespace tensorgraft::cli
