@@ -1,0 +1,20 @@
+import pickle
+import shutil
+import tempfile
+from pathlib import Path
+
+import torch
+import torch.distributed.checkpoint as dcp
+from torch_seeds import torch_objects
+
+
+def write_seeds(folder):
+    objects = torch_objects()
+    for name, thing in objects.items():
+        torch.save(thing, folder / f"{name}.legacy", _use_new_zipfile_serialization=False)
+    for protocol in (0, 2, 5):
+        for name in ("objects", "arrays", "views"):
+            (folder / f"{name}.{protocol}").write_bytes(pickle.dumps(objects[name], protocol))
+    with tempfile.TemporaryDirectory() as scratch:
+        dcp.save({"model": {"w": torch.ones(2, 3)}}, checkpoint_id=scratch, no_dist=True)
+        shutil.copy(Path(scratch, ".metadata"), folder / "distributed")
