@@ -2,7 +2,11 @@
 #include "core/formats/distributed/distributed.h"
 #include "core/formats/flax/flax.h"
 #include "core/formats/format.h"
+#include "core/formats/gguf/gguf.h"
+#include "core/formats/hdf5/hdf5_format.h"
 #include "core/formats/numpy/numpy.h"
+#include "core/formats/onnx/onnx.h"
+#include "core/formats/orbax/orbax.h"
 #include "core/formats/pickle/plain_pickle.h"
 #include "core/formats/pytorch/legacy.h"
 #include "core/formats/pytorch/pytorch.h"
@@ -15,9 +19,11 @@ namespace tensorgraft {
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
-        pytorch::zipFormat(), numpy::npzFormat(),  numpy::npyFormat(),  pytorch::legacyFormat(),
-        safetensorsFormat(),  distributedFormat(), plainPickleFormat(), shardIndexFormat(),
-        shapesFormat(),       flaxFormat(),
+        kerasArchiveFormat(),    pytorch::zipFormat(), numpy::npzFormat(),
+        numpy::npyFormat(),      ggufFormat(),         hdf5Format(),
+        pytorch::legacyFormat(), safetensorsFormat(),  distributedFormat(),
+        plainPickleFormat(),     shardIndexFormat(),   shapesFormat(),
+        orbaxFormat(),           flaxFormat(),         onnxFormat(),
     };
     return formats;
 }

@@ -1,7 +1,7 @@
 #include "core/base/text.h"
 #include "core/engine/output_file.h"
 #include "core/formats/flax/msgpack.h"
-#include "core/formats/loss_list.h"
+#include "core/formats/output_checks.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
 
@@ -223,9 +223,10 @@ private:
             return;
         }
         if (!numpyHas(tensor->dtype())) {
-            losses.unsupported(key, fmt::format("A Flax file cannot hold {}", dtypeName(tensor->dtype())));
+            addUnsupportedDType(losses, key, tensor->dtype(), "A Flax file");
             return;
         }
+        addIfDecoded(losses, key, *tensor);
         if (!m_written.insert(tensor.get()).second)
             losses.untied(key, "A Flax file cannot tie tensors, so each key gets its own copy");
         if (joinsChunks && tensor->bytes() > chunkBytes)

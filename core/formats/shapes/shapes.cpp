@@ -9,6 +9,8 @@
 
 #include <fmt/core.h>
 
+#include <unordered_set>
+
 namespace tensorgraft {
 namespace {
 
@@ -77,9 +79,11 @@ Contents read(const Input &input)
         .format = "shapes", .nests = flag("nests"), .orderHasMeaning = flag("order_has_meaning")};
 
     PathTree tree;
+    std::unordered_set<std::string_view> keys;
     const auto add = [&](const std::string &key, const NodePtr &leaf) {
         // `a/b` beside a leaf `a` can only have been one name.
-        if (!tree.add(pathOf(key, contents.nests), leaf) && !tree.add({{key}}, leaf))
+        if (!keys.insert(key).second ||
+            (!tree.add(pathOf(key, contents.nests), leaf) && !tree.add({{key}}, leaf)))
             throw Error(fmt::format("the key '{}' is listed twice, or as a container too", printable(key)));
     };
     const Value::List &tensors = json.at("tensors").asList();

@@ -1,0 +1,61 @@
+#include "core/formats/hdf5/hdf5_format.h"
+
+#include "core/formats/hdf5/reader.h"
+#include "core/formats/hdf5/writer.h"
+#include "core/formats/zip/zip_archive.h"
+
+namespace tensorgraft {
+namespace {
+
+constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
+constexpr std::string_view archivedWeights = "model.weights.h5";
+
+/// A block of the user's own may come first, as in MATLAB's files.
+bool recognisesFile(const Input &input)
+{
+    const std::string_view head = input.head;
+    for (std::size_t at = 0; at < head.size(); at = std::max<std::size_t>(512, 2 * at)) {
+        if (head.substr(at).starts_with(signature))
+            return true;
+    }
+    return false;
+}
+
+bool recognisesArchive(const Input &input)
+{
+    if (!ZipArchive::recognises(input.head))
+        return false;
+    try {
+        return ZipArchive(input.bytes).find(archivedWeights) != nullptr;
+    } catch (const Error &) {
+        // Keras writes this member first.
+        return ZipArchive::firstName(input.head) == "metadata.json";
+    }
+}
+
+Contents readArchive(const Input &input)
+{
+    Contents contents = hdf5::readFile(ZipArchive(input.bytes).open(archivedWeights), input.context);
+    contents.format = "keras";
+    return contents;
+}
+
+} // namespace
+
+Format hdf5Format()
+{
+    return {.name = "hdf5",
+            .recognises = recognisesFile,
+            .read = [](const Input &input) { return hdf5::readFile(input.bytes, input.context); },
+            .extensions = {".h5", ".hdf5"},
+            .holdsMetadata = true,
+            .check = hdf5::check,
+            .write = hdf5::write};
+}
+
+Format kerasArchiveFormat()
+{
+    return {.name = "keras", .recognises = recognisesArchive, .read = readArchive};
+}
+
+} // namespace tensorgraft

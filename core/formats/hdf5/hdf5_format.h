@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/formats/format.h"
+
+namespace tensorgraft {
+
+/// Plain HDF5, and the weights files of Keras 1 to 3.
+Format hdf5Format();
+/// A `.keras` zip, which holds such a weights file.
+Format kerasArchiveFormat();
+
+} // namespace tensorgraft

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/formats/format.h"
+
+namespace tensorgraft {
+
+/// The initialisers and Constant nodes of an ONNX model, and of its subgraphs.
+Format onnxFormat();
+
+} // namespace tensorgraft

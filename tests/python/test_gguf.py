@@ -1,0 +1,146 @@
+"""GGUF, judged by the gguf package."""
+
+import shutil
+import struct
+import subprocess
+import sys
+
+import gguf
+import ml_dtypes
+import numpy as np
+import pytest
+from arrays import assert_same_arrays, listing, random_array, restored
+from gguf import GGMLQuantizationType as Type
+from support import refusal, report
+
+PLAIN = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
+DECODED = [
+    *(Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0),
+    *(Type.Q2_K, Type.Q3_K, Type.Q4_K, Type.Q5_K, Type.Q6_K),
+    *(Type.IQ4_NL, Type.IQ4_XS, Type.MXFP4),
+]
+
+
+def save(path, arrays=None, blocks=None, describe=None, **options):
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    if describe:
+        describe(writer)
+    for name, array in (arrays or {}).items():
+        writer.add_tensor(name, array.copy())
+    for kind, data in (blocks or {}).items():
+        writer.add_tensor(kind.name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def random_blocks(kind):
+    """Every bit is random, in those blocks whose scales came out finite."""
+    data = random_array("uint8", (600, gguf.GGML_QUANT_SIZES[kind][1]), seed=kind.value)
+    if kind in DECODED:
+        with np.errstate(all="ignore"):
+            data = data[np.isfinite(gguf.dequantize(data, kind)).all(axis=1)]
+    return data[:300].reshape(100, -1)
+
+
+@pytest.mark.parametrize("order", list(gguf.GGUFEndian))
+def test_plain_types_and_metadata(tmp_path, order):
+    def describe(writer):
+        writer.add_custom_alignment(256)
+        writer.add_array("vocabulary", [f"token {i}" for i in range(3000)])
+        writer.add_array("nested", [[1, 2], [3]])
+        writer.add_float32("rate", 0.25)
+        writer.add_int64("offset", -(2**40))
+        writer.add_bool("flag", True)
+
+    arrays = {name: random_array(name, (2, 3, 5)) for name in PLAIN}
+    source = save(tmp_path / "model", arrays, describe=describe, endianess=order)
+    assert_same_arrays(restored(source, tmp_path), arrays)
+    assert report("inspect", source)["metadata"] == {
+        "general.architecture": "llama",
+        "general.alignment": "256",
+        "vocabulary": "<3000 items>",
+        "nested": "[[1, 2], [3]]",
+        "rate": "0.25",
+        "offset": str(-(2**40)),
+        "flag": "true",
+    }
+
+
+def test_quantised_values_have_the_bits_of_the_reference(tmp_path):
+    blocks = {kind: random_blocks(kind) for kind in DECODED}
+    expected = {kind.name: gguf.dequantize(data, kind) for kind, data in blocks.items()}
+    expected["BF16"] = random_array(ml_dtypes.bfloat16)
+    source = save(tmp_path / "model", blocks={**blocks, Type.BF16: expected["BF16"].view("uint8")})
+    assert_same_arrays(restored(source, tmp_path), expected)
+
+
+def test_q8_k(tmp_path):
+    """The package cannot decode it, so the values follow from ggml's struct."""
+    blocks = np.zeros(3, [("scale", "<f4"), ("quants", "i1", 256), ("sums", "<i2", 16)])
+    blocks["scale"], blocks["quants"] = random_array("float32", 3), random_array("int8", (3, 256))
+    source = save(tmp_path / "model", blocks={Type.Q8_K: blocks.view("uint8").reshape(3, -1)})
+    assert_same_arrays(restored(source, tmp_path), {"Q8_K": blocks["scale"][:, None] * blocks["quants"]})
+
+
+def test_quantised_values_after_the_packages_conversion_to_big_endian(tmp_path):
+    blocks = {kind: random_blocks(kind) for kind in (Type.Q4_0, Type.Q8_0, Type.Q4_K, Type.Q6_K)}
+    source = save(tmp_path / "model", blocks=blocks)
+    command = [sys.executable, "-m", "gguf.scripts.gguf_convert_endian", source, "big"]
+    subprocess.run(command, input=b"YES\n", capture_output=True, check=True)
+    assert source.read_bytes()[4:8] == b"\0\0\0\3"
+    assert_same_arrays(restored(source, tmp_path), {k.name: gguf.dequantize(d, k) for k, d in blocks.items()})
+
+
+def test_every_type_is_listed(tmp_path):
+    kinds = [kind for kind in Type if gguf.GGML_QUANT_SIZES[kind][0] > 1]
+    found = listing(save(tmp_path / "model", blocks={kind: random_blocks(kind) for kind in kinds}))
+    for kind in kinds:
+        assert found[kind.name] == {
+            "key": kind.name,
+            "dtype": "float32" if kind in [*DECODED, Type.Q8_K] else "opaque",
+            "shape": [100, 3 * gguf.GGML_QUANT_SIZES[kind][0]],
+            "stored_as": kind.name,
+        }
+
+
+def test_any_part_of_a_split_opens_the_whole(tmp_path):
+    arrays = {f"blk.{i}.weight": random_array("float32", seed=i) for i in range(5)}
+    save(tmp_path / "m.gguf", arrays, split_max_tensors=2, small_first_shard=True)
+    parts = sorted(tmp_path.glob("m-*.gguf"))
+    assert len(parts) == 4
+    for part in (parts[0], parts[2]):
+        assert_same_arrays(restored(part, tmp_path), arrays)
+    alone = report("inspect", shutil.copy(parts[1], tmp_path / "renamed"))
+    assert len(alone["tensors"]) == 2 and "only part 2 of 4" in str(alone["warnings"])
+    parts[3].unlink()
+    assert f"'{parts[3].name}', part 4 of 4, is missing" in refusal("inspect", parts[0])
+
+
+def test_impossible_counts_are_refused(tmp_path):
+    (tmp_path / "model").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 2**63, 0))
+    assert f"claims {2**63} tensors" in refusal("inspect", tmp_path / "model")
+
+
+def test_sample_of_a_split(samples, tmp_path):
+    parts = sorted((samples / "docker__model-runner").glob("*.gguf"))
+    expected = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(parts[1]).tensors}
+    for part in parts:
+        assert_same_arrays(restored(part, tmp_path), expected)
+
+
+def test_big_endian_sample(samples, tmp_path):
+    """The package refuses it for a repeated metadata name."""
+    expected = {f"tensor{i + 1}": np.full(32 * (i + 1), 100 + i, "float32") for i in range(3)}
+    assert_same_arrays(restored(samples / "zackshen__gguf/test-be-v3.gguf", tmp_path), expected)
+
+
+def test_sample_of_version_1(samples, tmp_path):
+    """The package no longer reads version 1; this file's tensors tile its end, in order."""
+    source = samples / "crabml__crabml/tinyllamas-stories-260k-f32.gguf"
+    arrays = restored(source, tmp_path)
+    assert len(arrays) == 48 and arrays["token_embd.weight"].shape == (512, 64)
+    data = b"".join(array.tobytes() for array in arrays.values())
+    assert source.read_bytes().endswith(data)
