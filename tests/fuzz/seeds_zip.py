@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 import torch
+from torch.jit._script import script
 from torch_seeds import torch_objects
 
 
@@ -9,7 +10,7 @@ def write_seeds(folder):
     objects = torch_objects()
     for name in ("views", "quantised"):
         torch.save(objects[name], folder / f"{name}.pt")
-    torch.jit.trace(objects["module"], torch.ones(1)).save(str(folder / "script.pt"))
+    script(objects["module"]).save(str(folder / "script.pt"))
     np.savez(folder / "stored.npz", a=np.ones(3), b=np.array(["x"]))
     np.savez_compressed(folder / "deflated.npz", a=np.zeros(2000))
     with zipfile.ZipFile(folder / "model_json.pt", "w") as archive:
