@@ -17,7 +17,7 @@ constexpr int maxNesting = 32;
 /// The Python literals that headers use. Tuples become lists.
 class LiteralParser {
 public:
-    explicit LiteralParser(std::string_view text) : m_text(text) {}
+    explicit LiteralParser(std::string_view text) : m_text(trimmed(text)) {}
 
     Value parse(int depth = 0)
     {

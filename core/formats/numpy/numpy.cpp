@@ -5,7 +5,6 @@
 #include "core/formats/numpy/pickled_arrays.h"
 #include "core/formats/output_checks.h"
 #include "core/formats/pickle/graph.h"
-#include "core/formats/zip/records.h"
 #include "core/formats/zip/zip_archive.h"
 #include "core/formats/zip/zip_writer.h"
 
@@ -69,7 +68,18 @@ Contents readNpy(const Input &input)
 
 bool recognisesNpz(const Input &input)
 {
-    return ZipArchive::firstName(input.head).ends_with(suffix) || input.head.starts_with(zip::endSignature);
+    if (!ZipArchive::recognises(input.head))
+        return false;
+    if (ZipArchive::firstName(input.head).ends_with(suffix))
+        return true;
+    try {
+        const ZipArchive zip(input.bytes);
+        return zip.members().empty() || std::ranges::any_of(zip.members(), [](const ZipMember &member) {
+                   return member.name.ends_with(suffix);
+               });
+    } catch (const Error &) {
+        return false;
+    }
 }
 
 Contents readNpz(const Input &input)

@@ -14,8 +14,8 @@ struct Graph {
     /// Whether torch.save wrote it. Only then do NumPy's values stay NumPy's in a torch file.
     bool isTorchFile = false;
     /// The format's reader fills in the persistent ids, and reading the tree adds the rest.
-    std::unordered_map<const Object *, pytorch::StoragePtr> storages;
-    std::unordered_map<const Object *, TensorPtr> tensors;
+    std::pmr::unordered_map<const Object *, pytorch::StoragePtr> storages{pickle.memory.get()};
+    std::pmr::unordered_map<const Object *, TensorPtr> tensors{pickle.memory.get()};
 };
 
 /// A child of an object, and where the object holds it.

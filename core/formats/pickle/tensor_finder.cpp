@@ -144,13 +144,17 @@ StoragePtr TensorFinder::requireStorage(const Object &object)
 /// The arguments start with storage, offset, size and stride.
 TensorPtr TensorFinder::view(const Object &arguments, const StoragePtr &storage, DType dtype)
 {
-    const auto [entry, isNew] =
-        m_views.try_emplace({storage.get(), arguments.at(1).asInteger(), dtype, arguments.at(2).asIntegers(),
-                             arguments.at(3).asIntegers()});
-    if (isNew) {
-        const auto &[of, offset, type, shape, strides] = entry->first;
-        entry->second = viewOf(*of, type, offset, shape, strides);
-    }
+    const std::int64_t offset = arguments.at(1).asInteger();
+    const Shape shape = arguments.at(2).asIntegers();
+    const Strides strides = arguments.at(3).asIntegers();
+    std::pmr::vector<std::int64_t> place(&m_memory);
+    place.reserve(3 + shape.size() + strides.size());
+    place.insert(place.end(), {static_cast<std::int64_t>(dtype), offset, std::ssize(shape)});
+    place.insert(place.end(), shape.begin(), shape.end());
+    place.insert(place.end(), strides.begin(), strides.end());
+    const auto [entry, isNew] = m_views.try_emplace({storage.get(), std::move(place)});
+    if (isNew)
+        entry->second = viewOf(*storage, dtype, offset, shape, strides);
     return entry->second;
 }
 

@@ -32,8 +32,10 @@ private:
 
     Graph &m_graph;
     std::unordered_set<const Object *> m_parts;
-    /// Equal views of a storage are tied.
-    std::map<std::tuple<const pytorch::Storage *, std::int64_t, DType, Shape, Strides>, TensorPtr> m_views;
+    std::pmr::monotonic_buffer_resource m_memory;
+    /// By storage, and by dtype, offset, shape and strides in a row. Equal views are tied.
+    std::pmr::map<std::pair<const pytorch::Storage *, std::pmr::vector<std::int64_t>>, TensorPtr> m_views{
+        &m_memory};
     std::unordered_map<const Object *, pytorch::StoragePtr> m_embeddedStorages;
     std::int64_t m_listedScales = 0;
     int m_depth = 0;

@@ -19,6 +19,7 @@ using Kind = Object::Kind;
 
 /// A longer list of plain values is one node.
 constexpr std::int64_t longestListOfNodes = 1024;
+constexpr std::int64_t longestBytesShown = 80;
 /// What a node weighs beside its name and text.
 constexpr std::int64_t nodeWeight = 32;
 /// A heavier object without tensors is opened only where it first appears.
@@ -257,8 +258,16 @@ private:
         case Kind::Text: return inert(object, "str", describe(object));
         case Kind::Instance:
         case Kind::Persistent: return buildInstance(object);
-        default: return inert(object, "bytes", describe(object));
+        default: return inert(object, "bytes", describeBytes(object));
         }
+    }
+
+    std::string describeBytes(const Object &string) const
+    {
+        if (string.size > longestBytesShown)
+            return "(long)";
+        const ByteSourcePtr data = dataOf(m_graph->pickle, string);
+        return "'" + printable(data->readText(0, data->size())) + "'";
     }
 
     NodePtr buildInstance(const Object &object)
@@ -273,9 +282,10 @@ private:
             return inert(object, std::string(storage->type->name), formatBytes(storage->bytes->size()));
         if (object.kind == Kind::Persistent)
             return inert(object, "persistent id", describe(*object.items()[0]));
-        if (const Object *string = byteStringOf(object))
+        if (const Object *string = byteStringOf(object)) {
             return inert(object, isBuiltin(object.called(), "bytearray") ? "bytearray" : "bytes",
-                         describe(*string));
+                         describeBytes(*string));
+        }
         if (auto scalar = numpy::pickledScalar(m_graph->pickle, object)) {
             addWeight(scalar->value.isText() ? std::ssize(scalar->value.asText()) : 0);
             return valueNode(std::move(scalar->value), std::move(scalar->typeName),
@@ -370,7 +380,8 @@ private:
 
     std::shared_ptr<Graph> m_graph;
     TensorFinder m_finder;
-    std::unordered_map<const Object *, Built> m_built;
+    std::pmr::monotonic_buffer_resource m_memory;
+    std::pmr::unordered_map<const Object *, Built> m_built{&m_memory};
     std::vector<std::string> m_path;
     std::vector<std::string> m_beyondStateDict;
     std::size_t m_depth = 0;

@@ -56,7 +56,8 @@ Contents Archive::read(const std::string &name) const
     pickle::Graph graph{
         .pickle = pickle::unpickle(bytes, 0, m_fileBytes), .fileBytes = m_fileBytes, .isTorchFile = true};
     graph.storages.reserve(graph.pickle.persistents.size());
-    std::unordered_map<std::string, StoragePtr> storages;
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<std::string, StoragePtr> storages(&memory);
     storages.reserve(graph.pickle.persistents.size());
     for (const pickle::Object *persistent : graph.pickle.persistents) {
         const std::optional<StorageId> id = storageIdOf(*persistent);

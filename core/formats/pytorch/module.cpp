@@ -88,7 +88,12 @@ std::vector<ModuleTensor> tensorsOfModule(const Object &module,
     ModuleWalk walk{isTensor, spend};
     walk.walk(module, "");
     std::vector<ModuleTensor> tensors = std::move(walk.inStateDict);
-    tensors.insert(tensors.end(), walk.others.begin(), walk.others.end());
+    // An attribute is often just another name for a parameter.
+    std::unordered_set<const Object *> listed;
+    for (const ModuleTensor &tensor : tensors)
+        listed.insert(*tensor.slot);
+    std::ranges::copy_if(walk.others, std::back_inserter(tensors),
+                         [&](const ModuleTensor &other) { return listed.insert(*other.slot).second; });
     return tensors;
 }
 

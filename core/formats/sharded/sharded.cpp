@@ -44,9 +44,13 @@ std::vector<std::string> shardsOf(const Value::Map &weightMap)
 void requirePresent(const Folder &folder, const std::vector<std::string> &shards)
 {
     std::vector<std::string> missing;
+    std::set<std::pair<std::uint64_t, std::uint64_t>> files;
     for (const std::string &shard : shards) {
-        if (!FileStamp::of(folder.resolve(shard)))
+        const std::optional<FileStamp> stamp = FileStamp::of(folder.resolve(shard));
+        if (!stamp)
             missing.push_back(shard);
+        else if (!files.emplace(stamp->device, stamp->inode).second)
+            throw Error(fmt::format("its shard {} is the same file as another", shard));
     }
     if (!missing.empty()) {
         throw Error(fmt::format("{} of its {} {} missing: {}", missing.size(),
