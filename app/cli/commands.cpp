@@ -10,6 +10,7 @@ namespace tensorgraft::cli {
 Command convertCommand();
 Command doctorCommand();
 Command inspectCommand();
+Command matchCommand();
 Command opsCommand();
 Command recipesCommand();
 
@@ -18,6 +19,7 @@ std::vector<Command> allCommands()
     std::vector<Command> commands;
     commands.push_back(inspectCommand());
     commands.push_back(convertCommand());
+    commands.push_back(matchCommand());
     commands.push_back(recipesCommand());
     commands.push_back(opsCommand());
     commands.push_back(doctorCommand());

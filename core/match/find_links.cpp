@@ -1,0 +1,154 @@
+#include "core/match/find_links.h"
+
+#include "core/match/adaptation.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace tensorgraft::matching {
+namespace {
+
+/// A model that shares its token table with its head may store it once. Fills whichever of the two is left.
+Links tiedCopies(const Modules &targets, const Links &links, const Outline &target)
+{
+    Links copies;
+    for (const Module *left : targets) {
+        if (left->shape().size() != 2 || left->repeats > 0 || !(left->says("head") || left->says("word")))
+            continue;
+        for (const Link &link : links) {
+            const Module *filled = target.moduleOf(link.to.front());
+            if (!filled || link.from.size() != 1 || link.to.size() != 1 || link.part >= 0 ||
+                link.stackedNumber >= 0 || filled->main().key != link.to.front() ||
+                filled->shape() != left->shape() ||
+                !(filled->says("word") || (filled->says("head") && left->says("word"))))
+                continue;
+            Method method = *link.method;
+            method.also = true;
+            method.reason = fmt::format("the target ties it to {}", link.to.front());
+            if (filled->main().tensor != left->main().tensor)
+                method.doubt = fmt::format("the source has no tensor for it; it is taken to be tied to {}",
+                                           link.to.front());
+            copies.push_back({link.from, {left->main().key}, std::make_shared<Method>(method)});
+            break;
+        }
+    }
+    return copies;
+}
+
+/// Where one model has more blocks than the other, the cause of what is left over.
+std::vector<Mismatch> depthMismatches(const Models &models, const Anchors &anchors, const Taken &taken)
+{
+    std::set<std::pair<std::string_view, std::string_view>> blocks;
+    for (const auto &[from, to] : anchors) {
+        if (from->repeats > 0 && to->repeats > 0)
+            blocks.emplace(from->numbered.through(0), to->numbered.through(0));
+    }
+    struct Survey {
+        std::map<std::int64_t, std::vector<std::string>> left;
+        std::set<std::int64_t> linked;
+    };
+    const auto survey = [](const Outline &outline, const std::unordered_set<std::string_view> &keys) {
+        std::map<std::string_view, Survey> found;
+        for (const Module *module : outline.modules()) {
+            for (std::size_t i = 0; module->repeats > 0 && i < module->members.size(); ++i) {
+                Survey &block = found[module->numbered.through(0)];
+                if (keys.contains(module->members[i].key))
+                    block.linked.insert(module->numbered.numbers.front());
+                else
+                    block.left[module->numbered.numbers.front()].emplace_back(module->members[i].key);
+            }
+        }
+        for (auto &[name, block] : found)
+            std::erase_if(block.left,
+                          [&block = block](const auto &entry) { return block.linked.contains(entry.first); });
+        return found;
+    };
+    auto sources = survey(models.source, taken.sources);
+    auto targets = survey(models.target, taken.targets);
+    std::vector<Mismatch> mismatches;
+    for (const auto &[from, to] : blocks) {
+        const Survey &a = sources[from];
+        const Survey &b = targets[to];
+        if (a.linked.empty() || a.linked.size() != b.linked.size() || a.left.empty() == b.left.empty())
+            continue;
+        Mismatch &mismatch = mismatches.emplace_back(
+            Mismatch{fmt::format("{} blocks against {}: a different depth", a.linked.size() + a.left.size(),
+                                 b.linked.size() + b.left.size())});
+        for (const auto &block : a.left)
+            std::ranges::copy(block.second, std::back_inserter(mismatch.sourceKeys));
+        for (const auto &block : b.left)
+            std::ranges::copy(block.second, std::back_inserter(mismatch.targetKeys));
+    }
+    return mismatches;
+}
+
+} // namespace
+
+void Taken::add(const Links &links)
+{
+    for (const Link &link : links) {
+        sources.insert(link.from.begin(), link.from.end());
+        targets.insert(link.to.begin(), link.to.end());
+    }
+}
+
+Findings findLinks(Models &models, const Links &known, Taken &taken, const Context &context)
+{
+    Anchors anchors;
+    for (const Link &link : known) {
+        for (const std::string_view from : link.from) {
+            for (const std::string_view to : link.to) {
+                const Module *source = models.source.moduleOf(from);
+                const Module *target = models.target.moduleOf(to);
+                if (source && target && (source->main().key == from || target->main().key == to))
+                    anchors.emplace_back(source, target);
+            }
+        }
+    }
+    Findings findings;
+    const auto accept = [&](const Links &links) {
+        taken.add(links);
+        findings.links.insert(findings.links.end(), links.begin(), links.end());
+    };
+    const auto targetsLeft = [&] {
+        return models.target.remainder([&](std::string_view key) { return taken.targets.contains(key); });
+    };
+    const auto pairRest = [&](Needs needs) {
+        const Modules targets = targetsLeft();
+        if (targets.empty())
+            return std::vector<Pairing>();
+        return pairUp(models, models.source.remainder([&](std::string_view key) {
+            return taken.sources.contains(key);
+        }),
+                      targets, anchors, needs, context);
+    };
+    accept(wire(models, pairRest(Needs::Shapes), known));
+    if (taken.targets.size() < models.target.size()) {
+        // A bias whose weight went elsewhere, such as the `q_bias` beside a fused qkv.
+        accept(wire(models, pairRest(Needs::ShapesAndNames), known));
+        std::vector<Pairing> unfit;
+        for (const Pairing &pairing : pairRest(Needs::Names)) {
+            const Links adapted = adapt(models, pairing);
+            const Module &to = *pairing.to.front().front();
+            if (!adapted.empty() && !models.fitter.cost(pairing))
+                accept(adapted);
+            else if (!models.fitter.cost(pairing))
+                unfit.push_back(pairing);
+            for (std::size_t i = 0; isNewHead(*pairing.from.front().front(), to) && i < to.members.size();
+                 ++i)
+                findings.newHead.push_back(to.members[i].key);
+        }
+        findings.mismatches = mismatchesOf(unfit);
+        Modules left = targetsLeft();
+        std::erase_if(left, [&](const Module *module) {
+            return std::ranges::count(findings.newHead, module->main().key) > 0;
+        });
+        accept(tiedCopies(left, findings.links, models.target));
+    }
+    if (taken.targets.size() < models.target.size() || taken.sources.size() < models.source.size())
+        std::ranges::move(depthMismatches(models, anchors, taken), std::back_inserter(findings.mismatches));
+    return findings;
+}
+
+} // namespace tensorgraft::matching

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/match/vocabulary.h"
+#include "core/recipe/recipe.h"
+#include "core/tensor/shape.h"
+
+namespace tensorgraft::matching {
+
+using Steps = std::vector<OpStep>;
+
+OpStep step(std::string name, Value::Map arguments);
+bool sameSteps(const Steps &a, const Steps &b);
+
+/// One way to move the elements of some shapes into others.
+struct Fit {
+    Steps ops;
+    /// For people: "transposed". Empty when nothing is done.
+    std::string what;
+    std::string doubt;
+    /// How unusual it is, given the layouts; 0 for what their conventions call for.
+    double cost = 0;
+    /// Whether it swaps the axes of a matrix; empty for anything else.
+    std::optional<bool> transposes;
+
+    /// Adds what is done afterwards.
+    void append(const Fit &next);
+};
+
+/// The tensors at one end of a link: several when the other end fuses them.
+struct End {
+    std::vector<Shape> shapes;
+    Layout layout = Layout::Unknown;
+
+    auto operator<=>(const End &other) const = default;
+};
+
+/// Every way from one end to the other that frameworks are known to need, the likeliest first: squeezes,
+/// transposes, convolution layouts, per-head kernels, splits and fusions. One end must be a single tensor.
+std::vector<Fit> fitsBetween(const End &from, const End &to);
+
+/// The same where `count` of `from` are stacked into `to`, or with `unstack` the other way. The step that
+/// does so runs over the capture `e`.
+std::vector<Fit> stackedFitsBetween(const End &from, const End &to, std::int64_t count, bool unstack);
+
+/// The first of `fits`, in doubt when another is as likely.
+std::optional<Fit> likeliest(const std::vector<Fit> &fits);
+
+} // namespace tensorgraft::matching

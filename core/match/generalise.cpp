@@ -1,0 +1,573 @@
+#include "core/match/generalise.h"
+
+#include "core/base/text.h"
+#include "core/recipe/format_recipe.h"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <unordered_set>
+#include <utility>
+
+namespace tensorgraft::matching {
+namespace {
+
+/// A link as numbers: those of its first source, its part in an unstack, then those of its other keys.
+struct Row {
+    std::size_t link = 0;
+    Numbers numbers;
+};
+
+using Rows = std::vector<const Row *>;
+/// The numbers of keys that look like the rows' first sources, and are not among them.
+using Strangers = std::vector<const Numbers *>;
+
+/// A rule for rows that differ only in their numbers: what stands in each column.
+struct Formula {
+    Words cells;
+    std::string when;
+    Rows rows;
+};
+
+std::string offsetText(std::int64_t offset)
+{
+    return offset == 0 ? "" : fmt::format("{:+}", offset);
+}
+
+/// Finds formulas for the rows of one skeleton.
+class Solver {
+public:
+    /// The first `inputs` columns can be captured; those before `patterns` belong to `from`, which holds no
+    /// arithmetic. `across` is the column of a stack or an unstack, or -1.
+    Solver(std::size_t inputs, std::size_t patterns, int across)
+        : m_inputs(inputs), m_patterns(patterns), m_across(across)
+    {
+    }
+
+    std::vector<Formula> solve(const Rows &rows, const Strangers &strangers, bool literal) const;
+
+private:
+    std::string nameOf(std::size_t column, const std::vector<std::size_t> &varying) const;
+    std::optional<std::string> expression(const Rows &rows, std::size_t column, std::size_t input,
+                                          const std::string &name) const;
+    std::optional<Formula> single(const Rows &rows, const Strangers &strangers,
+                                  const std::vector<std::size_t> &varying) const;
+    std::vector<Formula> byValue(const Rows &rows, const Strangers &strangers, std::size_t column,
+                                 bool literal) const;
+    std::vector<Formula> byRuns(const Rows &rows, const Strangers &strangers, std::size_t column) const;
+
+    std::size_t m_inputs;
+    std::size_t m_patterns;
+    int m_across;
+};
+
+bool varies(const Rows &rows, std::size_t column)
+{
+    return std::ranges::any_of(
+        rows, [&](const Row *row) { return row->numbers[column] != rows.front()->numbers[column]; });
+}
+
+std::string Solver::nameOf(std::size_t column, const std::vector<std::size_t> &varying) const
+{
+    const auto index = std::ranges::find(varying, column) - varying.begin();
+    if (std::cmp_equal(column, m_across))
+        return "e";
+    return index < 5 ? std::string(1, "ijkmn"[index]) : fmt::format("i{}", index);
+}
+
+/// The column as a linear function of an input, or the other way round.
+std::optional<std::string> Solver::expression(const Rows &rows, std::size_t column, std::size_t input,
+                                              const std::string &name) const
+{
+    const Numbers &first = rows.front()->numbers;
+    const auto other =
+        std::ranges::find_if(rows, [&](const Row *row) { return row->numbers[input] != first[input]; });
+    const std::int64_t dx = (*other)->numbers[input] - first[input];
+    const std::int64_t dy = (*other)->numbers[column] - first[column];
+    bool hasThird = false;
+    for (const Row *row : rows) {
+        const std::int64_t x = row->numbers[input] - first[input];
+        if (dy == 0 || (row->numbers[column] - first[column]) * dx != x * dy)
+            return std::nullopt;
+        hasThird = hasThird || (x != 0 && x != dx);
+    }
+    if (column < m_patterns)
+        return dx == dy && first[column] == first[input] ? std::optional(name) : std::nullopt;
+    if (dx == dy)
+        return name + offsetText(first[column] - first[input]);
+    // Any two points lie on a line.
+    if (!hasThird && std::cmp_not_equal(input, m_across))
+        return std::nullopt;
+    if (dy % dx == 0) {
+        const std::int64_t offset = first[column] - dy / dx * first[input];
+        return dy == -dx ? fmt::format("{}-{}", offset, name)
+                         : fmt::format("{}*{}{}", dy / dx, name, offsetText(offset));
+    }
+    if (dx % dy != 0 || dx / dy < 0)
+        return std::nullopt;
+    const std::int64_t offset = dx / dy * first[column] - first[input];
+    return fmt::format("{}//{}", offset == 0 ? name : "(" + name + offsetText(offset) + ")", dx / dy);
+}
+
+/// A condition on one input that holds for all the rows, and for none of the strangers.
+std::optional<std::string> conditionFor(const Rows &rows, const Strangers &strangers, std::size_t column,
+                                        const std::string &name)
+{
+    std::set<std::int64_t> values;
+    for (const Row *row : rows)
+        values.insert(row->numbers[column]);
+    const std::int64_t low = *values.begin();
+    const std::int64_t high = *values.rbegin();
+    const std::int64_t stride = *std::next(values.begin()) - low;
+    const bool strided =
+        std::ranges::all_of(values, [&](std::int64_t value) { return (value - low) % stride == 0; });
+    std::array<std::string, 3> clauses;
+    for (const Numbers *stranger : strangers) {
+        if (column >= stranger->size())
+            return std::nullopt;
+        const std::int64_t value = (*stranger)[column];
+        if (strided && (value - low) % stride != 0)
+            clauses[2] = fmt::format("{} % {} == {}", name, stride, low % stride);
+        else if (value < low)
+            clauses[0] = fmt::format("{} >= {}", name, low);
+        else if (value > high)
+            clauses[1] = fmt::format("{} <= {}", name, high);
+        else
+            return std::nullopt;
+    }
+    Words used(clauses.begin(), clauses.end());
+    std::erase(used, "");
+    return joinText(used, " and ");
+}
+
+std::optional<Formula> Solver::single(const Rows &rows, const Strangers &strangers,
+                                      const std::vector<std::size_t> &varying) const
+{
+    Formula formula{.rows = rows};
+    const Numbers &first = rows.front()->numbers;
+    std::size_t next = 0;
+    for (std::size_t column = 0; column < first.size(); ++column) {
+        std::optional<std::string> cell;
+        if (!varies(rows, column))
+            cell = std::to_string(first[column]);
+        else if (column < m_inputs)
+            cell = "<" + nameOf(column, varying) + ">";
+        // Inputs are tried in turn, so that equal columns keep their order.
+        for (std::size_t tried = 0; !cell && tried < varying.size(); ++tried) {
+            const std::size_t input = varying[next++ % varying.size()];
+            if (const auto text = expression(rows, column, input, nameOf(input, varying)))
+                cell = "<" + *text + ">";
+        }
+        if (!cell)
+            return std::nullopt;
+        formula.cells.push_back(*cell);
+    }
+    Strangers caught = strangers;
+    for (std::size_t column = 0; column < m_inputs; ++column) {
+        if (std::ranges::count(varying, column) == 0)
+            std::erase_if(caught, [&](const Numbers *key) {
+                return column < key->size() && (*key)[column] != first[column];
+            });
+    }
+    if (caught.empty() || varying.empty())
+        return formula;
+    for (const std::size_t column : varying) {
+        if (const auto when = conditionFor(rows, caught, column, nameOf(column, varying))) {
+            formula.when = *when;
+            return formula;
+        }
+    }
+    return std::nullopt;
+}
+
+std::vector<Formula> Solver::byValue(const Rows &rows, const Strangers &strangers, std::size_t column,
+                                     bool literal) const
+{
+    std::map<std::int64_t, std::pair<Rows, Strangers>> parts;
+    for (const Row *row : rows)
+        parts[row->numbers[column]].first.push_back(row);
+    for (const Numbers *stranger : strangers) {
+        if (const auto part = parts.find((*stranger)[column]); part != parts.end())
+            part->second.second.push_back(stranger);
+    }
+    std::vector<Formula> formulas;
+    for (const auto &[value, part] : parts)
+        std::ranges::move(solve(part.first, part.second, literal), std::back_inserter(formulas));
+    return formulas;
+}
+
+/// Where one list of layers is cut into stages: a formula for each stretch in which all numbers rise by 0
+/// or 1.
+std::vector<Formula> Solver::byRuns(const Rows &rows, const Strangers &strangers, std::size_t column) const
+{
+    Rows sorted = rows;
+    std::ranges::sort(sorted, {}, [&](const Row *row) { return row->numbers[column]; });
+    const auto stepAt = [&](std::size_t i) {
+        Numbers change = sorted[i]->numbers;
+        for (std::size_t n = 0; n < change.size(); ++n)
+            change[n] -= sorted[i - 1]->numbers[n];
+        const bool small = std::ranges::all_of(change, [](std::int64_t by) { return by == 0 || by == 1; });
+        return small ? change : Numbers();
+    };
+    // Only the nearest on either side matter to a stretch without gaps.
+    Strangers ends = {&sorted.front()->numbers, &sorted.back()->numbers};
+    for (const Numbers *stranger : strangers) {
+        if ((*stranger)[column] < (*ends.front())[column])
+            ends.front() = stranger;
+        if ((*stranger)[column] > (*ends.back())[column])
+            ends.back() = stranger;
+    }
+    std::vector<Formula> formulas;
+    for (std::size_t first = 0, last = 0; first < sorted.size(); first = last) {
+        for (last = first + 1;
+             last < sorted.size() && !stepAt(last).empty() && stepAt(last) == stepAt(first + 1);)
+            ++last;
+        const Rows run(sorted.begin() + static_cast<std::ptrdiff_t>(first),
+                       sorted.begin() + static_cast<std::ptrdiff_t>(last));
+        std::optional<Formula> formula = run.size() > 1 ? single(run, {}, {column}) : std::nullopt;
+        if (!formula) {
+            std::ranges::move(byValue(run, {}, column, true), std::back_inserter(formulas));
+            continue;
+        }
+        Strangers outside = ends;
+        std::erase_if(outside, [&](const Numbers *end) {
+            return end == &run.front()->numbers || end == &run.back()->numbers;
+        });
+        formula->when = *conditionFor(run, outside, column, nameOf(column, {column}));
+        formulas.push_back(*formula);
+    }
+    return formulas;
+}
+
+std::vector<Formula> Solver::solve(const Rows &rows, const Strangers &strangers, bool literal) const
+{
+    std::vector<std::size_t> varying;
+    for (std::size_t column = 0; column < m_inputs; ++column) {
+        if (varies(rows, column))
+            varying.push_back(column);
+    }
+    std::vector<std::size_t> divisible = varying;
+    std::erase(divisible, m_across);
+    if (!literal || divisible.empty()) {
+        if (const auto formula = single(rows, strangers, varying))
+            return {*formula};
+    }
+    // Trying every way to divide costs the factorial of the columns.
+    if (literal || rows.size() > 2000 || divisible.size() > 3)
+        divisible.resize(std::min<std::size_t>(divisible.size(), 1));
+    std::vector<Formula> best;
+    // Copies of one source, or a stack whose parts are not evenly numbered.
+    for (std::size_t i = 0; divisible.empty() && i < rows.size(); ++i)
+        best.push_back(*single({rows[i]}, {}, {}));
+    for (const std::size_t column : divisible) {
+        std::vector<Formula> formulas = varying.size() == 1 && !literal
+                                            ? byRuns(rows, strangers, column)
+                                            : byValue(rows, strangers, column, literal);
+        if (best.empty() || formulas.size() < best.size())
+            best = std::move(formulas);
+    }
+    return best;
+}
+
+/// The keys that rules are matched against, by skeleton.
+class KeyIndex {
+public:
+    explicit KeyIndex(const Keys &keys)
+    {
+        for (const std::string_view key : keys) {
+            NumberedKey numbered(key);
+            m_keys[numbered.skeleton].emplace_back(key, std::move(numbered.numbers));
+        }
+    }
+
+    Strangers strangers(const std::string &skeleton, const std::unordered_set<std::string_view> &own) const
+    {
+        Strangers found;
+        for (const auto &[key, numbers] : m_keys.at(skeleton)) {
+            if (!own.contains(key))
+                found.push_back(&numbers);
+        }
+        return found;
+    }
+
+    /// Whether a capture in place of the mark at `at` could meet anything but that number.
+    bool needsDigits(const std::string &skeleton, std::size_t at) const
+    {
+        const std::string_view before(skeleton.data(), at);
+        const auto ends = [](const std::string &text, std::size_t i) {
+            return i == text.size() || isSeparator(text[i]);
+        };
+        if (!ends(skeleton, at + 1) || m_keys.size() > manySkeletons)
+            return true;
+        for (auto key = m_keys.lower_bound(before); key != m_keys.end() && key->first.starts_with(before);
+             ++key) {
+            if (!ends(key->first, at) && (key->first[at] != NumberedKey::mark || !ends(key->first, at + 1)))
+                return true;
+        }
+        return false;
+    }
+
+    /// How many different last segments follow that text.
+    std::size_t leavesAfter(std::string_view parent) const
+    {
+        std::size_t count = 0;
+        for (auto key = m_keys.lower_bound(parent); key != m_keys.end() && key->first.starts_with(parent);
+             ++key)
+            count += lastSegment(key->first).size() + parent.size() == key->first.size() ? 1 : 0;
+        return count;
+    }
+
+private:
+    static constexpr std::size_t manySkeletons = 5000;
+
+    std::map<std::string, std::vector<std::pair<std::string_view, Numbers>>, std::less<>> m_keys;
+};
+
+std::string signatureOf(const Method &method)
+{
+    std::string text = method.doubt + (method.also ? "\n+" : "\n");
+    for (const OpStep &op : method.ops)
+        text += formatOp(op) + op.when + '\n';
+    return text;
+}
+
+GeneralRule ruleFor(const Links &links, std::vector<std::size_t> own)
+{
+    const Method &method = *links[own.front()].method;
+    return {{.ops = method.ops,
+             .also = method.also,
+             .comment = method.doubt.empty() ? "" : "Doubtful: " + method.doubt + "."},
+            std::move(own)};
+}
+
+/// Links whose keys have the same skeletons, and that do the same.
+struct Family {
+    std::vector<NumberedKey> keys;
+    std::vector<Row> rows;
+    bool exact = true;
+};
+
+std::vector<GeneralRule> rulesFor(const Family &family, const Links &links, const KeyIndex &index,
+                                  bool literal)
+{
+    const Link &sample = links[family.rows.front().link];
+    const std::size_t inputs = family.keys.front().numbers.size() + 1;
+    std::size_t patterns = 1;
+    for (std::size_t k = 0; k < sample.from.size(); ++k)
+        patterns += family.keys[k].numbers.size();
+    Rows rows;
+    std::unordered_set<std::string_view> own;
+    for (const Row &row : family.rows) {
+        rows.push_back(&row);
+        own.insert(links[row.link].from.front());
+    }
+    const Solver solver(inputs, patterns,
+                        sample.part >= 0 ? static_cast<int>(inputs) - 1 : sample.stackedNumber);
+    std::vector<GeneralRule> rules;
+    for (const Formula &formula :
+         solver.solve(rows, index.strangers(family.keys.front().skeleton, own), literal || !family.exact)) {
+        std::vector<std::size_t> covered;
+        for (const Row *row : formula.rows)
+            covered.push_back(row->link);
+        const Link &link = links[covered.front()];
+        Rule &rule = rules.emplace_back(ruleFor(links, covered)).rule;
+        rule.when = formula.when;
+        auto cell = formula.cells.begin();
+        for (std::size_t k = 0; k < family.keys.size(); ++k) {
+            const bool isSource = k < link.from.size();
+            const std::string &skeleton = family.keys[k].skeleton;
+            std::string text;
+            std::size_t start = 0;
+            for (std::size_t at = 0; (at = skeleton.find(NumberedKey::mark, start)) != skeleton.npos;
+                 start = at + 1) {
+                text += escapePlaceholders(skeleton.substr(start, at - start)) + *cell++;
+                if (isSource && text.ends_with('>') && index.needsDigits(skeleton, at))
+                    text.insert(text.size() - 1, ":int");
+            }
+            text += escapePlaceholders(skeleton.substr(start));
+            if (covered.size() == 1)
+                text = escapePlaceholders(isSource ? link.from[k] : link.to[k - link.from.size()]);
+            (isSource ? rule.from : rule.to).push_back(text);
+            cell += k == 0 ? 1 : 0;
+        }
+    }
+    return rules;
+}
+
+std::vector<Family> familiesOf(const Links &links, const std::vector<bool> &skipped)
+{
+    std::vector<Family> families;
+    std::unordered_map<std::string, std::size_t> positions;
+    std::unordered_map<const Method *, std::string> signatures;
+    for (std::size_t index = 0; index < links.size(); ++index) {
+        if (skipped[index])
+            continue;
+        const Link &link = links[index];
+        const auto [signature, isNewMethod] = signatures.try_emplace(link.method.get());
+        if (isNewMethod)
+            signature->second = signatureOf(*link.method);
+        std::string name = signature->second + std::to_string(link.from.size());
+        Family one{.rows = {{.link = index}}};
+        Numbers &numbers = one.rows.front().numbers;
+        for (const Keys *keys : {&link.from, &link.to}) {
+            for (const std::string_view key : *keys) {
+                const NumberedKey &numbered = one.keys.emplace_back(key);
+                numbers.insert(numbers.end(), numbered.numbers.begin(), numbered.numbers.end());
+                if (one.keys.size() == 1)
+                    numbers.push_back(link.part);
+                name += '\n' + numbered.skeleton;
+                one.exact = one.exact && numbered.exact;
+            }
+        }
+        const auto [at, isNew] = positions.try_emplace(name + (one.exact ? "" : "\n"), families.size());
+        if (isNew)
+            families.push_back(std::move(one));
+        else
+            families[at->second].rows.push_back(std::move(one.rows.front()));
+    }
+    return families;
+}
+
+/// Joins the rules for `x.weight` and `x.bias` that do the same.
+std::vector<GeneralRule> withLeavesJoined(std::vector<GeneralRule> rules, const Links &links,
+                                          const KeyIndex &index)
+{
+    std::vector<GeneralRule> joined;
+    std::vector<Words> leaves;
+    std::unordered_map<std::string, std::size_t> positions;
+    for (GeneralRule &general : rules) {
+        const Rule &rule = general.rule;
+        const std::string leaf(lastSegment(rule.from.front()));
+        bool joinable = vocabulary().leaves.contains(leaf);
+        std::string name = signatureOf(*links[general.links.front()].method) + rule.when;
+        for (const Words *keys : {&rule.from, &rule.to}) {
+            name += '\n';
+            for (const std::string &key : *keys) {
+                joinable = joinable && lastSegment(key) == leaf;
+                name += '\n' + key.substr(0, key.size() - lastSegment(key).size());
+            }
+        }
+        const std::size_t position =
+            joinable ? positions.try_emplace(name, joined.size()).first->second : joined.size();
+        if (position == joined.size()) {
+            joined.push_back(std::move(general));
+            leaves.emplace_back();
+        } else {
+            std::ranges::copy(general.links, std::back_inserter(joined[position].links));
+        }
+        leaves[position].push_back(leaf);
+    }
+    for (std::size_t i = 0; i < joined.size(); ++i) {
+        if (leaves[i].size() < 2)
+            continue;
+        const std::string key = NumberedKey(links[joined[i].links.front()].from.front()).skeleton;
+        const bool all =
+            index.leavesAfter(key.substr(0, key.size() - leaves[i].front().size())) == leaves[i].size();
+        const auto replace = [&](Words &keys, const std::string &capture) {
+            for (std::string &text : keys)
+                text.replace(text.size() - leaves[i].front().size(), text.npos, capture);
+        };
+        replace(joined[i].rule.from, all ? "<p>" : "<p:" + joinText(leaves[i], "|") + ">");
+        replace(joined[i].rule.to, "<p>");
+    }
+    return joined;
+}
+
+/// Rules that swap one prefix for another, where that saves several. The longer prefixes come first.
+std::vector<GeneralRule> restRules(const Links &links)
+{
+    using Prefixes = std::pair<std::string_view, std::string_view>;
+    std::map<Prefixes, std::vector<std::size_t>> groups;
+    for (std::size_t i = 0; i < links.size(); ++i) {
+        const Link &link = links[i];
+        if (link.from.size() != 1 || link.to.size() != 1 || !link.method->ops.empty() ||
+            !link.method->doubt.empty() || link.method->also)
+            continue;
+        std::string_view from = link.from.front();
+        std::string_view to = link.to.front();
+        const auto common =
+            std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
+        auto length = static_cast<std::size_t>(common);
+        const auto startsSegment = [&](std::string_view key) {
+            return length == key.size() || isSeparator(key[key.size() - length - 1]);
+        };
+        while (length > 0 && !(startsSegment(from) && startsSegment(to)))
+            --length;
+        from.remove_suffix(length);
+        to.remove_suffix(length);
+        if (length > 0 && NumberedKey(from).numbers.empty())
+            groups[{from, to}].push_back(i);
+    }
+    const auto isWorthIt = [&](const std::vector<std::size_t> &group) {
+        std::set<std::string> modules;
+        for (std::size_t i = 0; i < group.size() && modules.size() < 3; ++i)
+            modules.insert(NumberedKey(parentOf(links[group[i]].from.front())).skeleton);
+        return modules.size() == 3;
+    };
+    std::map<std::string_view, const decltype(groups)::value_type *, std::greater<>> best;
+    for (const auto &group : groups) {
+        const auto known = best.find(group.first.first);
+        if (isWorthIt(group.second) &&
+            (known == best.end() || known->second->second.size() < group.second.size()))
+            best[group.first.first] = &group;
+    }
+    std::vector<GeneralRule> rules;
+    std::vector<std::string_view> earlier;
+    for (const auto &[prefix, group] : best) {
+        std::vector<std::size_t> own = group->second;
+        std::erase_if(own, [&](std::size_t i) {
+            return std::ranges::any_of(
+                earlier, [&](std::string_view other) { return links[i].from.front().starts_with(other); });
+        });
+        if (own.empty())
+            continue;
+        Rule &rule = rules.emplace_back(ruleFor(links, own)).rule;
+        rule.from = {escapePlaceholders(prefix) + "<rest...>"};
+        if (prefix != group->first.second)
+            rule.to = {escapePlaceholders(group->first.second) + "<rest>"};
+        earlier.push_back(prefix);
+    }
+    return rules;
+}
+
+} // namespace
+
+Keys keysOf(const Rooted &rooted)
+{
+    Keys keys;
+    for (const Item *item : rooted.items())
+        keys.push_back(rooted.keyOf(*item));
+    return keys;
+}
+
+std::vector<GeneralRule> generalise(const Links &links, const Keys &keys, Generality generality)
+{
+    std::vector<GeneralRule> last;
+    if (generality == Generality::WithRest)
+        last = restRules(links);
+    std::vector<bool> skipped(links.size());
+    for (const GeneralRule &rule : last) {
+        for (const std::size_t link : rule.links)
+            skipped[link] = true;
+    }
+    const std::vector<Family> families = familiesOf(links, skipped);
+    std::vector<GeneralRule> rules;
+    if (!families.empty()) {
+        const KeyIndex index(keys);
+        for (const Family &family : families)
+            std::ranges::move(rulesFor(family, links, index, generality == Generality::None),
+                              std::back_inserter(rules));
+        if (generality != Generality::None)
+            rules = withLeavesJoined(std::move(rules), links, index);
+    }
+    // A rule that leaves its source for another must come before it.
+    std::ranges::stable_partition(rules, [](const GeneralRule &general) { return general.rule.also; });
+    std::ranges::move(last, std::back_inserter(rules));
+    for (GeneralRule &general : rules) {
+        if (general.rule.from == general.rule.to)
+            general.rule.to.clear();
+    }
+    return rules;
+}
+
+} // namespace tensorgraft::matching

@@ -1,0 +1,138 @@
+#include "core/match/hazards.h"
+
+#include "core/base/text.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::matching {
+namespace {
+
+std::string familyOf(const Module &module)
+{
+    std::string name = module.name;
+    std::ranges::replace(name, '/', '.');
+    for (const auto &[family, endings] : vocabulary().rotary) {
+        if (std::ranges::any_of(
+                endings, [&](const std::string &ending) { return ('.' + name).ends_with('.' + ending); }))
+            return family;
+    }
+    return {};
+}
+
+/// The layout that the leaf's framework uses, whatever this tensor has.
+Layout frameworkOf(const Module &module)
+{
+    return module.main().leaf.empty() ? Layout::Unknown
+                                      : vocabulary().leaves.find(module.main().leaf)->second.layout;
+}
+
+bool hasPositionTable(const Outline &outline)
+{
+    return std::ranges::any_of(outline.modules(), [](const Module *module) {
+        return (module->says("position") || module->says("relative")) &&
+               squeezed(module->shape()).size() >= 2;
+    });
+}
+
+/// The channels of the feature map that a linear layer takes flattened, or 0.
+std::int64_t flattenedChannels(const Outline &outline, const Module &linear)
+{
+    const std::int64_t inputs = linear.main().tensor->count() / linear.outputs();
+    const auto divides = [&](const Module &other) {
+        return other.shape().size() > 2 && other.layout != Layout::Unknown && other.outputs() > 1 &&
+               inputs > other.outputs() && inputs % other.outputs() == 0;
+    };
+    const Module *previous = nullptr;
+    std::int64_t channels = 0;
+    bool isFed = false;
+    for (const Module *other : outline.modules()) {
+        if (other->position == linear.position || other->shape().size() < 2)
+            continue;
+        if (other->position < linear.position)
+            previous = other;
+        isFed = isFed || other->outputs() == inputs;
+        if (divides(*other))
+            channels = std::max(channels, other->outputs());
+    }
+    if (outline.orderHasMeaning())
+        return previous && divides(*previous) ? previous->outputs() : 0;
+    return isFed ? 0 : channels;
+}
+
+} // namespace
+
+Hazards::Hazards(const Outline &source, const Outline &target)
+    : m_source(source), m_target(target),
+      m_hasPositions(hasPositionTable(source) || hasPositionTable(target)),
+      m_hasTokens(std::ranges::any_of(source.modules(), &Module::isTable) ||
+                  std::ranges::any_of(target.modules(), &Module::isTable))
+{
+    for (const Vocabulary::Order &order : vocabulary().orders)
+        m_orderApplies.emplace_back(order.beside.empty() || source.hasKeyWith(order.beside),
+                                    order.beside.empty() || target.hasKeyWith(order.beside));
+}
+
+std::string Hazards::rotaryDoubt(const Module &from, const Module &to) const
+{
+    const auto rotates = [](const Module &module) {
+        return hasWord(module.meaning->own, "query") || hasWord(module.meaning->own, "key");
+    };
+    if (!rotates(from) && !rotates(to))
+        return {};
+    const std::string was = familyOf(from);
+    const std::string wanted = familyOf(to);
+    if (m_hasPositions || (was == wanted && !was.empty()))
+        return {};
+    if (!was.empty() && !wanted.empty())
+        return fmt::format(
+            "these names suggest the {} order of rotary embedding in the source and the {} one in "
+            "the target; if so, add `rotary: {{heads: N, to: {}}}`",
+            was, wanted, wanted);
+    const auto sameEnding = [](std::string_view a, std::string_view b) {
+        return lastSegment(a) == lastSegment(b) && lastSegment(parentOf(a)) == lastSegment(parentOf(b));
+    };
+    if (!m_hasTokens || sameEnding(from.numbered.skeleton, to.numbered.skeleton) || from.says("norm"))
+        return {};
+    return "neither model has a position table, and libraries order the rows of a rotary query or key in two "
+           "ways; if these two differ, add a `rotary` op";
+}
+
+std::string Hazards::doubtAbout(const Module &from, const Module &to) const
+{
+    for (std::size_t i = 0; i < m_orderApplies.size(); ++i) {
+        const Vocabulary::Order &order = vocabulary().orders[i];
+        const auto isNamed = [&](const Module &module) {
+            const std::string name = lowerCase(module.name);
+            return std::ranges::any_of(segmentsOf(name),
+                                       [&](auto segment) { return hasWord(order.names, segment); });
+        };
+        if ((m_orderApplies[i].first && isNamed(from)) != (m_orderApplies[i].second && isNamed(to)))
+            return order.doubt;
+    }
+    for (const auto &[word, doubt] : vocabulary().crossings) {
+        if (frameworkOf(from) != frameworkOf(to) && (from.says(word) || to.says(word)))
+            return doubt;
+    }
+    return rotaryDoubt(from, to);
+}
+
+void Hazards::mendFlattening(const Module &from, const Module &to, Fit &fit) const
+{
+    if (from.shape().size() != 2 || to.shape().size() != 2 || fit.transposes != true ||
+        from.says("attention") || from.says("mlp") || frameworkOf(from) == frameworkOf(to) ||
+        frameworkOf(from) == Layout::Unknown || frameworkOf(to) == Layout::Unknown)
+        return;
+    const std::int64_t channels = m_target.orderHasMeaning() && to.layout == Layout::OutputsFirst
+                                      ? flattenedChannels(m_target, to)
+                                      : flattenedChannels(m_source, from);
+    if (channels == 0)
+        return;
+    const char *pattern = to.layout == Layout::OutputsFirst ? "(s c) o -> o (c s)" : "o (c s) -> (s c) o";
+    fit.ops = {step("rearrange", {{"pattern", pattern}, {"c", channels}})};
+    fit.what = "transposed, with the inputs reordered";
+    fit.doubt = fmt::format("it seems to read a flattened map of {} channels, which the two frameworks order "
+                            "differently; if they flatten alike, use `permute: [1, 0]`",
+                            channels);
+}
+
+} // namespace tensorgraft::matching

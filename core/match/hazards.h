@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/match/fit.h"
+#include "core/match/outline.h"
+
+namespace tensorgraft::matching {
+
+/// Differences between two models that leave every shape as it is, and that only their names suggest.
+class Hazards {
+public:
+    Hazards(const Outline &source, const Outline &target);
+
+    /// Empty when there is nothing to doubt.
+    std::string doubtAbout(const Module &from, const Module &to) const;
+    /// A linear layer that reads a flattened feature map sees the channels last in one framework and first in
+    /// another. Where the shapes suggest one, reorders its inputs and says so.
+    void mendFlattening(const Module &from, const Module &to, Fit &fit) const;
+
+private:
+    std::string rotaryDoubt(const Module &from, const Module &to) const;
+
+    const Outline &m_source;
+    const Outline &m_target;
+    /// For each of the vocabulary's orders, whether it can apply to the source and to the target.
+    std::vector<std::pair<bool, bool>> m_orderApplies;
+    bool m_hasPositions = false;
+    bool m_hasTokens = false;
+};
+
+} // namespace tensorgraft::matching

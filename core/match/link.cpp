@@ -1,0 +1,321 @@
+#include "core/match/link.h"
+
+#include "core/base/text.h"
+#include "core/match/adaptation.h"
+#include "core/match/find_links.h"
+#include "core/match/generalise.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace tensorgraft {
+namespace {
+
+using namespace matching;
+
+/// A dragged key or group, and those that are named like it but for their numbers.
+struct Handle {
+    NumberedKey name;
+    bool isGroup = false;
+    /// By the numbers of the namesake.
+    std::map<Numbers, std::vector<Entry>> namesakes;
+};
+
+/// The part of `key` that is named like `name`, or empty.
+std::string_view namesakeIn(std::string_view key, std::string_view name, const std::string &skeleton)
+{
+    std::size_t at = 0;
+    for (const char c : skeleton) {
+        const std::size_t end =
+            c == NumberedKey::mark ? std::min(key.find_first_not_of("0123456789", at), key.size()) : at + 1;
+        if (at == key.size() || end == at || (c != NumberedKey::mark && key[at] != c))
+            return key == name ? key : "";
+        at = end;
+    }
+    return at == key.size() || isSeparator(key[at]) ? key.substr(0, at) : "";
+}
+
+/// Below a group, each entry's alias is its key from there on.
+Handle handleOf(const Rooted &rooted, const std::string &name)
+{
+    Handle handle{NumberedKey(name), rooted.findTensor(name) == nullptr};
+    for (const Item *item : rooted.items()) {
+        const std::string_view key = rooted.keyOf(*item);
+        const std::string_view namesake = namesakeIn(key, name, handle.name.skeleton);
+        if (item->isTensor() && (!namesake.empty() || name.empty()) && (namesake != key) == handle.isGroup)
+            handle.namesakes[NumberedKey(namesake).numbers].push_back(
+                {key, item->tensor(), std::string(key.substr(namesake.size()))});
+    }
+    return handle;
+}
+
+/// The tensors that an outline needs in order to know a handle's modules, their blocks and their layouts.
+std::vector<Entry> surroundingsOf(const Rooted &rooted, const std::vector<std::string> &names)
+{
+    constexpr std::size_t mostNeighbours = 200;
+    std::vector<std::pair<std::string_view, std::string>> modules;
+    for (const std::string &name : names) {
+        const std::string_view module =
+            rooted.findTensor(name) && !parentOf(name).empty() ? parentOf(name) : name;
+        modules.emplace_back(module, NumberedKey(module).skeleton);
+    }
+    const std::string_view first = modules.front().first;
+    const std::size_t lastDigit = parentOf(first).find_last_of("0123456789");
+    const std::string_view block = lastDigit == first.npos ? "" : first.substr(0, lastDigit + 1);
+    std::vector<Entry> entries;
+    std::size_t neighbours = 0;
+    for (const Item *item : rooted.items()) {
+        const std::string_view key = rooted.keyOf(*item);
+        const auto holds = [&](const auto &module) {
+            return !namesakeIn(key, module.first, module.second).empty();
+        };
+        if (item->isTensor() && (std::ranges::any_of(modules, holds) ||
+                                 (key.starts_with(block) && neighbours++ < mostNeighbours) ||
+                                 (item->tensor()->rank() > 1 && key.find_first_of("0123456789") == key.npos)))
+            entries.push_back({key, item->tensor()});
+    }
+    return entries;
+}
+
+using Handles = std::array<std::vector<Handle>, 2>;
+/// For each handle of one side, the numbers of its namesake in some layer.
+using Layer = std::vector<Numbers>;
+/// The layers of both sides that a link is carried to.
+using Way = std::array<std::vector<Layer>, 2>;
+
+/// The layers of one side that differ from the dragged one only in their first `free` numbers.
+std::vector<Layer> layersOf(const std::vector<Handle> &handles, std::size_t free)
+{
+    std::vector<Layer> layers;
+    const Numbers &dragged = handles.front().name.numbers;
+    for (const auto &namesake : handles.front().namesakes) {
+        Layer layer;
+        for (const Handle &handle : handles) {
+            Numbers numbers = handle.name.numbers;
+            // What tells the dragged siblings apart is no layer number.
+            if (numbers.size() < free ||
+                !std::equal(dragged.begin(), dragged.begin() + static_cast<std::ptrdiff_t>(free),
+                            numbers.begin()))
+                break;
+            std::copy_n(namesake.first.begin(), free, numbers.begin());
+            if (handle.namesakes.contains(numbers))
+                layer.push_back(numbers);
+        }
+        if (layer.size() == handles.size() && layer.front() == namesake.first)
+            layers.push_back(layer);
+    }
+    return layers;
+}
+
+/// Ways to carry a link to other layers, the widest first; the last is the dragged keys alone. A way with
+/// more layers at one end than at the other has them stacked there.
+std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
+{
+    std::vector<Way> ways;
+    const Numbers &from = handles[Source].front().name.numbers;
+    const Numbers &to = handles[Target].front().name.numbers;
+    for (std::size_t total = 2 * depth + 1; total-- > 0;) {
+        for (std::size_t free = 0; free <= std::min({total, depth, from.size()}); ++free) {
+            if (total - free > std::min(depth, to.size()))
+                continue;
+            const auto sources = layersOf(handles[Source], free);
+            const auto targets = layersOf(handles[Target], total - free);
+            if (sources.empty() || targets.empty())
+                continue;
+            const auto rankOf = [](const auto &layers, const Numbers &dragged) {
+                return static_cast<std::size_t>(
+                    std::ranges::find(layers, dragged, [](const auto &layer) { return layer.front(); }) -
+                    layers.begin());
+            };
+            const auto [few, many] = std::minmax({sources.size(), targets.size()});
+            const bool aligned = many % few == 0 && rankOf(sources, from) / (sources.size() / few) ==
+                                                        rankOf(targets, to) / (targets.size() / few);
+            if (aligned)
+                ways.push_back({sources, targets});
+            if (2 * free != total || (aligned && few == many))
+                continue;
+            // Another depth, or layers that move: the same offsets everywhere.
+            auto &shifted = ways.emplace_back();
+            for (const auto &layer : sources) {
+                Numbers numbers = to;
+                for (std::size_t n = 0; n < free; ++n)
+                    numbers[n] += layer.front()[n] - from[n];
+                const auto partner = std::ranges::lower_bound(
+                    targets, numbers, {}, [](const auto &other) { return other.front(); });
+                if (partner != targets.end() && partner->front() == numbers) {
+                    shifted[Source].push_back(layer);
+                    shifted[Target].push_back(*partner);
+                }
+            }
+        }
+    }
+    return ways;
+}
+
+/// The module that a handle stands for in one layer, or null for a group of several.
+const Module *moduleOf(Outline &outline, const Handle &handle, const Numbers &layer, bool withBias)
+{
+    const std::vector<Entry> &entries = handle.namesakes.at(layer);
+    const Module *module = outline.moduleOf(entries.front().key);
+    if (!std::ranges::all_of(entries,
+                             [&](const Entry &entry) { return outline.moduleOf(entry.key) == module; }))
+        return nullptr;
+    if (handle.isGroup || (withBias && module->main().key == entries.front().key))
+        return module;
+    return outline.alone(*module, *std::ranges::find(module->members, entries.front().key, &Member::key));
+}
+
+/// Every tensor of each pair of groups goes by its key below the group, and the matcher pairs them.
+Links linksWithin(const Handles &handles, const Way &layers, const Rooted &source, const Rooted &target)
+{
+    std::array<std::vector<Entry>, 2> entries;
+    for (const Side side : {Source, Target}) {
+        const Handle &handle = handles[side].front();
+        const std::string name = "." + std::string(lastSegment(handle.name.blanked(-1)));
+        for (std::size_t i = 0; i < layers[side].size(); ++i) {
+            for (Entry entry : handle.namesakes.at(layers[side][i].front())) {
+                entry.alias = (layers[side].size() > 1 ? "layer." + std::to_string(i) : "layer") + name +
+                              (handle.name.skeleton.empty() ? "." : "") + entry.alias;
+                entries[side].push_back(entry);
+            }
+        }
+    }
+    Models models(entries[Source], source.checkpoint()->contents().orderHasMeaning, entries[Target],
+                  target.checkpoint()->contents().orderHasMeaning);
+    Taken taken;
+    return findLinks(models, {}, taken, {}).links;
+}
+
+LinkProposal proposalOf(const Links &links, const Rooted &source, std::size_t layers)
+{
+    LinkProposal proposal;
+    for (GeneralRule &general : generalise(links, keysOf(source), Generality::Exact)) {
+        const std::string &doubt = links[general.links.front()].method->doubt;
+
+        proposal.rules.push_back(general.rule);
+        if (proposal.doubt.empty())
+            proposal.doubt = doubt;
+    }
+    std::set<std::string_view> filled;
+    Words done;
+    for (const Link &link : links) {
+        for (const std::string_view key : link.to) {
+            if (filled.insert(key).second)
+                proposal.filled.emplace_back(key);
+        }
+        if (!link.method->what.empty() && std::ranges::none_of(done, [&](const std::string &what) {
+                return what.starts_with(link.method->what);
+            }))
+            done.push_back(link.method->what);
+    }
+    proposal.summary = done.empty() ? "renamed" : joinText(done, "; ");
+    if (layers > 1)
+        proposal.summary += fmt::format(", in {} layers", layers);
+    if (filled.size() > layers)
+        proposal.summary += fmt::format(" ({})", counted(std::ssize(filled), "tensor"));
+    return proposal;
+}
+
+LinkProposal refusal(std::string why)
+{
+    return {.summary = std::move(why), .fits = false};
+}
+
+/// Links the keys as they are, so that the user can add the ops.
+LinkProposal withoutFit(const Rooted &source, const Rooted &target, const Words &from, const Words &to)
+{
+    const auto shapesOf = [](const Rooted &rooted, const Words &keys) {
+        Words shapes;
+        for (const std::string &key : keys)
+            shapes.push_back(formatShape(rooted.findTensor(key)->shape()));
+        return listSome(shapes);
+    };
+    Method method;
+    if (from.size() != to.size())
+        method.ops = {step(from.size() == 1 ? "split" : "concat", {{"dim", 0}})};
+    const bool reshapes = from.size() == to.size() &&
+                          source.findTensor(from.front())->count() == target.findTensor(to.front())->count();
+    if (reshapes)
+        method = {
+            .ops = {step("reshape", {{"shape", Value::listOf(target.findTensor(to.front())->shape())}})},
+            .what = "reshaped",
+            .doubt = "no convention leads from one shape to the other, so the elements keep their order"};
+    LinkProposal proposal = proposalOf(
+        {{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()), std::make_shared<Method>(method)}},
+        source, 1);
+    proposal.fits = reshapes;
+    if (!reshapes)
+        proposal.summary = shapesOf(source, from) + " does not fit " + shapesOf(target, to);
+    return proposal;
+}
+
+} // namespace
+
+LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::vector<std::string> &from,
+                         const std::vector<std::string> &to, LinkScope scope)
+{
+    if (from.empty() || to.empty() || (from.size() > 1 && to.size() > 1))
+        return refusal("link one to one, one to several, or several to one");
+    Handles handles;
+    bool hasGroups = false;
+    for (const Side side : {Source, Target}) {
+        for (const std::string &name : side == Source ? from : to) {
+            const Handle &handle =
+                handles[side].emplace_back(handleOf(side == Source ? source : target, name));
+            if (!handle.namesakes.contains(handle.name.numbers))
+                return refusal(name + " holds no tensor");
+            hasGroups = hasGroups || handle.isGroup;
+        }
+    }
+    Models models(surroundingsOf(source, from), source.checkpoint()->contents().orderHasMeaning,
+                  surroundingsOf(target, to), target.checkpoint()->contents().orderHasMeaning);
+    const std::array outlines = {&models.source, &models.target};
+    std::size_t depth = 0;
+    bool areModules = true;
+    for (const Side side : {Source, Target}) {
+        for (const Handle &handle : handles[side]) {
+            const Module *first =
+                outlines[side]->moduleOf(handle.namesakes.at(handle.name.numbers).front().key);
+            depth = std::max(depth, first && scope == LinkScope::EveryLayer ? first->repeats : 0);
+            areModules = areModules && first && moduleOf(*outlines[side], handle, handle.name.numbers, true);
+        }
+    }
+    if (!areModules && from.size() != to.size())
+        return refusal("only tensors and single layers can be split or fused");
+
+    for (const auto &layers : waysOf(handles, depth)) {
+        const std::size_t count = std::min(layers[Source].size(), layers[Target].size());
+        if (!areModules) {
+            const bool isStacked = layers[Source].size() != layers[Target].size();
+            const Links links = linksWithin(handles, layers, source, target);
+            const auto stacks = [](const Link &link) { return link.part >= 0 || link.stackedNumber >= 0; };
+            if (!links.empty() && (!isStacked || std::ranges::any_of(links, stacks)))
+                return proposalOf(links, source, count);
+            continue;
+        }
+        for (const bool withBias : {scope == LinkScope::EveryLayer, false}) {
+            Pairing pairing;
+            bool whole = true;
+            for (const Side side : {Source, Target}) {
+                for (std::size_t part = 0; part < handles[side].size(); ++part) {
+                    Modules &instances = (side == Source ? pairing.from : pairing.to).emplace_back();
+                    for (const Layer &layer : layers[side])
+                        instances.push_back(
+                            moduleOf(*outlines[side], handles[side][part], layer[part], withBias));
+                    whole = whole && std::ranges::count(instances, nullptr) == 0;
+                }
+            }
+            if (!whole)
+                break;
+            const Links links =
+                models.fitter.cost(pairing) ? wire(models, {pairing}) : adapt(models, pairing);
+            if (!links.empty())
+                return proposalOf(links, source, count);
+        }
+    }
+    return hasGroups ? refusal("no tensors of these groups fit each other")
+                     : withoutFit(source, target, from, to);
+}
+
+} // namespace tensorgraft

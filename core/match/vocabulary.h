@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tensorgraft::matching {
+
+using Words = std::vector<std::string>;
+
+inline bool hasWord(const Words &words, std::string_view word)
+{
+    return std::ranges::find(words, word) != words.end();
+}
+
+enum class Role { Weight, Bias, Mean, Variance, Counter };
+
+/// Where a matrix or a kernel has its output axis.
+enum class Layout { Unknown, OutputsFirst, OutputsLast };
+
+/// The contents of resources/match/, which explains each part.
+struct Vocabulary {
+    template <typename Meaning>
+    using Table = std::map<std::string, Meaning, std::less<>>;
+
+    struct Leaf {
+        Role role = Role::Weight;
+        Layout layout = Layout::Unknown;
+        bool plain = false;
+        bool affix = false;
+    };
+    struct Order {
+        Words names;
+        std::string beside;
+        std::string doubt;
+    };
+
+    Table<Words> phrases;
+    Table<std::string> alone;
+    Words generic;
+    Words parts;
+    std::vector<Words> exclusive;
+    std::vector<Words> fusions;
+    std::vector<Words> gated;
+    Words sequence;
+    std::vector<std::pair<std::string, int>> normPlaces;
+    std::vector<std::pair<std::string, int>> normShifts;
+
+    Table<Leaf> leaves;
+    Words collections;
+    Words endings;
+    std::string numberedGroup;
+    std::vector<Words> numberedMatrix;
+    std::vector<Words> numberedVector;
+    Words derived;
+    std::vector<Order> orders;
+    Table<std::string> crossings;
+    Table<Words> rotary;
+
+    /// What one segment of a name says, in order, without its numbers.
+    Words wordsOfSegment(std::string_view segment) const;
+};
+
+/// Read on first use. Throws FileError when the files are missing or damaged.
+const Vocabulary &vocabulary();
+
+} // namespace tensorgraft::matching

@@ -1,0 +1,65 @@
+# How frameworks name and lay out what a layer holds.
+
+# The last part of a key. `outputs` says at which end of a matrix or kernel the output axis lies. A leaf that is
+# `plain` adds nothing to its module's name; an `affix` may also be joined to that name, as in `in_proj_weight`.
+leaves:
+  weight: {role: weight, outputs: first, plain: true, affix: true}
+  kernel: {role: weight, outputs: last, plain: true, affix: true}
+  w: {role: weight, plain: true}
+  scale: {role: weight, plain: true}
+  gamma: {role: weight}
+  g: {role: weight, plain: true}
+  embedding: {role: weight}
+  embeddings: {role: weight}
+  bias: {role: bias, affix: true}
+  beta: {role: bias}
+  offset: {role: bias}
+  shift: {role: bias}
+  b: {role: bias}
+  running_mean: {role: mean}
+  moving_mean: {role: mean}
+  mean: {role: mean}
+  _mean: {role: mean}
+  running_var: {role: variance}
+  moving_variance: {role: variance}
+  var: {role: variance}
+  _variance: {role: variance}
+  num_batches_tracked: {role: counter}
+
+# First segments that sort one module's tensors by kind, as Flax's collections do.
+collections: [params, batch_stats]
+
+# Endings that follow the leaf: TensorFlow's output number, and the box of a Flax NNX variable.
+endings: [":0", /value, /.ATTRIBUTES/VARIABLE_VALUE]
+
+# Keras 3 numbers a layer's variables in a group of this name. Their leaves, by how many there are:
+numbered:
+  group: vars
+  matrix: [[kernel], [kernel, bias]]
+  vector: [[scale], [gamma, beta], [beta, moving_mean, moving_variance], [gamma, beta, moving_mean, moving_variance]]
+
+# Buffers that a model computes for itself. Where the source has none that fits, the target's are kept.
+derived: [num_batches_tracked, position_ids, token_type_ids, inv_freq, relative_position_index,
+          relative_coords_table, masked_bias, attn_mask, causal_mask, attention_bias_idxs]
+
+# Element orders that no shape shows. A link is in doubt when only one of its ends has such a name, in a model
+# that also has a key with `beside`, if that is given.
+orders:
+  - names: [query_key_value, wqkv, linear_qkv, att_proj, qkv_conv]
+    doubt: a fused projection of this name often interleaves q, k and v by head; if so, add deinterleave_qkv
+  - names: [qkv_proj]
+    beside: mlp.fc_in
+    doubt: in models with these names the fused projection is cut into shards of q, v and k
+  - names: [gate_up_proj]
+    beside: gate_up_proj_bias
+    doubt: in models with these names gate and up alternate along the fused axis
+
+# A link between frameworks with different layouts is in doubt when its names have one of these words.
+crossings:
+  recurrent: frameworks order the gates of a recurrent layer differently
+  transposed: frameworks differ in whether a transposed convolution's kernel is flipped
+
+# How the query and key rows of a rotary model are paired, by the ending of the module's name.
+rotary:
+  halves: [self_attn.q_proj, self_attn.k_proj, self_attn.qkv_proj, self_attn.W_pack]
+  interleaved: [attention.wq, attention.wk, attn_q, attn_k]

@@ -1,0 +1,341 @@
+#include "core/base/text.h"
+#include "core/match/link.h"
+#include "core/match/match.h"
+#include "core/recipe/format_recipe.h"
+#include "tests/support/check.h"
+#include "tests/support/tensors.h"
+
+using namespace tensorgraft;
+using namespace tensorgraft::testing;
+
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// Entries such as "blocks.#.fc+ 8 4": `#` runs over the layers, and a last `+` stands for a weight with a
+/// bias for its first axis, `-` for its last. Each model gets other values.
+NamedTensors tensorsOf(const Names &entries, int layers = 3)
+{
+    static unsigned seed = 0;
+    NamedTensors tensors;
+    for (int layer = 0; layer < layers; ++layer) {
+        for (const std::string &entry : entries) {
+            const Names words = splitText(entry, ' ');
+            std::string key = words.front();
+            if (const std::size_t at = key.find('#'); at != key.npos)
+                key.replace(at, 1, std::to_string(layer));
+            else if (layer > 0)
+                continue;
+            Shape shape;
+            for (std::size_t i = 1; i < words.size(); ++i)
+                shape.push_back(*parseInteger(words[i]));
+            const char last = key.back();
+            if (last == '+' || last == '-') {
+                key.pop_back();
+                tensors.emplace_back(key + ".weight", noise(shape, ++seed));
+                tensors.emplace_back(key + ".bias",
+                                     noise({last == '+' ? shape.front() : shape.back()}, ++seed));
+            } else {
+                tensors.emplace_back(key, noise(shape, ++seed));
+            }
+        }
+    }
+    return tensors;
+}
+
+Rooted model(const Names &entries, int layers = 3)
+{
+    return Rooted(checkpointOf(tensorsOf(entries, layers)), {std::string(wholeFile)});
+}
+
+Plan planOf(const std::string &recipe, const Rooted &source, const CheckpointPtr &target)
+{
+    return makePlan({.recipe = parseRecipe(recipe), .sources = {{source.checkpoint()}}, .target = target});
+}
+
+/// "sure a + b", "doubtful a" or "missing".
+std::string originOf(const MatchResult &result, const std::string &key)
+{
+    for (const Suggestion &suggestion : result.suggestions) {
+        for (const FoundLink &link : suggestion.links) {
+            if (link.to == key)
+                return (link.sure ? "sure " : "doubtful ") + joinText(link.from, " + ");
+        }
+    }
+    return "missing";
+}
+
+std::string textOf(const std::vector<Rule> &rules)
+{
+    return formatRecipe({.rules = rules});
+}
+
+const Names fusedBlocks = {"pos_embed 1 17 8",
+                           "patch_embed.proj+ 8 3 2 2",
+                           "blocks.#.norm1+ 8",
+                           "blocks.#.attn.qkv+ 24 8",
+                           "blocks.#.attn.proj+ 8 8",
+                           "blocks.#.norm2+ 8",
+                           "blocks.#.mlp.fc1+ 32 8",
+                           "blocks.#.mlp.fc2+ 8 32",
+                           "norm+ 8",
+                           "head+ 10 8"};
+
+const Names separateBlocks = {"embeddings.position_embeddings 1 17 8",
+                              "embeddings.patch.projection+ 8 3 2 2",
+                              "layer.#.attention.key+ 8 8",
+                              "layer.#.attention.output.dense+ 8 8",
+                              "layer.#.attention.query+ 8 8",
+                              "layer.#.attention.value+ 8 8",
+                              "layer.#.intermediate.dense+ 32 8",
+                              "layer.#.layernorm_after+ 8",
+                              "layer.#.layernorm_before+ 8",
+                              "layer.#.output.dense+ 8 32",
+                              "layernorm+ 8",
+                              "classifier+ 10 8"};
+
+Names replaced(Names entries, const std::string &old, const std::string &text)
+{
+    for (std::string &entry : entries) {
+        for (std::size_t at = 0; (at = entry.find(old, at)) != entry.npos; at += text.size())
+            entry.replace(at, old.size(), text);
+    }
+    return entries;
+}
+
+} // namespace
+
+class MatchTest : public QObject {
+    Q_OBJECT
+
+private slots:
+    void links_data()
+    {
+        QTest::addColumn<Names>("source");
+        QTest::addColumn<Names>("target");
+        // A target key and its origin; then text that the recipe must hold.
+        QTest::addColumn<Names>("expected");
+        const auto row = [](const char *name, const Names &source, const Names &target,
+                            const Names &expected) { QTest::newRow(name) << source << target << expected; };
+        row("split", fusedBlocks, separateBlocks,
+            {"layer.2.attention.key.bias", "sure blocks.2.attn.qkv.bias",
+             "to: [layer.<i>.attention.query.<p>, layer.<i>.attention.key.<p>, "
+             "layer.<i>.attention.value.<p>]"});
+        row("fusion", separateBlocks, fusedBlocks,
+            {"blocks.1.attn.qkv.bias",
+             "sure layer.1.attention.query.bias + layer.1.attention.key.bias + layer.1.attention.value.bias",
+             "concat"});
+        row("norms by their words", fusedBlocks, separateBlocks,
+            {"layer.1.layernorm_after.weight", "sure blocks.1.norm2.weight", "from: blocks.<i>.norm2.<p>"});
+        row("a norm after attention is the second", {"h.#.attention_norm.weight 8", "h.#.ffn_norm.weight 8"},
+            {"l.#.post_attention_layernorm.weight 8", "l.#.input_layernorm.weight 8"},
+            {"l.0.post_attention_layernorm.weight", "sure h.0.ffn_norm.weight", "rules"});
+        row("grouped queries", {"l.#.attn.qkv_proj.weight 16 8"},
+            {"l.#.attn.k_proj.weight 4 8", "l.#.attn.q_proj.weight 8 8", "l.#.attn.v_proj.weight 4 8"},
+            {"l.0.attn.v_proj.weight", "sure l.0.attn.qkv_proj.weight", "sizes: [8, 4, 4]"});
+        row("a stated order of parts", {"l.#.mlp.gate.weight 12 8", "l.#.mlp.up.weight 12 8"},
+            {"l.#.mlp.up_gate.weight 24 8"},
+            {"l.0.mlp.up_gate.weight", "sure l.0.mlp.up.weight + l.0.mlp.gate.weight", "concat"});
+        row("an unstated order of parts", {"l.#.mlp.gate.weight 12 8", "l.#.mlp.up.weight 12 8"},
+            {"l.#.mlp.fc1.weight 24 8"},
+            {"l.0.mlp.fc1.weight", "doubtful l.0.mlp.gate.weight + l.0.mlp.up.weight",
+             "in which order the parts"});
+        row("a square matrix follows its siblings",
+            {"h.#.attn.c_proj.weight 8 8", "h.#.mlp.c_fc.weight 8 32"},
+            {"l.#.attn.out.weight 8 8", "l.#.mlp.up.weight 32 8"},
+            {"l.0.attn.out.weight", "sure h.0.attn.c_proj.weight",
+             "l.<i>.attn.out.weight\n    ops:\n      - permute: [1, 0]"});
+        row("a square matrix follows the convention", {"b_#/out/kernel 8 8"}, {"b.#.out.weight 8 8"},
+            {"b.1.out.weight", "sure b_1/out/kernel", "permute: [1, 0]"});
+        row("a square matrix without either", {"text_projection 8 8"}, {"text_projection.weight 8 8"},
+            {"text_projection.weight", "doubtful text_projection", "square"});
+        row("a square table stays", {"embed/embedding 8 8", "out/kernel 8 4"},
+            {"embed.weight 8 8", "out.weight 4 8"},
+            {"embed.weight", "sure embed/embedding", "to: embed.weight\nunmatched"});
+        row("convolution", {"conv/kernel 3 3 3 3"}, {"conv.weight 3 3 3 3"},
+            {"conv.weight", "sure conv/kernel", "[3, 2, 0, 1]"});
+        row("per-head kernels", {"attn/query/kernel 8 2 4", "attn/out/kernel 2 4 8"},
+            {"attn.q.weight 8 8", "attn.o.weight 8 8"},
+            {"attn.q.weight", "sure attn/query/kernel", "h d n -> n (h d)"});
+        row("a flattened feature map", {"conv/kernel 3 3 1 5", "dense/kernel 20 7"},
+            {"conv.weight 5 1 3 3", "fc1.weight 7 20"},
+            {"fc1.weight", "doubtful dense/kernel", "(s c) o -> o (c s)"});
+        row("stacked layers", {"l.#.up.weight 12 8", "l.#.norm.weight 8"},
+            {"layers/up/kernel 3 8 12", "layers/norm/scale 3 8"},
+            {"layers/up/kernel", "sure l.0.up.weight + l.1.up.weight + l.2.up.weight",
+             "stack: {dim: 0, over: e}"});
+        row("stacked and fused experts", {"moe.experts.gate_up_proj 3 24 8", "moe.experts.down_proj 3 8 12"},
+            {"moe.experts.#.w1.weight 12 8", "moe.experts.#.w2.weight 8 12", "moe.experts.#.w3.weight 12 8"},
+            {"moe.experts.2.w3.weight", "sure moe.experts.gate_up_proj",
+             "to: [moe.experts.<e>.w1.weight, moe.experts.<e>.w3.weight]"});
+        row("stages counted from one",
+            {"stage1.conv+ 4 3", "stage1.norm+ 4", "stage2.conv+ 8 4", "stage2.norm+ 8"},
+            {"encoder.0.proj+ 4 3", "encoder.0.ln+ 4", "encoder.1.proj+ 8 4", "encoder.1.ln+ 8"},
+            {"encoder.1.ln.bias", "sure stage2.norm.bias", "to: encoder.<i-1>.ln.<p>"});
+        row("one list cut into stages",
+            {"b.0.fc+ 4 3", "b.0.ln+ 4", "b.1.fc+ 4 3", "b.1.ln+ 4", "b.2.fc+ 4 3", "b.2.ln+ 4",
+             "b.3.fc+ 4 3", "b.3.ln+ 4"},
+            {"s.0.0.fc+ 4 3", "s.0.0.ln+ 4", "s.0.1.fc+ 4 3", "s.0.1.ln+ 4", "s.1.0.fc+ 4 3", "s.1.0.ln+ 4",
+             "s.1.1.fc+ 4 3", "s.1.1.ln+ 4"},
+            {"s.1.0.ln.bias", "sure b.2.ln.bias", "when: i >= 2\n    to: s.1.<i-2>.fc.<p>"});
+        row("blocks in reverse",
+            {"up.0.a+ 2 3", "up.0.n+ 2", "up.1.a+ 4 3", "up.1.n+ 4", "up.2.a+ 4 3", "up.2.n+ 4"},
+            {"ups.0.a+ 4 3", "ups.0.n+ 4", "ups.1.a+ 4 3", "ups.1.n+ 4", "ups.2.a+ 2 3", "ups.2.n+ 2"},
+            {"ups.2.a.bias", "doubtful up.0.a.bias", "in different orders"});
+        row("a prefix", fusedBlocks, replaced(fusedBlocks, "blocks.", "trunk.layers."),
+            {"trunk.layers.1.norm2.bias", "sure blocks.1.norm2.bias", "from: blocks.<rest...>"});
+        row("a bias beside a fused weight",
+            {"b.#.attn.qkv.weight 24 8", "b.#.attn.q_bias 8", "b.#.attn.v_bias 8"},
+            {"l.#.attn.query+ 8 8", "l.#.attn.key.weight 8 8", "l.#.attn.value+ 8 8"},
+            {"l.1.attn.value.bias", "sure b.1.attn.v_bias", "split"});
+        row("only the order speaks", {"l.#.alpha+ 8 8", "l.#.omega+ 8 8"},
+            {"l.#.one+ 8 8", "l.#.another+ 8 8"},
+            {"l.0.another.bias", "doubtful l.0.omega.bias", "could as well"});
+        row("unrelated leftovers", {"mask_token 1 1 8", "norm+ 8"}, {"task_token 1 1 8", "norm+ 8"},
+            {"task_token", "doubtful mask_token", "the names differ"});
+        row("rotary", {"l.#.attention.wq.weight 8 8", "l.#.attention.wv.weight 8 8"},
+            {"l.#.self_attn.q_proj.weight 8 8", "l.#.self_attn.v_proj.weight 8 8"},
+            {"l.0.self_attn.q_proj.weight", "doubtful l.0.attention.wq.weight",
+             "rotary: {heads: N, to: halves}"});
+        row("interleaved heads", replaced(fusedBlocks, "qkv", "query_key_value"), separateBlocks,
+            {"layer.0.attention.key.weight", "doubtful blocks.0.attn.query_key_value.weight",
+             "deinterleave_qkv"});
+        row("resize", fusedBlocks, replaced(separateBlocks, " 17 ", " 37 "),
+            {"embeddings.position_embeddings", "doubtful pos_embed", "4x4+1 tokens against 6x6+1"});
+        row("inflation", fusedBlocks, replaced(separateBlocks, "3 2 2", "3 4 2 2"),
+            {"embeddings.patch.projection.weight", "doubtful patch_embed.proj.weight",
+             "inflate: {dim: 2, depth: 4, mode: central}"});
+        row("a new head", fusedBlocks, replaced(separateBlocks, " 10 ", " 5 "),
+            {"classifier.weight", "missing", "10 outputs against 5: a new head"});
+        row("a tied head", {"wte.weight 50 8"}, {"embed_tokens.weight 50 8", "lm_head.weight 50 8"},
+            {"lm_head.weight", "doubtful wte.weight", "also: true"});
+        row("names that are patterns", {"a<b>.#.x+ 4 3", "a<b>.#.n+ 4"}, {"c<d.#.x+ 4 3", "c<d.#.n+ 4"},
+            {"c<d.1.n.bias", "sure a<b>.1.n.bias", "a<<b>.<i>.x.<p>"});
+    }
+
+    void links()
+    {
+        QFETCH(Names, source);
+        QFETCH(Names, target);
+        QFETCH(Names, expected);
+        const Rooted from = model(source);
+        const Rooted to = model(target);
+        const MatchResult result = match(from, to);
+        const std::string recipe = formatMatch(result, from, to);
+        QVERIFY2(originOf(result, expected[0]) == expected[1],
+                 (originOf(result, expected[0]) + "\n" + recipe).c_str());
+        VERIFY_CONTAINS(recipe, expected[2]);
+        QVERIFY2(!planOf(recipe, from, to.checkpoint()).hasProblems(), recipe.c_str());
+    }
+
+    void groupsMismatchesByCause()
+    {
+        const MatchResult narrow =
+            match(model(fusedBlocks), model(replaced(replaced(separateBlocks, " 8", " 6"), " 32", " 24")));
+        QCOMPARE(narrow.mismatches.size(), 1U);
+        QCOMPARE(narrow.mismatches[0].cause, "width 8 against 6 throughout: a different model size");
+        QVERIFY(!narrow.isCertain());
+
+        const MatchResult deep = match(model(fusedBlocks, 3), model(separateBlocks, 5));
+        QCOMPARE(deep.mismatches.size(), 1U);
+        QCOMPARE(deep.mismatches[0].cause, "3 blocks against 5: a different depth");
+        QCOMPARE(originOf(deep, "layer.2.layernorm_after.bias"), "doubtful blocks.2.norm2.bias");
+        QCOMPARE(originOf(deep, "layer.3.output.dense.bias"), "missing");
+    }
+
+    void followsTheUsersRules()
+    {
+        const Rooted source = model({"l.#.alpha+ 8 8", "l.#.omega+ 8 8"});
+        const Rooted target = model({"l.#.one+ 8 8", "l.#.another+ 8 8"});
+        const Plan plan = planOf("tensorgraft: 1\nrules:\n- {from: l.<i>.alpha.<p>, to: l.<i>.another.<p>}\n",
+                                 source, target.checkpoint());
+        const MatchResult result = match(source, target, {.guide = &plan});
+        QCOMPARE(result.suggestions.size(), 1U);
+        QCOMPARE(originOf(result, "l.1.one.weight"), "sure l.1.omega.weight");
+        QVERIFY(result.isCertain());
+    }
+
+    void stopsWhenAsked()
+    {
+        std::stop_source stop;
+        stop.request_stop();
+        QVERIFY_THROWS_EXCEPTION(
+            Cancelled, match(model(fusedBlocks), model(separateBlocks), {}, {.stop = stop.get_token()}));
+    }
+
+    void drops_data()
+    {
+        QTest::addColumn<Names>("from");
+        QTest::addColumn<Names>("to");
+        QTest::addColumn<int>("filled");
+        QTest::addColumn<std::string>("text");
+        const auto row = [](const char *name, const Names &from, const Names &to, int filled,
+                            const std::string &text) { QTest::newRow(name) << from << to << filled << text; };
+        row("a weight takes its bias", {"blocks.1.norm2.weight"}, {"layer.1.layernorm_after.weight"}, 6,
+            "from: blocks.<i>.norm2.<p>");
+        row("a bias goes alone", {"blocks.1.norm2.bias"}, {"layer.1.layernorm_after.bias"}, 3,
+            "from: blocks.<i>.norm2.bias");
+        row("one onto several", {"blocks.0.attn.qkv"},
+            {"layer.0.attention.value", "layer.0.attention.key", "layer.0.attention.query"}, 18,
+            "to: [layer.<i>.attention.value.<p>, ");
+        row("a block", {"blocks.0"}, {"layer.0"}, 48, "to: layer.<i>.layernorm_before.<p>");
+        row("all blocks", {"blocks"}, {"layer"}, 48, "split");
+        row("layers that move", {"blocks.0.mlp.fc1"}, {"layer.1.intermediate.dense"}, 4,
+            "when: i <= 1\n    to: layer.<i+1>.");
+        row("resize", {"pos_embed"}, {"embeddings.position_embeddings"}, 1,
+            "{grid: [6, 6], prefix_tokens: 1, mode: bicubic, align_corners: false, antialias: false}");
+    }
+
+    void drops()
+    {
+        QFETCH(Names, from);
+        QFETCH(Names, to);
+        QFETCH(int, filled);
+        QFETCH(std::string, text);
+        const Rooted source = model(fusedBlocks);
+        const Rooted target = model(replaced(separateBlocks, " 17 ", " 37 "));
+        const LinkProposal proposal = proposeLink(source, target, from, to, LinkScope::EveryLayer);
+        QVERIFY2(proposal.fits, proposal.summary.c_str());
+        VERIFY_CONTAINS(textOf(proposal.rules), text);
+        QCOMPARE(std::ssize(proposal.filled), filled);
+        const Plan plan = planOf(textOf(proposal.rules), source, target.checkpoint());
+        QCOMPARE(std::ssize(plan.tensors), filled);
+        for (const std::string &key : proposal.filled)
+            QCOMPARE(plan.find(key)->tensor->shape(), target.findTensor(key)->shape());
+    }
+
+    void dropsOnlyWhatIsAsked()
+    {
+        const LinkProposal proposal =
+            proposeLink(model(fusedBlocks), model(separateBlocks), {"blocks.1.norm2.weight"},
+                        {"layer.1.layernorm_after.weight"}, LinkScope::TheseKeysOnly);
+        QCOMPARE(proposal.filled, Names{"layer.1.layernorm_after.weight"});
+    }
+
+    void dropsSayWhatIsWrong()
+    {
+        const Rooted source = model(fusedBlocks);
+        const Rooted target = model(separateBlocks);
+        const LinkProposal unfit =
+            proposeLink(source, target, {"head.weight"}, {"layernorm.weight"}, LinkScope::EveryLayer);
+        QVERIFY(!unfit.fits && unfit.rules.size() == 1);
+        QCOMPARE(unfit.summary, "[10, 8] does not fit [8]");
+        QVERIFY(proposeLink(source, target, {"nothing"}, {"layer"}, LinkScope::EveryLayer).rules.empty());
+        VERIFY_CONTAINS(proposeLink(model({"proj 8 8"}), model({"fc.weight 8 8"}), {"proj"}, {"fc.weight"},
+                                    LinkScope::EveryLayer)
+                            .doubt,
+                        "square");
+    }
+
+    void dropsLearnLayoutsFromBiases()
+    {
+        const LinkProposal proposal =
+            proposeLink(model({"h.#.attn.c_proj- 8 8", "h.#.mlp.c_fc- 8 32"}), model(fusedBlocks),
+                        {"h.0.attn.c_proj.weight"}, {"blocks.0.attn.proj.weight"}, LinkScope::EveryLayer);
+        VERIFY_CONTAINS(textOf(proposal.rules), "permute: [1, 0]");
+        QCOMPARE(proposal.doubt, "");
+    }
+};
+
+QTEST_APPLESS_MAIN(MatchTest)
+#include "match_test.moc"
