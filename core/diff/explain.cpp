@@ -1,0 +1,182 @@
+#include "core/diff/explain.h"
+
+#include "core/base/text.h"
+#include "core/diff/difference.h"
+#include "core/diff/rearrangement.h"
+#include "core/diff/value_relation.h"
+#include "core/stats/statistics.h"
+#include "core/tensor/cast.h"
+#include "core/tensor/views.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+namespace tensorgraft {
+namespace {
+
+/// Finding an order takes a pass for each axis, so only the plainest layouts are tried with one.
+constexpr std::size_t layoutsToReorder = 2;
+
+bool differOnlyByRounding(long double a, long double b)
+{
+    return std::abs(a - b) <= 1e-9L * std::abs(a);
+}
+
+/// What no order of the elements changes. The dtypes are the same.
+bool mayHoldSameValues(const Tensor &a, const Tensor &b, const Context &context)
+{
+    const Statistics ofA = statisticsOf(a, context);
+    const Statistics ofB = statisticsOf(b, context);
+    return ofA.min == ofB.min && ofA.max == ofB.max && ofA.zeros == ofB.zeros &&
+           differOnlyByRounding(ofA.spread, ofB.spread);
+}
+
+bool mayBeReordered(const TensorPtr &a, const TensorPtr &b, const Difference *measured,
+                    const Context &context)
+{
+    if (measured && a->dtype() == b->dtype() && measured->nonFiniteMismatches == 0)
+        return differOnlyByRounding(measured->sums.squaresA, measured->sums.squaresB);
+    const DType dtype = coarserDType(a->dtype(), b->dtype());
+    return mayHoldSameValues(*cast(a, dtype), *cast(b, dtype), context);
+}
+
+std::optional<Explanation> confirmed(const Rearrangement &guess, const TensorPtr &b, const Context &context)
+{
+    const auto relation = relateValues(guess.moved, b, context);
+    if (!relation)
+        return std::nullopt;
+    Explanation whole = guess.explanation;
+    whole.append(*relation);
+    return whole;
+}
+
+std::optional<Explanation> explainByMoving(const TensorPtr &a, const TensorPtr &b, const Difference *measured,
+                                           const Context &context)
+{
+    std::vector<Rearrangement> layouts = layoutsOf(a, b->shape());
+    if (a->shape() == b->shape())
+        layouts.insert(layouts.begin(), {.moved = a});
+    for (const Rearrangement &layout : layouts) {
+        if (auto found = confirmed(layout, b, context))
+            return found;
+    }
+    if (!mayBeReordered(a, b, measured, context))
+        return std::nullopt;
+    const DType dtype = coarserDType(a->dtype(), b->dtype());
+    for (std::size_t i = 0; i < std::min(layouts.size(), layoutsToReorder); ++i) {
+        const auto order =
+            findRowOrder(*cast(layouts[i].moved, dtype), *cast(b, dtype), layouts[i].moved, context);
+        if (const auto found = order ? confirmed(*order, b, context) : std::nullopt) {
+            layouts[i].explanation.append(*found);
+            return layouts[i].explanation;
+        }
+    }
+    return std::nullopt;
+}
+
+/// The number that fills the added rows, or else the word for taking them from B.
+Value fillOf(const Tensor &added, const Context &context)
+{
+    const Statistics statistics = statisticsOf(added, context);
+    const bool isConstant = statistics.finite == added.count() && statistics.min == statistics.max;
+    // A negative zero, or a long integer, would not survive being written as a number.
+    return isConstant && std::abs(statistics.min) < 0x1p53 &&
+                   haveSameElements(*constantTensor(added.dtype(), added.shape(), statistics.min + 0.0),
+                                    added, context)
+               ? Value(statistics.min + 0.0)
+               : Value("target");
+}
+
+/// `longer` has `before` more positions at the start of `axis`, and `after` at its end.
+Explanation extension(const TensorPtr &longer, bool isB, std::size_t axis, std::int64_t before,
+                      std::int64_t after, const Context &context)
+{
+    const std::int64_t stop = longer->shape()[axis] - after;
+    Explanation found{
+        .kind = Explanation::Kind::Extended,
+        .summary = fmt::format("{} {} {}{}",
+                               counted(before + after, axis == 0 && longer->rank() > 1 ? "row" : "position"),
+                               isB ? "added at" : "removed from",
+                               before == 0  ? "the end"
+                               : after == 0 ? "the start"
+                                            : "both ends",
+                               axis == 0 ? "" : fmt::format(" of axis {}", axis)),
+        .details = {{"dim", axis}, {"before", before}, {"after", after}, {"longer", isB ? "b" : "a"}}};
+    if (!isB) {
+        found.ops = {{"slice", Value::Map{{"dim", axis}, {"start", before}, {"stop", stop}}}};
+        return found;
+    }
+    Value arguments = Value::Map{{"dim", axis}};
+    if (before > 0)
+        arguments.set("before", before);
+    if (after > 0)
+        arguments.set("after", after);
+    const TensorPtr added =
+        concatenated({sliced(longer, axis, 0, before), sliced(longer, axis, stop, after)}, axis);
+    arguments.set("with", fillOf(*added, context));
+    found.ops = {{"pad", arguments}};
+    return found;
+}
+
+std::optional<Explanation> explainByExtending(const TensorPtr &a, const TensorPtr &b, const Context &context)
+{
+    if (a->rank() != b->rank())
+        return std::nullopt;
+    const std::size_t axis = std::ranges::mismatch(a->shape(), b->shape()).in1 - a->shape().begin();
+    if (!std::equal(a->shape().begin() + axis + 1, a->shape().end(), b->shape().begin() + axis + 1))
+        return std::nullopt;
+    const bool bIsLonger = b->count() > a->count();
+    const TensorPtr &longer = bIsLonger ? b : a;
+    const std::int64_t shared = std::min(a->shape()[axis], b->shape()[axis]);
+    const std::int64_t extra = longer->shape()[axis] - shared;
+    for (const std::int64_t before : std::set<std::int64_t>{0, 1, extra / 2, extra}) {
+        const TensorPtr part = sliced(longer, axis, before, shared);
+        if (auto found = relateValues(bIsLonger ? a : part, bIsLonger ? part : b, context)) {
+            // Last, so that the added rows are neither scaled nor cast.
+            found->append(extension(longer, bIsLonger, axis, before, extra - before, context));
+            return found;
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+void Explanation::append(const Explanation &next)
+{
+    if (next.summary.empty())
+        return;
+    kind = summary.empty() ? next.kind : std::min(kind, next.kind);
+    summary += (summary.empty() ? "" : ", then ") + next.summary;
+    details.insert(details.end(), next.details.begin(), next.details.end());
+    ops.insert(ops.end(), next.ops.begin(), next.ops.end());
+    exact = exact && next.exact;
+}
+
+std::string_view kindName(Explanation::Kind kind)
+{
+    constexpr std::array names = {"transposed", "reordered", "reshaped", "extended",
+                                  "scaled",     "offset",    "cast",     "renamed"};
+    return names.at(static_cast<std::size_t>(kind));
+}
+
+std::optional<Explanation> explain(const TensorPtr &a, const TensorPtr &b, const Context &context,
+                                   const Difference *measured)
+{
+    const auto isUsable = [](const Tensor &tensor) {
+        return tensor.hasData() && isReal(tensor.dtype()) && tensor.count() > 0;
+    };
+    if (!isUsable(*a) || !isUsable(*b))
+        return std::nullopt;
+    // A guessed cast that overflows is nothing to warn of.
+    const Context quiet{.stop = context.stop, .device = context.device};
+    auto found =
+        a->count() == b->count() ? explainByMoving(a, b, measured, quiet) : explainByExtending(a, b, quiet);
+    return found && found->summary.empty() ? std::nullopt : found;
+}
+
+} // namespace tensorgraft
