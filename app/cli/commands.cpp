@@ -8,6 +8,7 @@
 namespace tensorgraft::cli {
 
 Command convertCommand();
+Command diffCommand();
 Command doctorCommand();
 Command inspectCommand();
 Command matchCommand();
@@ -20,6 +21,7 @@ std::vector<Command> allCommands()
     commands.push_back(inspectCommand());
     commands.push_back(convertCommand());
     commands.push_back(matchCommand());
+    commands.push_back(diffCommand());
     commands.push_back(recipesCommand());
     commands.push_back(opsCommand());
     commands.push_back(doctorCommand());

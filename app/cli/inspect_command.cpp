@@ -2,13 +2,55 @@
 #include "app/cli/terminal.h"
 #include "core/base/text.h"
 #include "core/formats/format.h"
+#include "core/stats/statistics.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::cli {
 namespace {
 
-Value reportOf(const Rooted &rooted)
+/// One for each item of the checkpoint; none at all without `--stats`.
+using ItemStatistics = std::vector<std::optional<Statistics>>;
+
+ItemStatistics measure(const Checkpoint &checkpoint, Context context)
+{
+    Tensors tensors;
+    for (const Item &item : checkpoint.items())
+        tensors.push_back(item.tensor());
+    ProgressBar bar("reading");
+    context.onProgress = [&](std::int64_t done, std::int64_t total) { bar.update(done, total); };
+    return statisticsOf(tensors, context);
+}
+
+Value::Map fieldsOf(const Statistics &statistics)
+{
+    const auto ifAnyFinite = [&](double value) { return statistics.finite > 0 ? Value(value) : Value(); };
+    return {{"min", ifAnyFinite(statistics.min)},
+            {"max", ifAnyFinite(statistics.max)},
+            {"mean", ifAnyFinite(static_cast<double>(statistics.mean))},
+            {"std", ifAnyFinite(statistics.deviation())},
+            {"zeros", statistics.zeros},
+            {"nan", statistics.nans},
+            {"inf", statistics.infinities}};
+}
+
+/// Adds the statistics before the last column, and a heading.
+void addColumns(std::vector<std::vector<std::string>> &rows, const ItemStatistics &statistics)
+{
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+        for (const auto &[name, value] : statistics[i] ? fieldsOf(*statistics[i]) : Value::Map()) {
+            rows[i].insert(rows[i].end() - 1, value.isReal()   ? fmt::format("{:.5g}", value.asNumber())
+                                              : value.isNull() ? "-"
+                                                               : std::to_string(value.asInteger()));
+        }
+    }
+    std::vector<std::string> heading = {"key", "dtype", "shape"};
+    for (const Field &field : fieldsOf({}))
+        heading.push_back(field.name);
+    rows.insert(rows.begin(), heading);
+}
+
+Value reportOf(const Rooted &rooted, const ItemStatistics &statistics)
 {
     const Contents &contents = rooted.checkpoint()->contents();
     Value::List tensors;
@@ -24,6 +66,10 @@ Value reportOf(const Rooted &rooted)
                                  {"shape", Value::listOf(tensor.shape())}};
         if (const std::string stored = tensor.storedAs(); !stored.empty())
             entry.set("stored_as", stored);
+        if (!statistics.empty()) {
+            const auto &own = statistics[&item - rooted.checkpoint()->items().data()];
+            entry.set("stats", own ? Value(fieldsOf(*own)) : Value());
+        }
         tensors.push_back(std::move(entry));
     }
     Value::Map metadata;
@@ -41,7 +87,7 @@ Value reportOf(const Rooted &rooted)
     return report;
 }
 
-void printListing(const Rooted &rooted)
+void printListing(const Rooted &rooted, const ItemStatistics &statistics)
 {
     const Checkpoint &checkpoint = *rooted.checkpoint();
     std::vector<std::vector<std::string>> rows;
@@ -62,6 +108,8 @@ void printListing(const Rooted &rooted)
     printLine("root: " + describeRoot(rooted));
     for (const auto &[name, text] : checkpoint.contents().metadata)
         printLine(fmt::format("metadata: {} = {}", name, describe(Value(text))));
+    if (!statistics.empty())
+        addColumns(rows, statistics);
     printLine("");
     printTable(rows);
 }
@@ -71,10 +119,12 @@ Status inspect(const Arguments &arguments, const Context &context)
     const Rooted rooted(openCheckpoint(arguments.text("FILE"), context), arguments.all("--root"));
     for (const std::string &warning : rooted.checkpoint()->contents().warnings)
         context.warn(warning);
+    const ItemStatistics statistics =
+        arguments.has("--stats") ? measure(*rooted.checkpoint(), context) : ItemStatistics();
     if (arguments.json())
-        printJson(reportOf(rooted));
+        printJson(reportOf(rooted, statistics));
     else
-        printListing(rooted);
+        printListing(rooted, statistics);
     return Status::Yes;
 }
 
@@ -85,6 +135,7 @@ Command inspectCommand()
     return {"inspect",
             "List a checkpoint's tensors and values",
             {{"FILE", "", "A checkpoint file or folder", Parameter::Count::Required},
+             {"--stats", "", "Read every tensor, and add its range, mean, deviation, zeros, NaN and Inf"},
              {"--root", "P", "The subtree that holds the weights; / is the whole file"}},
             inspect};
 }

@@ -65,6 +65,16 @@ TensorPairs pairByPlan(const PlanRequest &request, const Plan &plan)
     return completed(std::move(pairs), *plan.target);
 }
 
+Diagnostics diagnosticsBesidePairs(const Plan &plan)
+{
+    const std::unordered_set<std::string_view> needless = {
+        "shape", "unfilled", "not_in_target", "unused", "no_data", "dtype", "cast", "left_out"};
+    Diagnostics diagnostics;
+    std::ranges::copy_if(plan.diagnostics, std::back_inserter(diagnostics),
+                         [&](const Diagnostic &diagnostic) { return !needless.contains(diagnostic.kind); });
+    return diagnostics;
+}
+
 std::vector<ValueChange> changedValues(const Rooted &a, const Rooted &b)
 {
     std::map<std::pair<bool, std::string>, ValueChange> byKey;

@@ -26,6 +26,9 @@ TensorPairs pairByName(const Rooted &a, const Rooted &b);
 /// request states is applied, but not the one to the target's dtype, which would hide a difference.
 TensorPairs pairByPlan(const PlanRequest &request, const Plan &plan);
 
+/// The plan's diagnostics, less those that only repeat what a pair shows, or that concern writing.
+Diagnostics diagnosticsBesidePairs(const Plan &plan);
+
 /// A plain value that differs. Its key is relative to the root when it lies inside, and whole otherwise.
 struct ValueChange {
     std::string key;
