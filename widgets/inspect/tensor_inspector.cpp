@@ -1,12 +1,173 @@
 #include "widgets/inspect/tensor_inspector.h"
 
-namespace tensorgraft {
+#include "core/stats/chunk_reader.h"
+#include "widgets/common/plain_text.h"
+#include "widgets/inspect/filters_page.h"
+#include "widgets/inspect/heatmap_page.h"
+#include "widgets/inspect/histogram_page.h"
+#include "widgets/inspect/plane_chooser.h"
+#include "widgets/inspect/positions_page.h"
+#include "widgets/inspect/statistics_table.h"
+#include "widgets/inspect/values_page.h"
+#include "widgets/plots/export.h"
 
-TensorInspector::TensorInspector(QWidget *parent) : QWidget(parent) {}
+#include <QBoxLayout>
+#include <QLabel>
+#include <QStackedLayout>
+#include <QStackedWidget>
+#include <QTabBar>
+#include <QToolButton>
+
+namespace tensorgraft {
+namespace {
+
+std::vector<ShownTensor> presentAmong(const InspectedTensors &tensors)
+{
+    std::vector<ShownTensor> present = {
+        {tensors.source, TensorInspector::tr("Source"), tensors.editable && !tensors.converted.tensor},
+        {tensors.converted, TensorInspector::tr("Converted"), tensors.editable},
+        {tensors.target, TensorInspector::tr("Target")}};
+    std::erase_if(present, [](const ShownTensor &entry) { return !entry.tensor; });
+    return present;
+}
+
+ShownTensors shownAmong(const InspectedTensors &tensors)
+{
+    ShownTensors shown{.tensors = presentAmong(tensors), .device = tensors.device};
+    const auto hasData = [](const ShownTensor &entry) { return entry.tensor->hasData(); };
+    if (std::ranges::any_of(shown.tensors, hasData))
+        std::erase_if(shown.tensors, std::not_fn(hasData));
+    for (ShownTensor &entry : shown.tensors) {
+        const bool leads = !shown.lead || entry.tensor == tensors.converted.tensor;
+        entry.editable = entry.editable && isReal(entry.tensor->dtype());
+        entry.tensor = realParts(entry.tensor);
+        shown.lead = leads ? entry.tensor : shown.lead;
+    }
+    if (!shown.tensors.empty())
+        shown.subject = shown.tensors.front().title;
+    return shown;
+}
+
+} // namespace
+
+TensorInspector::TensorInspector(QWidget *parent)
+    : QWidget(parent), m_chooser(new PlaneChooser), m_statistics(new StatisticsTable), m_tabs(new QTabBar),
+      m_pageStack(new QStackedWidget), m_emptyOrFull(new QStackedLayout(this))
+{
+    auto *heatmap = new HeatmapPage(m_chooser);
+    auto *values = new ValuesPage(m_chooser);
+    m_pages = {new PositionsPage, new FiltersPage, heatmap, new HistogramPage, values};
+    for (InspectorPage *page : m_pages) {
+        m_tabs->addTab(page->name());
+        m_pageStack->addWidget(page);
+    }
+
+    QLabel *hint = plainLabel(tr("Select a tensor to see its statistics, pictures and values."));
+    hint->setAlignment(Qt::AlignCenter);
+    hint->setEnabled(false);
+    m_emptyOrFull->addWidget(hint);
+    auto *full = new QWidget;
+    auto *grid = new QGridLayout(full);
+    grid->setContentsMargins(6, 4, 6, 4);
+    grid->setVerticalSpacing(4);
+    grid->addWidget(m_statistics, 0, 0, 2, 1);
+    grid->addWidget(makeToolRow(), 0, 1);
+    grid->addWidget(m_pageStack, 1, 1);
+    grid->setColumnStretch(1, 1);
+    grid->setRowStretch(1, 1);
+    m_emptyOrFull->addWidget(full);
+
+    connect(m_tabs, &QTabBar::currentChanged, this, [this](int page) {
+        m_prefersSpecialPage = page < Heatmap || (page == Heatmap && !m_tabs->isTabVisible(Positions) &&
+                                                  !m_tabs->isTabVisible(Filters));
+        m_generalPage = page < Heatmap ? m_generalPage : page;
+        refreshPage();
+    });
+    connect(values, &ValuesPage::cellEdited, this, &TensorInspector::cellEdited);
+    connect(heatmap, &HeatmapPage::elementActivated, this,
+            [this, values](std::size_t tensor, const Shape &index) {
+                m_tabs->setCurrentIndex(Values);
+                values->goTo(tensor, index);
+            });
+}
+
+QWidget *TensorInspector::makeToolRow()
+{
+    m_tabs->setAccessibleName(tr("Views of the tensor"));
+    m_tabs->setDrawBase(false);
+    m_tabs->setExpanding(false);
+    m_tabs->setUsesScrollButtons(false);
+
+    // The controls are cut off in a narrow window; they never widen it.
+    auto *controls = new QWidget;
+    controls->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    auto *controlsLayout = new QHBoxLayout(controls);
+    controlsLayout->setContentsMargins(6, 0, 0, 0);
+    controlsLayout->addWidget(m_chooser);
+    for (const InspectorPage *page : m_pages)
+        controlsLayout->addWidget(page->controls());
+    controlsLayout->addStretch();
+
+    auto *save = new QToolButton;
+    save->setText(tr("PNG…"));
+    save->setToolTip(tr("Export this view as a picture"));
+    save->setAccessibleName(save->toolTip());
+    save->setAutoRaise(true);
+    connect(save, &QToolButton::clicked, this, [this] { exportPicture(m_pageStack); });
+
+    auto *row = new QWidget;
+    auto *layout = new QHBoxLayout(row);
+    layout->setContentsMargins({});
+    layout->addWidget(m_tabs);
+    layout->addWidget(controls, 1);
+    layout->addWidget(save);
+    return row;
+}
 
 void TensorInspector::show(const InspectedTensors &tensors)
 {
     m_tensors = tensors;
+    m_isStale = true;
+    if (isVisible())
+        refresh();
+}
+
+void TensorInspector::showEvent(QShowEvent * /*event*/)
+{
+    if (m_isStale)
+        refresh();
+}
+
+void TensorInspector::refresh()
+{
+    m_isStale = false;
+    const ShownTensors shown = shownAmong(m_tensors);
+    m_emptyOrFull->setCurrentIndex(shown.tensors.empty() ? 0 : 1);
+    m_statistics->display(presentAmong(m_tensors), m_tensors.device);
+    if (shown.lead)
+        m_chooser->setShape(shown.lead->shape(), std::exchange(m_subject, shown.subject) == shown.subject);
+
+    const QSignalBlocker blocker(m_tabs);
+    int page = m_generalPage;
+    for (const int special : {Filters, Positions}) {
+        const bool suits = m_pages[special]->suits(shown);
+        m_tabs->setTabVisible(special, suits);
+        page = suits && m_prefersSpecialPage ? special : page;
+    }
+    m_tabs->setCurrentIndex(page);
+    refreshPage();
+}
+
+void TensorInspector::refreshPage()
+{
+    const int current = m_tabs->currentIndex();
+    const ShownTensors shown = shownAmong(m_tensors);
+    m_pageStack->setCurrentIndex(current);
+    m_chooser->setVisible((current == Heatmap || current == Values) && shown.lead && shown.lead->rank() > 1);
+    for (int page = 0; page < std::ssize(m_pages); ++page) {
+        m_pages[page]->controls()->setVisible(page == current);
+        m_pages[page]->display(page == current ? shown : ShownTensors());
+    }
 }
 
 } // namespace tensorgraft
