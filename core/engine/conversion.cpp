@@ -63,6 +63,11 @@ void checkDestination(const Conversion &conversion)
 
 void listFolderFiles(const Plan &plan, Conversion &conversion)
 {
+    // The plan only warns of a file that it cannot make, since only a folder needs it.
+    for (Diagnostic &diagnostic : conversion.diagnostics) {
+        if (diagnostic.kind == "file")
+            diagnostic.severity = Severity::Problem;
+    }
     for (const Field &file : plan.output.files) {
         if (isWeightsFile(file.name))
             conversion.diagnostics.push_back(
@@ -187,9 +192,12 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
         std::ranges::move(conversion.format->check(*conversion.output), std::back_inserter(diagnostics));
     if (conversion.isFolder())
         listFolderFiles(plan, conversion);
-    else if (!plan.output.files.empty())
-        diagnostics.push_back({Severity::Warning, "left_out",
-                               "the recipe's files are written only into a folder; end the output with /"});
+    else if (std::erase_if(diagnostics, [](const Diagnostic &d) { return d.kind == "file"; }) +
+                 plan.output.files.size() >
+             0)
+        diagnostics.push_back(
+            {Severity::Note, "left_out",
+             "the recipe also writes files such as config.json, when the output ends with /"});
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
 
     std::unordered_set<const Tensor *> counted;

@@ -66,7 +66,8 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
         return dtype;
     }
 
-    const auto use = [&](const Setting &setting, const std::function<void(Value)> &take) {
+    const auto use = [&](const Setting &setting, const std::function<void(Value)> &take,
+                         bool isFile = false) {
         // After a failed requirement, what these add is only its consequences.
         if (setting.name.empty() ||
             std::ranges::count(plan.diagnostics, "requirement", &Diagnostic::kind) > 0)
@@ -75,7 +76,8 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
             take(evaluate(parseValueTemplate(setting.value), scope));
         } catch (const Error &error) {
             plan.diagnostics.push_back(
-                {.kind = "output",
+                {.severity = isFile ? Diagnostic::Severity::Warning : Diagnostic::Severity::Problem,
+                 .kind = isFile ? "file" : "output",
                  .message = fmt::format("the output's {}: {}", setting.name, error.what()),
                  .line = setting.line});
         }
@@ -91,7 +93,13 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
     for (const Setting &setting : given.values)
         use(setting, [&](Value value) { plan.output.values.push_back({setting.name, std::move(value)}); });
     for (const Setting &setting : given.files)
-        use(setting, [&](Value value) { plan.output.files.push_back({setting.name, std::move(value)}); });
+        use(
+            setting,
+            [&](Value value) {
+                if (!value.isNull())
+                    plan.output.files.push_back({setting.name, std::move(value)});
+            },
+            true);
     for (const Setting &setting : given.metadata)
         use(setting, [&](const Value &value) { setEntry(plan.output.metadata, setting.name, value); });
     return dtype;

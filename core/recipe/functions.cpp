@@ -201,6 +201,7 @@ constexpr Function functions[] = {
     {"all", 1, 1, [](const List &a) { return Value(std::ranges::all_of(a[0].asList(), isTrue)); }},
     {"any", 1, 1, [](const List &a) { return Value(std::ranges::any_of(a[0].asList(), isTrue)); }},
     {"endswith", 2, 2, [](const List &a) { return Value(asKeyText(a[0]).ends_with(a[1].asText())); }},
+    {"fail", 1, 1, [](const List &a) -> Value { throw Error(a[0].asText()); }},
     {"float", 1, 1, [](const List &a) { return Value(a[0].asNumber()); }},
     {"get", 2, 3, fieldOr},
     {"int", 1, 1, toInteger},

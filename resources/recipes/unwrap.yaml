@@ -1,0 +1,6 @@
+tensorgraft: 1
+name: unwrap
+description: Removes the `module.` of DataParallel and the `_orig_mod.` of torch.compile, at any depth.
+rules:
+  - from: <k...>
+    to: <without(k, 'module', '_orig_mod')>
