@@ -97,7 +97,6 @@ Status convert(const Arguments &arguments, const Context &outer)
     if (arguments.has("--dtype"))
         request.dtype = parseDType(arguments.text("--dtype"));
     request.keepRest = arguments.has("--keep-rest");
-    request.reverse = arguments.has("--reverse");
 
     const Plan plan = makePlan(request);
     Conversion conversion = prepareConversion(plan, output);

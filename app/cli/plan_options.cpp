@@ -65,10 +65,16 @@ PlanRequest planRequestFrom(const Arguments &arguments, const std::vector<std::s
         request.params.push_back(parseSetting(setting));
     for (const std::string &source : sources)
         request.sources.push_back(openNamedSource(source, context));
-    if (!target.empty()) {
-        request.target = openCheckpoint(target, context);
-        printWarnings(*request.target, context);
-    }
+    request.reverse = arguments.has("--reverse");
+    if (target.empty())
+        return request;
+    // In reverse, the config that the recipe reads lies beside the original.
+    PlanSource opened =
+        request.reverse ? openSource(target, context) : PlanSource{openCheckpoint(target, context)};
+    if (!opened.config.isNull())
+        request.sources.at(0).config = std::move(opened.config);
+    request.target = opened.checkpoint;
+    printWarnings(*request.target, context);
     return request;
 }
 

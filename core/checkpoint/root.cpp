@@ -18,12 +18,15 @@ const Names stateDictNames = {"state_dict", "model_state_dict", "model_weights"}
 const Names wrapperNames = {"model",       "module",      "params", "net",       "network",
                             "weights",     "model_state", "blobs",  "target",    "state",
                             "train_state", "default",     "items",  "optimizer", "opt"};
-const Names trainingWords = {"optim",        "opt_state",   "sched",  "scaler",      "rng",
-                             "random_state", "callback",    "loops",  "step",        "epoch",
-                             "loss",         "criterion",   "metric", "hyper_param", "hparams",
-                             "history",      "extra_state", "accum",  "param_states"};
-const Names trainingNames = {"args", "cfg",   "config", "meta", "metadata", "amp",
-                             "opt",  "state", "chrono", "iter", "iteration"};
+/// Kept narrow, since a model may have a `time_step_embedding` or a `metric_head`.
+const Names trainingWords = {"optim", "opt_state",    "scheduler", "grad_scaler", "loss_scale",
+                             "rng",   "random_state", "best_",     "accum_"};
+const Names trainingNames = {
+    "args",         "cfg",       "config", "meta",      "metadata",         "amp",
+    "opt",          "state",     "chrono", "iter",      "iteration",        "step",
+    "global_step",  "epoch",     "loss",   "criterion", "metrics",          "history",
+    "scaler",       "callbacks", "loops",  "hparams",   "hyper_parameters", "extra_state",
+    "param_states", "lr"};
 
 bool isOneOf(std::string_view name, Names names)
 {
@@ -139,8 +142,7 @@ RootChoice detectRoot(const Checkpoint &checkpoint)
 {
     std::vector<std::string_view> keys;
     for (const Item &item : checkpoint.items()) {
-        // Counters and scores lie beside the weights in any training checkpoint, under any name.
-        if (item.isTensor() && (item.tensor()->rank() > 0 || item.key.find('/') != std::string::npos))
+        if (item.isTensor())
             keys.emplace_back(item.key);
     }
     RootChoice choice;

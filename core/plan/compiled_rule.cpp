@@ -24,6 +24,15 @@ CompiledStep compileStep(const OpStep &step)
 
 } // namespace
 
+bool CompiledRule::isSwitchedOff(const RecipeScope &scope) const
+{
+    try {
+        return when && !isTrue(evaluate(*when, scope));
+    } catch (const Error &) {
+        return false;
+    }
+}
+
 std::vector<std::string> CompiledRule::outputKeys(const MatchScope &scope,
                                                   const std::vector<std::string> &inputKeys) const
 {

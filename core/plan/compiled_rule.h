@@ -38,6 +38,8 @@ struct CompiledRule {
     std::optional<Expression> when;
     std::vector<CompiledStep> steps;
 
+    /// Whether its condition is false whatever it matches, as when a param decides it.
+    bool isSwitchedOff(const RecipeScope &scope) const;
     std::vector<std::string> outputKeys(const MatchScope &scope,
                                         const std::vector<std::string> &inputKeys) const;
 };

@@ -29,21 +29,11 @@ void checkRequirements(const Recipe &recipe, const RecipeScope &scope, Diagnosti
     }
 }
 
-/// A rule that its params switch off is meant to match nothing.
-bool isSwitchedOff(const CompiledRule &rule, const RecipeScope &scope)
-{
-    try {
-        return rule.when && !isTrue(evaluate(*rule.when, scope));
-    } catch (const Error &) {
-        return false;
-    }
-}
-
 void checkMatchCount(const CompiledRule &compiled, const RecipeScope &scope, Mapping &mapping)
 {
     const Rule &rule = *compiled.rule;
     const std::int64_t count = mapping.matchCounts[compiled.index];
-    if ((count > 0 && rule.expect.isNull()) || isSwitchedOff(compiled, scope))
+    if ((count > 0 && rule.expect.isNull()) || compiled.isSwitchedOff(scope))
         return;
     const std::string subject = fmt::format("the rule for {}", listSome(rule.from, 2));
     if (!rule.expect.isNull()) {

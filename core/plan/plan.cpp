@@ -77,7 +77,7 @@ private:
         for (const Draft &draft : mapping.drafts)
             used.insert(draft.sources.begin(), draft.sources.end());
         for (const Diagnostic &diagnostic : m_plan.diagnostics) {
-            if (diagnostic.severity == Severity::Problem && diagnostic.kind != "unmatched")
+            if (diagnostic.severity == Severity::Problem)
                 used.insert(diagnostic.sourceKey);
         }
         for (const Item &item : m_plan.source.checkpoint()->items()) {

@@ -35,14 +35,23 @@ public:
             undo(step, known, rule);
         } catch (const Error &error) {
             for (const std::string &key : planned.originKeys())
-                fail(key, fmt::format("{}: {}", step.op->name, error.what()), rule, step.line);
+                fail(key, known.begin()->second.originKeys().front(),
+                     fmt::format("{}: {}", step.op->name, error.what()), rule, step.line);
         }
     }
 
-    void fail(const std::string &key, const std::string &cause, int rule, int line)
+    void fail(const std::string &key, const std::string &convertedKey, const std::string &cause, int rule,
+              int line)
     {
-        m_failures.try_emplace(
-            key, Diagnostic{Severity::Problem, "irreversible", key + ": " + cause, key, {}, rule, line});
+        m_failures.try_emplace(key, Diagnostic{Severity::Problem, "irreversible", key + ": " + cause, key,
+                                               convertedKey, rule, line});
+    }
+
+    /// For a rule whose own problem is reported already.
+    void giveUp(const std::string &key, const Draft &forward)
+    {
+        if (m_restored.insert(key).second)
+            m_result.drafts.push_back({.key = key, .rule = forward.rule, .sources = {forward.key}});
     }
 
     /// A failure matters only where no other rule gave the tensor back.
@@ -109,9 +118,12 @@ Mapping unwind(const PlanRequest &request, const Rooted &converted, const Rooted
             result.dropped.insert(item);
         } else if (actual && draft.flow.tensor && actual->shape() == draft.flow.tensor->shape()) {
             unwinder.push(draft.flow, {actual, draft.key}, draft.rule);
-        } else if (draft.flow.tensor) {
+        } else if (!draft.flow.tensor) {
+            for (const std::string &key : draft.sources)
+                unwinder.giveUp(key, draft);
+        } else {
             for (const std::string &key : draft.sources) {
-                unwinder.fail(key,
+                unwinder.fail(key, draft.key,
                               fmt::format("the recipe makes {} {} of it, and the source has {}", draft.key,
                                           formatShape(draft.flow.tensor->shape()),
                                           actual ? describe(*actual) : "no such tensor"),
@@ -224,6 +236,8 @@ Mapping mirror(const PlanRequest &request, const Rooted &converted, const Value 
     Mapping &mapping = mapper.mapping();
     std::vector<CompiledRule> mirrors;
     for (CompiledRule &rule : mapper.compileRules()) {
+        if (rule.isSwitchedOff(scope))
+            continue;
         try {
             if (rule.rule->kind == Rule::Kind::Move) {
                 std::ranges::move(mirrorRule(rule, scope), std::back_inserter(mirrors));

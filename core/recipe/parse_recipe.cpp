@@ -1,5 +1,4 @@
 #include "core/base/installation.h"
-#include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/io/folder.h"
 #include "core/recipe/recipe_reader.h"
@@ -110,9 +109,21 @@ Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
     return output;
 }
 
+/// A scalar counts as it is spelled, because `1.10` and `1.1` are different keys.
+void appendContent(const YamlNode &node, std::string &content)
+{
+    const bool isText = node.kind == Kind::Scalar && node.toValue().isText();
+    content += fmt::format("({}:{}{}{:d}{}:{}", node.name.size(), node.name, static_cast<int>(node.kind),
+                           isText, node.text.size(), node.text);
+    for (const YamlNode &child : node.children)
+        appendContent(child, content);
+    content += ')';
+}
+
 std::string hashOf(const YamlNode &document)
 {
-    const std::string content = toJson(document.toValue(), JsonLayout::OneLine, NonFinite::AsPython);
+    std::string content;
+    appendContent(document, content);
     return fmt::format("{:016x}", XXH64(content.data(), content.size(), 0));
 }
 

@@ -33,12 +33,18 @@ std::size_t findClose(std::string_view text, std::size_t open)
                             text));
 }
 
+/// `<i > 2>` closes early, and leaves " 2>" as plain text.
+bool looksLikeRestOfComparison(std::string_view text)
+{
+    const std::size_t close = text.find('>');
+    return text.find_first_of(" =0123456789") == 0 && close < text.find('<') && text[close - 1] != '-';
+}
+
 Expression joined(const std::vector<TextPiece> &pieces)
 {
     Expression result{Expression::Kind::Format};
     for (const TextPiece &piece : pieces) {
-        if (!piece.isPlaceholder && &piece != pieces.data() && piece.text.find('>') != std::string::npos &&
-            piece.text.find("->") + 1 != piece.text.find('>')) {
+        if (!piece.isPlaceholder && &piece != pieces.data() && looksLikeRestOfComparison(piece.text)) {
             throw Error("a '>' follows a placeholder; inside <…>, put a comparison in parentheses");
         }
         std::string_view text = piece.text;

@@ -67,7 +67,7 @@ output:
       qkv_bias: <has_source('block1.0.attn.q.bias')>
       hidden_act: gelu
       layer_norm_eps: 1.0e-6
-      id2label: "<{i: f'LABEL_{i}' for i in range(shape('head.weight', 0))}>"
+      num_labels: <shape('head.weight', 0)>
     preprocessor_config.json:
       image_processor_type: PvtImageProcessor
       do_resize: true

@@ -12,7 +12,6 @@ let:
   width: <shape('cls_token', -1)>
   patch: <shape('patch_embed.proj.weight', -1)>
   side: <isqrt(shape('pos_embed', 1) - 1)>
-  labels: <range(shape('head.weight', 0) if has_source('head.weight') and not new_head else 0)>
   vit_config:
     model_type: vit
     architectures: [ViTForImageClassification]
@@ -26,7 +25,7 @@ let:
     qkv_bias: <has_source('blocks.0.attn.qkv.bias')>
     hidden_act: gelu
     layer_norm_eps: 1.0e-6
-    id2label: "<{i: f'LABEL_{i}' for i in labels}>"
+    num_labels: <shape('head.weight', 0) if has_source('head.weight') and not new_head else 0>
 rules:
   - from: cls_token
     to: vit.embeddings.cls_token

@@ -96,7 +96,10 @@ def test_timm_vit_goes_to_transformers_and_back(tmp_path):
     logits = from_pretrained(ViTForImageClassification, tmp_path / "hf")(image).logits
     torch.testing.assert_close(logits, model(image), atol=1e-5, rtol=0)
 
-    for way_back in (["--recipe", "transformers-vit-to-timm"], [*forward, "--reverse"]):
+    for way_back in (
+        ["--recipe", "transformers-vit-to-timm"],
+        [*forward, "--reverse", "--target", tmp_path / "timm.safetensors"],
+    ):
         convert(tmp_path / "hf", tmp_path / "back.safetensors", *way_back)
         back = load_file(tmp_path / "back.safetensors")
         assert set(back) == set(model.state_dict())

@@ -5,6 +5,13 @@
 
 #include <string>
 
+/// So that a failed QCOMPARE shows both texts.
+template <>
+inline char *QTest::toString(const std::string &t)
+{
+    return qstrdup(t.c_str());
+}
+
 /// Like QVERIFY, for a std::string that must hold `part`; a failure shows the whole text.
 #define VERIFY_CONTAINS(text, part)                                                                          \
     do {                                                                                                     \
