@@ -177,6 +177,8 @@ void requirePlainLine(std::string_view line, int number, const std::string &path
         fail("this is not UTF-8 text; save the recipe as UTF-8");
     if (trimmed(line).starts_with('#'))
         return;
+    if (line.starts_with("```"))
+        fail("this is a Markdown fence; remove it, and keep what is inside");
     const std::string_view code = line.substr(0, line.find(" #"));
     if (!trimmed(code).empty() && code.find('\t') < code.find_first_not_of(" \t"))
         fail("the line is indented with a tab; YAML needs spaces");

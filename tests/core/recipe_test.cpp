@@ -126,6 +126,7 @@ private slots:
                  {"- from: a\n  to: \u201cb\u201d", "r.yaml:4: the line has the typographic quote"},
                  {"- from: a\n  to: b\u00a0", "r.yaml:4: the line holds a no-break"},
                  {"- from: caf\xe9", "r.yaml:3: this is not UTF-8"},
+                 {"- from: a\n```", "r.yaml:4: this is a Markdown fence"},
                  {"- from: !!python/object a", "no YAML tags"},
                  {"- from: a\noutput: {files: {../x: y}}", "must be a plain file name"},
                  {"- from: a\n---\nrules: []", "more follows the end"},

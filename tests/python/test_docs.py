@@ -1,0 +1,42 @@
+"""The manual's examples do what they say, and its links lead somewhere."""
+
+import json
+import re
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from support import PROJECT, convert
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+EXAMPLES = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / "recipes.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("recipe", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_recipe_example(recipe, tmp_path):
+    stated = {
+        side: {key: json.loads(shape) for key, shape in re.findall(r"(\S+) (\[.*?\])", tensors)}
+        for side, tensors in re.findall(r"^# (\w+): (.*)", recipe, re.MULTILINE)
+    }
+    for side, shapes in stated.items():
+        save_file({key: torch.randn(shape) for key, shape in shapes.items()}, tmp_path / side)
+    (tmp_path / "recipe.yaml").write_text(recipe)
+    target = ["--target", tmp_path / "target"] if "target" in stated else []
+    result = convert(
+        tmp_path / "source", tmp_path / "out.safetensors", "--recipe", tmp_path / "recipe.yaml", *target
+    )
+    assert {key: list(t.shape) for key, t in load_file(tmp_path / "out.safetensors").items()} == stated[
+        "output"
+    ]
+    assert {warning["kind"] for warning in result["warnings"]} <= {"left_out"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
