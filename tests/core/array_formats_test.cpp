@@ -281,8 +281,11 @@ private slots:
 
     void aRehearsalReportsOnlyADeath()
     {
-        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse([] { std::raise(SIGSEGV); }, {}); }), "libhdf5 crashes");
-        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse([] { throw Error("ordinary"); }, {}); }), "no error");
+        const FilePtr file = File::open(fileOf("any"));
+        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse(*file, [] { std::raise(SIGSEGV); }, {}); }),
+                        "libhdf5 crashes");
+        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse(*file, [] { throw Error("ordinary"); }, {}); }),
+                        "no error");
     }
 };
 

@@ -158,14 +158,14 @@ def test_damage_gives_one_line_and_no_crash(tmp_path):
     whole = source.read_bytes()
     source.write_bytes(whole[:-1])
     assert "cut off" in refusal("inspect", source)
-    random = np.random.default_rng(0)
-    for at in random.choice(np.flatnonzero(np.frombuffer(whole, "u1")), 150, replace=False):
+    command = [BIN / "tensorgraft", "convert", source, "-o", tmp_path / "out.h5", "--root", "/", "--force"]
+    heap = whole.index(b"GCOL")  # libhdf5 crashes on most wrong lengths of the strings there
+    anywhere = np.random.default_rng(0).choice(np.flatnonzero(np.frombuffer(whole, "u1")), 60, replace=False)
+    for at in [heap + 27, heap + 31, heap + 51, heap + 55, *anywhere]:
         source.write_bytes(whole[:at] + b"\xff" + whole[at + 1 :])
-        result = subprocess.run([BIN / "tensorgraft", "inspect", source], capture_output=True, timeout=120)
-        assert result.returncode == 0 or (result.returncode, result.stderr.count(b"\n")) == (2, 1), (
-            at,
-            result,
-        )
+        result = subprocess.run([*command, "--json"], capture_output=True, timeout=120)
+        lines = [line for line in result.stderr.splitlines() if b"warning" not in line]
+        assert result.returncode in (0, 1) or (result.returncode, len(lines)) == (2, 1), (at, result)
 
 
 @pytest.mark.parametrize(

@@ -214,9 +214,7 @@ private:
 Contents readFile(const ByteSourcePtr &bytes, const Context &context)
 {
     const Lock lock;
-    // Other sources take locks, which a thread that does not come along to the rehearsal might hold.
-    if (bytes->fileRange(0))
-        rehearse([&] { TreeReader(bytes, {}).read(); }, context);
+    rehearse(*bytes, [&] { TreeReader(bytes, {}).read(); }, context);
     return TreeReader(bytes, context).read();
 }
 

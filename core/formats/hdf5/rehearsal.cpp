@@ -16,6 +16,7 @@ namespace tensorgraft::hdf5 {
 namespace {
 
 constexpr int cpuSecondsForEachObject = 5;
+constexpr std::int64_t slowestBytesPerSecond = 1 << 20;
 /// A child that waits this long, for a slow disk or a lock, says nothing about the file.
 constexpr int patienceMilliseconds = 120'000;
 constexpr rlim_t extraMemory = rlim_t{2} << 30U;
@@ -56,15 +57,18 @@ void limitMemory()
 
 } // namespace
 
-void noteRehearsalProgress()
+void noteRehearsalProgress(std::int64_t bytes)
 {
-    const itimerval timer{.it_value = {.tv_sec = cpuSecondsForEachObject}};
+    const itimerval timer{.it_value = {.tv_sec = cpuSecondsForEachObject + bytes / slowestBytesPerSecond}};
     if (isChild)
         ::setitimer(ITIMER_VIRTUAL, &timer, nullptr);
 }
 
-void rehearse(const std::function<void()> &action, const Context &context)
+void rehearse(const ByteSource &file, const std::function<void()> &action, const Context &context)
 {
+    // Other sources take locks, which a thread that does not come along into the child might hold.
+    if (!file.fileRange(0))
+        return;
     // Where no process can be started, the file is simply read without a rehearsal.
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0)
@@ -88,7 +92,7 @@ void rehearse(const std::function<void()> &action, const Context &context)
     }
     context.throwIfStopped();
     if (hasEnded && (wanted.revents & POLLIN) == 0)
-        throw Error("its structure is damaged: libhdf5 crashes on it, or does not finish");
+        throw FileError(file.name(), "its structure is damaged: libhdf5 crashes on it, or does not finish");
 }
 
 } // namespace tensorgraft::hdf5

@@ -1,16 +1,17 @@
 #pragma once
 
-#include "core/base/context.h"
+#include "core/io/byte_source.h"
 
 namespace tensorgraft::hdf5 {
 
 /// libhdf5 trusts a file's structure: one wrong byte can crash it, hang it or make it take all memory.
-/// This runs `action` in a child process with limits on time and memory, and throws Error if the child dies.
-/// What `action` throws is ignored, since the real run will throw it too. It guards against damage; it is
-/// no sandbox. Call it under the Lock.
-void rehearse(const std::function<void()> &action, const Context &context);
+/// This runs `action` in a child process with limits on time and memory, and throws FileError if the child
+/// dies. What `action` throws is ignored, since the real run will throw it too. It guards against damage; it
+/// is no sandbox. Call it under the Lock.
+void rehearse(const ByteSource &file, const std::function<void()> &action, const Context &context);
 
 /// In a rehearsal, grants more time: the limit holds for each object, since a file may have very many.
-void noteRehearsalProgress();
+/// It grows with the `bytes` that the next step may have to go through.
+void noteRehearsalProgress(std::int64_t bytes = 0);
 
 } // namespace tensorgraft::hdf5

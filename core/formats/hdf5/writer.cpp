@@ -3,6 +3,7 @@
 #include "core/engine/output_file.h"
 #include "core/formats/hdf5/keras_listing.h"
 #include "core/formats/hdf5/outline.h"
+#include "core/formats/hdf5/rehearsal.h"
 #include "core/formats/hdf5/types.h"
 #include "core/io/file.h"
 
@@ -57,6 +58,7 @@ private:
         for (const Entry &child : entry.children) {
             m_context.throwIfStopped();
             m_storage.rethrowFailure();
+            noteRehearsalProgress(child.copyOf ? child.copyOf->file->bytes()->size() : 0);
             if (child.kind == Entry::Kind::Link)
                 createLink(object, child);
             else if (child.kind == Entry::Kind::Dataset || child.kind == Entry::Kind::Copy)
@@ -135,6 +137,18 @@ private:
     std::unordered_map<std::string, std::string> m_pathOfDataset;
 };
 
+/// The first HDF5 file that the library will copy something from, or null.
+const SourceFile *sourceOf(const Entry &entry)
+{
+    if (entry.copyOf || !entry.keptAttributes.empty())
+        return (entry.copyOf ? entry.copyOf : &entry.origin->object)->file.get();
+    for (const Entry &child : entry.children) {
+        if (const SourceFile *source = sourceOf(child))
+            return source;
+    }
+    return nullptr;
+}
+
 std::vector<Placement> writeStructure(const Entry &root, OutputFile &file)
 {
     Storage storage;
@@ -165,6 +179,11 @@ void write(const Checkpoint &output, OutputFile &file)
 {
     const Outline outline(output);
     outline.losses.requireNoProblems();
+    if (const SourceFile *source = sourceOf(outline.root)) {
+        // The rehearsal writes the very bytes that the real run writes again.
+        const Lock lock;
+        rehearse(*source->bytes(), [&] { writeStructure(outline.root, file); }, file.context());
+    }
     file.writeTensors(writeStructure(outline.root, file));
 }
 
