@@ -25,9 +25,9 @@ void LossList::untied(const std::string &key, const std::string &cause)
     add({Diagnostic::Severity::Note, "untied"}, key, cause);
 }
 
-void LossList::add(Loss loss, const std::string &key, const std::string &cause)
+void LossList::add(const Loss &loss, const std::string &key, const std::string &cause)
 {
-    m_byCause.try_emplace(cause, std::move(loss)).first->second.keys.push_back("'" + printable(key) + "'");
+    m_byCause.try_emplace(cause, loss).first->second.keys.push_back("'" + printable(key) + "'");
 }
 
 Diagnostics LossList::diagnostics() const

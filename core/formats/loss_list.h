@@ -26,7 +26,7 @@ private:
         std::vector<std::string> keys;
     };
 
-    void add(Loss loss, const std::string &key, const std::string &cause);
+    void add(const Loss &loss, const std::string &key, const std::string &cause);
 
     std::map<std::string, Loss> m_byCause;
 };

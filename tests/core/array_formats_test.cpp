@@ -282,9 +282,9 @@ private slots:
     void aRehearsalReportsOnlyADeath()
     {
         const FilePtr file = File::open(fileOf("any"));
-        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse(*file, [] { std::raise(SIGSEGV); }, {}); }),
+        VERIFY_CONTAINS(errorOf([&] { hdf5::rehearse(*file, [] { std::raise(SIGSEGV); }, {}); }),
                         "libhdf5 crashes");
-        VERIFY_CONTAINS(errorOf([] { hdf5::rehearse(*file, [] { throw Error("ordinary"); }, {}); }),
+        VERIFY_CONTAINS(errorOf([&] { hdf5::rehearse(*file, [] { throw Error("ordinary"); }, {}); }),
                         "no error");
     }
 };

@@ -154,7 +154,8 @@ private:
         if (entries > m_in.remaining())
             fail(fmt::format("has {} entries in {}, so the file is cut off or damaged", entries,
                              counted(m_in.remaining(), "byte")));
-        if ((m_entries += entries) > maxEntries)
+        m_entries += entries;
+        if (m_entries > maxEntries)
             fail(fmt::format("brings the file over the limit of {} entries", maxEntries));
         if (m_path.size() >= maxTreeDepth)
             throw Error(fmt::format("its containers nest more than {} deep", maxTreeDepth));

@@ -173,9 +173,10 @@ private:
             return;
         if (dynamic_cast<const Link *>(child.name.native.get()))
             m_losses.changed(entry->key, "A soft link becomes what it leads to");
+        entry->link = dynamic_cast<const Link *>(node.native.get());
         if (node.kind == Node::Kind::Tensor || copyableOf(node))
             fillDataset(*entry, node);
-        else if ((entry->link = dynamic_cast<const Link *>(node.native.get())))
+        else if (entry->link)
             entry->kind = Entry::Kind::Link;
         else if (node.kind == Node::Kind::Value || node.isSequence())
             fillPlain(*entry, node);

@@ -113,7 +113,8 @@ private:
             return found.size() > maxLinks ? 1 : 0;
         };
         checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &links));
-        if ((m_links += links.size()) > maxLinks)
+        m_links += links.size();
+        if (m_links > maxLinks)
             throw Error(fmt::format("it has more than {} links", maxLinks));
 
         std::unordered_map<std::string_view, LinkInfo *> byName;

@@ -100,7 +100,8 @@ TensorPtr repeatedNumbers(const ByteSourcePtr &file, Span message, int number, D
             std::int64_t filled = 0;
             const auto add = [&](std::int64_t bits) {
                 std::memcpy(batch.data() + filled, &bits, width);
-                if ((filled += width) == std::ssize(batch))
+                filled += width;
+                if (filled == std::ssize(batch))
                     sink(batch.data(), std::exchange(filled, 0));
             };
             forEachField(in, message, [&](const WireField &field) {

@@ -61,7 +61,9 @@ private:
     const ByteSourcePtr &file(const std::string &path)
     {
         ByteSourcePtr &bytes = m_opened[path];
-        if (!bytes && !(bytes = m_files(path)))
+        if (!bytes)
+            bytes = m_files(path);
+        if (!bytes)
             throw Error(fmt::format("the file '{}' is missing", printable(path)));
         return bytes;
     }
