@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/formats/accidents.h"
 #include "core/formats/detect.h"
+#include "core/formats/gguf/gguf.h"
 #include "core/formats/sharded/sharded.h"
 
 #include <fmt/core.h>
@@ -80,6 +81,8 @@ public:
                     found.push_back(folder / name);
                 else if (input.isFolder())
                     below.push_back(folder / name);
+                if (const auto first = firstGgufPart(name); first && input.folder->hasFile(*first))
+                    shards.insert(folder / name);
                 for (const std::string &shard : shardsNamedBy(input))
                     shards.insert((folder / shard).lexically_normal());
             } catch (const Error &) {

@@ -111,7 +111,7 @@ def test_any_part_of_a_split_opens_the_whole(tmp_path):
     save(tmp_path / "m.gguf", arrays, split_max_tensors=2, small_first_shard=True)
     parts = sorted(tmp_path.glob("m-*.gguf"))
     assert len(parts) == 4
-    for part in (parts[0], parts[2]):
+    for part in (tmp_path, parts[0], parts[2]):
         assert_same_arrays(restored(part, tmp_path), arrays)
     alone = report("inspect", shutil.copy(parts[1], tmp_path / "renamed"))
     assert len(alone["tensors"]) == 2 and "only part 2 of 4" in str(alone["warnings"])

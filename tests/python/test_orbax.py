@@ -112,7 +112,7 @@ def test_a_managers_folder_and_its_steps(tmp_path):
         manager.wait_until_finished()
         assert_same_arrays(restored(tmp_path / "run", tmp_path), state)
         manager.save(10, args=ocp.args.Composite(**items, ema=ocp.args.StandardSave(average)))
-    assert "several checkpoints; open one of them: 5" in refusal("inspect", tmp_path / "run")
+    assert "several checkpoints, so name one: 5" in refusal("inspect", tmp_path / "run")
     assert_same_arrays(restored(tmp_path / "run/10", tmp_path), {"state": state, "ema": average})
     assert json.loads(report("inspect", tmp_path / "run/5")["metadata"]["config"]) == {"depth": 2}
 

@@ -242,6 +242,16 @@ Contents read(const Input &input)
 
 } // namespace
 
+std::optional<std::string> firstGgufPart(std::string path)
+{
+    constexpr std::string_view first = "-00001-of-";
+    const std::size_t at = path.size() - partSuffix(0, 1).size();
+    if (at > path.size() || !path.ends_with(".gguf") || path.compare(at + 6, 4, "-of-") != 0 ||
+        path.compare(at, first.size(), first) == 0)
+        return std::nullopt;
+    return path.replace(at, first.size(), first);
+}
+
 Format ggufFormat()
 {
     return {.name = "gguf",
