@@ -1,5 +1,6 @@
 #include "core/formats/orbax/zarr.h"
 
+#include "core/base/checked.h"
 #include "core/base/text.h"
 #include "core/formats/chunks/chunked_tensor.h"
 #include "core/tensor/cast.h"
@@ -48,7 +49,7 @@ public:
           m_decoded(m_folder, m_layout.dtype, m_layout.shape, m_layout.chunkShape)
     {
         const std::int64_t count = elementCount(m_layout.shape);
-        if (count > 0 && elementCount(m_chunksInFile) * elementCount(m_layout.chunkShape) !=
+        if (count > 0 && checkedMultiply(elementCount(m_chunksInFile), elementCount(m_layout.chunkShape)) !=
                              elementCount(m_layout.fileShape))
             throw Error("its chunks do not divide its shards");
         if (elementCount(m_chunksInFile) > maxChunksInShard)
