@@ -25,7 +25,8 @@ constexpr std::array<GroupText, 4> groups = {{
     {"adapt", "Adapt",
      "These fit weights to a changed model. Those that compute do so as the arithmetic ops do."},
     {"arithmetic", "Arithmetic",
-     "Apart from `cast`, these take floating tensors and compute with LibTorch, in float32 or for float64 in "
+     "Apart from `cast` and `dequantize_mxfp4`, these take floating tensors and compute with LibTorch, in "
+     "float32 or for float64 in "
      "float64. The result has the input's dtype, but a chain of them, and a cast after it, rounds only once. "
      "Finite values that turn into infinity or NaN element by element are reported."},
 }};

@@ -24,7 +24,7 @@ struct Interpolation {
 };
 
 enum class Function {
-    // Element-wise; an operand of rank 0 stands for every element.
+    // Element-wise; a second operand of rank 0 stands for every element.
     Add,
     Subtract,
     Multiply,

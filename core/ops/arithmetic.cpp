@@ -2,21 +2,23 @@
 
 #include "core/compute/compute.h"
 #include "core/ops/generated.h"
-#include "core/ops/rounded.h"
+#include "core/ops/parts.h"
+#include "core/ops/permutable.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 namespace tensorgraft {
 namespace {
 
 /// The most that is computed at once where the work cannot be cut up: a channel of a grid, an inverse.
 constexpr std::int64_t maxWholeElements = 1 << 23;
+
+/// Half of what BlockCache holds.
+constexpr std::int64_t cacheableBytes = 32 << 20;
 
 /// Elements in memory.
 struct Block {
@@ -25,13 +27,6 @@ struct Block {
     Buffer elements;
 
     compute::Array array() const { return {dtype, shape, elements.data()}; }
-
-    /// A block of rank 0 has its one value everywhere.
-    double at(std::int64_t index) const
-    {
-        index = shape.empty() ? 0 : index;
-        return dtype == DType::Float64 ? elements.as<double>()[index] : elements.as<float>()[index];
-    }
 };
 
 Block readBlock(const Tensor &tensor, std::int64_t first, Shape shape, const Context &context)
@@ -45,44 +40,6 @@ Block computed(const compute::Task &task, const Context &context)
     const DType dtype = task.inputs.front().dtype;
     Block result{dtype, task.shape, Buffer(bytesOf(dtype, elementCount(task.shape)))};
     compute::run(task, result.elements.data(), context);
-    return result;
-}
-
-Tensors widenedAlike(const Tensors &tensors)
-{
-    Tensors wide;
-    for (const TensorPtr &tensor : tensors)
-        wide.push_back(widened(tensor));
-    if (std::ranges::count(wide, DType::Float64, &Tensor::dtype) > 0) {
-        for (TensorPtr &tensor : wide)
-            tensor = cast(tensor, DType::Float64);
-    }
-    return wide;
-}
-
-template <typename Number>
-bool allFinite(std::span<const Number> numbers)
-{
-    return std::ranges::all_of(numbers, [](Number number) { return std::isfinite(number); });
-}
-
-Block checkedStep(Function function, const std::vector<const Block *> &operands, std::int64_t count,
-                  const Context &context)
-{
-    compute::Task task{function, {}, {count}};
-    for (const Block *operand : operands)
-        task.inputs.push_back(operand->array());
-    Block result = computed(task, context);
-    const Buffer &elements = result.elements;
-    if (result.dtype == DType::Float64 ? allFinite(elements.as<double>()) : allFinite(elements.as<float>()))
-        return result;
-    for (std::int64_t i = 0; i < count; ++i) {
-        const auto isFinite = [i](const Block *block) { return std::isfinite(block->at(i)); };
-        if (!isFinite(&result) && std::ranges::all_of(operands, isFinite)) {
-            context.warn("the arithmetic turns some finite values into infinity or NaN");
-            break;
-        }
-    }
     return result;
 }
 
@@ -118,48 +75,46 @@ TensorPtr rowsPutBack(const TensorPtr &rows, Shape shape, std::size_t first, con
     return reshaped(permuted(reshaped(rows, apart), {0, 2, 1}), std::move(shape));
 }
 
-} // namespace
-
-TensorPtr widened(const TensorPtr &tensor)
-{
-    if (!isFloating(tensor->dtype())) {
-        throw Error(fmt::format("arithmetic needs real floating values, and these are {}{}",
-                                dtypeName(tensor->dtype()),
-                                isReal(tensor->dtype()) ? "; cast them first" : ""));
+class Product final : public Permutable {
+public:
+    Product(TensorPtr tiles, TensorPtr left, TensorPtr right)
+        : Permutable(tiles->dtype(), tiles->shape()), m_tiles(std::move(tiles)), m_left(std::move(left)),
+          m_right(std::move(right))
+    {
     }
-    return cast(unrounded(tensor), tensor->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+
+    bool hasData() const override { return m_tiles->hasData(); }
+
+    TensorPtr withAxesIn(const std::vector<std::size_t> &order) const override
+    {
+        return matrixProduct(permutedEarly(m_right, order), permutedEarly(m_left, order));
+    }
+
+private:
+    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
+                      const Context &context) const override
+    {
+        m_tiles->read(first, count, out, context);
+    }
+
+    TensorPtr m_tiles;
+    TensorPtr m_left;
+    TensorPtr m_right;
+};
+
+/// Every mode resamples each axis by itself, and what it makes of the identity is its matrix.
+TensorPtr interpolatedByAxis(TensorPtr tensor, std::size_t axis, const Shape &grid,
+                             const compute::Interpolation &how)
+{
+    for (const std::int64_t size : grid) {
+        const TensorPtr identity = cast(identityMatrix(tensor->shape()[axis]), tensor->dtype());
+        tensor = mappedAlong(tensor, axis, interpolated(identity, 1, {size}, how));
+        ++axis;
+    }
+    return tensor;
 }
 
-TensorPtr elementWise(Function function, const Tensors &operands)
-{
-    Tensors wide = widenedAlike(operands);
-    Shape shape;
-    for (const TensorPtr &operand : wide)
-        shape = broadcastShape(shape, operand->shape());
-    for (TensorPtr &operand : wide)
-        operand = operand->count() == 1 ? operand : broadcast(operand, shape);
-    return generatedTensor(
-        wide[0]->dtype(), shape, wide,
-        [=](std::int64_t first, std::int64_t count, std::byte *out, const Context &context) {
-            const auto piece = [&](const TensorPtr &operand) {
-                return operand->count() == 1 ? readBlock(*operand, 0, {}, context)
-                                             : readBlock(*operand, first, {count}, context);
-            };
-            Block result = piece(wide[0]);
-            if (wide.size() == 1)
-                result = checkedStep(function, {&result}, count, context);
-            for (std::size_t i = 1; i < wide.size(); ++i) {
-                const Block next = piece(wide[i]);
-                result = checkedStep(function, {&result, &next}, count, context);
-            }
-            std::memcpy(out, result.elements.data(), result.elements.size());
-        });
-}
-
-TensorPtr elementWise(Function function, const TensorPtr &tensor, double number)
-{
-    return elementWise(function, {tensor, constantTensor(widened(tensor)->dtype(), {}, number)});
-}
+} // namespace
 
 TensorPtr summed(const TensorPtr &tensor, std::size_t first, std::size_t last)
 {
@@ -217,14 +172,30 @@ TensorPtr matrixProduct(const TensorPtr &left, const TensorPtr &right)
                                 context);
             });
     };
-    return tiledMatrix(wide[0]->dtype(), shape, pieceElements / std::max(depth, shape[1]), pieceElements,
-                       wide, make);
+    const TensorPtr product = tiledMatrix(wide[0]->dtype(), shape, pieceElements / std::max(depth, shape[1]),
+                                          pieceElements, wide, make);
+    return std::make_shared<Product>(product, left, right);
 }
 
 TensorPtr mappedAlong(const TensorPtr &tensor, std::size_t axis, const TensorPtr &matrix)
 {
-    return rowsPutBack(matrixProduct(rowsAlong(widened(tensor), axis, axis + 1), matrix), tensor->shape(),
-                       axis, {matrix->shape()[1]});
+    const Shape &shape = tensor->shape();
+    const std::int64_t size = matrix->shape()[1];
+    if (elementCount(shape, 0, axis) != 1)
+        return rowsPutBack(matrixProduct(rowsAlong(widened(tensor), axis, axis + 1), matrix), shape, axis,
+                           {size});
+    // From the left, the result comes in the order in which it is read.
+    const TensorPtr rows =
+        reshaped(widened(tensor), {shape[axis], elementCount(shape, axis + 1, shape.size())});
+    return reshaped(matrixProduct(permuted(matrix, {1, 0}), rows), withSizes(shape, axis, 1, {size}));
+}
+
+TensorPtr identityMatrix(std::int64_t size)
+{
+    // Rows one longer than the matrix's put their leading one on its diagonal.
+    const TensorPtr longRows = concatenated(
+        {constantTensor(DType::Float32, {size, 1}, 1), constantTensor(DType::Float32, {size, size}, 0)}, 1);
+    return strided(longRows, 0, {size, size}, {size, 1});
 }
 
 TensorPtr pseudoInverse(const TensorPtr &matrix)
@@ -251,6 +222,12 @@ TensorPtr interpolated(const TensorPtr &tensor, std::size_t axis, const Shape &g
                                 formatShape(fromGrid), formatShape(grid), maxWholeElements));
     }
     const TensorPtr channels = rowsAlong(widened(tensor), axis, axis + grid.size());
+    // With the channels last, each block of the result needs a part of every channel, and a result that the
+    // cache cannot hold would be computed again for each.
+    const bool hasChannelsLast = elementCount(tensor->shape(), axis + grid.size(), tensor->rank()) > 1;
+    if (hasChannelsLast &&
+        channels->shape()[0] > cacheableBytes / bytesOf(channels->dtype(), elementCount(grid)))
+        return interpolatedByAxis(widened(tensor), axis, grid, how);
     const auto make = [=](const Tile &tile, const Context &context) {
         const auto withChannels = [&](Shape sizes) {
             // LibTorch has every mode for planes, so a line is taken as a plane of one row.

@@ -1,6 +1,9 @@
 """The ops that compute, against torch, timm, torchvision, transformers and SciPy."""
 
 import os
+import shutil
+import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from op_cases import GENERATOR, Batch, Case, names, noise, outputs_by_case
 from safetensors.torch import load_file
-from support import run
+from support import BIN, run
 from timm.layers import (
     pos_embed_rel,
     resample_abs_pos_embed,
@@ -120,6 +123,13 @@ POSITIONS = [
     ),
     Case("resize_pos_embed: [24, 24]", noise(1, 197, 768), resized([14, 14], [24, 24], 1), CLOSE),
     Case("resize_pos_embed: {grid: 5}", noise(49, 3, dtype=torch.float64), resized([7, 7], [5, 5]), 1e-13),
+    # Too large for the cache, so it goes axis by axis.
+    Case(
+        "resize_pos_embed: {grid: [70, 125], preset: timm}",
+        noise(1, 101, 1000),
+        lambda x: resample_abs_pos_embed(x, [70, 125]),
+        CLOSE,
+    ),
     Case("resize_pos_embed: [9]", noise(16, 3), resized([1, 16], [1, 9]), CLOSE),
     Case(
         "resize_pos_embed: {grid: 5, dim: 2}",
@@ -232,6 +242,17 @@ ARITHMETIC = [
     Case("combine: multiply", [noise(4, dtype=torch.half), noise(4, dtype=torch.bfloat16)], torch.mul),
     Case("combine: divide", [noise(3, 4), noise(4, dtype=torch.double)], torch.div),
     Case("combine: mean", [noise(3, 4) for _ in range(3)], lambda *x: torch.stack(x).mean(0), 1e-6),
+    Case(
+        "combine: divide | permute: [2, 0, 1]",
+        [noise(3, 1, 4).half(), noise(5, 1).half()],
+        lambda a, b: (a / b).permute(2, 0, 1),
+    ),
+    Case(
+        "merge_lora: 2 | permute: [1, 0]",
+        [noise(5, 6), noise(4, 6), noise(5, 4)],
+        lambda w, a, b: (w + b @ a / 2).T,
+        CLOSE,
+    ),
     *(weight_norm_case((4, 5, 3), dim) for dim in (0, 1, 2, -1)),
     weight_norm_case((4, 4), 1, "fold_weight_norm: {dim: 1}"),
     Case(
@@ -269,6 +290,11 @@ ARITHMETIC = [
     Case("dequantize: {block: [128, 128]}", [noise(2, 512, 384, dtype=FLOAT8), noise(2, 4, 3)], by_blocks),
     Case(
         "dequantize: [1, 32]", [noise(4, 64, dtype=FLOAT8), random_bytes(4, 2, low=99, high=150)], by_blocks
+    ),
+    Case(
+        "dequantize: [4, 2] | permute: [2, 0, 1]",
+        [noise(3, 8, 10, dtype=FLOAT8), noise(3, 2, 5)],
+        lambda w, s: by_blocks(w, s).permute(2, 0, 1),
     ),
     Case("dequantize: 8", [noise(20, 13, dtype=torch.float8_e5m2), noise(3, 2)], by_ragged_blocks),
     *(
@@ -328,3 +354,20 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, device, cause):
     refused = run("convert", batch.source, "-o", batch.output, "--device", device, *batch.options, status=2)
     assert cause in refused.stderr
     assert not batch.output.exists()
+
+
+def test_the_cpu_steps_in_for_a_full_gpu(tmp_path):
+    (tmp_path / "bin").mkdir()
+    program = shutil.copy(BIN / "tensorgraft", tmp_path / "bin")
+    module = Path("lib/tensorgraft/libtensorgraft-compute.so")
+    (tmp_path / module).parent.mkdir(parents=True)
+    shutil.copy(BIN.parent / "tests/compute/libfull-gpu-module.so", tmp_path / module)
+    case = ARITHMETIC[0]
+    batch = Batch(tmp_path, [case])
+    command = [program, "convert", batch.source, "-o", batch.output, *batch.options]
+    result = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"REAL_MODULE": str(BIN.parent / module)}
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("the GPU is out of memory") == 1
+    case.check(load_file(batch.output).values())

@@ -10,9 +10,19 @@
 #include <ATen/ops/_upsample_nearest_exact3d.h>
 #include <ATen/ops/adaptive_avg_pool2d.h>
 #include <ATen/ops/adaptive_avg_pool3d.h>
+#include <ATen/ops/add.h>
+#include <ATen/ops/div.h>
+#include <ATen/ops/exp.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/linalg_pinv.h>
+#include <ATen/ops/log.h>
+#include <ATen/ops/mm.h>
+#include <ATen/ops/mul.h>
+#include <ATen/ops/neg.h>
 #include <ATen/ops/ones.h>
+#include <ATen/ops/sqrt.h>
+#include <ATen/ops/sub.h>
+#include <ATen/ops/sum.h>
 #include <ATen/ops/upsample_bicubic2d.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
@@ -64,21 +74,22 @@ at::Tensor interpolate(const at::Tensor &batch, at::IntArrayRef grid, const Inte
                          : at::upsample_bicubic2d(batch, grid, how.alignCorners);
 }
 
-at::Tensor evaluate(const Task &task, at::Device device)
+/// Writes into `out` where LibTorch can, because its own aligned allocations fragment the heap.
+at::Tensor evaluate(const Task &task, at::Tensor out)
 {
-    const at::Tensor a = wrapped(task.inputs.front()).to(device);
-    const at::Tensor b = task.inputs.size() > 1 ? wrapped(task.inputs[1]).to(device) : at::Tensor();
+    const at::Tensor a = wrapped(task.inputs.front()).to(out.device());
+    const at::Tensor b = task.inputs.size() > 1 ? wrapped(task.inputs[1]).to(out.device()) : at::Tensor();
     switch (task.function) {
-    case Function::Add: return a.add(b);
-    case Function::Subtract: return a.sub(b);
-    case Function::Multiply: return a.mul(b);
-    case Function::Divide: return a.div(b);
-    case Function::Negate: return a.neg();
-    case Function::Exp: return a.exp();
-    case Function::Log: return a.log();
-    case Function::SquareRoot: return a.sqrt();
-    case Function::SumMiddleAxis: return a.sum(1);
-    case Function::MatrixProduct: return a.mm(b);
+    case Function::Add: return at::add_out(out, a, b);
+    case Function::Subtract: return at::sub_out(out, a, b);
+    case Function::Multiply: return at::mul_out(out, a, b);
+    case Function::Divide: return at::div_out(out, a, b);
+    case Function::Negate: return at::neg_out(out, a);
+    case Function::Exp: return at::exp_out(out, a);
+    case Function::Log: return at::log_out(out, a);
+    case Function::SquareRoot: return at::sqrt_out(out, a);
+    case Function::SumMiddleAxis: return at::sum_out(out, a, at::IntArrayRef{1});
+    case Function::MatrixProduct: return at::mm_out(out, a, b);
     // On a GPU this would load a further large library, for one small matrix.
     case Function::PseudoInverse: return at::linalg_pinv(a.cpu());
     case Function::Interpolate: break;
@@ -116,7 +127,10 @@ public:
         at::init_num_threads();
         const c10::InferenceMode withoutGradients;
         try {
-            wrapped({task.inputs.front().dtype, task.shape, out}).copy_(evaluate(task, deviceOf(gpu)));
+            const at::Tensor result = wrapped({task.inputs.front().dtype, task.shape, out});
+            result.copy_(evaluate(
+                task, gpu == onCpu ? result
+                                   : result.new_empty(task.shape, result.options().device(deviceOf(gpu)))));
         } catch (const c10::Error &error) {
             // The allocator has a class for this, but cuBLAS and the driver only say so.
             const std::string cause = firstLine(error);

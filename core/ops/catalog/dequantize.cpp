@@ -2,6 +2,8 @@
 #include "core/ops/arithmetic.h"
 #include "core/ops/block_scales.h"
 #include "core/ops/op.h"
+#include "core/ops/parts.h"
+#include "core/ops/permutable.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
@@ -10,22 +12,53 @@
 namespace tensorgraft {
 namespace {
 
-/// One scale for each element, from one for each block of the last axes. Blocks at the ends may be cut short.
-TensorPtr spreadOverBlocks(TensorPtr scales, const Shape &shape, const Shape &block)
+/// One scale for each element, from one for each block. Blocks at the ends may be cut short.
+class SpreadScales final : public Permutable {
+public:
+    SpreadScales(TensorPtr scales, Shape sizes, Shape block)
+        : Permutable(scales->dtype(), std::move(sizes)), m_scales(std::move(scales)),
+          m_block(std::move(block)), m_spread(m_scales)
+    {
+        // From the last axis, so that the others repeat whole rows.
+        for (std::size_t axis = rank(); axis-- > 0;)
+            m_spread = sliced(repeated(m_spread, axis, m_block[axis], true), axis, 0, shape()[axis]);
+    }
+
+    bool hasData() const override { return m_scales->hasData(); }
+
+    TensorPtr withAxesIn(const std::vector<std::size_t> &order) const override
+    {
+        Shape block(order.size());
+        std::ranges::transform(order, block.begin(), [&](std::size_t axis) { return m_block[axis]; });
+        return std::make_shared<SpreadScales>(permuted(m_scales, order), permuted(m_spread, order)->shape(),
+                                              block);
+    }
+
+private:
+    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
+                      const Context &context) const override
+    {
+        m_spread->read(first, count, out, context);
+    }
+
+    TensorPtr m_scales;
+    Shape m_block;
+    TensorPtr m_spread;
+};
+
+TensorPtr spreadOverBlocks(const TensorPtr &scales, const Shape &shape, const Shape &lastAxes)
 {
-    if (block.size() > shape.size())
-        throw Error(fmt::format("{} has no blocks of {}", formatShape(shape), formatShape(block)));
-    const std::size_t first = shape.size() - block.size();
+    if (lastAxes.size() > shape.size())
+        throw Error(fmt::format("{} has no blocks of {}", formatShape(shape), formatShape(lastAxes)));
+    const Shape block = withSizes(lastAxes, 0, 0, Shape(shape.size() - lastAxes.size(), 1));
     Shape counts = shape;
-    for (std::size_t axis = first; axis < shape.size(); ++axis)
-        counts[axis] = (shape[axis] + block[axis - first] - 1) / block[axis - first];
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+        counts[axis] = (shape[axis] + block[axis] - 1) / block[axis];
     if (scales->shape() != counts) {
         throw Error(fmt::format("{} in blocks of {} needs scales of {}, and they are {}", formatShape(shape),
-                                formatShape(block), formatShape(counts), formatShape(scales->shape())));
+                                formatShape(lastAxes), formatShape(counts), formatShape(scales->shape())));
     }
-    for (std::size_t axis = first; axis < shape.size(); ++axis)
-        scales = sliced(repeated(scales, axis, block[axis - first], true), axis, 0, shape[axis]);
-    return scales;
+    return std::make_shared<SpreadScales>(scales, shape, block);
 }
 
 TensorPtr scalesFor(const OpCall &call, const Shape &shape)

@@ -1,35 +1,43 @@
 #include "core/ops/arguments.h"
-#include "core/ops/arithmetic.h"
 #include "core/ops/block_scales.h"
 #include "core/ops/generated.h"
 #include "core/ops/op.h"
 #include "core/ops/parts.h"
-#include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
 #include <array>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
 
 constexpr std::int64_t blockSize = 32;
 
-/// Two four-bit floats from each byte, the low bits first: a sign, two bits of exponent and one of mantissa.
-TensorPtr unpacked(const TensorPtr &bytes, Shape shape)
+/// By their four bits: a sign, two of exponent and one of mantissa.
+constexpr std::array<float, 16> fourBitFloats = {0,     0.5,  1,  1.5,  2,  3,  4,  6,
+                                                 -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
+
+/// Each byte holds two values, the first in its low bits. A power of two scales exactly, so this is a
+/// decoding, like a cast, and needs no LibTorch.
+TensorPtr decoded(const TensorPtr &bytes, const TensorPtr &scales, Shape shape)
 {
-    return generatedTensor(
-        DType::Float32, std::move(shape), {bytes},
-        [bytes](std::int64_t first, std::int64_t count, std::byte *out, const Context &context) {
-            static constexpr std::array<float, 16> values = {0,     0.5,  1,  1.5,  2,  3,  4,  6,
-                                                             -0.0F, -0.5, -1, -1.5, -2, -3, -4, -6};
-            const Buffer packed = bytes->read(first / 2, (first + count + 1) / 2 - first / 2, context);
-            for (std::int64_t i = 0; i < count; ++i) {
-                const std::int64_t nibble = i + first % 2;
-                reinterpret_cast<float *>(out)[i] =
-                    values[std::to_integer<unsigned>(packed.data()[nibble / 2]) >> (nibble % 2 * 4) & 15U];
-            }
-        });
+    const auto decode = [bytes, scales](std::int64_t first, std::int64_t count, std::byte *out,
+                                        const Context &context) {
+        const auto covering = [&](const Tensor &tensor, std::int64_t per) {
+            return tensor.read(first / per, (first + count - 1) / per - first / per + 1, context);
+        };
+        const Buffer packed = covering(*bytes, 2);
+        const Buffer factors = covering(*scales, blockSize);
+        for (std::uint64_t i = 0; std::cmp_less(i, count); ++i) {
+            const std::uint64_t nibble = i + first % 2;
+            const unsigned bits =
+                std::to_integer<unsigned>(packed.data()[nibble / 2]) >> (nibble % 2 * 4) & 15U;
+            reinterpret_cast<float *>(out)[i] =
+                fourBitFloats[bits] * factors.as<float>()[(i + first % blockSize) / blockSize];
+        }
+    };
+    return generatedTensor(DType::Float32, std::move(shape), {bytes, scales}, decode);
 }
 
 Tensors apply(const OpCall &call)
@@ -52,10 +60,7 @@ Tensors apply(const OpCall &call)
                                 formatShape(scales.shape()), formatShape(withLast({groups, blockSize / 2})),
                                 formatShape(blocks.shape())));
     }
-    const TensorPtr values =
-        elementWise(Function::Multiply, {unpacked(call.inputs[0], withLast({groups, blockSize})),
-                                         withAxis(scaleValues(call.inputs[1]), -1)});
-    return {reshaped(values, withLast({groups * blockSize}))};
+    return {decoded(call.inputs[0], scaleValues(call.inputs[1]), withLast({groups * blockSize}))};
 }
 
 } // namespace

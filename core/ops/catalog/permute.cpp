@@ -1,5 +1,5 @@
 #include "core/ops/op.h"
-#include "core/tensor/views.h"
+#include "core/ops/permutable.h"
 
 namespace tensorgraft {
 namespace {
@@ -14,7 +14,7 @@ std::vector<std::size_t> orderOf(const OpCall &call)
 
 Tensors apply(const OpCall &call)
 {
-    return {permuted(call.input(), orderOf(call))};
+    return {permutedEarly(call.input(), orderOf(call))};
 }
 
 Tensors invert(const OpCall &call)
@@ -23,7 +23,7 @@ Tensors invert(const OpCall &call)
     std::vector<std::size_t> inverse(order.size());
     for (std::size_t axis = 0; axis < order.size(); ++axis)
         inverse[axis] = std::ranges::find(order, axis) - order.begin();
-    return {permuted(call.input(), inverse)};
+    return {permutedEarly(call.input(), inverse)};
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 #include "core/ops/axis_pattern.h"
 #include "core/ops/op.h"
+#include "core/ops/permutable.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -38,7 +39,7 @@ TensorPtr rearranged(const TensorPtr &tensor, const AxisGroups &from, const Axis
             shape.back() *= sizes.at(name);
         }
     }
-    return reshaped(permuted(reshaped(tensor, apart), order), shape);
+    return reshaped(permutedEarly(reshaped(tensor, apart), order), shape);
 }
 
 Tensors apply(const OpCall &call)

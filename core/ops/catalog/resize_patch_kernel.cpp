@@ -4,24 +4,12 @@
 #include "core/ops/op.h"
 #include "core/ops/parts.h"
 #include "core/ops/rounded.h"
-#include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft {
 namespace {
-
-/// [pixels, height, width]: image i is one at pixel i, and zero elsewhere.
-TensorPtr basisImages(const Shape &patch)
-{
-    const std::int64_t pixels = elementCount(patch);
-    // Rows one longer than the matrix's put their leading one on its diagonal.
-    const TensorPtr longRows = concatenated(
-        {constantTensor(DType::Float32, {pixels, 1}, 1), constantTensor(DType::Float32, {pixels, pixels}, 0)},
-        1);
-    return strided(longRows, 0, {pixels, patch[0], patch[1]}, {pixels, patch[1], 1});
-}
 
 Tensors apply(const OpCall &call)
 {
@@ -42,8 +30,10 @@ Tensors apply(const OpCall &call)
         return {kernel};
 
     const compute::Interpolation how = interpolationOf(call.text("mode"), false, call.flag("antialias"), 2);
+    const TensorPtr unitImages =
+        reshaped(identityMatrix(elementCount(from)), {elementCount(from), from[0], from[1]});
     const TensorPtr resize =
-        reshaped(interpolated(basisImages(from), 1, to, how), {elementCount(from), elementCount(to)});
+        reshaped(interpolated(unitImages, 1, to, how), {elementCount(from), elementCount(to)});
     const TensorPtr flat =
         reshaped(widened(kernel), withSizes(kernel->shape(), axis, 2, {elementCount(from)}));
     const TensorPtr mapped = mappedAlong(flat, axis, pseudoInverse(permuted(resize, {1, 0})));

@@ -40,7 +40,7 @@ TensorPtr reordered(const OpCall &call, bool toHalves)
     for (std::size_t i = 0; i < parts.size(); ++i) {
         if (heads[i] == 0)
             continue;
-        if (heads[i] < 0 || sizes[i] % heads[i] != 0)
+        if (heads[i] < 0 || heads[i] > sizes[i] || sizes[i] % heads[i] != 0)
             throw Error(fmt::format("{} positions do not divide into {} heads", sizes[i], heads[i]));
         if (headSize && *headSize != sizes[i] / heads[i])
             throw Error(fmt::format("the parts have heads of different sizes, {} and {}", *headSize,
