@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 BUILD = PROJECT / "build"
 TOOLS = Path(sys.executable).parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tensorgraft" / "tidy-passed"
+# Version 22 does not search system headers, which makes it more than twice as fast.
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 # The flags are GCC's, and libstdc++ 12 calls its own deprecated functions; GCC still checks ours.
 CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 
@@ -73,7 +76,7 @@ def tidy(name: str, compile_command: str, tool_version: str) -> bool:
     if stamp.exists():
         return True
     command = [
-        "clang-tidy-19",
+        CLANG_TIDY,
         "--quiet",
         f"-p={BUILD}",
         *(f"--extra-arg={flag}" for flag in CLANG_FLAGS),
@@ -89,7 +92,7 @@ def tidy(name: str, compile_command: str, tool_version: str) -> bool:
 
 def tidy_all(names: list[str]) -> bool:
     PASSED.mkdir(parents=True, exist_ok=True)
-    version = subprocess.check_output(["clang-tidy-19", "--version"], text=True)
+    version = subprocess.check_output([CLANG_TIDY, "--version"], text=True)
     commands = {e["file"]: e["command"] for e in json.loads((BUILD / "compile_commands.json").read_text())}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda n: tidy(n, commands.get(str(PROJECT / n), ""), version), names))

@@ -4,6 +4,14 @@
 packaging=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 venv=${XDG_CACHE_HOME:-$HOME/.cache}/tensorgraft/venv
 
+newest_clang_tidy() {
+    if command -v clang-tidy-22 >/dev/null || apt-cache show clang-tidy-22 &>/dev/null; then
+        echo clang-tidy-22
+    else
+        echo clang-tidy-19
+    fi
+}
+
 system_packages() {
     case $1 in
     build)
@@ -14,7 +22,7 @@ system_packages() {
             libprotozero-dev libhwy-dev
         ;;
     test) echo xvfb xauth xdotool openbox imagemagick ;;
-    lint) echo git clang-format-19 clang-tidy-19 shellcheck ;;
+    lint) echo git clang-format-19 shellcheck "$(newest_clang_tidy)" ;;
     fuzz) echo clang-19 libclang-rt-19-dev ;;
     esac
 }
