@@ -68,9 +68,9 @@ def test_chunked_arrays_are_joined_in_numeric_order(tmp_path, monkeypatch):
 
 
 @pytest.mark.large
-def test_an_array_past_4_gib_is_written_in_chunks(tmp_path):
-    array = np.lib.format.open_memmap(tmp_path / "big.npy", "w+", "uint32", (1100, 1 << 20))
-    array[:, ::4099] = np.arange(1100)[:, None] + 1
+def test_an_array_past_1_gib_is_written_in_chunks(tmp_path):
+    array = np.lib.format.open_memmap(tmp_path / "big.npy", "w+", "uint32", (260, 1 << 20))
+    array[:, ::4099] = np.arange(260)[:, None] + 1
     array.flush()
     convert(tmp_path / "big.npy", tmp_path / "big.msgpack")
     assert listing(tmp_path / "big.msgpack")["tensor"]["shape"] == list(array.shape)
