@@ -324,6 +324,12 @@ def test_unknown_objects_are_shown_and_kept(tmp_path, protocol):
         torch.load(tmp_path / "out.pt", weights_only=True)
 
 
+def test_a_bare_tensor_stays_bare(tmp_path):
+    source = saved(noise((2, 3)), tmp_path)
+    assert [tensor["key"] for tensor in report("inspect", source)["tensors"]] == ["tensor"]
+    assert_same_tree(rewritten(source, tmp_path)[0], noise((2, 3)))
+
+
 def test_cycles_lead_to_the_new_containers(tmp_path):
     checkpoint = {"w": torch.ones(2), "list": []}
     checkpoint["list"] += [checkpoint, checkpoint, argparse.Namespace(owner=checkpoint)]
@@ -414,7 +420,7 @@ def test_tensors_beyond_the_state_dict_are_told(tmp_path):
     shown = report("inspect", saved(model, tmp_path))
     assert [tensor["key"] for tensor in shown["tensors"]] == ["weight", "bias", "cache", "stride"]
     assert "leaves out: cache, stride" in str(shown["warnings"])
-    assert "1 tensor" in str(shown["warnings"])
+    assert "1 unlisted tensor" in str(shown["warnings"])
 
 
 def test_torchscript(tmp_path):

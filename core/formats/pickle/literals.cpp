@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <optional>
 
 namespace tensorgraft::pickle {
 namespace {
@@ -11,14 +12,25 @@ namespace {
 /// Python's own limit.
 constexpr std::size_t maxDigits = 4300;
 
+/// Takes as many digits as there are, up to `most`; nothing when there are fewer than `fewest`.
+std::optional<std::uint32_t> takeDigits(std::string_view &text, std::size_t fewest, std::size_t most,
+                                        int base)
+{
+    const std::string_view digits = text.substr(0, most);
+    std::uint32_t number = 0;
+    const std::size_t taken =
+        std::from_chars(digits.data(), digits.data() + digits.size(), number, base).ptr - digits.data();
+    if (taken < fewest)
+        return std::nullopt;
+    text.remove_prefix(taken);
+    return number;
+}
+
 std::uint32_t takeHex(std::string_view &text, std::size_t digits)
 {
-    std::uint32_t number = 0;
-    if (text.size() < digits ||
-        std::from_chars(text.data(), text.data() + digits, number, 16).ptr != text.data() + digits)
-        throw Error("a string has a broken escape");
-    text.remove_prefix(digits);
-    return number;
+    if (const std::optional<std::uint32_t> number = takeDigits(text, digits, digits, 16))
+        return *number;
+    throw Error("a string has a broken escape");
 }
 
 unsigned char takeByte(std::string_view &text)
@@ -67,12 +79,7 @@ std::string unquote(std::string_view quoted)
             text.remove_prefix(1);
             out += static_cast<char>(takeHex(text, 2));
         } else {
-            unsigned octal = 0;
-            const char *end =
-                std::from_chars(text.data(), text.data() + std::min<std::size_t>(text.size(), 3), octal, 8)
-                    .ptr;
-            out += end == text.data() ? byte : static_cast<char>(octal);
-            text.remove_prefix(end - text.data());
+            out += static_cast<char>(takeDigits(text, 1, 3, 8).value_or('\\'));
         }
     }
     return out;

@@ -88,8 +88,8 @@ public:
         }
         if (const std::int64_t hidden = findHiddenTensors(); hidden > 0) {
             contents.warnings.push_back(
-                fmt::format("it holds {} more, deep inside objects, which only a PyTorch output keeps",
-                            counted(hidden, "tensor")));
+                fmt::format("it holds {}, deep inside objects, which only a PyTorch output keeps",
+                            counted(hidden, "unlisted tensor")));
         }
         return contents;
     }

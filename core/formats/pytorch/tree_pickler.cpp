@@ -31,13 +31,26 @@ const Origin *originOf(const Node &node)
     return origin && origin->kind == node.kind ? origin : nullptr;
 }
 
+/// A torch file of one bare tensor or value was given a key when it was opened, and loses it again.
+const Node &withoutAddedKey(const Node &tree)
+{
+    if (tree.kind != Node::Kind::Map || tree.native || tree.children.size() != 1)
+        return tree; // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary.
+    const Child &only = tree.children[0];
+    const Origin *origin = originOf(*only.node);
+    const bool wasBare =
+        origin && origin->graph->isTorchFile && origin->object == origin->graph->pickle.root &&
+        only.name.text == (only.node->tensor ? "tensor" : "value") && only.node->children.empty();
+    return wasBare ? *only.node : tree;
+}
+
 class TreePickler final : ObjectPickler {
 public:
     explicit TreePickler(Purpose purpose) : ObjectPickler(purpose) {}
 
     PickledTree run(const Node &tree)
     {
-        writeNode(tree);
+        writeNode(withoutAddedKey(tree));
         m_result.diagnostics = m_losses.diagnostics();
         std::vector<std::string> refused;
         std::ranges::remove_copy_if(m_out.needs(), std::back_inserter(refused), weightsOnlyAllows);
