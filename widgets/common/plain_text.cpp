@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 
 #include <QLabel>
+#include <QLocale>
 
 namespace tensorgraft {
 
@@ -21,11 +22,32 @@ QString withoutMnemonics(QString text)
     return text.replace('&', "&&");
 }
 
+QString countOf(qint64 count, const QString &noun)
+{
+    return QLocale(QLocale::English).toString(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
 QLabel *plainLabel(const QString &text, QWidget *parent)
 {
     auto *label = new QLabel(parent);
     label->setTextFormat(Qt::PlainText);
     label->setText(text);
+    return label;
+}
+
+QLabel *boldLabel(const QString &text)
+{
+    QLabel *label = plainLabel(text);
+    QFont bold = label->font();
+    bold.setBold(true);
+    label->setFont(bold);
+    return label;
+}
+
+QLabel *faintLabel(const QString &text)
+{
+    QLabel *label = plainLabel(text);
+    label->setForegroundRole(QPalette::PlaceholderText);
     return label;
 }
 

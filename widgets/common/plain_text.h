@@ -17,7 +17,12 @@ QString plainToolTip(const QString &text);
 /// For menus and buttons, where `&` would otherwise mark a shortcut.
 QString withoutMnemonics(QString text);
 
+/// "1 tensor", "1,024 tensors".
+QString countOf(qint64 count, const QString &noun);
+
 /// A label that never reads its text as markup.
 QLabel *plainLabel(const QString &text = {}, QWidget *parent = nullptr);
+QLabel *boldLabel(const QString &text = {});
+QLabel *faintLabel(const QString &text = {});
 
 } // namespace tensorgraft

@@ -1,0 +1,87 @@
+#include "widgets/common/file_dialogs.h"
+
+#include "core/formats/format.h"
+#include "widgets/common/plain_text.h"
+
+#include <QFileDialog>
+#include <QSettings>
+
+namespace tensorgraft {
+namespace {
+
+const char *const lastFolderKey = "lastFolder";
+const char *const recipeFilter = "Recipes (*.yaml *.yml);;All files (*)";
+
+QFileDialog *makeDialog(QWidget *parent, const QString &title, const QString &filter,
+                        const PathChosen &chosen)
+{
+    auto *dialog = new QFileDialog(parent, title, QSettings().value(lastFolderKey).toString(), filter);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    // A link's name matters: the files of a Hugging Face snapshot lead to nameless blobs.
+    dialog->setOption(QFileDialog::DontResolveSymlinks);
+    QObject::connect(dialog, &QFileDialog::fileSelected, parent, [chosen](const QString &path) {
+        QSettings().setValue(lastFolderKey, QFileInfo(path).path());
+        chosen(path);
+    });
+    return dialog;
+}
+
+} // namespace
+
+void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const PathChosen &chosen)
+{
+    // Formats are told by content, so no file is hidden.
+    QFileDialog *dialog = makeDialog(parent, title, {}, chosen);
+    dialog->setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFile);
+    dialog->open();
+}
+
+void chooseRecipe(QWidget *parent, const PathChosen &chosen)
+{
+    QFileDialog *dialog = makeDialog(parent, QFileDialog::tr("Open Recipe"), recipeFilter, chosen);
+    dialog->setFileMode(QFileDialog::ExistingFile);
+    dialog->open();
+}
+
+void chooseRecipeToSave(QWidget *parent, const QString &suggested, const PathChosen &chosen)
+{
+    QFileDialog *dialog = makeDialog(parent, QFileDialog::tr("Save Recipe"), recipeFilter, chosen);
+    dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setDefaultSuffix("yaml");
+    dialog->selectFile(suggested);
+    dialog->open();
+}
+
+void chooseOutput(QWidget *parent, const QString &title, const QString &suggested, bool confirmsReplacing,
+                  const PathChosen &chosen)
+{
+    QStringList patterns;
+    for (const Format &format : allFormats()) {
+        for (const std::string_view extension : format.extensions)
+            patterns << '*' + displayText(extension);
+    }
+    QFileDialog *dialog =
+        makeDialog(parent, title, QFileDialog::tr("Checkpoints (%1)").arg(patterns.join(' ')), chosen);
+    dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setOption(QFileDialog::DontConfirmOverwrite, !confirmsReplacing);
+    dialog->selectFile(suggested);
+    dialog->open();
+}
+
+QString outputExtensionFor(const QString &path)
+{
+    for (const Format &format : allFormats()) {
+        for (const std::string_view extension : format.extensions) {
+            if (path.endsWith(displayText(extension)))
+                return displayText(extension);
+        }
+    }
+    return ".safetensors";
+}
+
+bool isRecipePath(const QString &path)
+{
+    return path.endsWith(".yaml", Qt::CaseInsensitive) || path.endsWith(".yml", Qt::CaseInsensitive);
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <QString>
+
+#include <functional>
+
+class QWidget;
+
+// Each returns at once, and calls back only when a path is chosen. They start in the last folder used.
+namespace tensorgraft {
+
+using PathChosen = std::function<void(const QString &path)>;
+
+void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const PathChosen &chosen);
+void chooseRecipe(QWidget *parent, const PathChosen &chosen);
+void chooseRecipeToSave(QWidget *parent, const QString &suggested, const PathChosen &chosen);
+void chooseOutput(QWidget *parent, const QString &title, const QString &suggested, bool confirmsReplacing,
+                  const PathChosen &chosen);
+
+/// The extension of `path` if a format is written with it, and otherwise ".safetensors".
+QString outputExtensionFor(const QString &path);
+bool isRecipePath(const QString &path);
+
+} // namespace tensorgraft

@@ -1,0 +1,350 @@
+#include "widgets/convert/convert_bar.h"
+
+#include "core/base/text.h"
+#include "core/compute/compute.h"
+#include "core/engine/conversion.h"
+#include "core/formats/format.h"
+#include "core/ops/op.h"
+#include "core/recipe/edit_recipe.h"
+#include "widgets/common/actions.h"
+#include "widgets/common/file_dialogs.h"
+#include "widgets/common/freed_on_worker.h"
+#include "widgets/common/plain_text.h"
+#include "widgets/document/document.h"
+
+#include <QBoxLayout>
+#include <QCheckBox>
+#include <QComboBox>
+#include <QDir>
+#include <QKeyEvent>
+#include <QLabel>
+#include <QLineEdit>
+#include <QProgressBar>
+#include <QPushButton>
+#include <QToolButton>
+
+namespace tensorgraft {
+namespace {
+
+using Tone = Message::Tone;
+using ConversionPtr = std::shared_ptr<const Conversion>;
+
+constexpr int progressSteps = 1000;
+
+/// `force` is set exactly when there is something to replace, so a file that appears later is safe.
+ConversionPtr prepareFor(const Plan &plan, const QString &path)
+{
+    const QFileInfo there(path);
+    const bool replaces = there.isDir()
+                              ? !QDir(path).isEmpty(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot)
+                              : there.exists() || there.isSymLink();
+    return freedOnWorker(prepareConversion(plan, {path.toStdString(), replaces}));
+}
+
+/// Asking loads LibTorch, which a recipe that only moves bytes never needs.
+QString deviceFor(const Recipe &recipe, const std::string &device)
+{
+    const bool computes = std::ranges::any_of(recipe.rules, [](const Rule &rule) {
+        return std::ranges::any_of(
+            rule.ops, [](const OpStep &step) { return findOp(step.name).group >= Op::Group::Adapt; });
+    });
+    const std::string name = computes ? compute::status(device).device : std::string();
+    return name.empty() || name == "cpu" ? "CPU" : QString::fromStdString(name);
+}
+
+/// The first of that severity, and how many follow; empty when there is none.
+QString firstOf(const Diagnostics &diagnostics, Diagnostic::Severity severity, const QString &noun)
+{
+    const auto count = std::ranges::count(diagnostics, severity, &Diagnostic::severity);
+    if (count == 0)
+        return {};
+    const std::string &first = std::ranges::find(diagnostics, severity, &Diagnostic::severity)->message;
+    return asSentence(countOf(count, noun) + (count > 1 ? ConvertBar::tr(", the first") : QString()),
+                      QString::fromStdString(first));
+}
+
+QString bytesText(double bytes)
+{
+    return QString::fromStdString(formatBytes(static_cast<std::int64_t>(bytes)));
+}
+
+QString durationText(double seconds)
+{
+    return seconds < 90 ? ConvertBar::tr("%1 s").arg(seconds, 0, 'f', seconds < 10 ? 1 : 0)
+                        : ConvertBar::tr("%1 min").arg(qRound(seconds / 60));
+}
+
+} // namespace
+
+ConvertBar::ConvertBar(Document &document, QWidget *parent)
+    : QWidget(parent), m_document(document), m_settings(new QWidget), m_path(new QLineEdit),
+      m_dtype(new QComboBox), m_device(new QComboBox),
+      m_keepRest(new QCheckBox(tr("Keep what is outside the root"))), m_start(new QPushButton(tr("Write"))),
+      m_cancel(new QPushButton(tr("Close"))), m_progress(new QProgressBar),
+      m_status(new MessageBar(tr("Conversion status")))
+{
+    layOut();
+    hide();
+    const auto startAnew = [this] {
+        m_showsOutcome = m_startsWhenReady = false;
+        prepare();
+    };
+    connect(m_path, &QLineEdit::textChanged, this, startAnew);
+    connect(&document, &Document::textChanged, this, startAnew);
+    connect(&document, &Document::opening, this, startAnew);
+    connect(&document, &Document::busyChanged, this, &ConvertBar::prepare);
+    connect(&document, &Document::mappingChanged, this, &ConvertBar::showRecipe);
+    // Enter never replaces a file: that takes the button, which then says so.
+    connect(m_path, &QLineEdit::returnPressed, this, [this] {
+        m_showsOutcome = false;
+        m_startsWhenReady = true;
+        prepare();
+    });
+    connect(m_start, &QPushButton::clicked, this, &ConvertBar::convert);
+    connect(m_cancel, &QPushButton::clicked, this, [this] {
+        if (isConverting())
+            m_stop.request_stop();
+        else
+            hide();
+    });
+    connect(m_device, &QComboBox::activated, this, &ConvertBar::deviceChanged);
+    connect(m_dtype, &QComboBox::activated, this, [this](int index) {
+        m_document.edit(tr("Set Output Dtype"),
+                        [index, name = m_dtype->currentText().toStdString()](const PlanRequest &request) {
+                            return index == 0 ? removeField(request.recipe, {"output", "dtype"})
+                                              : setField(request.recipe, {"output", "dtype"}, name);
+                        });
+    });
+    connect(m_keepRest, &QCheckBox::clicked, this, [this](bool keeps) {
+        m_document.edit(keeps ? tr("Keep the Rest") : tr("Leave Out the Rest"),
+                        [keeps](const PlanRequest &request) {
+                            return keeps ? setField(request.recipe, {"output", "keep_rest"}, true)
+                                         : removeField(request.recipe, {"output", "keep_rest"});
+                        });
+    });
+    connect(&m_writer, &JobRunner::progressed, this, &ConvertBar::showProgress);
+}
+
+void ConvertBar::layOut()
+{
+    m_path->setAccessibleName(tr("Output path"));
+    m_path->setToolTip(tr("The extension picks the format, and a last / makes a Hugging Face folder"));
+    m_dtype->setAccessibleName(tr("Output dtype"));
+    m_dtype->addItems({tr("unchanged"), "float32", "bfloat16", "float16"});
+    m_device->setAccessibleName(tr("Device"));
+    m_device->addItems({"auto", "cpu", "cuda"});
+    m_progress->setAccessibleName(tr("Conversion progress"));
+    m_progress->setRange(0, progressSteps);
+    m_progress->setTextVisible(false);
+    m_progress->setFixedHeight(6);
+
+    auto *settings = new QHBoxLayout(m_settings);
+    settings->setContentsMargins({});
+    settings->addWidget(plainLabel(tr("Output")));
+    settings->addWidget(m_path, 1);
+    settings->addWidget(buttonFor(makeAction(this, tr("Choose Output…"), {}, [this] { browse(); }, "open")));
+    settings->addWidget(m_keepRest);
+    settings->addWidget(plainLabel(tr("Dtype")));
+    settings->addWidget(m_dtype);
+    settings->addWidget(plainLabel(tr("Device")));
+    settings->addWidget(m_device);
+    auto *row = new QHBoxLayout;
+    row->setContentsMargins(12, 5, 6, 4);
+    row->addWidget(m_settings, 1);
+    row->addWidget(m_start);
+    row->addWidget(m_cancel);
+    auto *layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(0);
+    layout->addLayout(row);
+    layout->addWidget(m_progress);
+    layout->addWidget(m_status);
+    m_status->reserveLines(2);
+}
+
+void ConvertBar::open()
+{
+    if (m_path->text().isEmpty()) {
+        const QFileInfo source(m_document.path(Side::Source));
+        const bool isEditing = m_document.path(Side::Target).isEmpty();
+        const QString name = source.completeBaseName() + (isEditing ? "-edited" : "-converted");
+        m_path->setText(QDir::current().filePath(
+            name + outputExtensionFor(m_document.path(isEditing ? Side::Source : Side::Target))));
+    }
+    show();
+    m_path->setFocus();
+    m_path->selectAll();
+    m_showsOutcome = false;
+    prepare();
+}
+
+QString ConvertBar::outputPath() const
+{
+    QString path = m_path->text().isEmpty() ? "output.safetensors" : m_path->text();
+    if (path.startsWith("~/"))
+        path.replace(0, 1, QDir::homePath());
+    return QDir::isAbsolutePath(path) ? path : QDir::currentPath() + '/' + path;
+}
+
+QString ConvertBar::device() const
+{
+    return m_device->currentText();
+}
+
+void ConvertBar::keyPressEvent(QKeyEvent *event)
+{
+    if (event->key() == Qt::Key_Escape && !isConverting())
+        hide();
+    else
+        QWidget::keyPressEvent(event);
+}
+
+void ConvertBar::showRecipe()
+{
+    const MappedPlanPtr &mapping = m_document.mapping();
+    if (!mapping)
+        return;
+    const Plan &plan = mapping->plan;
+    const Value &dtype = mapping->request.recipe.output.dtype.value;
+    const QString name = dtype.isText() ? displayText(dtype.asText()) : m_dtype->itemText(0);
+    if (m_dtype->findText(name) < 0)
+        m_dtype->addItem(name);
+    m_dtype->setCurrentText(name);
+    m_keepRest->setChecked(plan.output.keepRest);
+    m_keepRest->setVisible(!plan.target && plan.source.root() != wholeFile);
+}
+
+void ConvertBar::browse()
+{
+    chooseOutput(this, tr("Output"), outputPath(), false,
+                 [this](const QString &path) { m_path->setText(path); });
+}
+
+void ConvertBar::prepare()
+{
+    m_prepared.reset();
+    m_preparer.cancel();
+    updateControls();
+    if (isHidden() || isConverting() || m_document.isBusy() || !m_document.mapping())
+        return;
+    if (m_document.fault()) {
+        m_status->setMessage(
+            {Tone::Error, asSentence(tr("The recipe has a fault"), m_document.fault()->message)});
+        return;
+    }
+    m_preparer.start([mapping = m_document.mapping(),
+                      path = outputPath()](const Context &) { return prepareFor(mapping->plan, path); },
+                     [this](const Outcome<ConversionPtr> &outcome) {
+                         const bool starts = std::exchange(m_startsWhenReady, false);
+                         if (outcome.value)
+                             showPrepared(*outcome.value);
+                         else if (!m_showsOutcome)
+                             m_status->setMessage(
+                                 {Tone::Error, asSentence(tr("Cannot write"), outcome.error)});
+                         if (starts && m_prepared && !m_prepared->request.force)
+                             convert();
+                     });
+}
+
+void ConvertBar::showPrepared(const ConversionPtr &conversion)
+{
+    if (hasProblems(conversion->diagnostics)) {
+        m_status->setMessage({Tone::Error,
+                              firstOf(conversion->diagnostics, Diagnostic::Severity::Problem, "problem"),
+                              {{tr("Show Problems"), [this] { emit problemsRequested(); }}}});
+        return;
+    }
+    m_prepared = conversion;
+    updateControls();
+    if (m_showsOutcome)
+        return;
+    const MappedPlan &mapping = *m_document.mapping();
+    QStringList steps;
+    for (const auto &[status, verb] :
+         {std::pair(Status::Mapped, tr("copied")), std::pair(Status::Transformed, tr("transformed")),
+          std::pair(Status::Ignored, tr("kept or initialised"))}) {
+        if (const int count = mapping.side(Side::Target).totals[static_cast<std::size_t>(status)]; count > 0)
+            steps << QString::number(count) + ' ' + verb;
+    }
+    if (!mapping.plan.dropped.empty())
+        steps << tr("%1 dropped").arg(mapping.plan.dropped.size());
+    QString text = tr("Will write %1 as %2: %3. ")
+                       .arg(bytesText(static_cast<double>(conversion->tensorBytes)),
+                            displayText(conversion->format->name), steps.join(", "));
+    if (conversion->request.force)
+        text += tr("This replaces what is there. ");
+    const QString warning = firstOf(conversion->diagnostics, Diagnostic::Severity::Warning, "warning");
+    m_status->setMessage(
+        {warning.isEmpty() && !conversion->request.force ? Tone::Plain : Tone::Warning, text + warning});
+}
+
+void ConvertBar::convert()
+{
+    const ConversionPtr conversion = m_prepared;
+    m_deviceInUse.clear();
+    m_clock.start();
+    m_stop = {};
+    m_writer.start(
+        [this, conversion, stop = m_stop, mapping = m_document.mapping(),
+         device = device().toStdString()](Context context) {
+            const std::stop_callback whenDestroyed(context.stop,
+                                                   [own = stop]() mutable { own.request_stop(); });
+            context.device = device;
+            compute::checkDevice(device);
+            m_writer.post(
+                context, [this, name = deviceFor(mapping->request.recipe, device)] { m_deviceInUse = name; });
+            context.stop = stop.get_token();
+            return runConversion(*conversion, context);
+        },
+        [this, conversion](const Outcome<ConversionResult> &outcome) {
+            if (!outcome.value) {
+                finish(m_stop.stop_requested()
+                           ? Message{Tone::Warning, tr("Cancelled. The output was left as it was.")}
+                           : Message{Tone::Error, asSentence(tr("Nothing was written"), outcome.error)});
+                return;
+            }
+            const QString warning =
+                firstOf(outcome.value->diagnostics, Diagnostic::Severity::Warning, "warning");
+            finish({warning.isEmpty() ? Tone::Good : Tone::Warning,
+                    tr("Wrote %1 to %2 in %3, on %4. ")
+                            .arg(bytesText(static_cast<double>(conversion->tensorBytes)),
+                                 displayText(conversion->request.path),
+                                 durationText(static_cast<double>(m_clock.elapsed()) / 1000), m_deviceInUse) +
+                        warning});
+        });
+    showProgress(0, conversion->tensorBytes);
+    updateControls();
+}
+
+void ConvertBar::showProgress(qint64 done, qint64 total)
+{
+    const auto written = static_cast<double>(done);
+    const auto all = static_cast<double>(total);
+    m_progress->setValue(total > 0 ? static_cast<int>(progressSteps * written / all) : 0);
+    QStringList parts{tr("Writing: %1 of %2").arg(bytesText(written), bytesText(all))};
+    if (done > 0) {
+        const double speed = written * 1000 / static_cast<double>(std::max<qint64>(m_clock.elapsed(), 1));
+        parts << tr("%1/s").arg(bytesText(speed)) << tr("%1 left").arg(durationText((all - written) / speed))
+              << m_deviceInUse;
+    }
+    m_status->setMessage({Tone::Plain, parts.join(" · ")});
+}
+
+void ConvertBar::finish(const Message &message)
+{
+    m_showsOutcome = true;
+    m_status->setMessage(message);
+    prepare();
+}
+
+void ConvertBar::updateControls()
+{
+    m_settings->setEnabled(!isConverting());
+    m_progress->setVisible(isConverting());
+    m_start->setEnabled(m_prepared && !isConverting());
+    if (m_prepared)
+        m_start->setText(m_prepared->request.force ? tr("Replace") : tr("Write"));
+    m_cancel->setText(isConverting() ? tr("Cancel") : tr("Close"));
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,202 @@
+#include "widgets/document/key_tree.h"
+
+#include "core/base/text.h"
+
+#include <algorithm>
+
+namespace tensorgraft {
+namespace {
+
+using Kind = KeyNode::Kind;
+using Section = KeyNode::Section;
+
+constexpr int deepestGroup = 32;
+/// A view lays out all children of a row at once, so longer lists are cut into runs.
+constexpr std::size_t longestRun = 1000;
+
+class TreeBuilder {
+public:
+    explicit TreeBuilder(std::vector<KeyNode> leaves) : m_leaves(std::move(leaves))
+    {
+        for (std::size_t leaf = 0; leaf < m_leaves.size(); ++leaf)
+            add(static_cast<int>(leaf));
+    }
+
+    std::vector<KeyNode> build()
+    {
+        m_nodes.reserve(m_drafts.size());
+        m_nodes.emplace_back();
+        emitChildren(static_cast<int>(Section::Root), 0);
+        emitSection(Section::Outside, "Outside the root");
+        emitSection(Section::Meta, "Metadata");
+        close(0);
+        return std::move(m_nodes);
+    }
+
+private:
+    struct Draft {
+        /// A leaf's key, or a group's with its last separator.
+        std::string_view path;
+        int leaf = -1;
+        std::vector<int> children;
+    };
+
+    void add(int leaf)
+    {
+        const std::string_view key = m_leaves[leaf].key;
+        const Section section = m_leaves[leaf].section;
+        int parent = static_cast<int>(section);
+        std::size_t start = 0;
+        for (int depth = 0; depth < deepestGroup && section != Section::Meta; ++depth) {
+            const std::size_t cut = key.find_first_of("./", start + 1);
+            if (cut == std::string_view::npos || cut + 1 == key.size())
+                break;
+            start = cut + 1;
+            const auto [group, isNew] =
+                m_groups[static_cast<int>(section)].try_emplace(key.substr(0, start), m_drafts.size());
+            if (isNew)
+                addDraft(parent, {group->first});
+            parent = group->second;
+        }
+        addDraft(parent, {key, leaf});
+    }
+
+    void addDraft(int parent, Draft draft)
+    {
+        m_drafts[parent].children.push_back(static_cast<int>(m_drafts.size()));
+        m_drafts.push_back(std::move(draft));
+    }
+
+    int open(KeyNode node, int parent)
+    {
+        node.parent = parent;
+        m_nodes.push_back(std::move(node));
+        return static_cast<int>(m_nodes.size()) - 1;
+    }
+
+    void close(int id)
+    {
+        KeyNode &node = m_nodes[id];
+        node.end = static_cast<int>(m_nodes.size());
+        node.leaves += node.isLeaf() ? 1 : 0;
+        if (node.parent >= 0)
+            m_nodes[node.parent].leaves += node.leaves;
+    }
+
+    void emitSection(Section section, const char *title)
+    {
+        if (m_drafts[static_cast<int>(section)].children.empty())
+            return;
+        const int id = open({.section = section, .label = title}, 0);
+        emitChildren(static_cast<int>(section), id);
+        close(id);
+    }
+
+    void emitChildren(int draft, int parent)
+    {
+        std::vector<int> &children = m_drafts[draft].children;
+        const std::size_t skip = m_drafts[draft].path.size();
+        const auto nameOf = [&](int child) {
+            const std::string_view name = m_drafts[child].path.substr(skip);
+            return name.substr(0, name.size() - (m_drafts[child].leaf < 0 ? 1 : 0));
+        };
+        std::ranges::stable_sort(children, [&](int a, int b) { return naturalLess(nameOf(a), nameOf(b)); });
+        const bool inRuns = children.size() > 2 * longestRun;
+        for (std::size_t first = 0; first < children.size(); first += longestRun) {
+            const std::size_t end = std::min(first + longestRun, children.size());
+            int holder = parent;
+            if (inRuns) {
+                holder = open({.key = std::string(m_drafts[children[first]].path),
+                               .section = m_nodes[parent].section,
+                               .label = std::string(nameOf(children[first])) + " … " +
+                                        std::string(nameOf(children[end - 1]))},
+                              parent);
+            }
+            for (std::size_t i = first; i < end; ++i)
+                emitRow(children[i], holder, skip);
+            if (inRuns)
+                close(holder);
+        }
+    }
+
+    void emitRow(int draft, int parent, std::size_t skip)
+    {
+        while (m_drafts[draft].children.size() == 1)
+            draft = m_drafts[draft].children.front();
+        const std::string_view path = m_drafts[draft].path;
+        KeyNode node = m_drafts[draft].leaf >= 0
+                           ? m_leaves[m_drafts[draft].leaf]
+                           : KeyNode{.key = std::string(path.substr(0, path.size() - 1)),
+                                     .kind = Kind::Group,
+                                     .section = m_nodes[parent].section,
+                                     .separator = path.back()};
+        node.label = node.key.substr(skip);
+        if (node.value) {
+            const bool isObject = node.value->kind == Node::Kind::Object;
+            node.valueText = isObject ? node.value->typeName : describe(plainValue(*node.value));
+        }
+        const int id = open(std::move(node), parent);
+        emitChildren(draft, id);
+        close(id);
+    }
+
+    std::vector<KeyNode> m_leaves;
+    /// The first three stand for the sections.
+    std::vector<Draft> m_drafts{3};
+    std::array<std::unordered_map<std::string_view, int>, 3> m_groups;
+    std::vector<KeyNode> m_nodes;
+};
+
+} // namespace
+
+KeyTree::KeyTree(std::vector<KeyNode> leaves) : m_nodes(TreeBuilder(std::move(leaves)).build())
+{
+    m_searchKeys.reserve(m_nodes.size());
+    for (int id = 0; id < size(); ++id) {
+        m_searchKeys.push_back(m_nodes[id].isLeaf() ? lowerCase(m_nodes[id].key) : std::string());
+        m_indexes[indexFor(m_nodes[id])].emplace(m_nodes[id].key, id);
+    }
+}
+
+std::vector<int> KeyTree::childrenOf(int id) const
+{
+    std::vector<int> children;
+    for (int child = id + 1; child < m_nodes[id].end; child = m_nodes[child].end)
+        children.push_back(child);
+    return children;
+}
+
+int KeyTree::findLeaf(std::string_view key) const
+{
+    const auto found = m_indexes.front().find(key);
+    return found == m_indexes.front().end() ? -1 : found->second;
+}
+
+int KeyTree::findLike(const KeyNode &node) const
+{
+    const Index &index = m_indexes[indexFor(node)];
+    const auto found = index.find(node.key);
+    return found == index.end() ? -1 : found->second;
+}
+
+std::size_t KeyTree::indexFor(const KeyNode &node)
+{
+    return 3 * static_cast<std::size_t>(node.section) + (node.isLeaf()              ? 0
+                                                         : node.kind == Kind::Group ? 1
+                                                                                    : 2);
+}
+
+std::string_view groupOf(std::string_view key)
+{
+    return key.substr(0, key.find_last_of("./") + 1);
+}
+
+std::string_view groupOf(const std::vector<std::string> &keys)
+{
+    std::string_view shared = keys.front();
+    for (const std::string &key : keys)
+        shared = {shared.begin(), std::ranges::mismatch(shared, key).in1};
+    return groupOf(shared);
+}
+
+} // namespace tensorgraft

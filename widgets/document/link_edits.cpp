@@ -1,0 +1,127 @@
+#include "widgets/document/link_edits.h"
+
+#include "core/recipe/edit_recipe.h"
+#include "core/recipe/format_recipe.h"
+#include "widgets/document/rule_placement.h"
+#include "widgets/document/tensor_edits.h"
+
+#include <unordered_set>
+
+namespace tensorgraft {
+namespace {
+
+using Origin = PlannedTensor::Origin;
+
+void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &result)
+{
+    Recipe alone = request.recipe;
+    alone.rules = result.proposal.rules;
+    alone.unmatched = Recipe::Unmatched::Drop;
+    const Plan fresh = planWith(request, alone);
+    std::unordered_set<std::string_view> sources;
+    for (const PlannedTensor &planned : fresh.tensors)
+        sources.insert(planned.sources.begin(), planned.sources.end());
+    const auto isTaken = [&](const std::string &source) { return sources.contains(source); };
+
+    for (const PlannedTensor &old : before.tensors) {
+        if ((old.origin != Origin::Rule && old.origin != Origin::Copied) || !before.target->find(old.key))
+            continue;
+        const PlannedTensor *next = fresh.find(old.key);
+        if (next && next->origin == Origin::Rule) {
+            if (old.origin == Origin::Rule && old.sources != next->sources)
+                result.taken.push_back(old.key);
+        } else if (std::ranges::any_of(old.sources, isTaken) &&
+                   (old.rule < 0 || !request.recipe.rules[old.rule].also)) {
+            result.abandoned.push_back(old.key);
+        }
+    }
+}
+
+} // namespace
+
+LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
+{
+    const Plan before = makePlan(request);
+    if (!before.target)
+        throw Error("there is no target to link to");
+    LinkResult result{request.recipe,
+                      proposeLink(before.source, *before.target, link.from, link.to, link.scope)};
+    if (result.proposal.rules.empty())
+        throw Error(result.proposal.summary);
+    findConflicts(request, before, result);
+    if (result.hasConflicts() && link.conflicts == LinkRequest::Conflicts::Ask)
+        return result;
+
+    PlanRequest cleared = request;
+    if (!result.taken.empty())
+        cleared.recipe = removeLinks(request, result.taken);
+    std::vector<Rule> rules = result.proposal.rules;
+    if (link.conflicts == LinkRequest::Conflicts::KeepBoth) {
+        for (Rule &rule : rules)
+            rule.also = true;
+        result.recipe = insertRules(cleared.recipe, 0, rules);
+    } else {
+        result.recipe = placeRules(cleared, rules);
+    }
+    result.taken.clear();
+    result.abandoned.clear();
+    const LinkProposal narrow =
+        proposeLink(before.source, *before.target, link.from, link.to, LinkScope::TheseKeysOnly);
+    result.canNarrow = !narrow.rules.empty() && narrow.filled.size() < result.proposal.filled.size();
+    return result;
+}
+
+Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &targetKeys)
+{
+    const Plan before = makePlan(request);
+    const std::unordered_set<std::string_view> unwanted(targetKeys.begin(), targetKeys.end());
+    std::vector<int> outputs(request.recipe.rules.size());
+    std::vector<int> unwantedOutputs(outputs.size());
+    for (const PlannedTensor &planned : before.tensors) {
+        if (planned.rule >= 0) {
+            ++outputs[planned.rule];
+            unwantedOutputs[planned.rule] += unwanted.contains(planned.key) ? 1 : 0;
+        }
+    }
+    std::vector<std::size_t> spent;
+    for (std::size_t rule = 0; rule < outputs.size(); ++rule) {
+        if (outputs[rule] > 0 && outputs[rule] == unwantedOutputs[rule])
+            spent.push_back(rule);
+    }
+    PlanRequest shorter = request;
+    shorter.recipe = removeRules(request.recipe, spent);
+
+    // What a broader rule or its own name still leads there has to be dropped.
+    const Plan after = makePlan(shorter);
+    std::vector<TensorChange> changes;
+    for (const std::string &key : targetKeys) {
+        if (const PlannedTensor *planned = after.find(key);
+            planned && !planned->sources.empty() && planned->origin != Origin::Tied)
+            changes.push_back({key, {}});
+    }
+    return changeTensors(shorter, changes);
+}
+
+Recipe fillWithout(const PlanRequest &request, Rule::Kind kind, const std::vector<std::string> &targetKeys)
+{
+    PlanRequest unlinked = request;
+    unlinked.recipe = removeLinks(request, targetKeys);
+    const Plan plan = makePlan(unlinked);
+    if (!plan.target)
+        throw Error("there is no target to take tensors from");
+    std::vector<std::string_view> all;
+    for (const Item *item : plan.target->items())
+        all.push_back(plan.target->keyOf(*item));
+    std::vector<Rule> rules;
+    rules.reserve(targetKeys.size());
+    for (const std::string &key : targetKeys)
+        rules.push_back({.kind = kind, .from = {escapePlaceholders(key)}});
+    Recipe general = placeRules(unlinked, generalised(rules, all));
+    const std::unordered_set<std::string_view> wanted(targetKeys.begin(), targetKeys.end());
+    const Plan filled = planWith(request, general);
+    const bool fillsMore = std::ranges::any_of(
+        plan.missing, [&](const std::string &key) { return !wanted.contains(key) && filled.find(key); });
+    return fillsMore ? placeRules(unlinked, generalised(rules, {})) : general;
+}
+
+} // namespace tensorgraft

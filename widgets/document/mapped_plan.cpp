@@ -1,0 +1,248 @@
+#include "widgets/document/mapped_plan.h"
+
+#include "widgets/common/freed_on_worker.h"
+#include "widgets/document/layer_folding.h"
+
+#include <algorithm>
+
+namespace tensorgraft {
+namespace {
+
+using Kind = KeyNode::Kind;
+using Section = KeyNode::Section;
+
+KeyNode leafOf(std::string_view key, Section section, const NodePtr &node)
+{
+    if (node->kind == Node::Kind::Tensor)
+        return {std::string(key), Kind::Tensor, section, node->tensor};
+    return {std::string(key), Kind::Value, section, nullptr, node};
+}
+
+void addOutside(std::vector<KeyNode> &leaves, const Rooted &rooted)
+{
+    for (const Item &item : rooted.checkpoint()->items()) {
+        if (!rooted.contains(item))
+            leaves.push_back(leafOf(item.key, Section::Outside, item.node));
+    }
+}
+
+void addMetadata(std::vector<KeyNode> &leaves, const Metadata &metadata)
+{
+    for (const auto &[name, text] : metadata)
+        leaves.push_back(leafOf(name, Section::Meta, valueNode(text)));
+}
+
+KeyTreePtr treeOfFile(const Rooted &rooted)
+{
+    std::vector<KeyNode> leaves;
+    for (const Item *item : rooted.items())
+        leaves.push_back(leafOf(rooted.keyOf(*item), Section::Root, item->node));
+    addOutside(leaves, rooted);
+    addMetadata(leaves, rooted.checkpoint()->contents().metadata);
+    return std::make_shared<KeyTree>(std::move(leaves));
+}
+
+KeyTreePtr treeOfOutput(const MappedPlan &mapping)
+{
+    const Plan &plan = mapping.plan;
+    std::vector<KeyNode> leaves;
+    leaves.reserve(plan.tensors.size());
+    for (const PlannedTensor &planned : plan.tensors)
+        leaves.push_back({planned.key, Kind::Tensor, Section::Root, planned.tensor});
+    for (const auto &[key, item] : plan.values)
+        leaves.push_back(leafOf(key, Section::Root, item->node));
+    if (plan.output.keepRest)
+        addOutside(leaves, plan.source);
+    for (const Field &set : plan.output.values) {
+        const auto old = std::ranges::find_if(leaves, [&](const KeyNode &leaf) {
+            return leaf.kind == Kind::Value && mapping.wholeOutputKey(leaf) == set.name;
+        });
+        if (old != leaves.end())
+            old->value = valueNode(set.value);
+        else
+            leaves.push_back(leafOf(set.name, Section::Outside, valueNode(set.value)));
+    }
+    addMetadata(leaves, plan.output.metadata);
+    return std::make_shared<KeyTree>(std::move(leaves));
+}
+
+bool sameTree(const Rooted &a, const Rooted &b)
+{
+    return a.checkpoint() == b.checkpoint() && a.root() == b.root();
+}
+
+bool isOpen(const Suggestion &suggestion, const MappedPlan &mapping)
+{
+    if (suggestion.links.empty()) {
+        return std::ranges::none_of(mapping.request.recipe.rules, [&](const Rule &rule) {
+            return rule.kind == suggestion.rule.kind && rule.from == suggestion.rule.from;
+        });
+    }
+    return std::ranges::none_of(suggestion.links, [&](const FoundLink &link) {
+        const PlannedTensor *planned = mapping.plan.find(link.to);
+        return planned && planned->origin == PlannedTensor::Origin::Rule;
+    });
+}
+
+/// Gives each leaf the gravest status that the plan has for it, and links the leaves.
+class Marker {
+public:
+    explicit Marker(MappedPlan &mapping)
+        : m_mapping(mapping), m_source(mapping.sides[0]), m_target(mapping.sides[1])
+    {
+    }
+
+    void markAll()
+    {
+        const Plan &plan = m_mapping.plan;
+        for (const PlannedTensor &planned : plan.tensors) {
+            const Status status = statusOf(planned);
+            mark(m_target, planned.key, status);
+            for (const std::string &source : planned.sources)
+                link(source, planned.key, status);
+        }
+        for (const auto &[key, item] : plan.values)
+            link(plan.source.keyOf(*item), key, Status::Mapped);
+        for (const std::string &key : plan.dropped)
+            mark(m_source, key, Status::Ignored);
+        for (const Diagnostic &diagnostic : plan.diagnostics)
+            markProblem(diagnostic);
+        for (const std::string &key : plan.missing)
+            set(m_target, key, Status::Missing);
+        for (const std::string &key : plan.unused)
+            set(m_source, key, Status::Unused);
+        for (const auto &suggestion : m_mapping.suggestions) {
+            for (const FoundLink &found : suggestion->links) {
+                set(m_target, found.to, Status::Suggested);
+                for (const std::string &source : found.from) {
+                    link(source, found.to, Status::Suggested);
+                    set(m_source, source, Status::Suggested);
+                }
+            }
+        }
+    }
+
+private:
+    Status statusOf(const PlannedTensor &planned) const
+    {
+        using enum PlannedTensor::Origin;
+        if (planned.origin == Kept || planned.origin == Initialised)
+            return Status::Ignored;
+        const bool hasOps = planned.rule >= 0 && !m_mapping.request.recipe.rules[planned.rule].ops.empty();
+        const bool isCast = planned.tensor && planned.beforeFinalCast &&
+                            planned.tensor->dtype() != planned.beforeFinalCast->dtype();
+        return hasOps || isCast ? Status::Transformed : Status::Mapped;
+    }
+
+    void markProblem(const Diagnostic &diagnostic)
+    {
+        if (diagnostic.severity != Diagnostic::Severity::Problem)
+            return;
+        mark(m_target, diagnostic.key, Status::Mismatch);
+        mark(m_source, diagnostic.sourceKey, Status::Mismatch);
+        if (const PlannedTensor *planned = m_mapping.plan.find(diagnostic.key)) {
+            for (const std::string &source : planned->sources)
+                mark(m_source, source, Status::Mismatch);
+        }
+    }
+
+    static void set(MappedSide &side, std::string_view key, Status status)
+    {
+        if (const int id = side.tree->findLeaf(key); id >= 0)
+            side.rows[id].status = status;
+    }
+
+    static int mark(MappedSide &side, std::string_view key, Status status)
+    {
+        const int id = side.tree->findLeaf(key);
+        if (id >= 0)
+            side.rows[id].status = std::max(side.rows[id].status, status);
+        return id;
+    }
+
+    void link(std::string_view from, std::string_view to, Status status)
+    {
+        const int source = mark(m_source, from, status);
+        const int target = mark(m_target, to, status);
+        if (source < 0 || target < 0)
+            return;
+        m_source.links.push_back({source, target});
+        m_target.links.push_back({target, source});
+    }
+
+    const MappedPlan &m_mapping;
+    MappedSide &m_source;
+    MappedSide &m_target;
+};
+
+void rollUp(MappedSide &side)
+{
+    const KeyTree &tree = *side.tree;
+    for (int id = tree.size() - 1; id > 0; --id) {
+        MappedSide::Row &row = side.rows[id];
+        if (tree[id].isLeaf()) {
+            row.count = 1;
+            ++side.totals[static_cast<std::size_t>(row.status)];
+        }
+        MappedSide::Row &parent = side.rows[tree[id].parent];
+        if (row.status > parent.status)
+            parent = {row.status};
+        parent.count += row.status == parent.status ? row.count : 0;
+    }
+}
+
+} // namespace
+
+std::span<const MappedSide::Link> MappedSide::linksOf(int id) const
+{
+    return {std::ranges::lower_bound(links, id, {}, &Link::own),
+            std::ranges::lower_bound(links, (*tree)[id].end, {}, &Link::own)};
+}
+
+std::string MappedPlan::wholeOutputKey(const KeyNode &node) const
+{
+    if (node.section != Section::Root)
+        return node.key;
+    if (plan.target)
+        return plan.target->wholeKey(node.key);
+    if (plan.output.root)
+        return *plan.output.root == wholeFile ? node.key : *plan.output.root + '/' + node.key;
+    return plan.output.keepRest ? plan.source.wholeKey(node.key) : node.key;
+}
+
+MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous)
+{
+    Plan made = makePlan(request);
+    const auto mapping = freedOnWorker(MappedPlan{std::move(request), std::move(made)});
+    const Plan &plan = mapping->plan;
+    auto &[source, target] = mapping->sides;
+
+    source.tree = previous && sameTree(previous->plan.source, plan.source) ? previous->sides[0].tree
+                                                                           : treeOfFile(plan.source);
+    if (!plan.target)
+        target.tree = treeOfOutput(*mapping);
+    else if (previous && previous->hasTarget() && sameTree(*previous->plan.target, *plan.target))
+        target.tree = previous->sides[1].tree;
+    else
+        target.tree = treeOfFile(*plan.target);
+
+    for (const auto &suggestion : suggestions) {
+        if (isOpen(*suggestion, *mapping))
+            mapping->suggestions.push_back(suggestion);
+    }
+    for (MappedSide &side : mapping->sides)
+        side.rows.resize(side.tree->size());
+    Marker(*mapping).markAll();
+    for (MappedSide &side : mapping->sides) {
+        std::ranges::sort(side.links);
+        rollUp(side);
+        findIdenticalLayers(side);
+    }
+    for (const PlannedTensor &planned : plan.tensors)
+        mapping->outputBytes += planned.tensor ? planned.tensor->bytes() : 0;
+    mapping->problems = static_cast<int>(
+        std::ranges::count(plan.diagnostics, Diagnostic::Severity::Problem, &Diagnostic::severity));
+    return mapping;
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "core/match/match.h"
+#include "widgets/document/key_tree.h"
+
+#include <span>
+
+namespace tensorgraft {
+
+/// Without a target, the right side is the output.
+enum class Side : std::uint8_t { Source, Target };
+
+constexpr Side opposite(Side side)
+{
+    return side == Side::Source ? Side::Target : Side::Source;
+}
+
+/// A group shows the last of its leaves' statuses.
+enum class Status : std::uint8_t { None, Ignored, Mapped, Transformed, Suggested, Unused, Missing, Mismatch };
+constexpr std::size_t statusCount = 8;
+
+/// What the plan makes of each row of one tree.
+struct MappedSide {
+    struct Row {
+        Status status = Status::None;
+        /// How many leaves below have that status.
+        int count = 0;
+        /// The row that stands for this one when identical layers are folded.
+        int foldedInto = 0;
+        /// For the first of a run of identical layers, the last; otherwise 0.
+        int lastTwin = 0;
+    };
+    struct Link {
+        int own = 0;
+        int other = 0;
+
+        auto operator<=>(const Link &) const = default;
+    };
+
+    KeyTreePtr tree;
+    std::vector<Row> rows;
+    /// Between leaves, sorted.
+    std::vector<Link> links;
+    std::array<int, statusCount> totals{};
+
+    /// Those of a row and of all below it.
+    std::span<const Link> linksOf(int id) const;
+};
+
+using Suggestions = std::vector<std::shared_ptr<const Suggestion>>;
+
+/// All that the window shows of a plan. Made on a worker, and immutable.
+struct MappedPlan {
+    PlanRequest request;
+    Plan plan;
+    std::array<MappedSide, 2> sides;
+    /// Those that the recipe has not yet overtaken.
+    Suggestions suggestions;
+    std::int64_t outputBytes = 0;
+    int problems = 0;
+
+    const MappedSide &side(Side which) const { return sides[static_cast<std::size_t>(which)]; }
+    const KeyTree &tree(Side which) const { return *side(which).tree; }
+    bool hasTarget() const { return plan.target.has_value(); }
+    /// The key under which `output.values` sets a plain value of the output.
+    std::string wholeOutputKey(const KeyNode &node) const;
+};
+
+using MappedPlanPtr = std::shared_ptr<const MappedPlan>;
+
+/// Reuses the trees of `previous`, which may be null, where they still hold. Throws what makePlan() does.
+MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous);
+
+} // namespace tensorgraft

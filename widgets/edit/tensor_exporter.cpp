@@ -1,0 +1,87 @@
+#include "widgets/edit/tensor_exporter.h"
+
+#include "core/engine/conversion.h"
+#include "widgets/common/actions.h"
+#include "widgets/common/file_dialogs.h"
+#include "widgets/common/plain_text.h"
+#include "widgets/document/document.h"
+#include "widgets/map/key_view.h"
+#include "widgets/map/map_view.h"
+
+#include <QClipboard>
+#include <QGuiApplication>
+
+namespace tensorgraft {
+namespace {
+
+const char *const topic = "Export";
+
+/// From the right tree, what the recipe makes for that key if it makes anything.
+TensorPtr currentTensor(const MapView &map)
+{
+    const PlannedTensor *planned =
+        map.activeView().keys().side() == Side::Target ? map.currentOutput() : nullptr;
+    const TensorPtr tensor = planned             ? planned->tensor
+                             : map.currentNode() ? map.currentNode()->tensor
+                                                 : nullptr;
+    return tensor && tensor->hasData() ? tensor : nullptr;
+}
+
+void writeAlone(const std::string &key, const TensorPtr &tensor, const std::vector<CheckpointPtr> &inputs,
+                const std::string &path, const Context &context)
+{
+    const auto alone = std::make_shared<Checkpoint>(
+        Contents{.tree = mapNode({{{key}, tensorNode(tensor)}}), .nests = false});
+    Plan plan = makePlan({.sources = {{alone}}, .sourceRoot = std::string(wholeFile)});
+    plan.inputs.insert(plan.inputs.end(), inputs.begin(), inputs.end());
+    runConversion(prepareConversion(plan, {path, true}), context);
+}
+
+} // namespace
+
+TensorExporter::TensorExporter(Document &document, MapView &map, Notices &notices)
+    : QObject(&map), m_document(document), m_map(map), m_notices(notices),
+      m_export(makeAction(this, tr("E&xport Tensor…"), {}, [this] { exportCurrent(); })),
+      m_copyKey(makeAction(this, tr("Copy &Key"), QKeySequence::Copy, [this] {
+          QGuiApplication::clipboard()->setText(QString::fromStdString(m_map.currentNode()->key));
+      }))
+{
+    m_copyKey->setShortcutContext(Qt::WidgetShortcut);
+    for (const Side side : {Side::Source, Side::Target})
+        map.view(side).addAction(m_copyKey);
+    const auto enable = [this] {
+        m_export->setEnabled(currentTensor(m_map) && !m_writer.isRunning());
+        m_copyKey->setEnabled(m_map.currentNode() != nullptr);
+    };
+    connect(&map, &MapView::currentChanged, this, enable);
+    connect(&m_writer, &JobRunner::runningChanged, this, enable);
+    enable();
+}
+
+void TensorExporter::exportCurrent()
+{
+    const std::string key = m_map.currentNode()->key;
+    const auto write = [this, key, tensor = currentTensor(m_map),
+                        inputs = m_document.mapping()->plan.inputs](const QString &path) {
+        m_notices.post(topic,
+                       {Message::Tone::Plain,
+                        tr("Exporting %1…").arg(displayText(key)),
+                        {{tr("Cancel"), [this] { m_writer.cancel(); }}}},
+                       false);
+        m_writer.start(
+            [=](const Context &context) {
+                writeAlone(key, tensor, inputs, path.toStdString(), context);
+                return true;
+            },
+            [this, path](const Outcome<bool> &outcome) {
+                m_notices.post(topic, outcome.value
+                                          ? Message{Message::Tone::Good, asSentence(tr("Exported"), path)}
+                                          : Message{Message::Tone::Error,
+                                                    asSentence(tr("Nothing was exported"), outcome.error)});
+            });
+    };
+    chooseOutput(&m_map, tr("Export Tensor"), displayText(key).replace('/', '.') + ".safetensors", true,
+                 write);
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,141 @@
+#include "widgets/map/auto_matcher.h"
+
+#include "core/recipe/edit_recipe.h"
+#include "core/recipe/format_recipe.h"
+#include "widgets/common/actions.h"
+#include "widgets/common/message_bar.h"
+#include "widgets/common/plain_text.h"
+#include "widgets/document/document.h"
+
+namespace tensorgraft {
+namespace {
+
+struct Found {
+    Suggestions suggestions;
+    QString remarks;
+};
+
+std::string identityOf(Rule rule)
+{
+    rule.comment.clear();
+    return formatRule(rule);
+}
+
+Found findSuggestions(const MappedPlan &mapping, const std::set<std::string> &rejected,
+                      const Context &context)
+{
+    const Plan &plan = mapping.plan;
+    MatchResult result =
+        match(plan.source, *plan.target, {.guide = &plan, .independentRules = true}, context);
+    Found found;
+    for (Suggestion &suggestion : result.suggestions) {
+        if (!rejected.contains(identityOf(suggestion.rule)))
+            found.suggestions.push_back(std::make_shared<Suggestion>(std::move(suggestion)));
+    }
+    QStringList remarks;
+    if (!result.missing.empty())
+        remarks << AutoMatcher::tr("No source was found for %1.")
+                       .arg(countOf(std::ssize(result.missing), "target tensor"));
+    if (!result.mismatches.empty()) {
+        remarks << asSentence(AutoMatcher::tr("Shapes differ"),
+                              QString::fromStdString(result.mismatches.front().cause));
+    }
+    if (found.suggestions.empty())
+        remarks.prepend(AutoMatcher::tr("Auto-match has nothing to add."));
+    found.remarks = remarks.join(' ');
+    return found;
+}
+
+} // namespace
+
+AutoMatcher::AutoMatcher(Document &document, QObject *parent)
+    : QObject(parent), m_document(document),
+      m_match(makeAction(
+          this, tr("&Auto-match"), Qt::CTRL | Qt::Key_M, [this] { start(); }, "match")),
+      m_acceptAll(
+          makeAction(this, tr("Accept A&ll"), Qt::CTRL | Qt::SHIFT | Qt::Key_M, [this] { accept(open()); })),
+      m_acceptSure(makeAction(this, tr("Accept Su&re"), {},
+                              [this] {
+                                  Suggestions sure = open();
+                                  std::erase_if(sure,
+                                                [](const auto &suggestion) { return !suggestion->sure; });
+                                  accept(sure);
+                              })),
+      m_rejectAll(makeAction(this, tr("Re&ject All"), {}, [this] { m_document.setSuggestions({}); }))
+{
+    connect(&document, &Document::mappingChanged, this, &AutoMatcher::enableActions);
+    connect(&document, &Document::opening, this, [this] {
+        m_runner.cancel();
+        m_rejected.clear();
+    });
+    // What a running match was guided by no longer holds.
+    connect(&document, &Document::textChanged, this, [this] {
+        if (m_runner.isRunning())
+            start();
+    });
+    connect(&document, &Document::busyChanged, this, [this](bool busy) {
+        if (!busy && m_waitsForPlan)
+            start();
+    });
+    enableActions();
+}
+
+Suggestions AutoMatcher::open() const
+{
+    return m_document.mapping() ? m_document.mapping()->suggestions : Suggestions();
+}
+
+void AutoMatcher::enableActions()
+{
+    m_match->setEnabled(m_document.mapping() && m_document.mapping()->hasTarget() && !m_document.fault());
+    const Suggestions suggestions = open();
+    m_acceptAll->setEnabled(!suggestions.empty());
+    m_rejectAll->setEnabled(!suggestions.empty());
+    m_acceptSure->setEnabled(std::ranges::any_of(suggestions, &Suggestion::sure));
+}
+
+void AutoMatcher::start()
+{
+    m_runner.cancel();
+    m_waitsForPlan = m_document.isBusy();
+    if (m_waitsForPlan || !m_match->isEnabled())
+        return;
+    m_runner.start([mapping = m_document.mapping(), rejected = m_rejected](
+                       const Context &context) { return findSuggestions(*mapping, rejected, context); },
+                   [this](const Outcome<Found> &outcome) {
+                       if (!outcome.value) {
+                           emit failed(outcome.error);
+                           return;
+                       }
+                       m_document.setSuggestions(outcome.value->suggestions);
+                       emit finished(outcome.value->remarks);
+                   });
+}
+
+void AutoMatcher::accept(const Suggestions &suggestions)
+{
+    m_document.edit(tr("Accept %1").arg(countOf(std::ssize(suggestions), "Suggestion")),
+                    [suggestions](const PlanRequest &request) {
+                        std::set<std::string> present;
+                        for (const Rule &rule : request.recipe.rules)
+                            present.insert(identityOf(rule));
+                        std::vector<Rule> rules;
+                        for (const auto &suggestion : suggestions) {
+                            if (!present.contains(identityOf(suggestion->rule)))
+                                rules.push_back(suggestion->rule);
+                        }
+                        return insertRules(request.recipe, request.recipe.rules.size(), rules);
+                    });
+}
+
+void AutoMatcher::reject(const Suggestions &suggestions)
+{
+    Suggestions left = m_document.suggestions();
+    for (const auto &suggestion : suggestions) {
+        m_rejected.insert(identityOf(suggestion->rule));
+        std::erase(left, suggestion);
+    }
+    m_document.setSuggestions(left);
+}
+
+} // namespace tensorgraft

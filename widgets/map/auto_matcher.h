@@ -1,0 +1,51 @@
+#pragma once
+
+#include "widgets/document/mapped_plan.h"
+#include "widgets/jobs/job_runner.h"
+
+#include <QAction>
+
+#include <set>
+
+namespace tensorgraft {
+
+class Document;
+
+/// Runs auto-match, guided by the recipe so far. Suggestions reach the recipe only when they are accepted.
+class AutoMatcher : public QObject {
+    Q_OBJECT
+
+public:
+    explicit AutoMatcher(Document &document, QObject *parent = nullptr);
+
+    void accept(const Suggestions &suggestions);
+    /// They are not suggested again for these files.
+    void reject(const Suggestions &suggestions);
+
+    QAction *matchAction() const { return m_match; }
+    QAction *acceptAllAction() const { return m_acceptAll; }
+    QAction *acceptSureAction() const { return m_acceptSure; }
+    QAction *rejectAllAction() const { return m_rejectAll; }
+    JobRunner &runner() { return m_runner; }
+
+signals:
+    /// `remarks` say what was left unmatched, and why.
+    void finished(const QString &remarks);
+    void failed(const QString &message);
+
+private:
+    void start();
+    void enableActions();
+    Suggestions open() const;
+
+    Document &m_document;
+    QAction *m_match;
+    QAction *m_acceptAll;
+    QAction *m_acceptSure;
+    QAction *m_rejectAll;
+    std::set<std::string> m_rejected;
+    bool m_waitsForPlan = false;
+    JobRunner m_runner;
+};
+
+} // namespace tensorgraft

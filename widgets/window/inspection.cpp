@@ -1,0 +1,120 @@
+#include "widgets/window/inspection.h"
+
+#include "widgets/common/plain_text.h"
+#include "widgets/compare/compare_view.h"
+#include "widgets/document/document.h"
+#include "widgets/document/tensor_edits.h"
+#include "widgets/inspect/tensor_inspector.h"
+#include "widgets/map/key_view.h"
+#include "widgets/map/map_view.h"
+
+namespace tensorgraft {
+namespace {
+
+Shape gridOf(const Value *argument)
+{
+    const bool isPlain =
+        argument && argument->isList() && std::ranges::all_of(argument->asList(), &Value::isInteger);
+    return isPlain ? argument->asIntegers() : Shape();
+}
+
+/// What the rule says of the grids, where it says it without placeholders.
+void addGrids(InspectedTensors &tensors, const Rule &rule)
+{
+    const auto resize = std::ranges::find(rule.ops, "resize_pos_embed", &OpStep::name);
+    if (resize == rule.ops.end())
+        return;
+    tensors.source.grid = gridOf(resize->arguments.find("from_grid"));
+    tensors.converted.grid = tensors.target.grid = gridOf(resize->arguments.find("grid"));
+    if (const Value *prefix = resize->arguments.find("prefix_tokens"); prefix && prefix->isInteger())
+        tensors.source.prefixTokens = tensors.converted.prefixTokens = tensors.target.prefixTokens =
+            prefix->asInteger();
+}
+
+InspectedTensor titled(const QString &role, std::string_view key, TensorPtr tensor)
+{
+    return {role + ": " + displayText(key), std::move(tensor)};
+}
+
+InspectedTensors tensorsOf(const MappedPlan &mapping, const PlannedTensor &planned, const KeyNode *sourceNode)
+{
+    const Plan &plan = mapping.plan;
+    InspectedTensors tensors;
+    if (!planned.sources.empty()) {
+        const std::string &key = sourceNode ? sourceNode->key : planned.sources.front();
+        tensors.source = titled(Inspection::tr("Source"), key, plan.source.findTensor(key));
+    }
+    if (plan.target)
+        tensors.target = titled(Inspection::tr("Target"), planned.key, plan.target->findTensor(planned.key));
+    if (planned.tensor != tensors.source.tensor && planned.tensor != tensors.target.tensor)
+        tensors.converted = titled(Inspection::tr("Converted"), planned.key, planned.tensor);
+    if (planned.rule >= 0)
+        addGrids(tensors, mapping.request.recipe.rules[planned.rule]);
+    tensors.editable = planned.tensor && !planned.sources.empty();
+    return tensors;
+}
+
+Recipe applyMends(const PlanRequest &request, const Mends &mends)
+{
+    const Plan plan = makePlan(request);
+    std::vector<TensorChange> changes;
+    for (const Mend &mend : mends)
+        changes.push_back({plan.find(mend.key) || mend.sources.empty() ? mend.key : mend.sources.front(),
+                           {mend.targetKey},
+                           mend.ops});
+    return changeTensors(request, changes);
+}
+
+} // namespace
+
+Inspection::Inspection(Document &document, MapView &map, TensorInspector &inspector, CompareView &compare)
+    : QObject(&map), m_document(document), m_map(map), m_inspector(inspector), m_compare(compare)
+{
+    connect(&map, &MapView::currentChanged, this, &Inspection::inspect);
+    connect(&document, &Document::mappingChanged, this, &Inspection::compare);
+    connect(&inspector, &TensorInspector::cellEdited, this, [this](const Shape &index, const Value &value) {
+        const TensorChange change{m_editedKey,
+                                  {m_editedKey},
+                                  {{"set", Value::Map{{"at", Value::listOf(index)}, {"value", value}}}}};
+        m_document.edit(tr("Edit Cell"),
+                        [change](const PlanRequest &request) { return changeTensors(request, {change}); });
+    });
+    connect(&compare, &CompareView::mendRequested, this, [this](const Mends &mends) {
+        m_document.edit(tr("Mend"),
+                        [mends](const PlanRequest &request) { return applyMends(request, mends); });
+    });
+}
+
+void Inspection::setDevice(const std::string &device)
+{
+    m_device = device;
+    inspect();
+    compare();
+}
+
+void Inspection::inspect()
+{
+    const KeyView &view = m_map.activeView();
+    const int id = view.currentId() > 0 ? mainTensorOf(view.keys().tree(), view.currentId()) : 0;
+    const KeyNode *node = id > 0 ? &view.keys().tree()[id] : nullptr;
+    const bool isSource = view.keys().side() == Side::Source;
+    InspectedTensors tensors;
+    if (const PlannedTensor *planned = m_map.outputOf(id)) {
+        tensors = tensorsOf(*m_document.mapping(), *planned, isSource ? node : nullptr);
+        m_editedKey = planned->key;
+    } else if (node) {
+        const bool isTarget = !isSource && m_document.mapping()->hasTarget();
+        (isTarget ? tensors.target : tensors.source) =
+            titled(isTarget ? tr("Target") : tr("Source"), node->key, node->tensor);
+    }
+    tensors.device = m_device;
+    m_inspector.show(tensors);
+}
+
+void Inspection::compare()
+{
+    if (m_document.mapping())
+        m_compare.compare(m_document.mapping()->request, m_device);
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,362 @@
+#include "widgets/window/main_window.h"
+
+#include "core/base/installation.h"
+#include "widgets/common/actions.h"
+#include "widgets/common/plain_text.h"
+#include "widgets/common/theme.h"
+#include "widgets/compare/compare_view.h"
+#include "widgets/convert/command_line.h"
+#include "widgets/convert/convert_bar.h"
+#include "widgets/document/document.h"
+#include "widgets/edit/key_editor.h"
+#include "widgets/edit/tensor_exporter.h"
+#include "widgets/edit/value_editor.h"
+#include "widgets/inspect/tensor_inspector.h"
+#include "widgets/map/auto_matcher.h"
+#include "widgets/map/key_drag.h"
+#include "widgets/map/key_view.h"
+#include "widgets/map/linker.h"
+#include "widgets/map/map_view.h"
+#include "widgets/map/row_explainer.h"
+#include "widgets/recipe/recipe_tabs.h"
+#include "widgets/window/file_commands.h"
+#include "widgets/window/inspection.h"
+#include "widgets/window/plan_summary.h"
+#include "widgets/window/welcome_page.h"
+
+#include <QActionGroup>
+#include <QApplication>
+#include <QBoxLayout>
+#include <QClipboard>
+#include <QCloseEvent>
+#include <QFileInfo>
+#include <QMenuBar>
+#include <QMimeData>
+#include <QScreen>
+#include <QSettings>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QToolBar>
+
+namespace tensorgraft {
+namespace {
+
+QStringList localPaths(const QMimeData &data)
+{
+    QStringList paths;
+    for (const QUrl &url : data.urls()) {
+        if (url.isLocalFile())
+            paths << url.toLocalFile();
+    }
+    return paths;
+}
+
+} // namespace
+
+MainWindow::MainWindow(Document &document)
+    : m_document(document), m_notices(new Notices),
+      m_files(std::make_unique<FileCommands>(document, *m_notices, *this)),
+      m_map(new MapView(document, m_files->openAction(Side::Source), m_files->openAction(Side::Target))),
+      m_matcher(new AutoMatcher(document, this)), m_convertBar(new ConvertBar(document)),
+      m_tabs(new RecipeTabs(document, *m_map, *m_matcher)), m_pages(new QStackedWidget),
+      m_columns(new QSplitter), m_rows(new QSplitter(Qt::Vertical))
+{
+    setAcceptDrops(true);
+    setContextMenuPolicy(Qt::NoContextMenu);
+    buildWorkspace();
+    buildCommands();
+    reportMatching();
+    connect(&document, &Document::pathsChanged, this, &MainWindow::showTitle);
+    connect(&document.undoStack(), &QUndoStack::cleanChanged, this, &MainWindow::showTitle);
+    showTitle();
+
+    const QSettings settings;
+    if (!restoreGeometry(settings.value("geometry").toByteArray()))
+        resize(screen()->availableSize().boundedTo({1600, 1000}));
+    m_columns->setSizes({width() * 74 / 100, width() * 26 / 100});
+    m_rows->setSizes({height() * 56 / 100, height() * 44 / 100});
+    m_columns->restoreState(settings.value("columns").toByteArray());
+    m_rows->restoreState(settings.value("rows").toByteArray());
+}
+
+MainWindow::~MainWindow()
+{
+    // The parts use the file commands, which go before a base class deletes its children.
+    delete centralWidget();
+    m_document.disconnect(this);
+    m_document.undoStack().disconnect(this);
+}
+
+void MainWindow::buildWorkspace()
+{
+    auto *inspector = new TensorInspector;
+    auto *compare = new CompareView;
+    m_inspector = inspector;
+    m_rows->addWidget(m_map);
+    m_rows->addWidget(inspector);
+    m_pages->addWidget(m_rows);
+    m_pages->addWidget(compare);
+    m_columns->addWidget(m_pages);
+    m_columns->addWidget(m_tabs);
+    m_columns->setStretchFactor(0, 1);
+    for (QSplitter *splitter : {m_rows, m_columns})
+        splitter->setChildrenCollapsible(false);
+
+    auto *drag = new KeyDrag(*m_map);
+    m_linker = new Linker(m_document, *m_map, *drag);
+    m_editor = new KeyEditor(m_document, *m_map, *drag);
+    m_editActions = m_editor->actions() + (new ValueEditor(m_document, *m_map))->actions();
+    m_editActions << makeSeparator(this) << (new TensorExporter(m_document, *m_map, *m_notices))->actions();
+    new RowExplainer(m_document, *m_map, *m_linker, *m_matcher);
+    auto *inspection = new Inspection(m_document, *m_map, *inspector, *compare);
+    connect(m_convertBar, &ConvertBar::deviceChanged, inspection,
+            [this, inspection] { inspection->setDevice(m_convertBar->device().toStdString()); });
+    connect(m_convertBar, &ConvertBar::problemsRequested, m_tabs, &RecipeTabs::showProblems);
+
+    auto *stack = new QStackedWidget;
+    stack->addWidget(new WelcomePage(m_document, *m_files));
+    stack->addWidget(m_columns);
+    connect(&m_document, &Document::mappingChanged, stack, [this, stack] {
+        const int page = m_document.mapping() ? 1 : 0;
+        if (page == stack->currentIndex())
+            return;
+        stack->setCurrentIndex(page);
+        m_map->view(Side::Source).setFocus();
+    });
+    setCentralWidget(new QWidget);
+    auto *layout = new QVBoxLayout(centralWidget());
+    layout->setContentsMargins({});
+    layout->setSpacing(0);
+    layout->addWidget(m_notices);
+    layout->addWidget(m_convertBar);
+    layout->addWidget(stack, 1);
+}
+
+void MainWindow::buildCommands()
+{
+    QAction *undo = m_document.undoStack().createUndoAction(this);
+    QAction *redo = m_document.undoStack().createRedoAction(this);
+    undo->setShortcut(QKeySequence::Undo);
+    redo->setShortcuts({Qt::CTRL | Qt::SHIFT | Qt::Key_Z, Qt::CTRL | Qt::Key_Y});
+    undo->setIcon(themedIcon("undo"));
+    redo->setIcon(themedIcon("redo"));
+    QAction *convert = makeAction(
+        this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
+    QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
+                               [this] { copyCommandLine(); });
+    const auto follow = [this, convert, copy] {
+        const MappedPlanPtr &mapping = m_document.mapping();
+        convert->setText(!mapping || mapping->hasTarget() ? tr("&Convert…") : tr("Save &As…"));
+        convert->setToolTip(tr("Write the output (Ctrl+Shift+S)"));
+        convert->setEnabled(mapping != nullptr);
+        copy->setEnabled(mapping != nullptr);
+    };
+    connect(&m_document, &Document::mappingChanged, this, follow);
+    follow();
+    const auto about = [this] {
+        m_notices->post(tr("About"),
+                        {Message::Tone::Plain,
+                         tr("Tensorgraft %1, on Qt %2. Free software under the GNU GPL, version 3 or later.")
+                             .arg(displayText(programVersion()), qVersion())});
+    };
+
+    const auto line = [this] { return QList{makeSeparator(this)}; };
+    const auto addMenu = [this](const QString &title, const QList<QAction *> &actions) {
+        menuBar()->addMenu(title)->addActions(actions);
+    };
+    const QList<QAction *> pages = makePageActions();
+    addMenu(tr("&File"), m_files->fileActions() + line() + QList{convert, copy} + line() +
+                             QList{makeAction(this, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); })});
+    addMenu(tr("&Edit"), QList{undo, redo} + line() + m_editActions);
+    addMenu(tr("&Map"), m_linker->actions() + line() +
+                            QList{m_matcher->matchAction(), m_matcher->acceptAllAction(),
+                                  m_matcher->acceptSureAction(), m_matcher->rejectAllAction()});
+    addMenu(tr("&Recipe"), m_files->recipeActions());
+    addMenu(tr("&View"),
+            pages + line() + m_map->viewActions() + line() +
+                QList{makePanelSwitch(tr("&Inspector"), Qt::Key_F9, m_inspector),
+                      makePanelSwitch(tr("&Recipe Panel"), Qt::Key_F10, m_tabs), makeThemeMenu()});
+    addMenu(tr("&Help"), {makeAction(this, tr("&About"), {}, about)});
+    buildToolBar({undo, redo}, pages, convert);
+
+    connect(m_map, &MapView::menuRequested, this, [this](const QPoint &position) {
+        auto *menu = new QMenu(this);
+        menu->setAttribute(Qt::WA_DeleteOnClose);
+        for (const QList<QAction *> &group : {m_linker->actions(), m_editActions}) {
+            for (QAction *action : group) {
+                if (action->isEnabled())
+                    menu->addAction(action);
+            }
+            menu->addSeparator();
+        }
+        menu->popup(position);
+    });
+}
+
+void MainWindow::buildToolBar(const QList<QAction *> &history, const QList<QAction *> &pages,
+                              QAction *convert)
+{
+    QToolBar *bar = addToolBar(tr("Tools"));
+    bar->setMovable(false);
+    bar->setIconSize({16, 16});
+    const auto addButtons = [bar](const QList<QAction *> &actions, bool withText) {
+        QList<QAction *> holders;
+        for (QAction *action : actions)
+            holders << bar->addWidget(buttonFor(action, withText));
+        return holders << bar->addSeparator();
+    };
+    addButtons(pages, true);
+    addButtons(QList{m_files->saveRecipeAction()} + history, false);
+    const QList<QAction *> forEditing = addButtons(m_editor->mainActions(), true);
+    const QList<QAction *> forMapping = addButtons({m_linker->linkAction(), m_matcher->matchAction()}, true);
+    bar->addActions({m_map->previousProblemAction(), m_map->nextProblemAction()});
+    auto *gap = new QWidget;
+    gap->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
+    bar->addWidget(gap);
+    auto *summary = new PlanSummary(m_document);
+    connect(summary, &QToolButton::clicked, m_tabs, &RecipeTabs::showProblems);
+    bar->addWidget(summary);
+    QToolButton *write = buttonFor(convert, true);
+    write->setAutoRaise(false);
+    bar->addWidget(write);
+
+    bar->hide();
+    connect(&m_document, &Document::mappingChanged, bar, [this, bar, forEditing, forMapping] {
+        const MappedPlanPtr &mapping = m_document.mapping();
+        bar->setVisible(mapping != nullptr);
+        for (QAction *holder : forEditing + forMapping)
+            holder->setVisible(mapping && mapping->hasTarget() == forMapping.contains(holder));
+    });
+}
+
+QList<QAction *> MainWindow::makePageActions()
+{
+    const QList<QAction *> actions{
+        makeAction(
+            this, tr("&Map"), Qt::CTRL | Qt::Key_1, [this] { m_pages->setCurrentIndex(0); }, "map"),
+        makeAction(
+            this, tr("C&ompare"), Qt::CTRL | Qt::Key_2, [this] { m_pages->setCurrentIndex(1); }, "compare")};
+    auto *group = new QActionGroup(this);
+    for (QAction *action : actions)
+        group->addAction(action)->setCheckable(true);
+    actions.front()->setChecked(true);
+    return actions;
+}
+
+QAction *MainWindow::makeThemeMenu()
+{
+    auto *menu = new QMenu(tr("&Theme"), this);
+    auto *group = new QActionGroup(menu);
+    for (const auto &[title, theme] :
+         {std::pair(tr("&System"), Theme::System), std::pair(tr("&Light"), Theme::Light),
+          std::pair(tr("&Dark"), Theme::Dark)}) {
+        QAction *action =
+            group->addAction(makeAction(menu, title, {}, [theme = theme] { chooseTheme(theme); }));
+        action->setCheckable(true);
+        action->setChecked(theme == chosenTheme());
+        menu->addAction(action);
+    }
+    return menu->menuAction();
+}
+
+QAction *MainWindow::makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel)
+{
+    const QString key = "hides" + QString(text).remove('&').remove(' ');
+    if (QSettings().value(key).toBool())
+        panel->hide();
+    QAction *action = makeAction(this, text, shortcut, [panel, key] {
+        panel->setVisible(panel->isHidden());
+        QSettings().setValue(key, panel->isHidden());
+    });
+    action->setCheckable(true);
+    // A panel also shows itself when it has something to say.
+    connect(menuBar(), &QMenuBar::hovered, action,
+            [action, panel] { action->setChecked(!panel->isHidden()); });
+    return action;
+}
+
+void MainWindow::reportMatching()
+{
+    const QString topic = tr("Auto-match");
+    JobRunner *runner = &m_matcher->runner();
+    connect(runner, &JobRunner::runningChanged, m_map, [this, runner](bool running) {
+        m_map->setNews(running ? Message{Message::Tone::Plain,
+                                         tr("Matching…"),
+                                         {{tr("Cancel"), [runner] { runner->cancel(); }}}}
+                               : Message());
+    });
+    connect(m_matcher, &AutoMatcher::failed, m_notices, [this, topic](const QString &error) {
+        m_notices->post(topic, {Message::Tone::Error, asSentence(tr("Auto-match failed"), error)});
+    });
+}
+
+void MainWindow::copyCommandLine()
+{
+    const QString command = commandLineFor(m_document, m_convertBar->outputPath(), m_convertBar->device());
+    QApplication::clipboard()->setText(command);
+    Message message{Message::Tone::Good, tr("Copied: ") + displayText(command.toStdString())};
+    if (!m_document.isBlank() && m_document.savedRecipe().isEmpty()) {
+        message = {Message::Tone::Warning,
+                   message.text +
+                       tr("\nThe recipe is not saved. Save it and copy again, or save it as recipe.yaml."),
+                   {{tr("Save Recipe"), [this] { m_files->saveRecipeAction()->trigger(); }}}};
+    }
+    m_notices->post(tr("Command line"), message);
+}
+
+void MainWindow::showTitle()
+{
+    const auto nameOf = [](const QString &path) {
+        return displayText(QFileInfo(path).fileName().toStdString()).replace("[*]", "[*][*]");
+    };
+    QString title = nameOf(m_document.path(Side::Source));
+    if (!title.isEmpty() && !m_document.path(Side::Target).isEmpty())
+        title += " → " + nameOf(m_document.path(Side::Target));
+    if (!m_document.recipePath().isEmpty())
+        title += " (" + nameOf(m_document.recipePath()) + ')';
+    setWindowTitle(title + (title.isEmpty() ? "[*]" : "[*] — ") + "Tensorgraft");
+    setWindowModified(m_document.isModified());
+}
+
+void MainWindow::closeEvent(QCloseEvent *event)
+{
+    if (!m_mayClose && m_convertBar->isConverting()) {
+        event->ignore();
+        m_notices->post(
+            tr("Closing"),
+            {Message::Tone::Warning,
+             tr("The output is still being written. Wait for it, or cancel it, and then close.")});
+        return;
+    }
+    if (!m_mayClose && m_document.isModified()) {
+        event->ignore();
+        m_files->whenRecipeMayBeLost([this] {
+            m_mayClose = true;
+            QMetaObject::invokeMethod(this, &QWidget::close, Qt::QueuedConnection);
+        });
+        return;
+    }
+    m_files->closeInOrder();
+    QSettings settings;
+    settings.setValue("geometry", saveGeometry());
+    settings.setValue("columns", m_columns->saveState());
+    settings.setValue("rows", m_rows->saveState());
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent *event)
+{
+    event->setDropAction(Qt::CopyAction);
+    event->setAccepted(!localPaths(*event->mimeData()).isEmpty());
+}
+
+void MainWindow::dropEvent(QDropEvent *event)
+{
+    const QWidget *right = m_map->view(Side::Target).parentWidget();
+    const bool isOnRight =
+        right->isVisible() && right->rect().contains(right->mapFrom(this, event->position().toPoint()));
+    m_files->openPaths(localPaths(*event->mimeData()), isOnRight ? Side::Target : Side::Source);
+    event->setDropAction(Qt::CopyAction);
+    event->accept();
+}
+
+} // namespace tensorgraft
