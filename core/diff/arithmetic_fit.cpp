@@ -42,11 +42,13 @@ public:
 
     bool isEmpty() const { return m_low > m_high; }
 
+    bool liesNear(double number) const { return std::max(number - m_low, m_high - number) <= margin(); }
+
     /// Empty unless it stands well clear of `neutral`, the number that would change nothing.
     std::optional<double> shortest(double neutral, bool viaFloat) const
     {
         const double middle = m_low / 2 + m_high / 2;
-        if (isEmpty() || !std::isfinite(middle) || std::abs(middle - neutral) <= 6 * m_radii / m_count)
+        if (isEmpty() || !std::isfinite(middle) || std::abs(middle - neutral) <= margin())
             return std::nullopt;
         for (int digits = 1; digits < 17; ++digits) {
             const double number = withDigits(middle, digits);
@@ -57,6 +59,8 @@ public:
     }
 
 private:
+    /// What rounding and noise may amount to.
+    double margin() const { return 6 * m_radii / m_count; }
     bool contains(double number) const { return number >= m_low && number <= m_high; }
 
     double m_low = -infinity;
@@ -111,7 +115,7 @@ private:
     {
         ChunkReader chunkA(m_a, context, ChunkReader::Pace::Cautious);
         ChunkReader chunkB(m_b, context, ChunkReader::Pace::Cautious);
-        while (!m_loose.isEmpty() && chunkA.next() && chunkB.next()) {
+        while (!m_loose.isEmpty() && !best().liesNear(neutral) && chunkA.next() && chunkB.next()) {
             const auto as = chunkA.doubles();
             const auto bs = chunkB.doubles();
             for (std::size_t i = 0; i < as.size(); ++i) {
@@ -121,9 +125,10 @@ private:
                     constrain(as[i], bs[i]);
             }
         }
-        const bool viaFloat = m_b.dtype() != DType::Float64;
-        return (m_tight.isEmpty() ? m_loose : m_tight).shortest(neutral, viaFloat);
+        return best().shortest(neutral, m_b.dtype() != DType::Float64);
     }
+
+    const Interval &best() const { return m_tight.isEmpty() ? m_loose : m_tight; }
 
     double errorOfB(double b) const { return m_roundingB.around(b) + std::abs(b) * m_slack; }
 

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 namespace tensorgraft {
@@ -35,13 +36,27 @@ bool mayHoldSameValues(const Tensor &a, const Tensor &b, const Context &context)
            differOnlyByRounding(ofA.spread, ofB.spread);
 }
 
+/// Many of the first elements differ, and only slightly, which moved rows would hardly do.
+bool startsLikeNoise(const Tensor &a, const Tensor &b, const Context &context)
+{
+    constexpr std::int64_t sample = 4096;
+    if (a.count() < 16 * sample)
+        return false;
+    const std::vector<double> as = readDoubles(a, 0, sample, context);
+    const std::vector<double> bs = readDoubles(b, 0, sample, context);
+    const int differing =
+        std::inner_product(as.begin(), as.end(), bs.begin(), 0, std::plus(), std::not_equal_to());
+    return differing > sample / 10 && differenceOf(a, b, 0, sample, 0, context).relativeL2() < 0.2;
+}
+
 bool mayBeReordered(const TensorPtr &a, const TensorPtr &b, const Difference *measured,
                     const Context &context)
 {
     if (measured && a->dtype() == b->dtype() && measured->nonFiniteMismatches == 0)
         return differOnlyByRounding(measured->sums.squaresA, measured->sums.squaresB);
     const DType dtype = coarserDType(a->dtype(), b->dtype());
-    return mayHoldSameValues(*cast(a, dtype), *cast(b, dtype), context);
+    return !startsLikeNoise(*cast(a, dtype), *cast(b, dtype), context) &&
+           mayHoldSameValues(*cast(a, dtype), *cast(b, dtype), context);
 }
 
 std::optional<Explanation> confirmed(const Rearrangement &guess, const TensorPtr &b, const Context &context)
@@ -61,7 +76,13 @@ std::optional<Explanation> explainByMoving(const TensorPtr &a, const TensorPtr &
     if (a->shape() == b->shape())
         layouts.insert(layouts.begin(), {.moved = a});
     for (const Rearrangement &layout : layouts) {
-        if (auto found = confirmed(layout, b, context))
+        // Transposing a tall matrix takes a tiny read from each of its rows; its wide twin takes few and long
+        // ones.
+        const bool turnsB = layout.explanation.kind == Explanation::Kind::Transposed &&
+                            layout.explanation.ops.size() == 1 && a->rank() == 2 &&
+                            a->shape()[0] > a->shape()[1];
+        if (auto found = turnsB ? confirmed({layout.explanation, a}, permuted(b, {1, 0}), context)
+                                : confirmed(layout, b, context))
             return found;
     }
     if (!mayBeReordered(a, b, measured, context))

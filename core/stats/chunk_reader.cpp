@@ -1,5 +1,6 @@
 #include "core/stats/chunk_reader.h"
 
+#include "core/stats/kernels.h"
 #include "core/tensor/cast.h"
 
 #include <algorithm>
@@ -111,7 +112,12 @@ const std::byte *ChunkReader::convertedTo(DType wanted)
     if (dtype() == wanted)
         return bytes().data();
     reserve(m_converted, bytesOf(wanted, m_length));
-    castElements(bytes().data(), dtype(), m_converted.data(), wanted, m_length);
+    const std::int64_t done =
+        wanted == DType::Float32
+            ? widenToFloats(bytes().data(), dtype(), m_converted.as<float>().data(), m_length)
+            : 0;
+    castElements(bytes().data() + bytesOf(dtype(), done), dtype(), m_converted.data() + bytesOf(wanted, done),
+                 wanted, m_length - done);
     return m_converted.data();
 }
 

@@ -105,7 +105,29 @@ PairSums<double> allPairSums(const Number *a, const Number *b, std::size_t count
     return sums;
 }
 
+template <typename Narrow>
+std::size_t widenVectors(const std::byte *in, float *out, std::size_t count)
+{
+    const hn::ScalableTag<float> lanes;
+    const hn::Rebind<Narrow, decltype(lanes)> narrowLanes;
+    std::size_t at = 0;
+    for (; at + hn::Lanes(lanes) <= count; at += hn::Lanes(lanes))
+        hn::StoreU(hn::PromoteTo(lanes, hn::LoadU(narrowLanes, reinterpret_cast<const Narrow *>(in) + at)),
+                   lanes, out + at);
+    return at;
+}
+
 } // namespace
+
+std::size_t widen(const std::byte *in, DType dtype, float *out, std::size_t count)
+{
+    // Where Highway emulates float16, it loses NaN and Inf.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    if (dtype == DType::Float16)
+        return widenVectors<hwy::float16_t>(in, out, count);
+#endif
+    return dtype == DType::BFloat16 ? widenVectors<hwy::bfloat16_t>(in, out, count) : 0;
+}
 
 // Highway cannot export a template.
 Sums floatSums(const float *values, std::size_t count)
@@ -134,10 +156,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorgraft {
 
+HWY_EXPORT(widen);
 HWY_EXPORT(floatSums);
 HWY_EXPORT(doubleSums);
 HWY_EXPORT(floatPairSums);
 HWY_EXPORT(doublePairSums);
+
+std::size_t widenToFloats(const std::byte *in, DType dtype, float *out, std::size_t count)
+{
+    return HWY_DYNAMIC_DISPATCH(widen)(in, dtype, out, count);
+}
 
 Sums sumsOf(std::span<const float> values)
 {

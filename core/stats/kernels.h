@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include "core/tensor/dtype.h"
+
 #include <limits>
 #include <span>
 
@@ -34,5 +35,8 @@ struct PairSums {
 
 PairSums<double> pairSumsOf(std::span<const float> a, std::span<const float> b, double rtol);
 PairSums<double> pairSumsOf(std::span<const double> a, std::span<const double> b, double rtol);
+
+/// Converts the leading elements of a 16-bit floating dtype where vectors can, and returns how many.
+std::size_t widenToFloats(const std::byte *in, DType dtype, float *out, std::size_t count);
 
 } // namespace tensorgraft

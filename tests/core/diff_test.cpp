@@ -132,6 +132,8 @@ private slots:
 
         row("square", square, transposed(square), "transposed", "permute{order: [1, 0]}");
         row("oblong", wide, transposed(wide), "transposed", "permute{order: [1, 0]}");
+        row("tall", transposed(wide), brain(wide), "transposed",
+            "permute{order: [1, 0]}cast{dtype: bfloat16}");
         row("kernel", kernel, permuted(kernel, {3, 2, 0, 1}), "transposed", "permute{order: [3, 2, 0, 1]}");
         row("with NaN", withElement(square, 7, notANumber), transposed(withElement(square, 7, notANumber)),
             "transposed", "permute{order: [1, 0]}");

@@ -55,6 +55,8 @@ def test_statistics_are_numpys(tmp_path):
     tensors = {str(dtype): (torch.randn(301, 257) * 20 + 3).to(dtype) for dtype in DTYPES}
     tensors["large"] = torch.randn(5_000_003).relu() + 1000 * (torch.arange(5_000_003) > 4_500_000)
     tensors["large"][[5, 70_000, 4_999_999]] = torch.tensor([np.nan, np.inf, -np.inf])
+    for dtype in (torch.float16, torch.bfloat16):
+        tensors[f"every {dtype}"] = torch.arange(-32768, 32767, dtype=torch.int16).view(dtype).abs()
     tensors |= {
         "bool": torch.randn(9) > 0,
         "complex": torch.randn(7, dtype=torch.complex64),
