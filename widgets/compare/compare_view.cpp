@@ -1,13 +1,231 @@
 #include "widgets/compare/compare_view.h"
 
-namespace tensorgraft {
+#include "widgets/common/plain_text.h"
+#include "widgets/compare/compare_bar.h"
+#include "widgets/compare/comparison.h"
+#include "widgets/compare/diff_style.h"
+#include "widgets/compare/diff_tree_model.h"
+#include "widgets/compare/overview.h"
+#include "widgets/compare/pair_view.h"
 
-CompareView::CompareView(QWidget *parent) : QWidget(parent) {}
+#include <QBoxLayout>
+#include <QHeaderView>
+#include <QLabel>
+#include <QSplitter>
+#include <QStackedLayout>
+#include <QTabWidget>
+#include <QTableWidget>
+#include <QTreeView>
+
+namespace tensorgraft {
+namespace {
+
+constexpr int largestTreeToOpen = 3000;
+constexpr int smallTree = 40;
+constexpr std::ptrdiff_t mostValuesShown = 1000;
+
+QSplitter *split(Qt::Orientation orientation, QWidget *first, QWidget *second, int firstPercent)
+{
+    auto *splitter = new QSplitter(orientation);
+    splitter->addWidget(first);
+    splitter->addWidget(second);
+    splitter->setChildrenCollapsible(false);
+    splitter->setSizes({100 * firstPercent, 100 * (100 - firstPercent)});
+    splitter->setStretchFactor(0, 1);
+    splitter->setStretchFactor(1, 1);
+    return splitter;
+}
+
+} // namespace
+
+CompareView::CompareView(QWidget *parent)
+    : QWidget(parent), m_comparison(new Comparison(this)), m_bar(new CompareBar(m_comparison)),
+      m_filter(new DiffTreeFilter(m_comparison, this)), m_tree(new QTreeView),
+      m_overview(new Overview(m_comparison)), m_values(new QTableWidget(0, 3)), m_sideTabs(new QTabWidget),
+      m_pairView(new PairView(m_comparison)), m_emptyOrFull(new QStackedLayout(this))
+{
+    setUpTree();
+    m_values->setAccessibleName(tr("Plain values that differ"));
+    m_values->setHorizontalHeaderLabels({tr("Key"), "A", "B"});
+    m_values->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
+    m_values->verticalHeader()->hide();
+    m_values->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 4);
+    m_values->setEditTriggers(QAbstractItemView::NoEditTriggers);
+    m_values->setTabKeyNavigation(false);
+    m_values->setWordWrap(false);
+    m_values->setFrameShape(QFrame::NoFrame);
+    m_sideTabs->addTab(m_overview, tr("Overview"));
+    m_sideTabs->addTab(m_values, {});
+
+    QLabel *hint =
+        plainLabel(tr("Open two checkpoints to compare them. The source is A, and the target is B."));
+    hint->setAlignment(Qt::AlignCenter);
+    hint->setEnabled(false);
+    m_emptyOrFull->addWidget(hint);
+    auto *full = new QWidget;
+    auto *layout = new QVBoxLayout(full);
+    layout->setContentsMargins(6, 6, 6, 4);
+    layout->addWidget(m_bar);
+    layout->addWidget(split(Qt::Vertical, split(Qt::Horizontal, m_tree, m_sideTabs, 60), m_pairView, 50), 1);
+    m_emptyOrFull->addWidget(full);
+
+    connect(m_bar, &CompareBar::restartRequested, this, &CompareView::restart);
+    connect(m_bar, &CompareBar::filterChanged, this, [this](bool differencesOnly, const QString &search) {
+        m_filter->setFilter(differencesOnly, search);
+        if ((differencesOnly || !search.isEmpty()) && m_comparison->files() &&
+            m_comparison->files()->tree.size() <= largestTreeToOpen)
+            m_tree->expandAll();
+    });
+    connect(m_comparison, &Comparison::reset, this, &CompareView::showNewKeys);
+    connect(m_comparison, &Comparison::pairsCompared, this, &CompareView::showResults);
+    connect(m_comparison, &Comparison::stateChanged, this, [this] {
+        if (!m_pair && !isComparing() && m_comparison->files())
+            selectMostTelling();
+        m_pairView->display(m_pair, m_device);
+    });
+    connect(m_overview, &Overview::pairChosen, this, &CompareView::selectPair);
+    connect(m_pairView, &PairView::mendRequested, this, &CompareView::mendRequested);
+}
+
+void CompareView::setUpTree()
+{
+    m_tree->setAccessibleName(tr("Compared tensors"));
+    m_tree->setModel(m_filter);
+    m_tree->setUniformRowHeights(true);
+    m_tree->setAllColumnsShowFocus(true);
+    m_tree->setIndentation(14);
+    m_tree->sortByColumn(DiffTreeModel::KeyColumn, Qt::AscendingOrder);
+    m_tree->setSortingEnabled(true);
+    const int digit = fontMetrics().horizontalAdvance('0');
+    int column = 0;
+    for (const int digits : {29, 12, 13, 13, 10})
+        m_tree->setColumnWidth(column++, digits * digit);
+    connect(m_tree->selectionModel(), &QItemSelectionModel::selectionChanged, this,
+            [this](const QItemSelection &selected) {
+                // A row that a filter hides stays on show below.
+                if (!selected.isEmpty())
+                    showPair(m_comparison->files()
+                                 ->rows[selected.first().topLeft().data(DiffTreeModel::IdRole).toInt()]
+                                 .pair);
+            });
+}
 
 void CompareView::compare(const PlanRequest &request, const std::string &device)
 {
     m_request = request;
     m_device = device;
+    m_isStale = true;
+    if (isVisible())
+        restart();
+    else
+        m_comparison->stop();
+}
+
+void CompareView::selectKey(const std::string &key)
+{
+    const auto &files = m_comparison->files();
+    if (const int id = files ? files->tree.findLeaf(key) : -1; id >= 0)
+        selectPair(*files->rows[id].pair);
+}
+
+bool CompareView::isComparing() const
+{
+    return m_comparison->isRunning();
+}
+
+void CompareView::showEvent(QShowEvent * /*event*/)
+{
+    if (m_isStale)
+        restart();
+}
+
+void CompareView::restart()
+{
+    m_isStale = false;
+    const bool hasBoth = !m_request.sources.empty() && m_request.target;
+    m_emptyOrFull->setCurrentIndex(hasBoth ? 1 : 0);
+    if (hasBoth)
+        m_comparison->start(m_request, m_bar->tolerance(), m_device);
+    else
+        m_comparison->clear();
+}
+
+void CompareView::showNewKeys()
+{
+    m_pair.reset();
+    showValues();
+    const auto &files = m_comparison->files();
+    if (files && files->tree.size() <= smallTree)
+        m_tree->expandAll();
+    for (QModelIndex only; m_filter->rowCount(only) == 1;) {
+        only = m_filter->index(0, 0, only);
+        m_tree->expand(only);
+    }
+    selectKey(m_selectedKey);
+    m_pairView->display(m_pair, m_device);
+}
+
+void CompareView::showValues()
+{
+    const auto &files = m_comparison->files();
+    const std::ptrdiff_t count = files ? std::ssize(files->values) : 0;
+    m_sideTabs->setTabText(1, tr("Values (%L1)").arg(count));
+    m_sideTabs->setTabVisible(1, count > 0);
+    m_sideTabs->tabBar()->setVisible(count > 0);
+    m_values->setRowCount(static_cast<int>(std::min(count, mostValuesShown)));
+    for (int row = 0; row < m_values->rowCount(); ++row) {
+        const ValueChange &change = files->values[row];
+        int column = 0;
+        for (const std::string &text :
+             {change.key, change.a ? describe(*change.a) : "", change.b ? describe(*change.b) : ""}) {
+            auto *item = new QTableWidgetItem(displayText(text));
+            item->setToolTip(plainToolTip(item->text()));
+            m_values->setItem(row, column++, item);
+        }
+    }
+}
+
+void CompareView::showResults(const std::vector<std::size_t> &pairs)
+{
+    if (m_pair && std::ranges::count(pairs, *m_pair) > 0)
+        m_pairView->display(m_pair, m_device);
+}
+
+/// The first that can be mended, or else the one that changed most.
+void CompareView::selectMostTelling()
+{
+    std::optional<std::size_t> best;
+    double largest = 0;
+    for (std::size_t pair = 0; pair < m_comparison->files()->pairs.size(); ++pair) {
+        const TensorDiff *diff = m_comparison->diffOf(pair);
+        if (!diff || diff->agrees())
+            continue;
+        const double change = sizeOfChange(m_comparison->summaryOf(m_comparison->files()->leaves[pair]));
+        if (diff->explanation || change > largest) {
+            best = pair;
+            largest = change;
+        }
+        if (diff->explanation)
+            break;
+    }
+    if (best && !m_tree->selectionModel()->hasSelection())
+        selectPair(*best);
+}
+
+void CompareView::selectPair(std::size_t pair)
+{
+    const QModelIndex index = m_filter->indexOf(m_comparison->files()->leaves[pair]);
+    m_tree->setCurrentIndex(index);
+    m_tree->scrollTo(index);
+    showPair(pair);
+}
+
+void CompareView::showPair(std::optional<std::size_t> pair)
+{
+    m_pair = pair;
+    m_selectedKey = pair ? m_comparison->files()->pairs[*pair].key : std::string();
+    m_overview->select(pair);
+    m_pairView->display(pair, m_device);
 }
 
 } // namespace tensorgraft

@@ -78,15 +78,16 @@ TensorInspector::TensorInspector(QWidget *parent)
     m_emptyOrFull->addWidget(full);
 
     connect(m_tabs, &QTabBar::currentChanged, this, [this](int page) {
-        m_prefersSpecialPage = page < Heatmap || (page == Heatmap && !m_tabs->isTabVisible(Positions) &&
-                                                  !m_tabs->isTabVisible(Filters));
-        m_generalPage = page < Heatmap ? m_generalPage : page;
+        m_prefersSpecialPage =
+            page < HeatmapTab ||
+            (page == HeatmapTab && !m_tabs->isTabVisible(PositionsTab) && !m_tabs->isTabVisible(FiltersTab));
+        m_generalPage = page < HeatmapTab ? m_generalPage : page;
         refreshPage();
     });
     connect(values, &ValuesPage::cellEdited, this, &TensorInspector::cellEdited);
     connect(heatmap, &HeatmapPage::elementActivated, this,
             [this, values](std::size_t tensor, const Shape &index) {
-                m_tabs->setCurrentIndex(Values);
+                m_tabs->setCurrentIndex(ValuesTab);
                 values->goTo(tensor, index);
             });
 }
@@ -149,7 +150,7 @@ void TensorInspector::refresh()
 
     const QSignalBlocker blocker(m_tabs);
     int page = m_generalPage;
-    for (const int special : {Filters, Positions}) {
+    for (const int special : {FiltersTab, PositionsTab}) {
         const bool suits = m_pages[special]->suits(shown);
         m_tabs->setTabVisible(special, suits);
         page = suits && m_prefersSpecialPage ? special : page;
@@ -163,7 +164,8 @@ void TensorInspector::refreshPage()
     const int current = m_tabs->currentIndex();
     const ShownTensors shown = shownAmong(m_tensors);
     m_pageStack->setCurrentIndex(current);
-    m_chooser->setVisible((current == Heatmap || current == Values) && shown.lead && shown.lead->rank() > 1);
+    m_chooser->setVisible((current == HeatmapTab || current == ValuesTab) && shown.lead &&
+                          shown.lead->rank() > 1);
     for (int page = 0; page < std::ssize(m_pages); ++page) {
         m_pages[page]->controls()->setVisible(page == current);
         m_pages[page]->display(page == current ? shown : ShownTensors());

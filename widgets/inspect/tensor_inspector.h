@@ -37,7 +37,7 @@ protected:
     void showEvent(QShowEvent *event) override;
 
 private:
-    enum Page { Positions, Filters, Heatmap, Histogram, Values };
+    enum Tab { PositionsTab, FiltersTab, HeatmapTab, HistogramTab, ValuesTab };
 
     QWidget *makeToolRow();
     void refresh();
@@ -47,7 +47,7 @@ private:
     QString m_subject;
     bool m_isStale = false;
     /// What the user last chose among the pages that suit every tensor, and whether a special one came after.
-    int m_generalPage = Heatmap;
+    int m_generalPage = HeatmapTab;
     bool m_prefersSpecialPage = true;
 
     PlaneChooser *m_chooser;

@@ -1,0 +1,129 @@
+#include "widgets/compare/compare_bar.h"
+
+#include "widgets/common/plain_text.h"
+#include "widgets/compare/comparison.h"
+#include "widgets/plots/elided_label.h"
+#include "widgets/plots/export.h"
+
+#include <QBoxLayout>
+#include <QCheckBox>
+#include <QLineEdit>
+#include <QProgressBar>
+#include <QPushButton>
+
+#include <cmath>
+
+namespace tensorgraft {
+namespace {
+
+constexpr int progressSteps = 1000;
+
+} // namespace
+
+CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
+    : QWidget(parent), m_comparison(comparison), m_search(new QLineEdit),
+      m_differencesOnly(new QCheckBox(tr("&Differences only"))),
+      m_summary(new ElidedLabel(ElidedLabel::Look::Title)), m_progress(new QProgressBar),
+      m_stopOrResume(new QPushButton), m_export(new QPushButton(tr("Export CSV…"))),
+      m_trouble(new ElidedLabel(ElidedLabel::Look::Plain))
+{
+    m_search->setPlaceholderText(tr("Search keys"));
+    m_search->setAccessibleName(m_search->placeholderText());
+    m_search->setClearButtonEnabled(true);
+    m_search->setFixedWidth(fontMetrics().averageCharWidth() * 26);
+    m_progress->setAccessibleName(tr("Progress of the comparison"));
+    m_progress->setRange(0, progressSteps);
+    m_progress->setFixedWidth(110);
+    m_summary->setObjectName("summary");
+    m_summary->setContentsMargins(8, 0, 8, 0);
+    m_trouble->setObjectName("trouble");
+    m_stopOrResume->setObjectName("stopOrResume");
+
+    auto *row = new QHBoxLayout;
+    row->addWidget(m_search);
+    row->addWidget(m_differencesOnly);
+    row->addWidget(m_summary, 1);
+    row->addWidget(m_progress);
+    row->addWidget(m_stopOrResume);
+    for (const auto &[name, value] : {std::pair{"atol", &Tolerance::atol}, {"rtol", &Tolerance::rtol}}) {
+        row->addWidget(plainLabel(name));
+        row->addWidget(makeToleranceField(name, value));
+    }
+    row->addWidget(m_export);
+    auto *layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->addLayout(row);
+    layout->addWidget(m_trouble);
+
+    const auto announceFilter = [this] {
+        emit filterChanged(m_differencesOnly->isChecked(), m_search->text());
+    };
+    auto *typingPause = new QTimer(this);
+    typingPause->setSingleShot(true);
+    typingPause->setInterval(150);
+    connect(m_search, &QLineEdit::textEdited, typingPause, qOverload<>(&QTimer::start));
+    connect(typingPause, &QTimer::timeout, this, announceFilter);
+    connect(m_differencesOnly, &QCheckBox::clicked, this, announceFilter);
+
+    connect(m_stopOrResume, &QPushButton::clicked, this, [this] {
+        if (m_comparison->isRunning())
+            m_comparison->stop();
+        else
+            emit restartRequested();
+    });
+    connect(m_export, &QPushButton::clicked, this,
+            [this] { exportFile(this, "diff.csv", m_comparison->csv()); });
+    connect(comparison, &Comparison::progressed, this, [this](qint64 done, qint64 total) {
+        m_progress->setValue(
+            static_cast<int>(progressSteps * static_cast<double>(done) / static_cast<double>(total)));
+    });
+    connect(comparison, &Comparison::reset, this, [this] { m_progress->setValue(0); });
+    connect(comparison, &Comparison::pairsCompared, this, &CompareBar::updateState);
+    connect(comparison, &Comparison::stateChanged, this, &CompareBar::updateState);
+    updateState();
+}
+
+QLineEdit *CompareBar::makeToleranceField(const QString &name, double Tolerance::*value)
+{
+    auto *field = new QLineEdit("0");
+    field->setObjectName(name);
+    field->setAccessibleName(name);
+    field->setToolTip(tr("Elements are close when |a − b| ≤ atol + rtol × |b|"));
+    field->setFixedWidth(fontMetrics().horizontalAdvance("0.00001") + 14);
+    connect(field, &QLineEdit::editingFinished, this, [this, field, value] {
+        bool isNumber = false;
+        const double typed = field->text().toDouble(&isNumber);
+        if (isNumber && typed >= 0 && std::isfinite(typed) &&
+            std::exchange(m_tolerance.*value, typed) != typed)
+            emit restartRequested();
+        field->setText(QString::number(m_tolerance.*value));
+    });
+    return field;
+}
+
+void CompareBar::updateState()
+{
+    const auto &files = m_comparison->files();
+    const bool isRunning = m_comparison->isRunning();
+    const std::int64_t left = files ? std::ssize(files->pairs) - m_comparison->summaryOf(0).total() : 0;
+    QStringList summary;
+    if (files && (left == 0 || m_comparison->summaryOf(0).total() > 0))
+        summary << QString::fromStdString(m_comparison->summaryOf(0).describe());
+    if (left > 0)
+        summary << tr("%1 not compared yet").arg(left);
+    m_summary->setText(summary.join(", "));
+    m_progress->setVisible(isRunning);
+    m_stopOrResume->setVisible(isRunning || !files || left > 0);
+    m_stopOrResume->setText(isRunning ? tr("Stop") : tr("Compare"));
+    m_export->setEnabled(files && !isRunning);
+
+    QStringList troubles = {m_comparison->trouble()};
+    constexpr std::size_t mostDiagnostics = 5;
+    for (std::size_t i = 0; files && i < std::min(files->diagnostics.size(), mostDiagnostics); ++i)
+        troubles << displayText(files->diagnostics[i].message);
+    troubles.removeAll(QString());
+    m_trouble->setText(troubles.join("  ·  "));
+    m_trouble->setVisible(!troubles.isEmpty());
+}
+
+} // namespace tensorgraft

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/diff/difference.h"
+
+#include <QWidget>
+
+class QCheckBox;
+class QLabel;
+class QLineEdit;
+class QProgressBar;
+class QPushButton;
+
+namespace tensorgraft {
+
+class Comparison;
+
+/// Above the comparison: the filter, the tolerances, how it stands, and its export.
+class CompareBar : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit CompareBar(Comparison *comparison, QWidget *parent = nullptr);
+
+    Tolerance tolerance() const { return m_tolerance; }
+
+signals:
+    void filterChanged(bool differencesOnly, const QString &search);
+    /// The tolerance changed, or the user wants a stopped comparison to go on.
+    void restartRequested();
+
+private:
+    QLineEdit *makeToleranceField(const QString &name, double Tolerance::*value);
+    void updateState();
+
+    Comparison *m_comparison;
+    Tolerance m_tolerance;
+    QLineEdit *m_search;
+    QCheckBox *m_differencesOnly;
+    QLabel *m_summary;
+    QProgressBar *m_progress;
+    QPushButton *m_stopOrResume;
+    QPushButton *m_export;
+    QLabel *m_trouble;
+};
+
+} // namespace tensorgraft
