@@ -18,12 +18,10 @@ std::optional<FilterBank> asFilterBank(const TensorPtr &tensor)
     const std::size_t rank = shape.size();
     if ((rank != 4 && rank != 5) || tensor->count() == 0 || !isReal(tensor->dtype()))
         return std::nullopt;
-    // A window is usually square, and otherwise smaller than the channels.
+    // A window is usually square, and otherwise smaller than the number of filters, at the other end.
     const bool lastIsSquare = shape[rank - 2] == shape[rank - 1];
     const bool firstIsSquare = shape[rank - 4] == shape[rank - 3];
-    const bool windowIsLast = lastIsSquare != firstIsSquare
-                                  ? lastIsSquare
-                                  : shape[rank - 2] * shape[rank - 1] <= shape[rank - 4] * shape[rank - 3];
+    const bool windowIsLast = lastIsSquare != firstIsSquare ? lastIsSquare : shape.front() >= shape.back();
     if (rank == 4)
         shape.insert(shape.begin() + (windowIsLast ? 2 : 0), 1);
     const TensorPtr kernel = reshaped(tensor, shape);

@@ -114,7 +114,7 @@ std::vector<float> strongestDirection(Tokens &centred, std::span<const std::vect
 
 } // namespace
 
-CosineMosaic cosineMosaic(const PositionTable &table, const Context &context)
+CosineMosaic cosineMosaic(const PositionTable &table, std::int64_t mostTiles, const Context &context)
 {
     const std::int64_t rows = table.rows / table.frames;
     Tokens tokens(*sliced(table.tokens, 0, table.prefix, rows * table.columns), context);
@@ -124,9 +124,9 @@ CosineMosaic cosineMosaic(const PositionTable &table, const Context &context)
     // A sequence's tiles are single rows, so they go one under the other.
     const bool isSequence = rows == 1;
     CosineMosaic mosaic{
-        .rows = spread(rows, longestSheetSide / rows),
+        .rows = spread(rows, std::min(mostTiles, longestSheetSide / rows)),
         .columns = spread(table.columns, isSequence ? std::min(longestSheetSide, (1 << 20) / table.columns)
-                                                    : longestSheetSide / table.columns),
+                                                    : std::min(mostTiles, longestSheetSide / table.columns)),
         .tileRows = rows,
         .tileColumns = table.columns};
     const std::int64_t tiles = std::ssize(mosaic.rows) * std::ssize(mosaic.columns);

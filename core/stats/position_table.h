@@ -31,7 +31,7 @@ std::optional<PositionTable> asPositionTable(const TensorPtr &tensor, const Shap
 /// grid.
 struct CosineMosaic {
     TensorPtr sheet;
-    /// The grid's rows and columns that have a tile: all, unless there are very many.
+    /// The grid's rows and columns that have a tile, evenly spread.
     std::vector<std::int64_t> rows;
     std::vector<std::int64_t> columns;
     /// One tile's size.
@@ -39,8 +39,9 @@ struct CosineMosaic {
     std::int64_t tileColumns = 0;
 };
 
-/// Of the first frame. For a sequence, the sheet is the plain matrix of positions against positions.
-CosineMosaic cosineMosaic(const PositionTable &table, const Context &context = {});
+/// Of the first frame, with at most `mostTiles` along a side. For a sequence, the sheet is the plain matrix
+/// of positions against positions.
+CosineMosaic cosineMosaic(const PositionTable &table, std::int64_t mostTiles, const Context &context = {});
 
 /// The three directions in which the grid's tokens vary most, and where each token lies along them.
 class PrincipalColours {

@@ -136,12 +136,13 @@ private slots:
     void theMosaicHoldsCosines()
     {
         const PositionTable table = *asPositionTable(floats({5, 2}, {9, 9, 2, 0, 0, 5, -1, 0, 3, 4}));
-        const CosineMosaic mosaic = cosineMosaic(table);
+        const CosineMosaic mosaic = cosineMosaic(table, 7);
         const Floats expected = {1, 0, 0, 1, -1, 0.6F, 0, 0.8F, -1, 0, 0.6F, 0.8F, 1, -0.6F, -0.6F, 1};
         QVERIFY(std::ranges::equal(valuesOf(mosaic.sheet), expected,
                                    [](float a, float b) { return std::abs(a - b) < 1e-6F; }));
-        QCOMPARE(cosineMosaic(*asPositionTable(noise({64 * 64, 2}, 1))).sheet->shape(), (Shape{768, 768}));
-        QCOMPARE(cosineMosaic(*asPositionTable(noise({48, 2}, 1), {48})).sheet->shape(), (Shape{48, 48}));
+        QCOMPARE(cosineMosaic(*asPositionTable(noise({64 * 64, 2}, 1)), 99).sheet->shape(),
+                 (Shape{768, 768}));
+        QCOMPARE(cosineMosaic(*asPositionTable(noise({48, 2}, 1), {48}), 7).sheet->shape(), (Shape{48, 48}));
     }
 
     void principalColoursFollowTheStrongestDirections()
@@ -170,6 +171,8 @@ private slots:
         QCOMPARE(valuesOf(asFilterBank(kernel)->sheet(0, 4, 2, 1)), expected);
         QCOMPARE(valuesOf(asFilterBank(permuted(kernel, {2, 3, 1, 0}))->sheet(0, 4, 2, 1)), expected);
         QCOMPARE(asFilterBank(counting({2, 4, 4, 3, 16}))->kernel->shape(), (Shape{16, 3, 2, 4, 4}));
+        QCOMPARE(asFilterBank(counting({32, 3, 3, 4, 4}))->filters(), 32);
+        QCOMPARE(asFilterBank(counting({3, 3, 8, 8}))->filters(), 8);
         QVERIFY(!asFilterBank(counting({8, 4, 1, 1})));
     }
 

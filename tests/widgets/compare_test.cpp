@@ -192,10 +192,10 @@ private slots:
             {"=1+1", weight(0)}, {"0.10", weight(0)}, {"<b>\"a\",\nb", weight(0)}, {"plain", weight(0)}};
         const Workbench bench(tensors, tensors);
         QTRY_COMPARE(bench.finalSummary(), "4 identical");
-        const std::string csv = bench.view.findChild<Comparison *>()->csv()().toStdString();
+        const QByteArray csv = bench.view.findChild<Comparison *>()->csv()();
         for (const char *row :
              {"\n\"'=1+1\",identical,", "\n\"'0.10\",", "\n\"'<b>\"\"a\"\",\\x0ab\",", "\n\"plain\","})
-            VERIFY_CONTAINS(csv, row);
+            VERIFY_CONTAINS(csv.toStdString(), row);
         for (int row = 0; row < 4; ++row)
             QVERIFY(!bench.tree->model()->index(row, 0).data(Qt::ToolTipRole).toString().contains("<b>"));
         for (const QLabel *label : bench.view.findChildren<QLabel *>())

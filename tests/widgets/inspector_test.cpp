@@ -191,7 +191,7 @@ private slots:
     void hoveringReadsOutEveryPanel()
     {
         const Inspector inspector(
-            {.source = {"a", counting({2, 2, 3})}, .target = {"b", counting({2, 2, 3}, -20)}});
+            {.source = {"a", counting({2, 2, 3})}, .converted = {"b", counting({2, 2, 3}, -20)}});
         QTRY_VERIFY(inspector.heatmap(0)->drawing() && inspector.heatmap(1)->drawing());
         QCOMPARE(inspector.heatmap(0)->range().low, inspector.heatmap(1)->range().low);
         const auto readOutAtBottom = [&] {

@@ -21,7 +21,7 @@ namespace tensorgraft {
 namespace {
 
 constexpr int largestTreeToOpen = 3000;
-constexpr int smallTree = 40;
+constexpr int rowsOpenAtFirst = 40;
 constexpr std::ptrdiff_t mostValuesShown = 1000;
 
 QSplitter *split(Qt::Orientation orientation, QWidget *first, QWidget *second, int firstPercent)
@@ -154,15 +154,27 @@ void CompareView::showNewKeys()
 {
     m_pair.reset();
     showValues();
-    const auto &files = m_comparison->files();
-    if (files && files->tree.size() <= smallTree)
-        m_tree->expandAll();
-    for (QModelIndex only; m_filter->rowCount(only) == 1;) {
-        only = m_filter->index(0, 0, only);
-        m_tree->expand(only);
-    }
+    openTopRows();
     selectKey(m_selectedKey);
     m_pairView->display(m_pair, m_device);
+}
+
+/// Level by level, while they fit.
+void CompareView::openTopRows()
+{
+    std::vector<QModelIndex> open = {QModelIndex()};
+    int rows = m_filter->rowCount();
+    for (std::size_t next = 0; next < open.size() && rows < rowsOpenAtFirst; ++next) {
+        for (int row = 0; row < m_filter->rowCount(open[next]); ++row) {
+            const QModelIndex index = m_filter->index(row, 0, open[next]);
+            const int id = index.data(DiffTreeModel::IdRole).toInt();
+            const auto children = static_cast<int>(m_comparison->files()->rows[id].children.size());
+            if (children == 0 || rows + children > rowsOpenAtFirst)
+                continue;
+            rows += children;
+            m_tree->expand(open.emplace_back(index));
+        }
+    }
 }
 
 void CompareView::showValues()

@@ -44,6 +44,7 @@ private:
     void setUpTree();
     void restart();
     void showNewKeys();
+    void openTopRows();
     void showValues();
     void showResults(const std::vector<std::size_t> &pairs);
     void selectMostTelling();

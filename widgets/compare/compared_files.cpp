@@ -30,6 +30,14 @@ LayerGrid::LayerGrid(const TensorPairs &pairs)
         layers.push_back(layer);
     }
 
+    const auto layered =
+        std::ranges::find_if(keys, [](const LayeredKey &key) { return key.layer.has_value(); });
+    if (layered != keys.end())
+        stem = layered->parameter.substr(0, layered->parameter.find('*') + 2);
+    if (std::ranges::any_of(
+            keys, [&](const LayeredKey &key) { return key.layer && !key.parameter.starts_with(stem); }))
+        stem.clear();
+
     cells.resize(pairs.size());
     std::unordered_map<std::string_view, int> rows;
     for (const bool inLayers : {true, false}) {

@@ -12,6 +12,8 @@ struct LayerGrid {
     /// Those outside the layers have a column of their own, without a number.
     std::vector<std::optional<std::int64_t>> layers;
     std::vector<std::string> parameters;
+    /// What all those in layers start with, such as "encoder.layer.*."; may be empty.
+    std::string stem;
     /// The pair at a row and a column.
     std::map<std::pair<int, int>, std::size_t> pairAt;
     /// The row and column of each pair.

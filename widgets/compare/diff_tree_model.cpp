@@ -20,14 +20,13 @@ int idOf(const QModelIndex &index)
     return static_cast<int>(index.internalId());
 }
 
-bool isNumeric(int column)
-{
-    return column >= DiffTreeModel::MaxAbsColumn && column <= DiffTreeModel::CosineColumn;
-}
-
 QVariant alignmentOf(int column)
 {
-    return static_cast<int>((isNumeric(column) ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
+    const bool isSize = column == DiffTreeModel::MaxAbsColumn || column == DiffTreeModel::RelativeColumn;
+    const Qt::Alignment across = column == DiffTreeModel::CosineColumn ? Qt::AlignHCenter
+                                 : isSize                              ? Qt::AlignRight
+                                                                       : Qt::AlignLeft;
+    return static_cast<int>(across | Qt::AlignVCenter);
 }
 
 /// Deeper for each power of ten, from a millionth to the whole.
@@ -89,10 +88,12 @@ QVariant DiffTreeModel::data(const QModelIndex &index, int role) const
     case Qt::BackgroundRole:
         return column == RelativeColumn && summary.difference ? tintFor(sizeOfChange(summary)) : QVariant();
     case Qt::ForegroundRole:
+        if (column != StatusColumn)
+            return {};
         if (summary.disagreeing() == 0 && summary.total() < m_comparison->files()->tree[id].leaves)
             return QGuiApplication::palette().brush(QPalette::Disabled, QPalette::Text);
-        return column == StatusColumn ? QBrush(colourOf(*worstOf(summary))) : QVariant();
-    case SortRole: return sortValueOf(id, column);
+        return QBrush(colourOf(*worstOf(summary)));
+    case SortRole: return column == KeyColumn ? id : sortValueOf(id, column);
     case IdRole: return id;
     default: return {};
     }
@@ -121,7 +122,7 @@ void DiffTreeModel::announce(const std::vector<std::size_t> &pairs)
         }
     }
     for (const auto &[parent, span] : spans)
-        emit dataChanged(indexOf(span.first), indexOf(span.second, ColumnCount - 1));
+        emit dataChanged(indexOf(span.first, StatusColumn), indexOf(span.second, ColumnCount - 1));
 }
 
 QString DiffTreeModel::textOf(int id, int column) const
@@ -152,7 +153,6 @@ QVariant DiffTreeModel::sortValueOf(int id, int column) const
     const double change = sizeOfChange(summary);
     const Difference difference = summary.difference.value_or(Difference());
     switch (column) {
-    case KeyColumn: return id;
     case StatusColumn: return worstOf(summary) ? static_cast<int>(*worstOf(summary)) : -1;
     case MaxAbsColumn: return std::isinf(change) ? change : difference.maxAbs();
     case RelativeColumn: return change;
@@ -173,6 +173,12 @@ void DiffTreeFilter::setFilter(bool differencesOnly, const QString &search)
     m_differencesOnly = differencesOnly;
     m_search = lowerCase(search.trimmed().toStdString());
     invalidate();
+}
+
+bool DiffTreeFilter::hasChildren(const QModelIndex &parent) const
+{
+    // The base class would sort and filter every closed group to find out.
+    return parent.isValid() ? m_model->hasChildren(mapToSource(parent)) : rowCount() > 0;
 }
 
 bool DiffTreeFilter::filterAcceptsRow(int row, const QModelIndex &parent) const

@@ -54,6 +54,7 @@ public:
 
     void setFilter(bool differencesOnly, const QString &search);
     QModelIndex indexOf(int id) const { return mapFromSource(m_model->indexOf(id)); }
+    bool hasChildren(const QModelIndex &parent) const override;
 
 protected:
     bool filterAcceptsRow(int row, const QModelIndex &parent) const override;

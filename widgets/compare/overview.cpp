@@ -23,6 +23,7 @@ public:
     {
         QStyleOptionViewItem plain = option;
         plain.state &= ~(QStyle::State_Selected | QStyle::State_HasFocus);
+        painter->fillRect(option.rect, option.palette.base());
         QStyledItemDelegate::paint(painter, plain, index);
         if (!option.state.testFlag(QStyle::State_Selected))
             return;
@@ -34,7 +35,7 @@ public:
     }
 };
 
-/// Shares its width between the names and the layers.
+/// Shares its width between the names, whose ends matter most, and the layers.
 class OverviewTable : public QTableView {
 protected:
     void updateGeometries() override
@@ -97,9 +98,8 @@ Overview::Overview(const Comparison *comparison, QWidget *parent)
     m_table->setCornerButtonEnabled(false);
     m_table->setFrameShape(QFrame::NoFrame);
     m_table->horizontalHeader()->setMinimumSectionSize(fontMetrics().horizontalAdvance("00") + 8);
-    m_table->verticalHeader()->setMinimumSectionSize(fontMetrics().height() + 1);
-    m_table->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 1);
-    m_table->verticalHeader()->setTextElideMode(Qt::ElideLeft);
+    m_table->verticalHeader()->setMinimumSectionSize(fontMetrics().height() + 4);
+    m_table->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultAlignment(Qt::AlignRight | Qt::AlignVCenter);
     for (QHeaderView *header : {m_table->horizontalHeader(), m_table->verticalHeader()}) {
         header->setHighlightSections(false);

@@ -99,7 +99,10 @@ QVariant OverviewModel::headerData(int section, Qt::Orientation orientation, int
         return role == Qt::DisplayRole ? "–" : tr("Outside the layers");
     const QString text =
         isLayer ? QString::number(*grid.layers[section]) : displayText(grid.parameters[section]);
-    return role == Qt::DisplayRole ? text : plainToolTip(text);
+    if (role == Qt::ToolTipRole)
+        return plainToolTip(text);
+    const bool hasStem = !isLayer && grid.parameters[section].starts_with(grid.stem);
+    return hasStem ? displayText(grid.parameters[section].substr(grid.stem.size())) : text;
 }
 
 void OverviewModel::announce(const std::vector<std::size_t> &pairs)

@@ -137,7 +137,7 @@ void FiltersPage::refresh()
                 throw Error("This is not the shape of a convolution's kernel");
             return surfaceOf(*bank, selection, context);
         };
-        sources.push_back({shown().tensors[i].title, make, shown().device});
+        sources.push_back({shown().tensors[i].title, make, shown().device, shown().tensors[i].isTarget});
     }
     m_row->display(sources, shown().subject);
 }

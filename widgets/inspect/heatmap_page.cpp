@@ -35,7 +35,7 @@ void HeatmapPage::refresh()
     for (const ShownTensor &entry : shown().tensors) {
         const auto make = [tensor = entry.tensor, plane = m_chooser->plane().fittedTo(entry.tensor->shape())](
                               const Context & /*context*/) { return surfaceOf(tensor, plane); };
-        sources.push_back({entry.title, make, shown().device});
+        sources.push_back({entry.title, make, shown().device, entry.isTarget});
     }
     m_row->display(sources, shown().subject);
 }

@@ -14,6 +14,8 @@ struct ShownTensor : InspectedTensor {
     /// "Source", "Converted" or "Target".
     QString role;
     bool editable = false;
+    /// A target is often freshly initialised, so it gets a colour scale of its own.
+    bool isTarget = false;
 };
 
 struct ShownTensors {

@@ -74,9 +74,9 @@ Surface channelOnGrid(const PositionTable &table, std::int64_t channel)
     return surface;
 }
 
-Surface cosineSurface(const PositionTable &table, const Context &context)
+Surface cosineSurface(const PositionTable &table, int mostTiles, const Context &context)
 {
-    const CosineMosaic mosaic = cosineMosaic(table, context);
+    const CosineMosaic mosaic = cosineMosaic(table, mostTiles, context);
     const bool isSequence = mosaic.tileRows == 1;
     const std::int64_t tiles = std::ssize(mosaic.rows) * std::ssize(mosaic.columns);
     QString caption = captionOf(table);
@@ -132,6 +132,12 @@ PositionsPage::PositionsPage() : m_row(new HeatmapRow), m_view(new QComboBox)
     addControl({}, m_view);
     connect(m_view, &QComboBox::currentIndexChanged, this, &PositionsPage::refresh);
     m_channel = addSpinBox(tr("Channel"));
+    m_tiles = addSpinBox(tr("Tiles"));
+    {
+        const QSignalBlocker blocker(m_tiles);
+        m_tiles->setRange(1, 27);
+        m_tiles->setValue(7);
+    }
     m_gridWidth = addSpinBox(tr("Grid width"));
     m_gridWidth->setSpecialValueText(tr("auto"));
     m_gridWidth->setMaximum(9999);
@@ -152,6 +158,7 @@ void PositionsPage::refresh()
 {
     const auto view = static_cast<View>(m_view->currentIndex());
     setControlVisible(m_channel, view == View::Channel);
+    setControlVisible(m_tiles, view == View::Cosine);
 
     std::vector<std::optional<PositionTable>> tables;
     std::optional<PositionTable> reference;
@@ -171,17 +178,17 @@ void PositionsPage::refresh()
 
     std::vector<HeatmapSource> sources;
     for (std::size_t i = 0; i < tables.size(); ++i) {
-        const auto make = [table = tables[i], reference, view,
-                           channel = m_channel->value()](const Context &context) {
+        const auto make = [table = tables[i], reference, view, channel = m_channel->value(),
+                           tiles = m_tiles->value()](const Context &context) {
             if (!table)
                 throw Error("This is not the shape of a position table");
             requireValues(*table->tokens);
             return view == View::Tokens    ? tokensByChannels(*table)
                    : view == View::Channel ? channelOnGrid(*table, channel)
-                   : view == View::Cosine  ? cosineSurface(*table, context)
+                   : view == View::Cosine  ? cosineSurface(*table, tiles, context)
                                            : principalSurface(*table, *reference, context);
         };
-        sources.push_back({shown().tensors[i].title, make, shown().device});
+        sources.push_back({shown().tensors[i].title, make, shown().device, shown().tensors[i].isTarget});
     }
     m_row->display(sources, shown().subject + m_view->currentText());
 }

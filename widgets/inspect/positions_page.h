@@ -24,6 +24,7 @@ private:
     HeatmapRow *m_row;
     QComboBox *m_view;
     QSpinBox *m_channel;
+    QSpinBox *m_tiles;
     QSpinBox *m_gridWidth;
     QSpinBox *m_prefix;
 };

@@ -26,7 +26,7 @@ std::vector<ShownTensor> presentAmong(const InspectedTensors &tensors)
     std::vector<ShownTensor> present = {
         {tensors.source, TensorInspector::tr("Source"), tensors.editable && !tensors.converted.tensor},
         {tensors.converted, TensorInspector::tr("Converted"), tensors.editable},
-        {tensors.target, TensorInspector::tr("Target")}};
+        {tensors.target, TensorInspector::tr("Target"), false, true}};
     std::erase_if(present, [](const ShownTensor &entry) { return !entry.tensor; });
     return present;
 }
@@ -51,8 +51,9 @@ ShownTensors shownAmong(const InspectedTensors &tensors)
 } // namespace
 
 TensorInspector::TensorInspector(QWidget *parent)
-    : QWidget(parent), m_chooser(new PlaneChooser), m_statistics(new StatisticsTable), m_tabs(new QTabBar),
-      m_pageStack(new QStackedWidget), m_emptyOrFull(new QStackedLayout(this))
+    : QWidget(parent), m_chooser(new PlaneChooser), m_statistics(new StatisticsTable),
+      m_statisticsButton(new QToolButton), m_tabs(new QTabBar), m_pageStack(new QStackedWidget),
+      m_emptyOrFull(new QStackedLayout(this))
 {
     auto *heatmap = new HeatmapPage(m_chooser);
     auto *values = new ValuesPage(m_chooser);
@@ -70,8 +71,8 @@ TensorInspector::TensorInspector(QWidget *parent)
     auto *grid = new QGridLayout(full);
     grid->setContentsMargins(6, 4, 6, 4);
     grid->setVerticalSpacing(4);
-    grid->addWidget(m_statistics, 0, 0, 2, 1);
-    grid->addWidget(makeToolRow(), 0, 1);
+    grid->addWidget(m_statistics, 1, 0);
+    grid->addWidget(makeToolRow(), 0, 0, 1, 2);
     grid->addWidget(m_pageStack, 1, 1);
     grid->setColumnStretch(1, 1);
     grid->setRowStretch(1, 1);
@@ -109,6 +110,14 @@ QWidget *TensorInspector::makeToolRow()
         controlsLayout->addWidget(page->controls());
     controlsLayout->addStretch();
 
+    m_statisticsButton->setText(tr("Statistics"));
+    m_statisticsButton->setCheckable(true);
+    m_statisticsButton->setAutoRaise(true);
+    connect(m_statisticsButton, &QToolButton::clicked, this, [this](bool wanted) {
+        m_wantsStatistics = wanted;
+        placeStatistics();
+    });
+
     auto *save = new QToolButton;
     save->setText(tr("PNG…"));
     save->setToolTip(tr("Export this view as a picture"));
@@ -121,6 +130,7 @@ QWidget *TensorInspector::makeToolRow()
     layout->setContentsMargins({});
     layout->addWidget(m_tabs);
     layout->addWidget(controls, 1);
+    layout->addWidget(m_statisticsButton);
     layout->addWidget(save);
     return row;
 }
@@ -139,12 +149,28 @@ void TensorInspector::showEvent(QShowEvent * /*event*/)
         refresh();
 }
 
+void TensorInspector::resizeEvent(QResizeEvent * /*event*/)
+{
+    placeStatistics();
+}
+
+void TensorInspector::placeStatistics()
+{
+    constexpr int narrowestPicture = 260;
+    const int room = width() - m_statistics->sizeHint().width();
+    const bool isShown =
+        m_wantsStatistics.value_or(room >= narrowestPicture * std::ssize(shownAmong(m_tensors).tensors));
+    m_statistics->setVisible(isShown);
+    m_statisticsButton->setChecked(isShown);
+}
+
 void TensorInspector::refresh()
 {
     m_isStale = false;
     const ShownTensors shown = shownAmong(m_tensors);
     m_emptyOrFull->setCurrentIndex(shown.tensors.empty() ? 0 : 1);
     m_statistics->display(presentAmong(m_tensors), m_tensors.device);
+    placeStatistics();
     if (shown.lead)
         m_chooser->setShape(shown.lead->shape(), std::exchange(m_subject, shown.subject) == shown.subject);
 
@@ -152,7 +178,9 @@ void TensorInspector::refresh()
     int page = m_generalPage;
     for (const int special : {FiltersTab, PositionsTab}) {
         const bool suits = m_pages[special]->suits(shown);
-        m_tabs->setTabVisible(special, suits);
+        // In Qt 6.4, a call that changes nothing makes the bar forget an earlier one's new layout.
+        if (m_tabs->isTabVisible(special) != suits)
+            m_tabs->setTabVisible(special, suits);
         page = suits && m_prefersSpecialPage ? special : page;
     }
     m_tabs->setCurrentIndex(page);

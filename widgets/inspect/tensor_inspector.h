@@ -8,6 +8,7 @@
 class QStackedLayout;
 class QStackedWidget;
 class QTabBar;
+class QToolButton;
 
 namespace tensorgraft {
 
@@ -35,11 +36,13 @@ signals:
 
 protected:
     void showEvent(QShowEvent *event) override;
+    void resizeEvent(QResizeEvent *event) override;
 
 private:
     enum Tab { PositionsTab, FiltersTab, HeatmapTab, HistogramTab, ValuesTab };
 
     QWidget *makeToolRow();
+    void placeStatistics();
     void refresh();
     void refreshPage();
 
@@ -49,9 +52,12 @@ private:
     /// What the user last chose among the pages that suit every tensor, and whether a special one came after.
     int m_generalPage = HeatmapTab;
     bool m_prefersSpecialPage = true;
+    /// Until the user says, they show where they leave room for the pictures.
+    std::optional<bool> m_wantsStatistics;
 
     PlaneChooser *m_chooser;
     StatisticsTable *m_statistics;
+    QToolButton *m_statisticsButton;
     std::vector<InspectorPage *> m_pages;
     QTabBar *m_tabs;
     QStackedWidget *m_pageStack;

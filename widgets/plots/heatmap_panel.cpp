@@ -57,6 +57,7 @@ void HeatmapPanel::display(const HeatmapSource &source)
     m_title->setText(source.title);
     m_heatmap->setAccessibleName(source.title);
     m_device = source.device;
+    m_hasOwnScale = source.hasOwnScale;
     m_overview = nullptr;
     m_overviewCells = cellsThatFit();
     m_giveUpOldPicture.start();

@@ -15,6 +15,8 @@ struct HeatmapSource {
     std::function<Surface(const Context &)> make;
     /// Where LibTorch computes.
     std::string device = "auto";
+    /// Keeps it out of the range that its row shares.
+    bool hasOwnScale = false;
 };
 
 /// A heatmap with its title and read-out. Reads the surface on a worker, and again where the user zooms in.
@@ -27,6 +29,7 @@ public:
     void display(const HeatmapSource &source);
     void clear();
     Heatmap *heatmap() const { return m_heatmap; }
+    bool hasOwnScale() const { return m_hasOwnScale; }
 
     void setView(const QRectF &view);
     void setRange(const ValueRange &range);
@@ -47,6 +50,7 @@ private:
     Heatmap *m_heatmap;
     QLabel *m_footer;
     std::string m_device;
+    bool m_hasOwnScale = false;
     std::optional<QPointF> m_point;
     /// The whole surface, to show at once while a part is read. Null until the source has been read.
     std::shared_ptr<const Drawing> m_overview;

@@ -69,25 +69,34 @@ void HeatmapRow::pointAt(const std::optional<QPointF> &point)
         panel->pointAt(point);
 }
 
+ValueRange HeatmapRow::ownRangeOf(const Drawing &drawing) const
+{
+    const ValueRange whole = drawing.range.value_or(ValueRange());
+    const double reach = std::max(-whole.low, whole.high);
+    switch (drawing.surface->scale) {
+    case Surface::Scale::Cosine: return {-1, 1};
+    case Surface::Scale::Difference: return {-reach, reach};
+    default: return m_clipOutliers->isChecked() ? drawing.bulk.value_or(whole) : whole;
+    }
+}
+
 void HeatmapRow::shareRange()
 {
-    std::optional<ValueRange> shared;
-    for (const HeatmapPanel *panel : m_panels) {
+    const auto shares = [](const HeatmapPanel *panel) {
         const auto &drawing = panel->heatmap()->drawing();
-        if (!drawing || drawing->surface->scale != Surface::Scale::Shared || !drawing->range)
-            continue;
-        const ValueRange own = m_clipOutliers->isChecked() ? *drawing->bulk : *drawing->range;
-        shared = shared ? ValueRange{std::min(shared->low, own.low), std::max(shared->high, own.high)} : own;
+        return drawing && drawing->range && drawing->surface->scale == Surface::Scale::Shared &&
+               !panel->hasOwnScale();
+    };
+    ValueRange shared{qInf(), -qInf()};
+    for (const HeatmapPanel *panel : m_panels) {
+        if (shares(panel)) {
+            const ValueRange own = ownRangeOf(*panel->heatmap()->drawing());
+            shared = {std::min(shared.low, own.low), std::max(shared.high, own.high)};
+        }
     }
     for (HeatmapPanel *panel : m_panels) {
-        const auto &drawing = panel->heatmap()->drawing();
-        if (!drawing)
-            continue;
-        const ValueRange own = drawing->range.value_or(ValueRange());
-        const double reach =
-            drawing->surface->scale == Surface::Scale::Cosine ? 1 : std::max(-own.low, own.high);
-        panel->setRange(drawing->surface->scale == Surface::Scale::Shared ? shared.value_or(own)
-                                                                          : ValueRange{-reach, reach});
+        if (const auto &drawing = panel->heatmap()->drawing())
+            panel->setRange(shares(panel) ? shared : ownRangeOf(*drawing));
     }
 }
 

@@ -23,6 +23,7 @@ signals:
 private:
     void setView(const QRectF &view);
     void pointAt(const std::optional<QPointF> &point);
+    ValueRange ownRangeOf(const Drawing &drawing) const;
     void shareRange();
 
     std::array<HeatmapPanel *, 3> m_panels = {};
