@@ -66,9 +66,10 @@ void printOutcome(const Plan &plan, const Conversion &conversion, bool written)
                               counted(problems, "problem"), roots));
         return;
     }
-    printLine(fmt::format("{} {}: {}, {} ({})", written ? "wrote" : "would write", conversion.request.path,
-                          counted(std::ssize(plan.tensors), "tensor"), formatBytes(conversion.tensorBytes),
-                          roots));
+    printLine(
+        fmt::format("{} {}: {}, {} ({})", written ? "wrote" : "would write", conversion.request.path,
+                    counted(std::ranges::count_if(conversion.output->items(), &Item::isTensor), "tensor"),
+                    formatBytes(conversion.tensorBytes), roots));
 }
 
 std::string deviceFrom(const Arguments &arguments)
@@ -89,9 +90,7 @@ Status convert(const Arguments &arguments, const Context &outer)
         arguments.has("--max-shard-size") ? parseByteSize(arguments.text("--max-shard-size")) : 0};
     if (arguments.has("--reverse") && !arguments.has("--recipe"))
         throw Error("--reverse undoes a recipe, and there is no --recipe");
-    // An unset shell variable must not turn a checked conversion into an unchecked one.
-    if (arguments.has("--target") && arguments.text("--target").empty())
-        throw Error("--target is empty");
+
     PlanRequest request =
         planRequestFrom(arguments, arguments.all("SOURCE"), arguments.text("--target"), context);
     if (arguments.has("--dtype"))

@@ -55,6 +55,13 @@ std::vector<Parameter> withPlanParameters(std::vector<Parameter> own)
 PlanRequest planRequestFrom(const Arguments &arguments, const std::vector<std::string> &sources,
                             const std::string &target, const Context &context)
 {
+    // An unset shell variable must not fall back to a default without a word.
+    for (const char *option : {"--target", "--root", "--target-root", "--recipe"}) {
+        if (arguments.has(option) && arguments.text(option).empty())
+            throw Error(fmt::format("{} is empty", option));
+    }
+    if (arguments.has("--target-root") && target.empty())
+        throw Error("--target-root needs a --target");
     PlanRequest request{.sourceRoot = arguments.text("--root"),
                         .targetRoot = arguments.text("--target-root")};
     if (arguments.has("--recipe"))

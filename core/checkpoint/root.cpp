@@ -52,6 +52,14 @@ bool isTrainingState(const std::string &name)
 struct Branch {
     std::vector<std::string_view> keysBelow;
 
+    /// Flax once kept the weights inside the optimizer.
+    bool wrapsWeights() const
+    {
+        return std::ranges::any_of(keysBelow, [](std::string_view key) {
+            return key.starts_with("target/") || key.starts_with("params/") || key.starts_with("model/");
+        });
+    }
+
     /// A torch state dict is complete in itself: its siblings are other models or training state.
     bool isStateDict() const
     {
@@ -81,25 +89,25 @@ struct Level {
         const auto found = branches.find(name);
         if (found == branches.end())
             return false;
-        const std::vector<std::string_view> &below = found->second.keysBelow;
         if (isOneOf(name, stateDictNames))
             return true;
-        // Flax once kept the weights inside the optimizer; anything else there is not weights.
-        if (isTrainingState(name) && name != "train_state" &&
-            std::ranges::none_of(below, [](std::string_view key) {
-                return key.starts_with("target/") || key.starts_with("params/") || key.starts_with("model/");
-            })) {
+        if (isTrainingState(name) && !found->second.wrapsWeights())
             return false;
-        }
         if (found->second.isStateDict())
             return std::ranges::none_of(leaves,
                                         [](std::string_view key) { return key.find('.') != key.npos; });
+        const auto canBeLeft = [&](const auto &entry) {
+            const auto &[other, branch] = entry;
+            // Beside an optimizer's `target`, `state` is the optimizer's; beside `params`, it is the model's.
+            if (isTrainingState(other))
+                return other == "state" ? name == "target"
+                                        : !(name == "model_state" && branch.wrapsWeights());
+            return isAverageOrWrapper(other) && (other != "model" || name == "module");
+        };
         return std::ranges::all_of(leaves,
                                    [](std::string_view key) { return isTrainingState(std::string(key)); }) &&
-               std::ranges::all_of(branches, [&](const auto &other) {
-                   return other.first == name || isTrainingState(other.first) ||
-                          (isAverageOrWrapper(other.first) && (other.first != "model" || name == "module"));
-               });
+               std::ranges::all_of(
+                   branches, [&](const auto &entry) { return entry.first == name || canBeLeft(entry); });
     }
 
     std::optional<std::string> choose() const
@@ -153,6 +161,11 @@ RootChoice detectRoot(const Checkpoint &checkpoint)
             if (other != name && !isTrainingState(other) &&
                 (name || branch.isStateDict() || isAverageOrWrapper(other)))
                 choice.others.push_back(choice.root + other);
+        }
+        for (const std::string_view weights : {"params/", "optimizer/target/"}) {
+            if (!name &&
+                std::ranges::any_of(keys, [&](std::string_view key) { return key.starts_with(weights); }))
+                choice.others.push_back(normalised(choice.root + std::string(weights)));
         }
         if (name) {
             choice.root += *name + '/';

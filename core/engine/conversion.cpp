@@ -31,6 +31,11 @@ std::vector<FileStamp> inputFiles(const Conversion &conversion)
     return files;
 }
 
+bool isWritten(const Conversion &conversion, const std::string &name)
+{
+    return std::ranges::any_of(conversion.writtenFiles, [&](const auto &file) { return file.first == name; });
+}
+
 void checkDestination(const Conversion &conversion)
 {
     const std::string &path = conversion.request.path;
@@ -47,7 +52,12 @@ void checkDestination(const Conversion &conversion)
 
     std::vector<std::string> replaced = {path};
     for (const std::string &name : conversion.isFolder() ? Folder(path).list() : std::vector<std::string>()) {
-        if (isWeightsFile(name))
+        if (isWeightsFile(name) || isWritten(conversion, name))
+            replaced.push_back(path + name);
+    }
+    for (const auto &[name, from] : conversion.carriedFiles) {
+        std::error_code either;
+        if (!fs::equivalent(from, path + name, either))
             replaced.push_back(path + name);
     }
     const std::vector<FileStamp> inputs = inputFiles(conversion);
@@ -69,6 +79,8 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
             diagnostic.severity = Severity::Problem;
     }
     for (const Field &file : plan.output.files) {
+        if (file.value.isNull())
+            continue;
         if (isWeightsFile(file.name))
             conversion.diagnostics.push_back(
                 {Severity::Problem, "output",
@@ -81,8 +93,7 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
     const FolderPtr &folder = (plan.target ? *plan.target : plan.source).checkpoint()->folder();
     std::vector<std::string> carried;
     for (const std::string &name : folder ? folder->list() : std::vector<std::string>()) {
-        if (!isCompanionFile(name) || !folder->hasFile(name) ||
-            std::ranges::count(plan.output.files, name, &Field::name) > 0)
+        if (!isCompanionFile(name) || !folder->hasFile(name) || isWritten(conversion, name))
             continue;
         try {
             conversion.carriedFiles.emplace_back(name, folder->resolve(name));
@@ -91,6 +102,14 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
             conversion.diagnostics.push_back(
                 {Severity::Warning, "left_out", fmt::format("{} is not copied: {}", name, error.what())});
         }
+    }
+    for (const Field &file : plan.output.files) {
+        if (file.value.isNull() && std::ranges::count(carried, file.name) == 0)
+            conversion.diagnostics.push_back(
+                {Severity::Warning, "left_out",
+                 fmt::format(
+                     "the folder gets no {}: the recipe leaves it to be copied, and there is none to copy",
+                     file.name)});
     }
     if (!carried.empty())
         conversion.diagnostics.push_back(
@@ -183,8 +202,6 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
     conversion.format = &formatForOutput(conversion.isFolder() ? "model.safetensors" : request.path);
     if (request.maxShardBytes > 0 && !conversion.isFolder())
         throw FileError(request.path, "shards need a folder; end the output with /");
-    checkDestination(conversion);
-
     Diagnostics &diagnostics = conversion.diagnostics;
     conversion.output =
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
@@ -199,6 +216,7 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
             {Severity::Note, "left_out",
              "the recipe also writes files such as config.json, when the output ends with /"});
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
+    checkDestination(conversion);
 
     std::unordered_set<const Tensor *> counted;
     for (const Item &item : conversion.output->items()) {

@@ -57,7 +57,9 @@ std::vector<Leaf> listLeaves(const Plan &plan, const Rooted &layout, bool withRe
 {
     std::vector<Leaf> inside = plan.target ? std::vector<Leaf>() : leavesFromSource(plan);
     std::vector<Leaf> leaves;
+    std::unordered_map<std::string_view, const Item *> values(plan.values.begin(), plan.values.end());
     std::vector<std::string> lacking;
+    std::vector<std::string> retyped;
     for (const Item &item : layout.checkpoint()->items()) {
         if (!layout.contains(item)) {
             if (withRest && item.isTensor() && !item.tensor()->hasData() &&
@@ -68,13 +70,26 @@ std::vector<Leaf> listLeaves(const Plan &plan, const Rooted &layout, bool withRe
         } else if (!plan.target) {
             std::ranges::move(std::exchange(inside, {}), std::back_inserter(leaves));
         } else if (!item.isTensor()) {
-            leaves.push_back({layout.keyOf(item), item.node, &item});
+            const auto filled = values.find(layout.keyOf(item));
+            leaves.push_back(
+                {layout.keyOf(item), (filled == values.end() ? &item : filled->second)->node, &item});
         } else if (const PlannedTensor *planned = plan.find(std::string(layout.keyOf(item)));
                    planned && planned->tensor) {
             leaves.push_back({planned->key, nodeFor(*planned, &item), &item});
         }
     }
     std::ranges::move(inside, std::back_inserter(leaves));
+    for (const Leaf &leaf : leaves) {
+        if (layout.checkpoint()->contents().format == "shapes" && leaf.model && !leaf.node->tensor &&
+            leaf.node == leaf.model->node)
+            retyped.emplace_back(leaf.key);
+    }
+    if (!retyped.empty()) {
+        diagnostics.push_back(
+            {Diagnostic::Severity::Warning, "changed",
+             fmt::format("{} taken from JSON, which has no tuples, objects, integer keys or infinities: {}",
+                         counted(std::ssize(retyped), "plain value"), listSome(retyped))});
+    }
     if (!lacking.empty()) {
         diagnostics.push_back({Diagnostic::Severity::Warning, "left_out",
                                fmt::format("{} outside the root left out for lack of values: {}",

@@ -65,6 +65,16 @@ CompiledRule compileRule(const Recipe &recipe, int index, const RecipeScope &sco
         const auto lead = std::ranges::max_element(
             compiled.patterns, {}, [](const Pattern &pattern) { return pattern.captureNames().size(); });
         compiled.lead = lead - compiled.patterns.begin();
+        const auto computes = [&](const Pattern::Part &part) {
+            return part.expression &&
+                   std::ranges::any_of(namesIn(*part.expression), [&](const std::string &name) {
+                       return lead->findCapture(name) != nullptr;
+                   });
+        };
+        for (const Pattern &pattern : compiled.patterns) {
+            if (&pattern != &*lead && std::ranges::none_of(pattern.parts, computes))
+                compiled.partners.push_back(pattern.resolved(scope));
+        }
         compiled.patterns = {*lead};
     }
     for (Pattern &pattern : compiled.patterns)

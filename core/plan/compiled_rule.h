@@ -24,6 +24,8 @@ struct CompiledRule {
 
     /// A key that fits any of these starts a match. A Move rule has one.
     std::vector<Pattern> patterns;
+    /// The other patterns of `from`, but for those that compute with the captures.
+    std::vector<Pattern> partners;
     /// In reverse: turns what the pattern took into the rule's own captures. False when there are none that
     /// fit.
     std::function<bool(Bindings &)> solve;

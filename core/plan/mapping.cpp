@@ -143,6 +143,21 @@ std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const It
     return std::nullopt;
 }
 
+void Mapper::noteLeadless(const CompiledRule &rule, const std::unordered_set<const Item *> &matched)
+{
+    if (rule.partners.empty() || rule.rule->optional || rule.reversed)
+        return;
+    CompiledRule byPartner = rule;
+    byPartner.patterns = rule.partners;
+    for (const auto &[item, bindings] : candidates(byPartner, m_origin)) {
+        if (matched.contains(item) || bindings.size() != rule.patterns[0].captureNames().size())
+            continue;
+        const std::string key = evaluate(rule.inputs[rule.lead], MatchScope(m_scope, bindings)).asText();
+        if (const Item *lead = m_origin.find(key); !lead || m_mapping.taken.contains(lead))
+            m_halfMatches.push_back({item, rule.rule, rule.index, key});
+    }
+}
+
 bool Mapper::holds(const CompiledRule &rule, const Lane &lane)
 {
     try {
@@ -160,7 +175,7 @@ bool Mapper::holds(const CompiledRule &rule, const Lane &lane)
 void Mapper::take(const CompiledRule &rule)
 {
     const bool drops = rule.rule->kind == Rule::Kind::Drop;
-    const bool takesValues = drops || (rule.steps.empty() && rule.inputs.size() == 1 && !m_destination);
+    const bool takesValues = drops || (rule.steps.empty() && rule.inputs.size() == 1);
     std::vector<std::vector<Lane>> groups;
     std::map<Bindings, std::size_t> groupPositions;
     std::unordered_set<const Item *> matched;
@@ -193,6 +208,7 @@ void Mapper::take(const CompiledRule &rule)
             }
         }
     }
+    noteLeadless(rule, matched);
     const auto tensors = std::ranges::count_if(matched, &Item::isTensor);
     m_mapping.matchCounts[rule.index] += tensors > 0 ? tensors : std::ssize(matched);
     // Only now, so that one tensor can be the partner in many matches of this rule.
@@ -288,8 +304,10 @@ void Mapper::reportHalfMatches()
 void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
 {
     reportHalfMatches();
-    for (const auto &[key, item] : m_mapping.values)
-        m_written.insert(key);
+    for (const auto &[key, item] : m_mapping.values) {
+        if (!m_destination || !m_destination->findTensor(key))
+            m_written.insert(key);
+    }
     std::unordered_set<std::string> read;
     for (const Draft &draft : m_mapping.drafts) {
         if (m_recipe.rules[draft.rule].also)
@@ -302,7 +320,7 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
         if (unmatched == Recipe::Unmatched::Drop) {
             m_mapping.dropped.insert(item);
         } else if (!item->isTensor()) {
-            if (!m_destination && !m_written.contains(key))
+            if (!m_written.contains(key))
                 m_mapping.values.emplace_back(key, item);
         } else if (unmatched == Recipe::Unmatched::Error) {
             if (!read.contains(key)) {

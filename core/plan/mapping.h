@@ -76,6 +76,8 @@ private:
     OpChain chainOf(const CompiledRule &rule);
     std::vector<std::pair<const Item *, Bindings>> candidates(const CompiledRule &rule, const Rooted &side);
     std::optional<Match> complete(const CompiledRule &rule, const Item &lead, Bindings bindings);
+    /// The half matches that complete() never sees, since the key that starts a match is the absent one.
+    void noteLeadless(const CompiledRule &rule, const std::unordered_set<const Item *> &matched);
     bool holds(const CompiledRule &rule, const Lane &lane);
     void makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes);
     void add(Draft draft);

@@ -1,5 +1,7 @@
 #include "core/plan/compiled_rule.h"
 
+#include "core/base/text.h"
+
 #include <fmt/core.h>
 
 namespace tensorgraft {
@@ -46,6 +48,9 @@ struct IndexSolver {
         if (const std::string *known = findBinding(bindings, capture))
             return std::any_of(first, last,
                                [&](const auto &entry) { return std::to_string(entry.second) == *known; });
+        if (first == last && parseInteger(texts.substr(0, texts.find(','))) >= maxIndex / 2)
+            throw Error(
+                fmt::format("<{}> may be {} or more; give the original with --target", capture, maxIndex));
         if (first == last)
             return false;
         if (std::next(first) != last)

@@ -1,7 +1,7 @@
 #include "core/plan/output_settings.h"
 
-#include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/plan/stamp.h"
 #include "core/recipe/template.h"
 
 #include <fmt/core.h>
@@ -9,53 +9,47 @@
 namespace tensorgraft {
 namespace {
 
-constexpr std::string_view recipeNameEntry = "tensorgraft.recipe";
-constexpr std::string_view recipeHashEntry = "tensorgraft.recipe_hash";
-
-void setEntry(Metadata &metadata, std::string_view name, const Value &value)
-{
-    const auto found = std::ranges::find(metadata, name, &Metadata::value_type::first);
-    const std::string text = value.isText() ? value.asText() : toJson(value);
-    if (value.isNull() && found != metadata.end())
-        metadata.erase(found);
-    else if (found != metadata.end())
-        found->second = text;
-    else if (!value.isNull())
-        metadata.emplace_back(name, text);
-}
-
-/// The stamp depends on the recipe's content alone, so that moving its file changes no output.
-void stamp(const PlanRequest &request, Plan &plan)
+void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
 {
     const Recipe &recipe = request.recipe;
-    const Metadata &before = plan.source.checkpoint()->contents().metadata;
-    const bool wasApplied =
-        std::ranges::count(before, std::pair(std::string(recipeHashEntry), recipe.hash)) > 0;
-    const bool stamps = !recipe.rules.empty() && !request.reverse;
-    if (stamps && wasApplied) {
+    if (recipe.rules.empty() || request.reverse) {
+        // A plain copy keeps the source's stamp. A target's is about weights that are being replaced.
+        if (plan.target || request.reverse)
+            writeStamp(plan.output.metadata, std::nullopt);
+        return;
+    }
+    const Checkpoint &source = *plan.source.checkpoint();
+    if (const std::optional<Stamp> before = readStamp(source.contents().metadata);
+        before && before->recipeHash == recipe.hash) {
         plan.diagnostics.push_back(
             {Diagnostic::Severity::Warning, "applied_twice",
              fmt::format("{} was made by this very recipe, which is now applied a second time",
-                         plan.source.checkpoint()->path())});
+                         source.path())});
     }
-    // A target's stamp is about its own weights, which are being replaced.
-    if (!stamps && !plan.target && !request.reverse)
-        return;
+    std::map<std::string_view, const Tensor *> used;
+    for (const Draft &draft : mapping.drafts) {
+        for (const std::string &key : draft.sources)
+            used[key] = plan.source.findTensor(key).get();
+    }
+    Value params = Value::Map();
+    for (const Field &param : request.params)
+        params.set(param.name, param.value);
     const std::string name = !recipe.name.empty()         ? recipe.name
                              : recipe.description.empty() ? "unnamed"
                                                           : splitText(recipe.description, '\n')[0];
-    setEntry(plan.output.metadata, recipeNameEntry, stamps ? Value(name) : Value());
-    setEntry(plan.output.metadata, recipeHashEntry, stamps ? Value(recipe.hash) : Value());
+    writeStamp(plan.output.metadata,
+               Stamp{name, recipe.hash, params.asMap(), plan.target.has_value(), digestOfShapes(used)});
 }
 
 } // namespace
 
-std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope &scope, Plan &plan)
+std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope &scope,
+                                  const Mapping &mapping, Plan &plan)
 {
     const Recipe::Output &given = request.recipe.output;
     plan.output.keepRest = request.keepRest || (given.keepRest && !request.reverse);
     plan.output.metadata = (plan.target ? *plan.target : plan.source).checkpoint()->contents().metadata;
-    stamp(request, plan);
+    stamp(request, mapping, plan);
     std::optional<DType> dtype = request.dtype;
     if (dtype && !isFloating(*dtype))
         throw Error(
@@ -94,14 +88,10 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
         use(setting, [&](Value value) { plan.output.values.push_back({setting.name, std::move(value)}); });
     for (const Setting &setting : given.files)
         use(
-            setting,
-            [&](Value value) {
-                if (!value.isNull())
-                    plan.output.files.push_back({setting.name, std::move(value)});
-            },
+            setting, [&](Value value) { plan.output.files.push_back({setting.name, std::move(value)}); },
             true);
     for (const Setting &setting : given.metadata)
-        use(setting, [&](const Value &value) { setEntry(plan.output.metadata, setting.name, value); });
+        use(setting, [&](const Value &value) { setMetadata(plan.output.metadata, setting.name, value); });
     return dtype;
 }
 

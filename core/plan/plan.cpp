@@ -58,9 +58,11 @@ public:
 
         m_plan.values = std::move(mapping.values);
         std::ranges::stable_sort(m_plan.values, std::less(), &std::pair<std::string, const Item *>::second);
-        if (m_plan.target)
+        if (m_plan.target) {
             checkTarget();
-        summarise();
+            checkValues(mapping);
+        }
+        summariseAll();
     }
 
 private:
@@ -156,6 +158,14 @@ private:
 
     void checkScales(const Draft &draft, DType dtype)
     {
+        if (m_plan.target && isFloat8(dtype) && dtype != draft.flow.tensor->dtype()) {
+            if (const std::optional<std::string> scale = scaleBeside(*m_plan.target, draft.key)) {
+                report(Severity::Problem, "scaled_float8", draft,
+                       fmt::format("the target is float8 with the scale {} beside it, and a cast alone does "
+                                   "not quantise",
+                                   *scale));
+            }
+        }
         for (const std::string &key : draft.sources) {
             const std::optional<std::string> scale = scaleBeside(m_plan.source, key);
             if (scale && dtype != m_plan.source.findTensor(key)->dtype() &&
@@ -198,31 +208,60 @@ private:
         }
     }
 
-    void summarise()
+    /// A NumPy scalar or a module's extra state may be as much a part of the model as a tensor.
+    void checkValues(const Mapping &mapping)
     {
-        const auto add = [&](Severity severity, std::string kind, const std::vector<std::string> &keys,
-                             std::string_view noun, const std::string &what) {
-            if (!keys.empty())
-                m_plan.diagnostics.push_back(
-                    {severity, std::move(kind),
-                     fmt::format("{} {}: {}", counted(std::ssize(keys), noun), what, listSome(keys))});
+        std::unordered_set<const Item *> used;
+        std::erase_if(m_plan.values, [&](const auto &value) {
+            const Item *place = m_plan.target->find(value.first);
+            const bool fits = place && !place->isTensor();
+            if (fits)
+                used.insert({place, value.second});
+            return !fits;
+        });
+        const auto list = [&](const Rooted &side, std::string_view what, Severity severity,
+                              std::string kind) {
+            std::vector<std::string> keys;
+            for (const Item *item : side.items()) {
+                if (!item->isTensor() && !used.contains(item) && !mapping.dropped.contains(item) &&
+                    plainValue(*item->node) != Value(Value::Map()))
+                    keys.emplace_back(side.keyOf(*item));
+            }
+            summarise(severity, std::move(kind), keys, "plain value", std::string(what));
         };
+        list(m_plan.source, "of the source not used", Severity::Warning, "unused");
+        list(*m_plan.target, "kept from the target", Severity::Note, "kept");
+    }
+
+    void summarise(Severity severity, std::string kind, const std::vector<std::string> &keys,
+                   std::string_view noun, const std::string &what)
+    {
+        if (!keys.empty())
+            m_plan.diagnostics.push_back(
+                {severity, std::move(kind),
+                 fmt::format("{} {}: {}", counted(std::ssize(keys), noun), what, listSome(keys))});
+    }
+
+    void summariseAll()
+    {
         std::map<Origin, std::vector<std::string>> byOrigin;
         for (const PlannedTensor &tensor : m_plan.tensors) {
             if (tensor.sources.empty())
                 byOrigin[tensor.origin].push_back(tensor.key);
         }
         if (std::ranges::count(m_plan.diagnostics, "requirement", &Diagnostic::kind) == 0)
-            add(Severity::Warning, "unused", m_plan.unused, "source tensor", "not used");
-        add(Severity::Note, "dropped", m_plan.dropped, "source tensor", "dropped");
-        add(Severity::Note, "kept", byOrigin[Origin::Kept], "tensor", "kept from the target");
-        add(Severity::Note, "initialised", byOrigin[Origin::Initialised], "tensor", "made afresh");
-        add(Severity::Note, "left_out", m_plan.leftOut, "key",
-            fmt::format("outside the root '{}' left out", m_plan.source.root()));
+            summarise(Severity::Warning, "unused", m_plan.unused, "source tensor", "not used");
+        summarise(Severity::Note, "dropped", m_plan.dropped, "source tensor", "dropped");
+        summarise(Severity::Note, "kept", byOrigin[Origin::Kept], "tensor", "kept from the target");
+        summarise(Severity::Note, "initialised", byOrigin[Origin::Initialised], "tensor", "made afresh");
+        summarise(Severity::Note, "left_out", m_plan.leftOut, "key",
+                  m_plan.source.root() == wholeFile
+                      ? "outside the sources' roots left out"
+                      : fmt::format("outside the root '{}' left out", m_plan.source.root()));
         for (const auto &[dtypes, keys] : m_castForTarget) {
-            add(Severity::Note, "cast", keys, "tensor",
-                fmt::format("cast from {} to the target's {}", dtypeName(dtypes.first),
-                            dtypeName(dtypes.second)));
+            summarise(Severity::Note, "cast", keys, "tensor",
+                      fmt::format("cast from {} to the target's {}", dtypeName(dtypes.first),
+                                  dtypeName(dtypes.second)));
         }
         if (m_plan.tensors.empty() && !m_plan.hasProblems())
             m_plan.diagnostics.push_back({Severity::Warning, "empty", "the output has no tensors"});
@@ -253,9 +292,9 @@ Plan makePlan(const PlanRequest &request)
 {
     const Recipe &recipe = request.recipe;
     // In reverse the source is an output, whose root depends on its format and so is detected.
-    Plan plan{combineSources(
+    Plan plan = planWithSource(
         request.sources,
-        rootsFor(request.sourceRoot, request.reverse ? std::vector<std::string>() : recipe.sourceRoots))};
+        rootsFor(request.sourceRoot, request.reverse ? std::vector<std::string>() : recipe.sourceRoots));
     for (const PlanSource &source : request.sources)
         plan.inputs.push_back(source.checkpoint);
     if (request.target) {
@@ -270,9 +309,11 @@ Plan makePlan(const PlanRequest &request)
     const RecipeScope scope(recipe, request.params, &plan.source, target, config);
     Mapping mapping =
         request.reverse ? mapReverse(request, plan.source, target, config) : mapForward(recipe, scope);
-    plan.diagnostics = std::move(mapping.diagnostics);
+    std::ranges::move(mapping.diagnostics, std::back_inserter(plan.diagnostics));
     plan.matchCounts = std::move(mapping.matchCounts);
-    const std::optional<DType> dtype = settleOutput(request, scope, plan);
+    const std::optional<DType> dtype = settleOutput(request, scope, mapping, plan);
+    if (plan.output.keepRest && !plan.leftOut.empty())
+        throw Error("what lies outside the roots cannot be kept when there are several sources");
     PlanBuilder(recipe, dtype, plan).build(mapping);
     return plan;
 }

@@ -1,5 +1,6 @@
 #include "core/base/text.h"
 #include "core/plan/mapping.h"
+#include "core/plan/stamp.h"
 
 #include <fmt/core.h>
 
@@ -9,6 +10,17 @@ namespace tensorgraft {
 namespace {
 
 using Severity = Diagnostic::Severity;
+
+/// The run that is being undone.
+struct ForwardRun {
+    const Recipe &recipe;
+    Value::Map params;
+    const Value &config;
+    /// What was made, standing in for the target; null when the run is known to have had none.
+    const Rooted *target;
+
+    RecipeScope scope(const Rooted *original) const { return {recipe, params, original, target, config}; }
+};
 
 /// Carries converted tensors upstream through a forward mapping.
 class Unwinder {
@@ -98,12 +110,14 @@ private:
     std::map<std::string, Diagnostic> m_failures;
 };
 
-Mapping unwind(const PlanRequest &request, const Rooted &converted, const Rooted &original,
-               const Value &config)
+Mapping unwind(const ForwardRun &run, const Rooted &converted, const Rooted &original)
 {
-    const Recipe &recipe = request.recipe;
-    const Mapping forward =
-        mapForward(recipe, RecipeScope(recipe, request.params, &original, &converted, config));
+    const Recipe &recipe = run.recipe;
+    Mapping forward = mapForward(recipe, run.scope(&original));
+    // Of several outputs of one tensor, the most exact gives it back.
+    std::ranges::stable_sort(forward.drafts, {}, [](const Draft &draft) {
+        return !draft.flow.madeBy ? 0 : draft.flow.passedThrough("cast") ? 2 : 1;
+    });
     Mapping result;
     result.matchCounts = forward.matchCounts;
     for (const Diagnostic &diagnostic : forward.diagnostics) {
@@ -114,9 +128,11 @@ Mapping unwind(const PlanRequest &request, const Rooted &converted, const Rooted
     for (const Draft &draft : forward.drafts) {
         const Item *item = converted.find(draft.key);
         const TensorPtr actual = item ? item->tensor() : nullptr;
-        if (draft.sources.empty() || draft.origin == PlannedTensor::Origin::Tied) {
-            result.dropped.insert(item);
-        } else if (actual && draft.flow.tensor && actual->shape() == draft.flow.tensor->shape()) {
+        // Explained by the recipe, so not "unused" even if it gives nothing back.
+        result.dropped.insert(item);
+        if (draft.sources.empty() || draft.origin == PlannedTensor::Origin::Tied)
+            continue;
+        if (actual && draft.flow.tensor && actual->shape() == draft.flow.tensor->shape()) {
             unwinder.push(draft.flow, {actual, draft.key}, draft.rule);
         } else if (!draft.flow.tensor) {
             for (const std::string &key : draft.sources)
@@ -132,6 +148,10 @@ Mapping unwind(const PlanRequest &request, const Rooted &converted, const Rooted
         }
     }
     unwinder.finish();
+    for (const auto &[key, item] : forward.values) {
+        if (const Item *value = converted.find(key); value && !value->isTensor())
+            result.values.emplace_back(original.keyOf(*item), value);
+    }
     for (const Item *item : original.items()) {
         const std::string key(original.keyOf(*item));
         if (item->isTensor() && forward.dropped.contains(item) && !unwinder.hasRestored(key)) {
@@ -193,8 +213,7 @@ void dropRepeats(const Recipe &recipe, const Rooted &converted, Mapping &mapping
     });
 }
 
-void checkByRunningForward(const PlanRequest &request, const Rooted &converted, const Value &config,
-                           Mapping &mapping)
+void checkByRunningForward(const ForwardRun &run, const Rooted &converted, Mapping &mapping)
 {
     std::vector<Child> children;
     std::unordered_map<std::string, const Draft *> madeFrom;
@@ -205,8 +224,7 @@ void checkByRunningForward(const PlanRequest &request, const Rooted &converted, 
     }
     const Rooted original(std::make_shared<Checkpoint>(Contents{.tree = mapNode(std::move(children))}),
                           {std::string(wholeFile)});
-    const Mapping forward = mapForward(
-        request.recipe, RecipeScope(request.recipe, request.params, &original, &converted, config));
+    const Mapping forward = mapForward(run.recipe, run.scope(&original));
     for (const Draft &draft : forward.drafts) {
         const auto restored = madeFrom.find(draft.key);
         if (restored != madeFrom.end() && restored->second->rule == draft.rule && draft.flow.tensor &&
@@ -224,14 +242,14 @@ void checkByRunningForward(const PlanRequest &request, const Rooted &converted, 
                                                    "that back into it; give the original with --target",
                                                    doubted->first, draft.key),
                                        draft.key, doubted->first, draft.rule,
-                                       draft.rule < 0 ? 0 : request.recipe.rules[draft.rule].line});
+                                       draft.rule < 0 ? 0 : run.recipe.rules[draft.rule].line});
     }
 }
 
-Mapping mirror(const PlanRequest &request, const Rooted &converted, const Value &config)
+Mapping mirror(const ForwardRun &run, const Rooted &converted)
 {
-    const Recipe &recipe = request.recipe;
-    const RecipeScope scope(recipe, request.params, nullptr, &converted, config);
+    const Recipe &recipe = run.recipe;
+    const RecipeScope scope = run.scope(nullptr);
     Mapper mapper(recipe, scope, converted, nullptr);
     Mapping &mapping = mapper.mapping();
     std::vector<CompiledRule> mirrors;
@@ -241,6 +259,10 @@ Mapping mirror(const PlanRequest &request, const Rooted &converted, const Value 
         try {
             if (rule.rule->kind == Rule::Kind::Move) {
                 std::ranges::move(mirrorRule(rule, scope), std::back_inserter(mirrors));
+            } else if (!rule.rule->shape.isNull()) {
+                Rule madeAfresh = *rule.rule;
+                madeAfresh.kind = Rule::Kind::Drop;
+                mapper.take({.rule = &madeAfresh, .index = rule.index, .patterns = rule.patterns});
             } else if (rule.rule->kind == Rule::Kind::Drop) {
                 mapping.diagnostics.push_back(
                     {Severity::Warning,
@@ -274,11 +296,66 @@ Mapping mirror(const PlanRequest &request, const Rooted &converted, const Value 
     // Unless the recipe copies, what no rule made did not come from the original; it is listed as unused.
     if (recipe.unmatched != Recipe::Unmatched::Copy)
         std::erase_if(mapping.drafts, [](const Draft &draft) { return draft.rule < 0; });
+    if (recipe.unmatched == Recipe::Unmatched::Drop)
+        mapping.diagnostics.push_back(
+            {Severity::Warning, "irreversible",
+             "whatever `unmatched: drop` left out cannot come back without the original as --target"});
     dropRepeats(recipe, converted, mapping);
     if (!hasProblems(mapping.diagnostics))
-        checkByRunningForward(request, converted, config, mapping);
+        checkByRunningForward(run, converted, mapping);
     mapping.addTold();
     return std::move(mapping);
+}
+
+/// Other params would undo something that was never done.
+void adoptParams(const Stamp &stamp, ForwardRun &run, Diagnostics &diagnostics)
+{
+    for (const Field &given : run.params) {
+        const auto stamped = std::ranges::find(stamp.params, given.name, &Field::name);
+        const auto declared = std::ranges::find(run.recipe.params, given.name, &Setting::name);
+        const Value used = stamped != stamp.params.end()         ? stamped->value
+                           : declared != run.recipe.params.end() ? declared->value
+                                                                 : Value();
+        const bool isKnown = stamped != stamp.params.end() || used.isNumber() || used.isBool();
+        if (isKnown && used != given.value)
+            diagnostics.push_back({Severity::Problem, "irreversible",
+                                   fmt::format("the source was made with {} = {}, not {}", given.name,
+                                               describe(used), describe(given.value))});
+    }
+    run.params.insert(run.params.begin(), stamp.params.begin(), stamp.params.end());
+}
+
+void confirm(const Stamp &stamp, Mapping &mapping)
+{
+    std::map<std::string_view, const Tensor *> restored;
+    for (const Draft &draft : mapping.drafts)
+        restored[draft.key] = draft.flow.tensor.get();
+    if (digestOfShapes(restored) != stamp.sourceDigest) {
+        mapping.diagnostics.push_back(
+            {Severity::Problem, "irreversible",
+             "the source's stamp shows that the original had other keys or shapes than the recipe alone "
+             "gives back, as after an unequal concat; give the original with --target"});
+        return;
+    }
+    // All that a concat says in reverse is that it assumed equal parts.
+    std::erase_if(mapping.diagnostics, [](const Diagnostic &d) {
+        return d.kind == "op" && d.message.find("taken to have been equal") != std::string::npos;
+    });
+}
+
+/// What a reversal has to take on trust when there is no stamp.
+std::vector<std::string> assumptionsOf(const ForwardRun &run, bool hasOriginal)
+{
+    std::vector<std::string> assumptions;
+    for (const Setting &param : run.recipe.params) {
+        if (!param.value.isNull() && std::ranges::count(run.params, param.name, &Field::name) == 0)
+            assumptions.push_back(fmt::format("{} had its default", param.name));
+    }
+    if (run.recipe.text.find("has_target") != std::string::npos)
+        assumptions.emplace_back("it was made with a target");
+    if (!hasOriginal && run.recipe.unmatched == Recipe::Unmatched::Copy)
+        assumptions.emplace_back("every key that fits a `to` was made by that rule");
+    return assumptions;
 }
 
 } // namespace
@@ -286,7 +363,28 @@ Mapping mirror(const PlanRequest &request, const Rooted &converted, const Value 
 Mapping mapReverse(const PlanRequest &request, const Rooted &converted, const Rooted *original,
                    const Value &config)
 {
-    return original ? unwind(request, converted, *original, config) : mirror(request, converted, config);
+    const std::optional<Stamp> stamp = readStamp(converted.checkpoint()->contents().metadata);
+    const bool isStamped = stamp && stamp->recipeHash == request.recipe.hash;
+    ForwardRun run{request.recipe, request.params, config,
+                   isStamped && !stamp->hadTarget ? nullptr : &converted};
+    Diagnostics diagnostics;
+    if (isStamped)
+        adoptParams(*stamp, run, diagnostics);
+    else if (stamp)
+        diagnostics.push_back(
+            {Severity::Warning, "unconfirmed",
+             fmt::format("the source was made by another recipe, '{}'", stamp->recipeName)});
+    if (const std::vector<std::string> assumptions = assumptionsOf(run, original != nullptr);
+        !isStamped && !assumptions.empty())
+        diagnostics.push_back({Severity::Warning, "unconfirmed",
+                               "the source bears no stamp of this recipe, so it is assumed that " +
+                                   joinText(assumptions, ", and that ")});
+
+    Mapping mapping = original ? unwind(run, converted, *original) : mirror(run, converted);
+    if (isStamped && !original && !hasProblems(mapping.diagnostics))
+        confirm(*stamp, mapping);
+    std::ranges::move(diagnostics, std::back_inserter(mapping.diagnostics));
+    return mapping;
 }
 
 } // namespace tensorgraft

@@ -1,6 +1,7 @@
 #include "core/plan/sources.h"
 
 #include "core/base/json.h"
+#include "core/base/text.h"
 #include "core/formats/format.h"
 
 #include <fmt/core.h>
@@ -10,10 +11,22 @@
 namespace tensorgraft {
 namespace {
 
-Rooted rootedIfPossible(const CheckpointPtr &checkpoint, std::vector<std::string> roots)
+constexpr std::int64_t maxConfigBytes = 16'000'000;
+
+/// Says which root each of several sources is seen from.
+Rooted rootOfPart(const CheckpointPtr &checkpoint, const std::vector<std::string> &roots,
+                  Diagnostics &diagnostics)
 {
-    roots.push_back(detectRoot(*checkpoint).root);
-    return Rooted(checkpoint, roots);
+    std::vector<std::string> wanted = roots;
+    wanted.push_back(detectRoot(*checkpoint).root);
+    Rooted rooted(checkpoint, wanted);
+    const bool fellBack = !roots.empty() && std::ranges::count(roots, rooted.root()) == 0;
+    diagnostics.push_back(
+        {fellBack ? Diagnostic::Severity::Warning : Diagnostic::Severity::Note, "root",
+         fmt::format("{} {}is read from the root '{}'{}", checkpoint->path(),
+                     fellBack ? fmt::format("has no root '{}', and ", roots[0]) : "", rooted.root(),
+                     rooted.otherRoots().empty() ? "" : " (also: " + listSome(rooted.otherRoots()) + ")")});
+    return rooted;
 }
 
 } // namespace
@@ -27,7 +40,10 @@ PlanSource openSource(const std::string &path, const Context &context)
             continue;
         // Most recipes never read it, so a file that merely has this name must not stop them.
         try {
-            source.config = parseJson(readSmallFile(folder.resolve(name), 16 << 20));
+            const FilePtr file = folder.open(name);
+            if (file->size() > maxConfigBytes)
+                throw Error("it is over the limit of " + formatBytes(maxConfigBytes));
+            source.config = parseJson(file->readText(0, file->size()));
         } catch (const Error &error) {
             context.warn(fmt::format("the {} beside {} is ignored: {}", name, path, error.what()));
         }
@@ -36,34 +52,45 @@ PlanSource openSource(const std::string &path, const Context &context)
     return source;
 }
 
-Rooted combineSources(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots)
+Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots)
 {
     if (sources.empty())
         throw Error("there is no source");
     if (sources.size() == 1 && sources[0].prefix.empty())
-        return Rooted(sources[0].checkpoint, roots);
+        return {Rooted(sources[0].checkpoint, roots)};
 
     std::vector<Child> children;
     std::unordered_set<std::string> keys;
+    std::vector<std::string> leftOut;
+    Diagnostics diagnostics;
     for (const PlanSource &source : sources) {
-        const Rooted rooted = rootedIfPossible(source.checkpoint, roots);
-        for (const Item *item : rooted.items()) {
-            const std::string key =
-                (source.prefix.empty() ? "" : source.prefix + '/') + std::string(rooted.keyOf(*item));
+        const Rooted rooted = rootOfPart(source.checkpoint, roots, diagnostics);
+        const std::string prefix = source.prefix.empty() ? "" : source.prefix + '/';
+        for (const Item &item : source.checkpoint->items()) {
+            if (!rooted.contains(item)) {
+                leftOut.push_back(prefix + item.key);
+                continue;
+            }
+            const std::string key = prefix + std::string(rooted.keyOf(item));
             if (!keys.insert(key).second)
                 throw FileError(
                     source.checkpoint->path(),
                     fmt::format("an earlier source has the key '{}' too; give each a prefix, as NAME=FILE",
                                 key));
-            children.push_back({{key}, item->node});
+            children.push_back({{key}, item.node});
         }
     }
-    Contents contents = sources[0].checkpoint->contents();
+    const Checkpoint &first = *sources[0].checkpoint;
+    if (std::ranges::count(diagnostics, Diagnostic::Severity::Note, &Diagnostic::severity) == 0)
+        throw FileError(first.path(), fmt::format("neither it nor another source has the root '{}'",
+                                                  joinText(roots, "' or '")));
+    Contents contents = first.contents();
     contents.tree = mapNode(std::move(children));
     contents.nests = false;
-    return Rooted(std::make_shared<Checkpoint>(std::move(contents), sources[0].checkpoint->path(),
-                                               sources[0].checkpoint->folder()),
-                  {std::string(wholeFile)});
+    return {.source = Rooted(std::make_shared<Checkpoint>(std::move(contents), first.path(), first.folder()),
+                             {std::string(wholeFile)}),
+            .leftOut = std::move(leftOut),
+            .diagnostics = std::move(diagnostics)};
 }
 
 } // namespace tensorgraft

@@ -4,8 +4,9 @@
 
 namespace tensorgraft {
 
-/// One source from its root, or several as one tree, each from its own root and under its prefix.
-/// With several, a source that has none of `roots` uses the one that is detected.
-Rooted combineSources(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots);
+/// A plan that holds only its source: one checkpoint from its root, or several as one tree, each from its
+/// own root and under its prefix. Of several, at least one must have one of `roots`; the others use the
+/// root that is detected, with a warning.
+Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots);
 
 } // namespace tensorgraft

@@ -203,6 +203,10 @@ Value evaluate(const Expression &expression, const Scope &scope)
 
 bool isTrue(const Value &value)
 {
+    for (const std::string_view word : {"no", "off", "false"}) {
+        if (value.isText() && lowerCase(value.asText()) == word)
+            throw Error(fmt::format("{} is text, and would count as true; write false", describe(value)));
+    }
     if (value.isNumber())
         return value.asNumber() != 0;
     return value.isBool()   ? value.asBool()

@@ -67,13 +67,25 @@ bool less(const Value &a, const Value &b)
     return a.isInteger() && b.isInteger() ? a.asInteger() < b.asInteger() : a.asNumber() < b.asNumber();
 }
 
+/// A capture of digits is a number, so `i == '0'` would be false without a word.
+bool equal(const Value &a, const Value &b)
+{
+    const auto mixes = [](const Value &number, const Value &text) {
+        return number.isInteger() && text.isText() && parseInteger(text.asText());
+    };
+    if (mixes(a, b) || mixes(b, a))
+        throw Error(fmt::format("{} and {} are a number and a text; leave out the quotes, or use str()",
+                                describe(a), describe(b)));
+    return a == b;
+}
+
 bool contains(const Value &whole, const Value &part)
 {
     if (whole.isText())
         return whole.asText().find(asKeyText(part)) != std::string::npos;
     if (whole.isMap())
         return whole.find(asKeyText(part)) != nullptr;
-    return std::ranges::count(whole.asList(), part) > 0;
+    return std::ranges::any_of(whole.asList(), [&](const Value &item) { return equal(item, part); });
 }
 
 Value joinedLists(const List &first, const List &second, std::int64_t secondTimes)
@@ -232,7 +244,7 @@ constexpr Function functions[] = {
 Value applyOperator(std::string_view op, const Value &left, const Value &right)
 {
     if (op == "==" || op == "!=")
-        return (left == right) == (op == "==");
+        return equal(left, right) == (op == "==");
     if (op == "in" || op == "not in")
         return contains(right, left) == (op == "in");
     if (op[0] == '<' || op[0] == '>')

@@ -178,6 +178,9 @@ private slots:
                                  {{"q.w", m_one}, {"k.w", m_two}, {"q.b", m_one}});
         QCOMPARE(keysOf(plan), "qk.w q.b");
         QCOMPARE(kindsOf(plan), "incomplete");
+        QCOMPARE(kindsOf(planOf("rules: [{from: [q.<p>, k.<p>], to: qk.<p>, ops: [concat]}]",
+                                {{"q.w", m_one}, {"k.w", m_two}, {"k.b", m_one}})),
+                 "incomplete");
     }
 
     void expectAndUnmatchedAreEnforced()
@@ -240,6 +243,8 @@ private slots:
             const NamedTensors source = {{"l.weight", cast(counting({2, 2}), DType::Float8E4M3FN)},
                                          {scale, m_two}};
             QCOMPARE(kindsOf(planOf("", source)), "");
+            QCOMPARE(kindsOf(planOf("rules: [{keep: <k...>}]", {{"l.weight", counting({2, 2})}}, source)),
+                     "scaled_float8");
             QCOMPARE(kindsOf(planOf("output: {dtype: bfloat16}", source)), "scaled_float8");
             QCOMPARE(kindsOf(planOf("rules: [{from: l.weight, ops: [{cast: float32}]}]", source)),
                      "scaled_float8");
@@ -267,6 +272,10 @@ private slots:
         request.sources = {{checkpointOf({{"w", m_two}}), "r1"},
                            {nested(map({{"state_dict", map({{"w", tensorNode(m_one)}})}})), "r0"}};
         QCOMPARE(valuesAt(makePlan(request), "w"), (Floats{1, 2}));
+        request.sourceRoot = "state_dict";
+        QCOMPARE(kindsOf(makePlan(request)), "root");
+        request.sourceRoot = "state_dcit";
+        VERIFY_CONTAINS(errorOf([&] { makePlan(request); }), "nor another source has the root");
     }
 
     void reverseUndoesForward()
@@ -314,7 +323,7 @@ private slots:
             "rules: [{from: [a, b], to: ab, ops: [concat]}, {from: c, ops: [{reshape: [-1]}]}]";
         const NamedTensors source = {{"a", counting({3})}, {"b", counting({1}, 9)}, {"c", counting({2, 2})}};
         const NamedTensors converted = outputsOf(planOf(recipe, source));
-        QCOMPARE(kindsOf(reversePlanOf(recipe, converted)), "irreversible op");
+        QCOMPARE(kindsOf(reversePlanOf(recipe, converted)), "irreversible op unconfirmed");
         const Plan back = reversePlanOf(recipe, converted, source);
         QCOMPARE(kindsOf(back), "");
         QCOMPARE(valuesAt(back, "b"), Floats{9});
@@ -327,16 +336,77 @@ private slots:
         const std::string lossy = "rules:\n  - {from: a, to: c.w, ops: [{slice: {stop: 2}}]}";
         for (const Plan &plan :
              {reversePlanOf(lossy, converted), reversePlanOf(lossy, converted, {{"a", counting({3})}})}) {
-            QCOMPARE(kindsOf(plan), "irreversible");
+            QVERIFY(kindsOf(plan).starts_with("irreversible"));
             QCOMPARE(plan.diagnostics[0].line, 3);
         }
         QCOMPARE(
             kindsOf(reversePlanOf("rules: [{from: a.<p>, to: c.<p>}, {from: b.<p>, to: c.<p>}]", converted)),
-            "irreversible");
+            "irreversible unconfirmed");
         QCOMPARE(kindsOf(reversePlanOf("rules: [{from: a.<i>, to: c.<i//2>}]", {{"c.1", m_one}})),
-                 "irreversible");
+                 "irreversible unconfirmed");
         // Run forward, the recipe would have renamed this key, so it cannot be the recipe's output.
-        QCOMPARE(kindsOf(reversePlanOf("rules: [{from: c.<p>, to: d.<p>}]", converted)), "irreversible");
+        QCOMPARE(kindsOf(reversePlanOf("rules: [{from: c.<p>, to: d.<p>}]", converted)),
+                 "irreversible unconfirmed");
+    }
+
+    void theStampGuardsAReversal()
+    {
+        const auto thereAndBack = [](const std::string &recipe, const NamedTensors &source,
+                                     const Value::Map &there = {}, const Value::Map &back = {}) {
+            PlanRequest request = requestOf(recipe, source);
+            request.params = there;
+            Diagnostics none;
+            request.sources = {
+                {std::make_shared<Checkpoint>(assembleOutput(makePlan(request), false, none))}};
+            request.params = back;
+            request.reverse = true;
+            return makePlan(request);
+        };
+        const std::string joins = "rules: [{from: [a, b], to: ab, ops: [concat]}]";
+        QCOMPARE(kindsOf(thereAndBack(joins, {{"a", m_one}, {"b", m_two}})), "");
+        QCOMPARE(kindsOf(thereAndBack(joins, {{"a", counting({3})}, {"b", m_two}})), "irreversible op");
+        QCOMPARE(kindsOf(thereAndBack("rules: [{from: <m>.kernel, to: <m>.weight}]",
+                                      {{"fc.kernel", m_one}, {"embed.weight", m_two}})),
+                 "irreversible");
+        QCOMPARE(keysOf(thereAndBack("rules: [{init: x.bias, shape: [2]}]", {{"a", m_one}})), "a");
+        QCOMPARE(
+            valuesAt(thereAndBack("rules: [{from: w, when: has_target('w'), ops: [negate]}]", {{"w", m_one}}),
+                     "w"),
+            Floats{1});
+
+        const std::string rotates =
+            "params: {heads: 1}\nrules: [{from: w, ops: [{rotary: {heads: <heads>, to: halves}}]}]";
+        const NamedTensors source = {{"w", counting({8, 1})}};
+        QCOMPARE(valuesAt(thereAndBack(rotates, source, {{"heads", 2}}), "w"), valuesOf(source[0].second));
+        QCOMPARE(kindsOf(thereAndBack(rotates, source, {{"heads", 2}}, {{"heads", 1}})), "irreversible");
+    }
+
+    void reversePrefersAnExactCopy()
+    {
+        const std::string recipe = "rules: [{from: w, to: half, also: true, ops: [{cast: float16}]}]";
+        const NamedTensors source = {{"w", noise({9}, 1)}};
+        QCOMPARE(valuesAt(reversePlanOf(recipe, outputsOf(planOf(recipe, source)), source), "w"),
+                 valuesOf(source[0].second));
+    }
+
+    void aTargetGetsTheSourcesPlainValues()
+    {
+        PlanRequest request = requestOf("rules: [{from: old, to: renamed}]", {});
+        request.sources = {{nested(map({{"w", tensorNode(m_one)},
+                                        {"scale", valueNode(4.5)},
+                                        {"old", valueNode(2)},
+                                        {"spare", valueNode(3)}}))}};
+        request.target = nested(map({{"w", tensorNode(m_two)},
+                                     {"scale", valueNode(1.0)},
+                                     {"renamed", valueNode(0)},
+                                     {"own", valueNode(7)}}));
+        const Plan plan = makePlan(request);
+        Diagnostics none;
+        const NodePtr tree = assembleOutput(plan, true, none).tree;
+        QVERIFY(tree->child("scale")->value == Value(4.5) && tree->child("renamed")->value == Value(2) &&
+                tree->child("own")->value == Value(7));
+        QCOMPARE(kindsOf(plan), "unused");
+        VERIFY_CONTAINS(plan.diagnostics[0].message, "spare");
     }
 
     void rootsNeverCutOffModelState()
@@ -354,6 +424,10 @@ private slots:
         QCOMPARE(rootOf({{"params", flax}, {"batch_stats", flax}}), "/");
         QCOMPARE(rootOf({{"state", map({{"params", flax}, {"batch_stats", flax}})}}), "state");
         QCOMPARE(rootOf({{"params", flax}, {"model_state", map({{"batch_stats", flax}})}}), "/");
+        QCOMPARE(
+            rootOf({{"optimizer", map({{"target", flax}})}, {"model_state", map({{"batch_stats", flax}})}}),
+            "/");
+        QCOMPARE(rootOf({{"params", flax}, {"state", flax}}), "/");
         QCOMPARE(rootOf({{"model", flax}, {"head", flax}}), "/");
         QCOMPARE(rootOf({{"params", map({{"model", flax}, {"time_step_embedding", flax}})}}), "params");
         QCOMPARE(rootOf({{"params", map({{"net", flax}, {"logit_scale", tensorNode(counting({}))}})}}),

@@ -72,6 +72,8 @@ private slots:
                  {"2 ** 64", "too large"},
                  {"(-9223372036854775807 - 1) // -1", "too large"},
                  {"'a' + 1", "cannot compute"},
+                 {"0 != '0'", "leave out the quotes"},
+                 {"not 'no'", "would count as true"},
                  {"[1][1]", "has no item 1"},
                  {"config.txet", "the nearest is 'text'"},
                  {"a = 1", "'==' to compare"},

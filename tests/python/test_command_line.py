@@ -68,6 +68,8 @@ def test_dry_run_prints_the_plan_and_writes_nothing(source, tmp_path):
         (["--max-shard-size", "1GB"], "shards need a folder"),
         (["--target", "absent.pt"], "absent.pt: cannot open it"),
         (["--target", ""], "--target is empty"),
+        (["--root", ""], "--root is empty"),
+        (["--target-root", "model"], "needs a --target"),
         (["--frce"], "--frce"),
     ],
 )
@@ -92,6 +94,17 @@ def test_an_input_is_never_replaced(source, tmp_path):
     for output in (source, tmp_path / "soft.safetensors", tmp_path / "hard.safetensors", f"{source.parent}/"):
         assert "also an input" in refusal("convert", source, "-o", output, "--dtype", "float16", "--force")
     assert source.read_bytes() == before
+
+
+def test_the_config_that_a_recipe_reads_is_an_input_too(tmp_path):
+    torch.save({"w": torch.ones(1)}, tmp_path / "pytorch_model.bin")
+    (tmp_path / "config.json").write_text('{"n": 3}')
+    recipe = write_recipe(tmp_path, "output: {files: {config.json: {layers: <config.n>}}}")
+    assert "config.json: it is also an input" in refusal(
+        "convert", tmp_path, "-o", f"{tmp_path}/", "--recipe", recipe, "--force"
+    )
+    convert(tmp_path, f"{tmp_path}/")
+    assert (tmp_path / "config.json").read_text() == '{"n": 3}'
 
 
 def test_a_folder_is_sharded_and_takes_the_config_along(source, tmp_path):

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/checkpoint/checkpoint.h"
+
+#include <map>
+
+namespace tensorgraft {
+
+/// What an output's metadata says about the run that made it. It does not depend on any path, so that
+/// moving a recipe or a source changes no output.
+struct Stamp {
+    std::string recipeName;
+    std::string recipeHash;
+    /// Those that were set over the recipe's defaults.
+    Value::Map params;
+    bool hadTarget = false;
+    /// Of the source tensors that reached the output: lets a reversal check what it restores.
+    std::string sourceDigest;
+};
+
+std::optional<Stamp> readStamp(const Metadata &metadata);
+/// An empty stamp removes the one that is there.
+void writeStamp(Metadata &metadata, const std::optional<Stamp> &stamp);
+
+std::string digestOfShapes(const std::map<std::string_view, const Tensor *> &tensors);
+
+/// Text stays as it is, null removes the entry, and other values become JSON.
+void setMetadata(Metadata &metadata, std::string_view name, const Value &value);
+
+} // namespace tensorgraft
