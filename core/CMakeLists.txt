@@ -6,7 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
-pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libzstd libxxhash libzip libhwy)
+pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libzstd libxxhash libhwy)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")

@@ -18,7 +18,7 @@ system_packages() {
         echo ca-certificates g++ cmake ninja-build pkg-config ccache mold python3-venv \
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
-            libcli11-dev libfmt-dev libzip-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
+            libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
             libprotozero-dev libhwy-dev
         ;;
     test) echo xvfb xauth xdotool openbox imagemagick ;;

@@ -1,6 +1,7 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
 #include "core/base/text.h"
+#include "core/compute/compute.h"
 #include "core/engine/conversion.h"
 #include "core/engine/model_folder.h"
 #include "core/formats/format.h"
@@ -72,19 +73,11 @@ void printOutcome(const Plan &plan, const Conversion &conversion, bool written)
                     formatBytes(conversion.tensorBytes), roots));
 }
 
-std::string deviceFrom(const Arguments &arguments)
-{
-    std::string device = arguments.text("--device", "auto");
-    const bool numbered = device.starts_with("cuda:") && parseInteger(device.substr(5)) >= 0;
-    if (device != "auto" && device != "cpu" && device != "cuda" && !numbered)
-        throw Error(fmt::format("--device takes auto, cpu, cuda or cuda:N, not '{}'", device));
-    return device;
-}
-
 Status convert(const Arguments &arguments, const Context &outer)
 {
     Context context = outer;
-    context.device = deviceFrom(arguments);
+    context.device = arguments.text("--device", "auto");
+    compute::checkDevice(context.device);
     const OutputRequest output{
         arguments.text("--output"), arguments.has("--force"),
         arguments.has("--max-shard-size") ? parseByteSize(arguments.text("--max-shard-size")) : 0};

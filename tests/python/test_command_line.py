@@ -64,7 +64,7 @@ def test_dry_run_prints_the_plan_and_writes_nothing(source, tmp_path):
         (["--recipe", "vit-resize", "--set", "image_size=[3"], "--set image_size=[3"),
         (["--set", "a=1"], "no --recipe"),
         (["--root", "model"], "no root 'model'"),
-        (["--device", "gpu"], "--device"),
+        (["--device", "gpu"], "cuda:N"),
         (["--max-shard-size", "1GB"], "shards need a folder"),
         (["--target", "absent.pt"], "absent.pt: cannot open it"),
         (["--target", ""], "--target is empty"),

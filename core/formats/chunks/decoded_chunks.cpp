@@ -1,15 +1,13 @@
 #include "core/formats/chunks/decoded_chunks.h"
 
 #include "core/formats/chunks/chunked_tensor.h"
-#include "core/io/descriptor.h"
+#include "core/io/scratch_file.h"
 
 #include <fmt/core.h>
 
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
-#include <fcntl.h>
 #include <limits>
 #include <list>
 #include <map>
@@ -45,12 +43,7 @@ bool fitsInMemory(std::int64_t chunkBytes, const Shape &shape, const Shape &chun
     return chunkBytes == 0 || elementCount(chunkGrid(shape, chunkShape)) <= maxBytesInMemory / chunkBytes;
 }
 
-std::string temporaryFolder()
-{
-    // Not /tmp, which is often memory.
-    const char *chosen = std::getenv("TMPDIR");
-    return chosen && *chosen ? chosen : ::access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
+constexpr std::string_view spillAction = "keep decompressed chunks there (see TMPDIR)";
 
 } // namespace
 
@@ -74,12 +67,10 @@ public:
         return *instance;
     }
 
-    Spill() : ByteSource(temporaryFolder(), std::numeric_limits<std::int64_t>::max())
+    Spill()
+        : ByteSource(scratchFolder(), std::numeric_limits<std::int64_t>::max()),
+          m_descriptor(openScratchFile(spillAction))
     {
-        std::string path = name() + "/tensorgraft-XXXXXX";
-        m_descriptor = Descriptor(::mkostemp(path.data(), O_CLOEXEC));
-        if (!m_descriptor.isOpen() || ::unlink(path.c_str()) != 0)
-            fail();
     }
 
     std::int64_t used() const { return m_used; }
@@ -101,10 +92,7 @@ public:
     }
 
 private:
-    [[noreturn]] void fail() const
-    {
-        throwSystemError(name(), "keep decompressed chunks there (see TMPDIR)");
-    }
+    [[noreturn]] void fail() const { throwSystemError(name(), spillAction); }
 
     void repeat(std::int64_t length, const std::function<ssize_t(std::int64_t done)> &transfer) const
     {

@@ -2,14 +2,13 @@
 
 #include "core/base/block_cache.h"
 #include "core/io/file.h"
+#include "core/io/scratch_file.h"
 
 #include <libdeflate.h>
 #include <zlib.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
-#include <fcntl.h>
 #include <mutex>
 
 namespace tensorgraft {
@@ -82,25 +81,19 @@ private:
 
 FilePtr unpackToTemporaryFile(const Stream &stream, const Context &context)
 {
-    // /tmp is often memory.
-    const char *chosen = std::getenv("TMPDIR");
-    const std::string folder = chosen && *chosen ? chosen : "/var/tmp";
     const std::string action = "unpack " + stream.what + " into this folder (TMPDIR names another)";
-    std::string path = folder + "/tensorgraft-XXXXXX";
-    Descriptor descriptor(::mkostemp(path.data(), O_CLOEXEC));
-    if (!descriptor.isOpen())
-        throwSystemError(folder, action);
-    ::unlink(path.c_str());
+    Descriptor descriptor = openScratchFile(action);
     for (Inflater inflater(stream); inflater.position() < stream.size;) {
         const Buffer piece = inflater.next(pieceBytes, context);
         for (std::int64_t done = 0; done < piece.size();) {
             const ssize_t written = ::write(descriptor.get(), piece.data() + done, piece.size() - done);
             if (written < 0 && errno != EINTR)
-                throwSystemError(folder, action);
+                throwSystemError(scratchFolder(), action);
             done += std::max<ssize_t>(written, 0);
         }
     }
-    return std::make_shared<File>(std::move(descriptor), FileStamp{.path = path, .size = stream.size});
+    return std::make_shared<File>(std::move(descriptor),
+                                  FileStamp{.path = scratchFolder(), .size = stream.size});
 }
 
 class InflatedBytes final : public ByteSource {
