@@ -19,7 +19,7 @@ system_packages() {
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
-            libprotozero-dev libhwy-dev
+            libhwy-dev
         ;;
     test) echo xvfb xauth xdotool openbox imagemagick ;;
     lint) echo git clang-format-19 shellcheck "$(newest_clang_tidy)" ;;
