@@ -78,13 +78,17 @@ public:
         QString rest = row.detail;
         for (int line = 1; line <= m_detailLines && !rest.isEmpty(); ++line) {
             QString shown = rest.section('\n', 0, 0);
-            if (metrics.horizontalAdvance(shown) > text.width() && line < m_detailLines) {
+            // Only the last paragraph wraps.
+            const bool isLast = shown.size() == rest.size();
+            if (isLast && metrics.horizontalAdvance(shown) > text.width() && line < m_detailLines) {
                 const auto fits = metrics.elidedText(shown, Qt::ElideRight, text.width()).size() - 1;
                 const auto space = shown.lastIndexOf(' ', fits);
                 shown.truncate(space > 0 ? space : fits);
             }
-            painter->drawText(text.adjusted(0, line * metrics.lineSpacing(), 0, 0), Qt::TextSingleLine,
-                              metrics.elidedText(shown, Qt::ElideRight, text.width()));
+            painter->drawText(
+                text.adjusted(0, line * metrics.lineSpacing(), 0, 0), Qt::TextSingleLine,
+                metrics.elidedText(shown, isLast && m_detailLines > 1 ? Qt::ElideRight : Qt::ElideMiddle,
+                                   text.width()));
             rest = rest.mid(shown.size()).trimmed();
         }
     }

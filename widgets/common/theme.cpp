@@ -6,6 +6,7 @@
 #include <QIconEngine>
 #include <QPainter>
 #include <QPalette>
+#include <QProxyStyle>
 #include <QSettings>
 #include <QToolTip>
 
@@ -44,6 +45,20 @@ QPalette paletteFor(bool dark)
     return palette;
 }
 
+/// Without the coloured icons that Fusion puts on the buttons of dialogs.
+class PlainFusion : public QProxyStyle {
+public:
+    PlainFusion() : QProxyStyle("Fusion") {}
+
+    int styleHint(StyleHint hint, const QStyleOption *option, const QWidget *widget,
+                  QStyleHintReturn *result) const override
+    {
+        return hint == SH_DialogButtonBox_ButtonsHaveIcons
+                   ? 0
+                   : QProxyStyle::styleHint(hint, option, widget, result);
+    }
+};
+
 class PaintedIconEngine : public QIconEngine {
 public:
     explicit PaintedIconEngine(std::function<void(QPainter &, const QRect &)> paint)
@@ -81,7 +96,7 @@ void applyTheme(Theme theme)
 {
     static const bool systemIsDark = [] {
         const bool dark = isDark(QApplication::palette());
-        QApplication::setStyle("Fusion");
+        QApplication::setStyle(new PlainFusion);
         return dark;
     }();
     const QPalette palette = paletteFor(theme == Theme::System ? systemIsDark : theme == Theme::Dark);

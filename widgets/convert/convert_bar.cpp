@@ -159,7 +159,7 @@ void ConvertBar::layOut()
     layout->addLayout(row);
     layout->addWidget(m_progress);
     layout->addWidget(m_status);
-    m_status->reserveLines(2);
+    m_status->setMinimumHeight(fontMetrics().lineSpacing() + 10);
 }
 
 void ConvertBar::open()

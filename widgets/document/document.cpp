@@ -183,6 +183,7 @@ void Document::resetRecipe(std::string text, const QString &path, const QString 
     m_recipePath = path;
     m_builtIn = builtIn;
     m_recipeStamp.reset();
+    m_suggestions.clear();
     m_undoStack.clear();
     exchangeText(text);
     emit pathsChanged();

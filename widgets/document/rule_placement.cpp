@@ -53,7 +53,7 @@ void addGroupPatterns(std::vector<Pattern> &patterns, const Pattern &whole)
     }
 }
 
-/// The patterns that a plain link is an instance of, broadest first.
+/// The patterns that a plain link is an instance of.
 std::vector<Pattern> patternsFor(const Pattern &plain)
 {
     std::vector<Pattern> patterns;
@@ -142,11 +142,12 @@ std::vector<Rule> generalised(const std::vector<Rule> &rules, const std::vector<
     std::unordered_set<std::string> written;
     for (Rule rule : rules) {
         const std::vector<Pattern> patterns = patternsFor(rule);
-        const auto covered = std::ranges::find_if(patterns, [&](const Pattern &pattern) {
+        const auto reach = [&](const Pattern &pattern) {
             const int count = wanted[identityOf(pattern, rule)];
-            return count > 1 && count == matched[pattern.from];
-        });
-        if (covered != patterns.end()) {
+            return count == matched[pattern.from] ? count : 0;
+        };
+        const auto covered = std::ranges::max_element(patterns, {}, reach);
+        if (covered != patterns.end() && reach(*covered) > 1) {
             if (!written.insert(covered->from).second)
                 continue;
             rule.from = {covered->from};

@@ -127,6 +127,12 @@ const PlannedTensor *MapView::currentOutput() const
     return outputOf(activeView().currentId());
 }
 
+int MapView::inspectedId() const
+{
+    const int id = activeView().currentId();
+    return id > 0 ? mainTensorOf(activeView().keys().tree(), id) : 0;
+}
+
 const PlannedTensor *MapView::outputOf(int id) const
 {
     const KeyNode *node = id > 0 ? &activeView().keys().tree()[id] : nullptr;

@@ -23,8 +23,9 @@ public:
     const KeyNode *currentNode() const;
     /// The output tensor that the current row is, or first leads to; null when there is none.
     const PlannedTensor *currentOutput() const;
-    /// The same for any row of the active tree.
-    const PlannedTensor *outputOf(int id) const;
+    /// The current row if it is a tensor, or the largest in a group of a few; otherwise 0.
+    int inspectedId() const;
+    const PlannedTensor *inspectedOutput() const { return outputOf(inspectedId()); }
     /// The keys, inside the root, of the leaves that the active selection stands for on `side`: its own,
     /// or those that it is linked to.
     std::vector<std::string> selectedKeys(Side side) const;
@@ -47,6 +48,7 @@ signals:
     void menuRequested(const QPoint &globalPosition);
 
 private:
+    const PlannedTensor *outputOf(int id) const;
     void showMapping();
     void pick(Side side);
     void markPartners(bool scrollsThere);

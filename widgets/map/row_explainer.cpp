@@ -45,20 +45,25 @@ void RowExplainer::explain()
     }
     const int id = m_map.activeView().currentId();
     const Status status = m_map.activeView().keys().mapped().rows[id].status;
-    Message message = node->isLeaf() ? explainLeaf(*node, status) : explainGroup(id);
+    const MappedSide &side = m_map.activeView().keys().mapped();
+    // A group of a few tensors speaks through its largest, if that has the group's status.
+    const int inspected = m_map.inspectedId();
+    const int leaf = inspected > 0 && side.rows[inspected].status == status ? inspected : id;
+    Message message =
+        (*side.tree)[leaf].isLeaf() ? explainLeaf((*side.tree)[leaf], status) : explainGroup(id);
     const bool hasTarget = m_document.mapping()->hasTarget();
     // On a group these would also undo its links, so they are offered only where all of it is in want.
-    const bool isUniform = m_map.activeView().keys().mapped().rows[id].count == node->leaves;
+    const bool isUniform = side.rows[id].count == node->leaves;
     if (hasTarget && isUniform && status == Status::Unused)
         message.choices.push_back(choiceFor(tr("Leave Out"), m_linker.ignoreAction()));
     if (hasTarget && isUniform &&
-        (status == Status::Missing || (status == Status::Mismatch && m_map.currentOutput()))) {
+        (status == Status::Missing || (status == Status::Mismatch && m_map.inspectedOutput()))) {
         message.choices.push_back(choiceFor(tr("Keep Target's"), m_linker.keepAction()));
         message.choices.push_back(choiceFor(tr("Initialise"), m_linker.initialiseAction()));
     }
     m_map.setDescription(message);
-    if (const PlannedTensor *planned = m_map.currentOutput();
-        planned && hasTarget && status == Status::Mismatch)
+    if (const PlannedTensor *planned = m_map.inspectedOutput();
+        planned && hasTarget && (*side.tree)[leaf].isLeaf() && status == Status::Mismatch)
         lookForFix(*planned, message);
 }
 
@@ -85,7 +90,7 @@ Message RowExplainer::explainGroup(int id) const
 Message RowExplainer::explainLeaf(const KeyNode &node, Status status) const
 {
     const QString key = displayText(node.key) + '\n';
-    const PlannedTensor *planned = m_map.currentOutput();
+    const PlannedTensor *planned = m_map.inspectedOutput();
     const bool isSource = m_map.activeView().keys().side() == Side::Source;
     switch (status) {
     case Status::Mismatch: return explainMismatch(node);
@@ -124,7 +129,7 @@ Message RowExplainer::explainSuggestion(const KeyNode &node) const
 
 Message RowExplainer::explainMismatch(const KeyNode &node) const
 {
-    const PlannedTensor *planned = m_map.currentOutput();
+    const PlannedTensor *planned = m_map.inspectedOutput();
     const bool isSource = m_map.activeView().keys().side() == Side::Source;
     for (const Diagnostic &problem : m_document.mapping()->plan.diagnostics) {
         if ((planned && problem.key == planned->key) ||

@@ -5,7 +5,6 @@
 #include "widgets/common/row_list.h"
 #include "widgets/document/document.h"
 #include "widgets/map/auto_matcher.h"
-#include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"
 #include "widgets/map/status_style.h"
 #include "widgets/recipe/params_panel.h"
@@ -34,12 +33,6 @@ QWidget *stacked(const QList<QWidget *> &widgets, QWidget *stretched)
     return page;
 }
 
-const PlannedTensor *shownOutput(const MapView &map)
-{
-    const KeyView &view = map.activeView();
-    return view.currentId() > 0 ? map.outputOf(mainTensorOf(view.keys().tree(), view.currentId())) : nullptr;
-}
-
 RowList::Row rowFor(const Diagnostics &diagnostics, int index)
 {
     if (index == mostListedProblems)
@@ -53,8 +46,9 @@ RowList::Row rowFor(const Diagnostics &diagnostics, int index)
                           : diagnostic.severity == Warning ? Status::Unused
                                                            : Status::Ignored;
     const std::string &key = diagnostic.key.empty() ? diagnostic.sourceKey : diagnostic.key;
-    return {glyphOf(status), displayText(key.empty() ? diagnostic.kind : key),
-            displayText(diagnostic.message),
+    const std::size_t repeated = diagnostic.message.starts_with(key + ": ") ? key.size() + 2 : 0;
+    return {glyphOf(status), key.empty() ? displayText(diagnostic.kind).replace('_', ' ') : displayText(key),
+            displayText(diagnostic.message.substr(repeated)),
             diagnostic.line > 0 ? RecipeTabs::tr("line %1").arg(diagnostic.line) : QString()};
 }
 
@@ -162,7 +156,7 @@ void RecipeTabs::showMapping()
     } else {
         m_fault->setMessage({});
     }
-    setTabIcon(indexOf(m_textPage), fault ? glyphOf(Status::Mismatch) : QIcon());
+    tabBar()->setTabTextColor(indexOf(m_textPage), fault ? colorOf(Status::Mismatch) : QColor());
     if (fault && !m_editor->isVisible())
         showProblems();
 
@@ -180,7 +174,7 @@ void RecipeTabs::showMapping()
 
 void RecipeTabs::followSelection()
 {
-    const PlannedTensor *planned = shownOutput(m_map);
+    const PlannedTensor *planned = m_map.inspectedOutput();
     // A new plan under the same selection must not take the form away from someone who works in it.
     const std::string key = planned ? planned->key + '\n' + std::to_string(planned->rule) : std::string();
     if (std::exchange(m_followedKey, key) == key || !planned || m_isRevealing ||
@@ -190,7 +184,7 @@ void RecipeTabs::followSelection()
     QMetaObject::invokeMethod(
         this,
         [this] {
-            if (const PlannedTensor *current = shownOutput(m_map))
+            if (const PlannedTensor *current = m_map.inspectedOutput())
                 m_rules->selectRule(current->rule);
         },
         Qt::QueuedConnection);

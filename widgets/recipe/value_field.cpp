@@ -50,6 +50,7 @@ ValueField::ValueField(const QString &name, const Value &value, const Value::Lis
     QWidget *field = m_edit ? static_cast<QWidget *>(m_edit) : m_combo;
     field->setAccessibleName(name);
     setFocusProxy(field);
+    setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Fixed);
     auto *layout = new QHBoxLayout(this);
     layout->setContentsMargins({});
     layout->addWidget(field);

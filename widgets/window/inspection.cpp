@@ -95,11 +95,11 @@ void Inspection::setDevice(const std::string &device)
 void Inspection::inspect()
 {
     const KeyView &view = m_map.activeView();
-    const int id = view.currentId() > 0 ? mainTensorOf(view.keys().tree(), view.currentId()) : 0;
+    const int id = m_map.inspectedId();
     const KeyNode *node = id > 0 ? &view.keys().tree()[id] : nullptr;
     const bool isSource = view.keys().side() == Side::Source;
     InspectedTensors tensors;
-    if (const PlannedTensor *planned = m_map.outputOf(id)) {
+    if (const PlannedTensor *planned = m_map.inspectedOutput()) {
         tensors = tensorsOf(*m_document.mapping(), *planned, isSource ? node : nullptr);
         m_editedKey = planned->key;
     } else if (node) {

@@ -32,11 +32,14 @@
 #include <QFileInfo>
 #include <QMenuBar>
 #include <QMimeData>
+#include <QPushButton>
 #include <QScreen>
 #include <QSettings>
 #include <QSplitter>
 #include <QStackedWidget>
+#include <QTabBar>
 #include <QToolBar>
+#include <QToolButton>
 
 namespace tensorgraft {
 namespace {
@@ -71,9 +74,14 @@ MainWindow::MainWindow(Document &document)
     showTitle();
 
     const QSettings settings;
-    if (!restoreGeometry(settings.value("geometry").toByteArray()))
-        resize(screen()->availableSize().boundedTo({1600, 1000}));
-    m_columns->setSizes({width() * 74 / 100, width() * 26 / 100});
+    if (!restoreGeometry(settings.value("geometry").toByteArray())) {
+        constexpr QSize roomy(1680, 980);
+        resize(roomy.boundedTo(screen()->availableSize() * 0.95));
+        if (size() != roomy)
+            setWindowState(Qt::WindowMaximized);
+    }
+    const int panelWidth = std::max(width() / 4, m_tabs->tabBar()->sizeHint().width() + 8);
+    m_columns->setSizes({width() - panelWidth, panelWidth});
     m_rows->setSizes({height() * 56 / 100, height() * 44 / 100});
     m_columns->restoreState(settings.value("columns").toByteArray());
     m_rows->restoreState(settings.value("rows").toByteArray());
@@ -216,8 +224,12 @@ void MainWindow::buildToolBar(const QList<QAction *> &history, const QList<QActi
     auto *summary = new PlanSummary(m_document);
     connect(summary, &QToolButton::clicked, m_tabs, &RecipeTabs::showProblems);
     bar->addWidget(summary);
-    QToolButton *write = buttonFor(convert, true);
-    write->setAutoRaise(false);
+    auto *write = new QPushButton(convert->icon(), {});
+    connect(write, &QPushButton::clicked, convert, &QAction::trigger);
+    connect(convert, &QAction::changed, write, [write, convert] {
+        write->setText(convert->text().remove('&'));
+        write->setToolTip(convert->toolTip());
+    });
     bar->addWidget(write);
 
     bar->hide();
