@@ -22,7 +22,7 @@ endfunction()
 add_qt_tests(core)
 add_subdirectory(compute)
 if(TENSORGRAFT_GUI)
-    add_qt_tests(widgets tensorgraft-widgets)
+    add_subdirectory(widgets)
 endif()
 
 add_test(NAME real_libraries COMMAND ${TENSORGRAFT_VENV}/bin/python -m pytest -q -m "not large"

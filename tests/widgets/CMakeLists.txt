@@ -1,0 +1,13 @@
+find_package(Qt6 REQUIRED COMPONENTS Widgets)
+
+add_library(tensorgraft-widgets-test-support STATIC workbench.cpp)
+target_link_libraries(tensorgraft-widgets-test-support PUBLIC tensorgraft-widgets tensorgraft-test-support)
+add_qt_tests(widgets tensorgraft-widgets-test-support)
+
+add_executable(window_benchmark window_benchmark.cpp)
+target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support)
+
+add_library(window_probe MODULE probe.cpp)
+set_target_properties(window_probe PROPERTIES AUTOMOC ON AUTOMOC_COMPILER_PREDEFINES OFF
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins/generic)
+target_link_libraries(window_probe PRIVATE Qt6::Widgets)
