@@ -1,6 +1,7 @@
 """Writes the demo pair in resources/demo: two small vision transformers with made-up weights."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from safetensors.numpy import save_file
 DEMO = Path(__file__).resolve().parent.parent / "resources" / "demo"
 WIDTH, LAYERS, PATCH, CLASSES = 32, 3, 4, 10
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 random = np.random.default_rng(0)
 
 

@@ -90,16 +90,19 @@ int main(int argc, char **argv)
     QTest::qWait(300);
 
     bool holds = true;
-    std::printf("%-22s %9s %15s %12s\n", "action", "done (ms)", "longest block", "of it on CPU");
+    std::printf("%-22s %9s %9s %15s %12s\n", "action", "done (ms)", "all CPU", "longest block",
+                "of it on CPU");
     const auto measure = [&](const char *name, const std::function<void()> &action) {
         application.longestMs = application.longestCpuMs = 0;
         QElapsedTimer clock;
         clock.start();
+        const std::clock_t cpu = std::clock();
         action();
         bench.settle();
         const auto done = static_cast<double>(clock.elapsed());
+        const double allCpu = 1e3 * static_cast<double>(std::clock() - cpu) / CLOCKS_PER_SEC;
         QTest::qWait(250);
-        std::printf("%-22s %9.0f %15.1f %12.1f\n", name, done, application.longestMs,
+        std::printf("%-22s %9.0f %9.0f %15.1f %12.1f\n", name, done, allCpu, application.longestMs,
                     application.longestCpuMs);
         holds = holds && application.longestMs <= blockBudgetMs;
         return done;

@@ -39,6 +39,12 @@ void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &r
 
 } // namespace
 
+bool isAtOrUnder(std::string_view key, std::string_view row)
+{
+    return key.starts_with(row) &&
+           (key.size() == row.size() || key[row.size()] == '.' || key[row.size()] == '/');
+}
+
 LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
 {
     const Plan before = makePlan(request);
@@ -48,7 +54,8 @@ LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
                       proposeLink(before.source, *before.target, link.from, link.to, link.scope)};
     if (result.proposal.rules.empty())
         throw Error(result.proposal.summary);
-    findConflicts(request, before, result);
+    if (!before.tensors.empty())
+        findConflicts(request, before, result);
     if (result.hasConflicts() && link.conflicts == LinkRequest::Conflicts::Ask)
         return result;
 
@@ -65,9 +72,10 @@ LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
     }
     result.taken.clear();
     result.abandoned.clear();
-    const LinkProposal narrow =
-        proposeLink(before.source, *before.target, link.from, link.to, LinkScope::TheseKeysOnly);
-    result.canNarrow = !narrow.rules.empty() && narrow.filled.size() < result.proposal.filled.size();
+    result.canNarrow = std::ranges::any_of(result.proposal.filled, [&](const std::string &key) {
+        return std::ranges::none_of(link.to,
+                                    [&](const std::string &named) { return isAtOrUnder(key, named); });
+    });
     return result;
 }
 

@@ -31,6 +31,9 @@ struct LinkResult {
     bool hasConflicts() const { return !taken.empty() || !abandoned.empty(); }
 };
 
+/// Whether `key` is the tensor or lies in the group that `row` names.
+bool isAtOrUnder(std::string_view key, std::string_view row);
+
 /// Throws Error, with the reason, for a link that is refused.
 LinkResult addLink(const PlanRequest &request, const LinkRequest &link);
 

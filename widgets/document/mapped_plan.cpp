@@ -4,6 +4,7 @@
 #include "widgets/document/layer_folding.h"
 
 #include <algorithm>
+#include <future>
 
 namespace tensorgraft {
 namespace {
@@ -66,9 +67,17 @@ KeyTreePtr treeOfOutput(const MappedPlan &mapping)
     return std::make_shared<KeyTree>(std::move(leaves));
 }
 
-bool sameTree(const Rooted &a, const Rooted &b)
+/// The tree of a file under the first of `roots` that exists, reused from `previous` if that is the same.
+KeyTreePtr treeUnder(const CheckpointPtr &file, const std::vector<std::string> &roots,
+                     const MappedPlan *previous, Side side)
 {
-    return a.checkpoint() == b.checkpoint() && a.root() == b.root();
+    const Rooted rooted(file, roots);
+    const Rooted *known = !previous               ? nullptr
+                          : side == Side::Source  ? &previous->plan.source
+                          : previous->hasTarget() ? &*previous->plan.target
+                                                  : nullptr;
+    return known && known->checkpoint() == file && known->root() == rooted.root() ? previous->side(side).tree
+                                                                                  : treeOfFile(rooted);
 }
 
 bool isOpen(const Suggestion &suggestion, const MappedPlan &mapping)
@@ -212,19 +221,18 @@ std::string MappedPlan::wholeOutputKey(const KeyNode &node) const
 
 MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous)
 {
+    // The trees take about as long as the plan, and do not depend on it.
+    auto sourceTree = std::async(std::launch::async, treeUnder, request.sources.front().checkpoint,
+                                 request.recipe.sourceRoots, previous, Side::Source);
+    auto targetTree = std::async(request.target ? std::launch::async : std::launch::deferred, treeUnder,
+                                 request.target, request.recipe.targetRoots, previous, Side::Target);
     Plan made = makePlan(request);
     const auto mapping = freedOnWorker(MappedPlan{std::move(request), std::move(made)});
     const Plan &plan = mapping->plan;
     auto &[source, target] = mapping->sides;
 
-    source.tree = previous && sameTree(previous->plan.source, plan.source) ? previous->sides[0].tree
-                                                                           : treeOfFile(plan.source);
-    if (!plan.target)
-        target.tree = treeOfOutput(*mapping);
-    else if (previous && previous->hasTarget() && sameTree(*previous->plan.target, *plan.target))
-        target.tree = previous->sides[1].tree;
-    else
-        target.tree = treeOfFile(*plan.target);
+    source.tree = sourceTree.get();
+    target.tree = plan.target ? targetTree.get() : treeOfOutput(*mapping);
 
     for (const auto &suggestion : suggestions) {
         if (isOpen(*suggestion, *mapping))

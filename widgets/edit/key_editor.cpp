@@ -5,6 +5,7 @@
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
+#include "widgets/document/link_edits.h"
 #include "widgets/document/rule_placement.h"
 #include "widgets/edit/op_dialog.h"
 #include "widgets/edit/rename_dialog.h"
@@ -204,10 +205,8 @@ void KeyEditor::moveDropped(const KeyDrop &drop)
     const std::string destination = destinationOf(*m_document.mapping(), drop);
     std::vector<TensorChange> changes;
     for (const std::string &key : m_map.selectedKeys(Side::Target)) {
-        const auto holder = std::ranges::find_if(drop.dragged, [&](const std::string &row) {
-            return key.starts_with(row) &&
-                   (key.size() == row.size() || key[row.size()] == '.' || key[row.size()] == '/');
-        });
+        const auto holder =
+            std::ranges::find_if(drop.dragged, [&](const std::string &row) { return isAtOrUnder(key, row); });
         if (holder != drop.dragged.end())
             std::ranges::move(withNewStart({key}, groupOf(*holder).size(), destination, false),
                               std::back_inserter(changes));

@@ -139,8 +139,10 @@ QString KeyModel::textOf(int id, int column) const
         if (column == ShapeColumn)
             return shapeText(tensor.shape()) +
                    (main == id ? QString() : " +" + QString::number(node.leaves - 1));
-        return displayText(tensor.storedAs().empty() ? std::string(dtypeName(tensor.dtype()))
-                                                     : tensor.storedAs());
+        // A quantised tensor is known by its storage, and a shape without values by its dtype.
+        const std::string stored =
+            tensor.hasData() || tensor.dtype() == DType::Opaque ? tensor.storedAs() : "";
+        return displayText(stored.empty() ? dtypeName(tensor.dtype()) : stored);
     }
     if (column == DTypeColumn)
         return {};

@@ -133,8 +133,16 @@ QWidget *RecipeTabs::makeSuggestionsPage(AutoMatcher &matcher)
     for (QAction *action : single) {
         action->setShortcutContext(Qt::WidgetShortcut);
         m_suggestions->addAction(action);
+        action->setEnabled(false);
         layout->addWidget(buttonFor(action));
     }
+    const auto enable = [this, single] {
+        for (QAction *action : single)
+            action->setEnabled(m_suggestions->selectionModel()->hasSelection());
+    };
+    connect(m_suggestions->selectionModel(), &QItemSelectionModel::selectionChanged, this, enable);
+    connect(m_suggestions->model(), &QAbstractItemModel::rowsRemoved, this, enable);
+    connect(m_suggestions->model(), &QAbstractItemModel::rowsInserted, this, enable);
     m_suggestions->setContextMenuPolicy(Qt::ActionsContextMenu);
     return stacked({tools, m_remarks, m_suggestions}, m_suggestions);
 }

@@ -114,7 +114,7 @@ RuleForm::RuleForm(const Rule &rule, QWidget *parent)
     layout->setContentsMargins(8, 8, 8, 8);
     layout->addLayout(fields);
     layout->addLayout(m_opsLayout);
-    layout->addStretch();
+    layout->addStretch(1);
     for (const OpStep &step : rule.ops)
         addOp(step);
 }

@@ -252,6 +252,8 @@ QList<QAction *> MainWindow::makePageActions()
     for (QAction *action : actions)
         group->addAction(action)->setCheckable(true);
     actions.front()->setChecked(true);
+    for (const QAction *action : m_map->viewActions())
+        connect(action, &QAction::triggered, actions.front(), &QAction::trigger);
     return actions;
 }
 
