@@ -57,7 +57,7 @@ install_python_packages() {
     touch "$stamp"
 }
 
-# need GROUP…, from: build, test, lint, fuzz.
+# need GROUP…, from: build, test, lint, fuzz, bench.
 need() {
     local group packages=()
     for group in "$@"; do
@@ -68,5 +68,8 @@ need() {
         install_python_packages test
     elif [[ -z ${TORCH_ROOT:-} ]]; then
         install_python_packages build
+    fi
+    if [[ " $* " == *" bench "* ]]; then
+        install_python_packages bench
     fi
 }
