@@ -58,11 +58,20 @@ std::optional<Fit> finished(Fit fit, const Shape &reached, const Shape &wanted)
     return fit;
 }
 
-std::optional<Fit> resized(const Module &from, const Module &to)
+/// A line of positions may have a square length too, but it is no grid.
+bool readsOnlyText(const Outline &model)
+{
+    return model.says("word") && std::ranges::none_of(model.modules(), [](const Module *module) {
+               return module->shape().size() >= 4 || module->says("patch");
+           });
+}
+
+std::optional<Fit> resized(const Module &from, const Module &to, const Outline &source)
 {
     const Shape &a = from.shape();
     const Shape &b = to.shape();
-    if (!(from.says("position") || to.says("position")) || !isFloating(from.main().tensor->dtype()))
+    if (!(from.says("position") || to.says("position")) || !isFloating(from.main().tensor->dtype()) ||
+        readsOnlyText(source))
         return std::nullopt;
     Fit fit{.what = "resized",
             .doubt = ": resampled, though libraries differ in mode, align_corners and antialias"};
@@ -127,8 +136,9 @@ using Sizes = std::pair<std::int64_t, std::int64_t>;
 
 std::vector<Sizes> differencesOf(const Module &from, const Module &to)
 {
-    const Shape a = upright(from);
-    const Shape b = upright(to);
+    const bool sameRank = from.shape().size() == to.shape().size();
+    const Shape a = sameRank ? upright(from) : squeezed(upright(from));
+    const Shape b = sameRank ? upright(to) : squeezed(upright(to));
     std::vector<Sizes> sizes;
     for (std::size_t axis = 0; a.size() == b.size() && axis < a.size(); ++axis) {
         if (a[axis] != b[axis])
@@ -158,7 +168,8 @@ std::string causeOf(const Module &from, const Module &to, const std::optional<Si
     }
     if (from.isTable && from.shape().front() == was)
         return fmt::format("{} rows against {}: another vocabulary", was, wanted);
-    if (from.shape().size() > 2 && upright(from)[1] == was && upright(to)[1] == wanted)
+    if (from.shape().size() > 2 && to.shape().size() > 2 && upright(from)[1] == was &&
+        upright(to)[1] == wanted)
         return fmt::format("{} input channels against {}", was, wanted);
     return fmt::format("size {} against {}", was, wanted);
 }
@@ -169,20 +180,15 @@ Links adapt(Models &models, const Pairing &pairing)
 {
     if (pairing.from.size() != 1 || pairing.to.size() != 1 || pairing.stackSize() != 1)
         return {};
-    // A line of positions may have a square length too; only a model of images has a grid.
-    const bool hasImages = std::ranges::any_of(models.source.modules(), [](const Module *module) {
-        return module->shape().size() >= 4 || module->says("patch") || module->says("class");
-    });
-    const bool isText = !hasImages && models.source.says("word");
     Links links;
     for (std::size_t i = 0; i < pairing.size(); ++i) {
         const Module &from = *pairing.from.front()[i];
         const Module &to = *pairing.to.front()[i];
         for (const Strand &strand : models.fitter.strands(pairing, i)) {
             std::optional<Fit> fit = likeliest(*strand.fits);
-            if (!fit && strand.from.front() == &from.main() && !isText)
+            if (!fit && strand.from.front() == &from.main())
                 fit = from.shape().size() == 4 && to.shape().size() == 5 ? inflated(from, to)
-                                                                         : resized(from, to);
+                                                                         : resized(from, to, models.source);
             if (!fit)
                 return {};
             const Method method{fit->ops, fit->what, pairing.reason,
@@ -196,8 +202,8 @@ Links adapt(Models &models, const Pairing &pairing)
 
 bool isNewHead(const Module &from, const Module &to)
 {
-    return (from.says("head") || to.says("head")) && from.shape().size() >= 2 &&
-           from.outputs() != to.outputs() && differencesOf(from, to).size() == 1;
+    return (hasWord(from.meaning->own, "head") || hasWord(to.meaning->own, "head")) &&
+           from.shape().size() >= 2 && from.outputs() != to.outputs() && differencesOf(from, to).size() == 1;
 }
 
 std::vector<Mismatch> mismatchesOf(const std::vector<Pairing> &pairings)

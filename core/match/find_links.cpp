@@ -36,6 +36,30 @@ Links tiedCopies(const Modules &targets, const Links &links, const Outline &targ
     return copies;
 }
 
+/// A bias is no surer than its weight, and should not part from it.
+void doubtStrays(std::vector<Pairing> &strays, const Models &models, const Links &links)
+{
+    std::unordered_map<std::string_view, const Link *> bySource;
+    std::unordered_map<std::string_view, const Link *> byTarget;
+    for (std::size_t i = 0; !strays.empty() && i < links.size(); ++i) {
+        for (const std::string_view key : links[i].from)
+            bySource[key] = &links[i];
+        for (const std::string_view key : links[i].to)
+            byTarget[key] = &links[i];
+    }
+    for (Pairing &stray : strays) {
+        const Link *from =
+            bySource[models.source.moduleOf(stray.from.front().front()->main().key)->main().key];
+        const Link *to = byTarget[models.target.moduleOf(stray.to.front().front()->main().key)->main().key];
+        for (const Link *weight : {from, to}) {
+            if (weight && stray.doubt.empty())
+                stray.doubt = weight->method->doubt;
+        }
+        if (from && to && from != to)
+            stray.doubt = "its weight comes from another layer";
+    }
+}
+
 /// Where one model has more blocks than the other, the cause of what is left over.
 std::vector<Mismatch> depthMismatches(const Models &models, const Anchors &anchors, const Taken &taken)
 {
@@ -126,15 +150,18 @@ Findings findLinks(Models &models, const Links &known, Taken &taken, const Conte
     accept(wire(models, pairRest(Needs::Shapes), known));
     if (taken.targets.size() < models.target.size()) {
         // A bias whose weight went elsewhere, such as the `q_bias` beside a fused qkv.
-        accept(wire(models, pairRest(Needs::ShapesAndNames), known));
+        std::vector<Pairing> strays = pairRest(Needs::ShapesAndNames);
+        doubtStrays(strays, models, findings.links);
+        accept(wire(models, strays, known));
         std::vector<Pairing> unfit;
         for (const Pairing &pairing : pairRest(Needs::Names)) {
+            if (models.fitter.cost(pairing))
+                continue;
             const Links adapted = adapt(models, pairing);
-            const Module &to = *pairing.to.front().front();
-            if (!adapted.empty() && !models.fitter.cost(pairing))
-                accept(adapted);
-            else if (!models.fitter.cost(pairing))
+            accept(adapted);
+            if (adapted.empty())
                 unfit.push_back(pairing);
+            const Module &to = *pairing.to.front().front();
             for (std::size_t i = 0; isNewHead(*pairing.from.front().front(), to) && i < to.members.size();
                  ++i)
                 findings.newHead.push_back(to.members[i].key);

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/match/find_links.h"
+#include "core/match/learn.h"
 #include "core/match/suggest.h"
 #include "core/recipe/format_recipe.h"
 
@@ -40,6 +41,21 @@ Links followGuide(const Plan &plan, const Rooted &source, const Rooted &target, 
     return links;
 }
 
+/// So that the rules come in the order of the source's layers.
+void sortBySource(Links &links, const Outline &source)
+{
+    std::vector<std::pair<std::size_t, std::size_t>> order;
+    order.reserve(links.size());
+    for (const Link &link : links)
+        order.emplace_back(source.moduleOf(link.from.front())->position, order.size());
+    std::ranges::sort(order);
+    Links sorted;
+    sorted.reserve(links.size());
+    for (const auto &[position, index] : order)
+        sorted.push_back(std::move(links[index]));
+    links = std::move(sorted);
+}
+
 } // namespace
 
 bool MatchResult::isCertain() const
@@ -56,12 +72,23 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
                   target.checkpoint()->contents().orderHasMeaning);
     context.throwIfStopped();
     Taken taken;
-    const Links known = options.guide ? followGuide(*options.guide, source, target, taken) : Links();
-    const Taken settled = taken;
+    taken.sources.reserve(models.source.size());
+    taken.targets.reserve(models.target.size());
+    Links known = options.guide ? followGuide(*options.guide, source, target, taken) : Links();
 
-    const Findings findings = findLinks(models, known, taken, context);
+    const Links learned = learnLinks(models, taken, options.values, context);
+    taken.add(learned);
+    known.insert(known.end(), learned.begin(), learned.end());
+    Findings findings = findLinks(models, known, taken, context);
+    findings.links.insert(findings.links.begin(), learned.begin(), learned.end());
+
+    sortBySource(findings.links, models.source);
+
     const bool standAlone = options.independentRules || options.guide;
-    return propose(source, target, findings, settled, standAlone, context).result;
+    Proposal proposal = propose(source, target, findings, taken, standAlone, context);
+    if (!learned.empty() && doubtWrongValues(models, findings.links, *proposal.plan, target, context))
+        proposal = propose(source, target, findings, taken, standAlone, context);
+    return std::move(proposal.result);
 }
 
 std::string formatMatch(const MatchResult &result, const Rooted &source, const Rooted &target)

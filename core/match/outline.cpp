@@ -324,8 +324,11 @@ void Outline::findFeeders()
             children[parentOf(module.name)].push_back(&module);
     }
     const Module *previous = nullptr;
+    std::size_t next = 0;
     for (Module &module : m_storage) {
-        const Module *feeder = m_orderHasMeaning ? previous : nullptr;
+        // Norms that are declared together say nothing by their place.
+        const bool inRow = ++next < m_storage.size() && m_storage[next].member(Role::Mean);
+        const Module *feeder = m_orderHasMeaning && !inRow ? previous : nullptr;
         previous = &module;
         if (!module.member(Role::Mean))
             continue;
@@ -352,8 +355,8 @@ bool Outline::says(std::string_view word) const
 
 bool Outline::hasKeyWith(std::string_view text) const
 {
-    return std::ranges::any_of(m_byKey,
-                               [&](const auto &entry) { return entry.first.find(text) != text.npos; });
+    return std::ranges::any_of(
+        m_modules, [&](const Module *module) { return module->members.back().key.find(text) != text.npos; });
 }
 
 const Module *Outline::alone(const Module &module, const Member &member)

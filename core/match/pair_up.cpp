@@ -178,8 +178,9 @@ void Pass::consider(const View &from, const View &to, bool narrowed)
         return;
     if (m_needs == Needs::Names) {
         const auto ranks = std::ssize(b.first().shape()) - std::ssize(a.first().shape());
-        if (ranks != 0 &&
-            (std::abs(ranks) > 1 || a.first().shape().size() < 2 || b.first().shape().size() < 2))
+        const std::size_t axes = squeezed(a.first().shape()).size();
+        const bool inflates = ranks == 1 && axes > 2;
+        if (ranks != 0 && !inflates && axes != squeezed(b.first().shape()).size())
             return;
     } else if (const auto cost = m_models.fitter.cost(pairingOf(from, to))) {
         candidate.cost = *cost;

@@ -37,7 +37,7 @@ double costOfRoles(const Module &a, const Module &b)
     const auto differ = [&](Role role) { return (a.member(role) == nullptr) != (b.member(role) == nullptr); };
     if (a.main().role != b.main().role)
         return 4;
-    return (differ(Role::Bias) ? 2 : 0) + (differ(Role::Mean) ? 5 : 0);
+    return (differ(Role::Bias) ? 3 : 0) + (differ(Role::Mean) ? 5 : 0);
 }
 
 } // namespace

@@ -111,7 +111,14 @@ void countNormsByWords(Slots peers)
     const auto place = [](const Slot *slot) { return placeOfNorm(slot->first()); };
     for (Slots &norms : grouped(peers, blockOf)) {
         std::ranges::sort(norms, {}, place);
-        if (norms.size() < 2 || std::ranges::adjacent_find(norms, {}, place) != norms.end())
+        // A bare `norm` comes first, but words that we do not know may put one anywhere.
+        const auto isUnplaced = [&](const Slot *slot) {
+            const Module &module = slot->first();
+            return place(slot) == 0 && (module.meaning->own != Words{"norm"} ||
+                                        parentOf(module.numbered.skeleton).size() > module.block().size());
+        };
+        if (norms.size() < 2 || std::ranges::any_of(norms, isUnplaced) ||
+            std::ranges::adjacent_find(norms, {}, place) != norms.end())
             continue;
         count(norms, &Slot::inBlock);
         if (std::ranges::all_of(norms, [](const Slot *slot) { return slot->overall.of == 1; }))
@@ -164,15 +171,16 @@ void rankPeers(Slots peers)
     countNormsByWords(peers);
 }
 
-/// The name without one part's word and without the segment that has it.
-std::string surroundingsOf(const Slot &slot, const std::string &part)
+/// The name without the words of its parts.
+std::string surroundingsOf(const Slot &slot, const Words &parts)
 {
     const Meaning &meaning = *slot.first().meaning;
     const std::vector<std::string_view> segments = segmentsOf(slot.name);
     std::string text = std::to_string(slot.instances.size());
     for (std::size_t i = 0; i < segments.size(); ++i) {
         Words words = meaning.bySegment[i];
-        text += '.' + (std::erase(words, part) > 0 ? joinText(words, " ") : std::string(segments[i]));
+        const auto isPart = [&](const std::string &word) { return hasWord(parts, word); };
+        text += '.' + (std::erase_if(words, isPart) > 0 ? joinText(words, " ") : std::string(segments[i]));
     }
     return text;
 }
@@ -230,26 +238,32 @@ std::vector<Slot> slotsOf(const Modules &modules, std::size_t depth, bool orderH
 
 std::vector<Fusion> fusionsOf(const std::vector<Slot> &slots)
 {
-    std::map<std::string, std::map<std::string, int>> named;
+    std::map<std::string, std::map<Words, int>> named;
     std::map<std::pair<std::string, Shape>, std::vector<int>> alike;
     for (int index = 0; index < std::ssize(slots); ++index) {
         const Slot &slot = slots[index];
         const Words parts = partsOf(slot.first());
-        if (parts.size() == 1)
-            named[surroundingsOf(slot, parts.front())][parts.front()] = index;
-        else if (parts.empty() && slot.first().shape().size() >= 2)
+        if (!parts.empty())
+            named[surroundingsOf(slot, parts)][parts] = index;
+        else if (slot.first().shape().size() >= 2)
             alike[{std::to_string(slot.instances.size()).append(parentOf(slot.name)), slot.first().shape()}]
                 .push_back(index);
     }
     std::vector<Fusion> fusions;
     for (const auto &[surroundings, siblings] : named) {
         for (const Words &words : vocabulary().fusions) {
-            Fusion fusion{.words = words};
+            // A part may itself be fused, as `kv` is.
+            Fusion fusion;
+            Words part;
             for (const std::string &word : words) {
-                if (const auto found = siblings.find(word); found != siblings.end())
+                part.push_back(word);
+                if (const auto found = siblings.find(part); found != siblings.end()) {
                     fusion.parts.push_back(found->second);
+                    fusion.words.push_back(part.front());
+                    part.clear();
+                }
             }
-            if (fusion.parts.size() == words.size())
+            if (part.empty() && fusion.parts.size() > 1)
                 fusions.push_back(fusion);
         }
     }

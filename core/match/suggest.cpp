@@ -62,7 +62,7 @@ Keys untaken(const Rooted &rooted, const std::unordered_set<std::string_view> &t
 {
     Keys keys;
     for (const Item *item : rooted.items()) {
-        if (item->isTensor() && !taken.contains(rooted.keyOf(*item)))
+        if (taken.size() < rooted.items().size() && item->isTensor() && !taken.contains(rooted.keyOf(*item)))
             keys.push_back(rooted.keyOf(*item));
     }
     return keys;
@@ -106,11 +106,9 @@ void addFillers(MatchResult &result, const Rooted &target, Keys missing, const F
             "Only the target has these, so they stay as they are and may need training");
 }
 
-MatchResult resultOf(const Rooted &source, const Rooted &target, const Findings &findings,
-                     const Taken &settled, Generality generality)
+MatchResult resultOf(const Rooted &source, const Rooted &target, const Findings &findings, const Taken &taken,
+                     Generality generality)
 {
-    Taken taken = settled;
-    taken.add(findings.links);
     const Keys unused = untaken(source, taken.sources);
     const Keys missing = untaken(target, taken.targets);
     MatchResult result{.missing = {missing.begin(), missing.end()},
@@ -125,7 +123,7 @@ MatchResult resultOf(const Rooted &source, const Rooted &target, const Findings 
 }
 
 /// The target keys whose links the plan does not make; the empty key stands for any other fault.
-std::unordered_set<std::string> faultsOf(const MatchResult &result, const Plan &plan)
+std::unordered_set<std::string> faultsOf(const MatchResult &result, const Plan &plan, const Rooted &target)
 {
     std::unordered_set<std::string> faults;
     std::ptrdiff_t count = 0;
@@ -134,7 +132,7 @@ std::unordered_set<std::string> faultsOf(const MatchResult &result, const Plan &
             ++count;
             const PlannedTensor *planned = plan.find(link.to);
             if (!planned || planned->origin != PlannedTensor::Origin::Rule || !planned->tensor ||
-                planned->tensor->shape() != plan.target->findTensor(link.to)->shape() ||
+                planned->tensor->shape() != target.findTensor(link.to)->shape() ||
                 !std::ranges::is_permutation(planned->sources, link.from))
                 faults.insert(link.to);
         }
@@ -165,7 +163,7 @@ Recipe recipeOf(const MatchResult &result, const Rooted &source, const Rooted &t
     return recipe;
 }
 
-Proposal propose(const Rooted &source, const Rooted &target, const Findings &findings, const Taken &settled,
+Proposal propose(const Rooted &source, const Rooted &target, const Findings &findings, const Taken &taken,
                  bool standAlone, const Context &context)
 {
     const bool hasValues = !std::ranges::all_of(source.items(), &Item::isTensor);
@@ -174,15 +172,13 @@ Proposal propose(const Rooted &source, const Rooted &target, const Findings &fin
         if (generality == Generality::WithRest && (standAlone || hasValues))
             continue;
         context.throwIfStopped();
-        Proposal proposal{resultOf(source, target, findings, settled, generality)};
+        Proposal proposal{resultOf(source, target, findings, taken, generality)};
         context.throwIfStopped();
         proposal.plan =
             makePlan({.recipe = parseRecipe(formatRecipe(recipeOf(proposal.result, source, target))),
                       .sources = {{source.checkpoint()}},
-                      .target = target.checkpoint(),
-                      .sourceRoot = source.root(),
-                      .targetRoot = target.root()});
-        faults = faultsOf(proposal.result, *proposal.plan);
+                      .sourceRoot = source.root()});
+        faults = faultsOf(proposal.result, *proposal.plan, target);
         if (faults.empty())
             return proposal;
     }
@@ -192,9 +188,17 @@ Proposal propose(const Rooted &source, const Rooted &target, const Findings &fin
         return std::ranges::any_of(link.to,
                                    [&](std::string_view key) { return faults.contains(std::string(key)); });
     };
+    Taken kept = taken;
+    for (const Link &link : findings.links) {
+        if (!isFaulty(link))
+            continue;
+        std::ranges::for_each(link.from, [&](std::string_view key) { kept.sources.erase(key); });
+        std::ranges::for_each(link.to, [&](std::string_view key) { kept.targets.erase(key); });
+    }
     if (std::erase_if(fewer.links, isFaulty) == 0)
         throw Error("the links that were found cannot be written as a recipe");
-    return propose(source, target, fewer, settled, standAlone, context);
+    kept.add(fewer.links);
+    return propose(source, target, fewer, kept, standAlone, context);
 }
 
 } // namespace tensorgraft::matching

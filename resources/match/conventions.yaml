@@ -58,6 +58,7 @@ orders:
 crossings:
   recurrent: frameworks order the gates of a recurrent layer differently
   transposed: frameworks differ in whether a transposed convolution's kernel is flipped
+  upsample: if this is a transposed convolution, frameworks differ in its channel axes and in flipping it
 
 # How the query and key rows of a rotary model are paired, by the ending of the module's name.
 rotary:

@@ -32,6 +32,7 @@ synonyms:
   position: [pos, positional, posemb]
   position embedding: [wpe, posembed, abs pos]
   relative: [rel]
+  bias: [bias, biases]
   type: [token type, segment]
   class: [cls, cls token, class token]
   mask: [mask token]

@@ -1,4 +1,6 @@
+#include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/formats/format.h"
 #include "core/match/link.h"
 #include "core/match/match.h"
 #include "core/recipe/format_recipe.h"
@@ -133,6 +135,11 @@ private slots:
         row("grouped queries", {"l.#.attn.qkv_proj.weight 16 8"},
             {"l.#.attn.k_proj.weight 4 8", "l.#.attn.q_proj.weight 8 8", "l.#.attn.v_proj.weight 4 8"},
             {"l.0.attn.v_proj.weight", "sure l.0.attn.qkv_proj.weight", "sizes: [8, 4, 4]"});
+        row("a part that is fused itself", {"l.#.attn.q+ 8 8", "l.#.attn.kv+ 16 8"}, {"l.#.attn.qkv+ 24 8"},
+            {"l.0.attn.qkv.bias", "sure l.0.attn.q.bias + l.0.attn.kv.bias", "sizes: [8, 16]"});
+        row("a norm in an unknown place", {"l.#.attention.output.LayerNorm+ 8", "l.#.output.LayerNorm+ 8"},
+            {"l.#.attention.tail.LayerNorm+ 8", "l.#.tail.LayerNorm+ 8"},
+            {"l.0.tail.LayerNorm.bias", "sure l.0.output.LayerNorm.bias", "rules"});
         row("a stated order of parts", {"l.#.mlp.gate.weight 12 8", "l.#.mlp.up.weight 12 8"},
             {"l.#.mlp.up_gate.weight 24 8"},
             {"l.0.mlp.up_gate.weight", "sure l.0.mlp.up.weight + l.0.mlp.gate.weight", "concat"});
@@ -151,7 +158,7 @@ private slots:
             {"text_projection.weight", "doubtful text_projection", "square"});
         row("a square table stays", {"embed/embedding 8 8", "out/kernel 8 4"},
             {"embed.weight 8 8", "out.weight 4 8"},
-            {"embed.weight", "sure embed/embedding", "to: embed.weight\nunmatched"});
+            {"embed.weight", "sure embed/embedding", "to: embed.weight\n  - from"});
         row("convolution", {"conv/kernel 3 3 3 3"}, {"conv.weight 3 3 3 3"},
             {"conv.weight", "sure conv/kernel", "[3, 2, 0, 1]"});
         row("per-head kernels", {"attn/query/kernel 8 2 4", "attn/out/kernel 2 4 8"},
@@ -178,6 +185,9 @@ private slots:
             {"s.0.0.fc+ 4 3", "s.0.0.ln+ 4", "s.0.1.fc+ 4 3", "s.0.1.ln+ 4", "s.1.0.fc+ 4 3", "s.1.0.ln+ 4",
              "s.1.1.fc+ 4 3", "s.1.1.ln+ 4"},
             {"s.1.0.ln.bias", "sure b.2.ln.bias", "when: i >= 2\n    to: s.1.<i-2>.fc.<p>"});
+        row("layers counted through", {"l.#.ln1+ 8", "l.#.ln2+ 8"},
+            {"ln.0+ 8", "ln.1+ 8", "ln.2+ 8", "ln.3+ 8", "ln.4+ 8", "ln.5+ 8"},
+            {"ln.3.bias", "sure l.1.ln2.bias", "to: ln.<2*i+j-1>.<p>"});
         row("blocks in reverse",
             {"up.0.a+ 2 3", "up.0.n+ 2", "up.1.a+ 4 3", "up.1.n+ 4", "up.2.a+ 4 3", "up.2.n+ 4"},
             {"ups.0.a+ 4 3", "ups.0.n+ 4", "ups.1.a+ 4 3", "ups.1.n+ 4", "ups.2.a+ 2 3", "ups.2.n+ 2"},
@@ -302,6 +312,47 @@ private slots:
         QCOMPARE(std::ssize(plan.tensors), filled);
         for (const std::string &key : proposal.filled)
             QCOMPARE(plan.find(key)->tensor->shape(), target.findTensor(key)->shape());
+    }
+
+    void fewDropsMapAPyramid()
+    {
+        const std::string folder = resourcePath("../tests/data/golden/pvt/");
+        const Rooted source(openCheckpoint(folder + "source.pth"));
+        const Rooted target(openCheckpoint(folder + "expected.safetensors"));
+        const std::string block = "pvt.encoder.block.0.0.";
+        const std::string attention = block + "attention.self.";
+        const std::string patches = "pvt.encoder.patch_embeddings.";
+        const Names ends = {
+            "pos_embed1", patches + "0.position_embeddings", "cls_token",   patches + "3.cls_token",
+            "norm",       "pvt.encoder.layer_norm",          "head.weight", "classifier.weight"};
+        const Names groups = {"block1.0", "pvt.encoder.block.0.0", "patch_embed1", patches + "0"};
+        const Names keys = {
+            "patch_embed1.proj.weight",  patches + "0.projection.weight",
+            "patch_embed1.norm.weight",  patches + "0.layer_norm.weight",
+            "block1.0.norm1.weight",     block + "layer_norm_1.weight",
+            "block1.0.norm2.weight",     block + "layer_norm_2.weight",
+            "block1.0.attn.q.weight",    attention + "query.weight",
+            "block1.0.attn.kv.weight",   attention + "key.weight " + attention + "value.weight",
+            "block1.0.attn.sr.weight",   attention + "sequence_reduction.weight",
+            "block1.0.attn.norm.weight", attention + "layer_norm.weight",
+            "block1.0.attn.proj.weight", block + "attention.output.dense.weight",
+            "block1.0.mlp.fc1.weight",   block + "mlp.dense1.weight",
+            "block1.0.mlp.fc2.weight",   block + "mlp.dense2.weight"};
+        for (Names drops : {groups, keys}) {
+            drops.insert(drops.end(), ends.begin(), ends.end());
+            std::vector<Rule> rules;
+            for (std::size_t i = 0; i < drops.size(); i += 2) {
+                const LinkProposal proposal = proposeLink(
+                    source, target, {drops[i]}, splitText(drops[i + 1], ' '), LinkScope::EveryLayer);
+                QCOMPARE(proposal.doubt, "");
+                rules.insert(rules.end(), proposal.rules.begin(), proposal.rules.end());
+            }
+            const Plan plan = planOf(textOf(rules), source, target.checkpoint());
+            QVERIFY2(!plan.hasProblems(), textOf(rules).c_str());
+            for (const PlannedTensor &planned : plan.tensors)
+                QVERIFY2(valuesOf(planned.tensor) == valuesOf(target.findTensor(planned.key)),
+                         planned.key.c_str());
+        }
     }
 
     void dropsOnlyWhatIsAsked()
