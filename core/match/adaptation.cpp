@@ -62,7 +62,7 @@ std::optional<Fit> finished(Fit fit, const Shape &reached, const Shape &wanted)
 bool readsOnlyText(const Outline &model)
 {
     return model.says("word") && std::ranges::none_of(model.modules(), [](const Module *module) {
-               return module->shape().size() >= 4 || module->says("patch");
+               return module->shape().size() >= 4 || module->says("stem");
            });
 }
 

@@ -1,6 +1,7 @@
 #include "core/match/find_links.h"
 
 #include "core/match/adaptation.h"
+#include "core/match/key_bias.h"
 
 #include <fmt/core.h>
 
@@ -83,9 +84,10 @@ std::vector<Mismatch> depthMismatches(const Models &models, const Anchors &ancho
                     block.left[module->numbered.numbers.front()].emplace_back(module->members[i].key);
             }
         }
-        for (auto &[name, block] : found)
-            std::erase_if(block.left,
-                          [&block = block](const auto &entry) { return block.linked.contains(entry.first); });
+        for (auto &[name, block] : found) {
+            for (const std::int64_t index : block.linked)
+                block.left.erase(index);
+        }
         return found;
     };
     auto sources = survey(models.source, taken.sources);
@@ -138,14 +140,14 @@ Findings findLinks(Models &models, const Links &known, Taken &taken, const Conte
     const auto targetsLeft = [&] {
         return models.target.remainder([&](std::string_view key) { return taken.targets.contains(key); });
     };
+    const auto sourcesLeft = [&] {
+        return models.source.remainder([&](std::string_view key) { return taken.sources.contains(key); });
+    };
     const auto pairRest = [&](Needs needs) {
         const Modules targets = targetsLeft();
         if (targets.empty())
             return std::vector<Pairing>();
-        return pairUp(models, models.source.remainder([&](std::string_view key) {
-            return taken.sources.contains(key);
-        }),
-                      targets, anchors, needs, context);
+        return pairUp(models, sourcesLeft(), targets, anchors, needs, context);
     };
     accept(wire(models, pairRest(Needs::Shapes), known));
     if (taken.targets.size() < models.target.size()) {
@@ -153,6 +155,7 @@ Findings findLinks(Models &models, const Links &known, Taken &taken, const Conte
         std::vector<Pairing> strays = pairRest(Needs::ShapesAndNames);
         doubtStrays(strays, models, findings.links);
         accept(wire(models, strays, known));
+        accept(linksAroundKeyBias(models, {sourcesLeft(), targetsLeft()}, findings.links));
         std::vector<Pairing> unfit;
         for (const Pairing &pairing : pairRest(Needs::Names)) {
             if (models.fitter.cost(pairing))

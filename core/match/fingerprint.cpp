@@ -46,6 +46,14 @@ std::vector<Moments> momentsIn(const Tensor &tensor, std::int64_t positions, std
     return all;
 }
 
+/// Whether it has no more digits than float16 holds.
+bool looksHalved(double value)
+{
+    int exponent = 0;
+    const double digits = std::ldexp(std::frexp(value, &exponent), 11);
+    return std::abs(digits - std::round(digits)) < 1e-6;
+}
+
 } // namespace
 
 void Moments::add(const Moments &other)
@@ -89,10 +97,13 @@ Fingerprint::Fingerprint(const Moments &moments, DType dtype) : m_count(moments.
     m_form = {kurtosis,
               std::abs(third - 3 * mean * second + 2 * std::pow(mean, 3)) / (variance * m_deviation),
               std::max(above, below), std::min(above, below)};
-    // Weights that were widened again still bear the rounding of bfloat16, the coarsest in common use.
+    // Weights that were widened again still bear the rounding of half precision.
+    const bool isCoarse =
+        looksHalved(moments.most + moments.origin) && looksHalved(moments.least + moments.origin);
     const double largest =
         std::max(std::abs(moments.most + moments.origin), std::abs(moments.least + moments.origin));
-    const double rounding = Rounding(isFloat8(dtype) ? dtype : DType::BFloat16).around(largest);
+    const double rounding = isCoarse ? Rounding(isFloat8(dtype) ? dtype : DType::BFloat16).around(largest)
+                                     : 4 * Rounding(DType::Float32).around(largest);
     m_error = rounding / m_deviation;
     m_slack = m_error * (4 * std::pow(m_form[2], 3) / m_count + 8 * kurtosis / std::sqrt(m_count));
 }
@@ -128,7 +139,7 @@ std::vector<std::size_t> FingerprintIndex::near(std::int64_t elements, const Fin
     if (shelf == m_shelves.end() || !print.isVaried())
         return {};
     std::vector<std::pair<double, std::size_t>> found;
-    const auto scan = [&](auto at, auto end) {
+    const auto scan = [&](auto at, const auto &end) {
         for (int seen = 0; at != end && seen < mostSeenEachWay &&
                            std::abs(at->first - print.kurtosis()) <= shelf->second.slack + print.slack();
              ++at, ++seen) {
@@ -149,9 +160,15 @@ std::vector<std::size_t> FingerprintIndex::near(std::int64_t elements, const Fin
     return ids;
 }
 
+std::int64_t FingerprintIndex::countWith(std::int64_t elements) const
+{
+    return std::ssize(m_shelves.at(elements).byKurtosis);
+}
+
 std::vector<std::int64_t> FingerprintIndex::elementCounts() const
 {
     std::vector<std::int64_t> counts;
+    counts.reserve(m_shelves.size());
     for (const auto &shelf : m_shelves)
         counts.push_back(shelf.first);
     return counts;

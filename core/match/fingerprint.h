@@ -56,6 +56,8 @@ public:
     /// The few likeliest, the nearest first.
     std::vector<std::size_t> near(std::int64_t elements, const Fingerprint &print) const;
     std::vector<std::int64_t> elementCounts() const;
+    /// For one of those: how many have it.
+    std::int64_t countWith(std::int64_t elements) const;
 
 private:
     struct Shelf {

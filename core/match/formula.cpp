@@ -91,6 +91,15 @@ std::optional<std::string> Solver::expression(const Rows &rows, std::size_t colu
     return fmt::format("{}//{}", offset == 0 ? name : "(" + name + offsetText(offset) + ")", dx / dy);
 }
 
+/// The different values of a column, but no more than `most`.
+std::set<std::int64_t> valuesIn(const Rows &rows, std::size_t column, std::size_t most)
+{
+    std::set<std::int64_t> values;
+    for (std::size_t i = 0; i < rows.size() && values.size() < most; ++i)
+        values.insert(rows[i]->numbers[column]);
+    return values;
+}
+
 /// The one amount by which the column exceeds `guess` in every row.
 template <typename Guess>
 std::optional<std::int64_t> offsetFrom(const Rows &rows, std::size_t column, const Guess &guess)
@@ -109,7 +118,8 @@ std::optional<std::string> Solver::blockExpression(const Rows &rows, std::size_t
     // Fewer rows than two blocks and a bit show no pattern.
     for (std::int64_t size = 2; size <= largestBlock && 2 * size < std::ssize(rows); ++size) {
         for (const std::size_t x : varying) {
-            for (std::int64_t shift = 0; shift < size; ++shift) {
+            const bool showsPattern = valuesIn(rows, x, 4).size() == 4;
+            for (std::int64_t shift = 0; shift < size && showsPattern; ++shift) {
                 const std::string name =
                     shift == 0 ? nameOf(x, varying) : "(" + nameOf(x, varying) + offsetText(shift) + ")";
                 if (const auto by =
@@ -134,9 +144,7 @@ std::optional<std::string> Solver::blockExpression(const Rows &rows, std::size_t
 std::optional<std::string> conditionFor(const Rows &rows, const Strangers &strangers, std::size_t column,
                                         const std::string &name)
 {
-    std::set<std::int64_t> values;
-    for (const Row *row : rows)
-        values.insert(row->numbers[column]);
+    const std::set<std::int64_t> values = valuesIn(rows, column, rows.size());
     const std::int64_t low = *values.begin();
     const std::int64_t high = *values.rbegin();
     const std::int64_t stride = *std::next(values.begin()) - low;

@@ -128,7 +128,8 @@ std::vector<GeneralRule> rulesFor(const Family &family, const Links &links, cons
             }
             text += escapePlaceholders(skeleton.substr(start));
             // As it is written, with any leading zeros.
-            if (std::none_of(firstCell, cell, [](const std::string &own) { return own.starts_with('<'); }))
+            if (std::none_of(firstCell, cell,
+                             [](const std::string &spelled) { return spelled.starts_with('<'); }))
                 text = escapePlaceholders(isSource ? link.from[k] : link.to[k - link.from.size()]);
             (isSource ? rule.from : rule.to).push_back(text);
             cell += k == 0 ? 1 : 0;

@@ -135,4 +135,35 @@ void Hazards::mendFlattening(const Module &from, const Module &to, Fit &fit) con
                             channels);
 }
 
+void doubtReversedBlocks(std::vector<Pairing> &pairings)
+{
+    using Names = std::pair<std::string_view, std::string_view>;
+    std::map<Names, std::vector<std::pair<std::int64_t, std::int64_t>>> indices;
+    const auto outerBlocks = [](const Pairing &pairing) {
+        const Module &a = *pairing.from.front().front();
+        const Module &b = *pairing.to.front().front();
+        return a.repeats == 0 || b.repeats == 0 ? Names()
+                                                : Names(a.numbered.through(0), b.numbered.through(0));
+    };
+    std::map<Names, Names> blocks;
+    for (const Pairing &pairing : pairings) {
+        const NumberedKey &a = pairing.from.front().front()->numbered;
+        const NumberedKey &b = pairing.to.front().front()->numbered;
+        if (outerBlocks(pairing) == Names() || !pairing.doubt.empty())
+            continue;
+        indices[{a.skeleton, b.skeleton}].emplace_back(a.numbers.front(), b.numbers.front());
+        blocks[{a.skeleton, b.skeleton}] = outerBlocks(pairing);
+    }
+    std::vector<Names> reversed;
+    for (auto &[names, pairs] : indices) {
+        std::ranges::sort(pairs);
+        if (pairs.front().second > pairs.back().second)
+            reversed.push_back(blocks[names]);
+    }
+    for (Pairing &pairing : pairings) {
+        if (pairing.doubt.empty() && std::ranges::count(reversed, outerBlocks(pairing)) > 0)
+            pairing.doubt = "the two models number these blocks in different orders";
+    }
+}
+
 } // namespace tensorgraft::matching

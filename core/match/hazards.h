@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/match/fit.h"
-#include "core/match/outline.h"
+#include "core/match/pairing.h"
 
 namespace tensorgraft::matching {
 
@@ -26,5 +25,8 @@ private:
     bool m_hasPositions = false;
     bool m_hasTokens = false;
 };
+
+/// Like layers are paired in rising order. Where the shapes show that some run the other way, none is sure.
+void doubtReversedBlocks(std::vector<Pairing> &pairings);
 
 } // namespace tensorgraft::matching

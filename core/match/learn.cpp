@@ -189,10 +189,11 @@ void settleRepeats(Links &links)
         });
     });
     std::unordered_set<std::string_view> used;
-    for (auto link = links.rbegin(); link != links.rend(); ++link) {
-        for (const std::string_view key : link->from) {
-            if (link->part < 0 && link->stackedNumber < 0 && !used.insert(key).second)
-                editable(*link).also = true;
+    for (std::size_t i = links.size(); i-- > 0;) {
+        Link &link = links[i];
+        for (const std::string_view key : link.from) {
+            if (link.part < 0 && link.stackedNumber < 0 && !used.insert(key).second)
+                editable(link).also = true;
         }
     }
 }

@@ -172,10 +172,13 @@ bool Lexicon::contradict(const Wording &a, const Wording &b) const
 bool Lexicon::differ(const Module &source, const Module &target)
 {
     const auto exceeds = [&](const Module &one, const Module &other) {
+        // Two vectors are a norm, whether or not the name says so.
+        const bool isNorm = other.shape().size() == 1 && other.members.size() > 1;
         return std::ranges::any_of(one.meaning->own, [&](const std::string &word) {
-            return std::ranges::none_of(other.meaning->words, [&](const std::string &its) {
-                return numberOf(its) == numberOf(word);
-            });
+            return !(isNorm && word == "norm") &&
+                   std::ranges::none_of(other.meaning->words, [&](const std::string &its) {
+                       return numberOf(its) == numberOf(word);
+                   });
         });
     };
     return exceeds(source, target) && exceeds(target, source);

@@ -73,7 +73,7 @@ Neighbourhood::Neighbourhood(const std::vector<Slot> &source, const std::vector<
                              const Anchors &anchors, std::size_t depth)
 {
     const auto nameOf = [&](const Module *module) {
-        return module->numbered.blanked(std::min(depth, module->repeats));
+        return module->numbered.blanked(module->blanksAt(depth));
     };
     const std::array slots = {&source, &target};
     for (std::size_t side = 0; side < 2; ++side) {

@@ -141,6 +141,16 @@ const Member *Module::member(Role role) const
     return found == members.end() ? nullptr : &*found;
 }
 
+std::size_t Module::blanksAt(std::size_t depth) const
+{
+    std::size_t blanks = 0;
+    for (std::size_t levels = 0; depth > 0 && blanks < repeats; ++blanks) {
+        if ((blanks >= 64 || (redundant >> blanks & 1U) == 0) && levels++ == depth)
+            break;
+    }
+    return blanks;
+}
+
 std::int64_t Module::outputs() const
 {
     if (shape().empty())
@@ -155,6 +165,7 @@ Outline::Outline(const std::vector<Entry> &entries, bool orderHasMeaning) : m_or
         m_orderHasMeaning = false;
     gather(entries);
     findRepeats();
+    findRedundantNumbers();
     findGates();
     findLayouts();
     findFeeders();
@@ -269,6 +280,30 @@ void Outline::findRepeats()
     }
 }
 
+/// A number is redundant when the numbers before it settle it.
+void Outline::findRedundantNumbers()
+{
+    struct Level {
+        std::map<Numbers, std::int64_t> firstValues;
+        bool branches = false;
+    };
+    std::unordered_map<std::string_view, Level> levels;
+    for (const Module &module : m_storage) {
+        const Numbers &numbers = module.numbered.numbers;
+        for (std::size_t n = 0; n < std::min<std::size_t>(module.repeats, 64); ++n) {
+            Level &level = levels[module.numbered.through(n)];
+            const auto own = numbers.begin() + static_cast<std::ptrdiff_t>(n);
+            level.branches =
+                level.branches ||
+                level.firstValues.try_emplace({numbers.begin(), own}, *own).first->second != *own;
+        }
+    }
+    for (Module &module : m_storage) {
+        for (std::size_t n = 0; n < std::min<std::size_t>(module.repeats, 64); ++n)
+            module.redundant |= levels[module.numbered.through(n)].branches ? 0 : std::uint64_t{1} << n;
+    }
+}
+
 void Outline::findGates()
 {
     for (const Words &pair : vocabulary().gated) {
@@ -326,8 +361,9 @@ void Outline::findFeeders()
     const Module *previous = nullptr;
     std::size_t next = 0;
     for (Module &module : m_storage) {
+        ++next;
         // Norms that are declared together say nothing by their place.
-        const bool inRow = ++next < m_storage.size() && m_storage[next].member(Role::Mean);
+        const bool inRow = next < m_storage.size() && m_storage[next].member(Role::Mean);
         const Module *feeder = m_orderHasMeaning && !inRow ? previous : nullptr;
         previous = &module;
         if (!module.member(Role::Mean))

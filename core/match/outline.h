@@ -43,6 +43,8 @@ struct Module {
     NumberedKey numbered;
     /// How many of the name's numbers, from the left, count repeated blocks.
     std::size_t repeats = 0;
+    /// A bit for each number that tells nothing new: a version, or a stage's number said again.
+    std::uint64_t redundant = 0;
     /// By role, so that the weight comes first.
     std::vector<Member> members;
     const Meaning *meaning = nullptr;
@@ -60,6 +62,8 @@ struct Module {
     const Shape &shape() const { return main().tensor->shape(); }
     const Member *member(Role role) const;
     bool says(std::string_view word) const { return hasWord(meaning->words, word); }
+    /// How many of its numbers to blank so that the outer `depth` levels of blocks fall together.
+    std::size_t blanksAt(std::size_t depth) const;
     /// The name with `#` for the numbers of its blocks, as messages give it.
     std::string generalName() const { return numbered.blanked(repeats); }
     /// The size of the output axis, taken to be the first where the layout is unknown.
@@ -96,6 +100,7 @@ public:
 private:
     void gather(const std::vector<Entry> &entries);
     void findRepeats();
+    void findRedundantNumbers();
     void findGates();
     void findLayouts();
     void findFeeders();

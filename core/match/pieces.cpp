@@ -14,6 +14,8 @@ constexpr std::int64_t longestAxis = 1 << 19;
 constexpr std::int64_t mostGroups = 256;
 /// Fewer values than this are too easily alike.
 constexpr std::int64_t fewestElements = 4;
+/// A piece smaller than one in so many is looked for only when there are enough of its size for a stack.
+constexpr std::int64_t smallestShare = 256;
 
 /// Positions [start, start + length) of each group along the axis.
 struct Piece {
@@ -72,7 +74,8 @@ std::vector<Piece> Cutter::find(const std::vector<Moments> &positions, const std
     const std::int64_t perPosition = m_whole->count() / m_period;
     std::vector<std::int64_t> lengths;
     for (const std::int64_t count : index.elementCounts()) {
-        if (count % perPosition == 0 && count < m_whole->count() && count >= fewestElements)
+        if (count % perPosition == 0 && count < m_whole->count() && count >= fewestElements &&
+            m_whole->count() / count <= std::max(smallestShare, index.countWith(count)))
             lengths.push_back(count / perPosition);
     }
     // A piece starts a whole number of its lengths from either end, or where another one ends.
@@ -265,6 +268,7 @@ Links linksByPieces(const Member &whole, Side side, const std::vector<Member> &p
     };
     const Shape &shape = whole.tensor->shape();
     std::vector<Axis> axes;
+    axes.reserve(shape.size() + 1);
     for (std::size_t axis = 0; axis < shape.size(); ++axis)
         axes.push_back({whole.tensor, axis});
     // Stacked experts, each of which is fused.

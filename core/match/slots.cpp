@@ -177,10 +177,13 @@ std::string surroundingsOf(const Slot &slot, const Words &parts)
     const Meaning &meaning = *slot.first().meaning;
     const std::vector<std::string_view> segments = segmentsOf(slot.name);
     std::string text = std::to_string(slot.instances.size());
-    for (std::size_t i = 0; i < segments.size(); ++i) {
+    bool found = false;
+    for (std::size_t i = segments.size(); i-- > 0;) {
         Words words = meaning.bySegment[i];
         const auto isPart = [&](const std::string &word) { return hasWord(parts, word); };
-        text += '.' + (std::erase_if(words, isPart) > 0 ? joinText(words, " ") : std::string(segments[i]));
+        const bool namesPart = !found && std::erase_if(words, isPart) > 0;
+        text += '.' + (namesPart ? joinText(words, " ") : std::string(segments[i]));
+        found = found || namesPart;
     }
     return text;
 }
@@ -199,7 +202,7 @@ std::vector<Slot> slotsOf(const Modules &modules, std::size_t depth, bool orderH
     std::vector<Slot> found;
     std::unordered_map<std::string, std::size_t> positions;
     for (const Module *module : modules) {
-        const std::size_t blanks = std::min(depth, module->repeats);
+        const std::size_t blanks = module->blanksAt(depth);
         const std::string name = module->numbered.blanked(blanks);
         const auto [at, isNew] = positions.try_emplace(kindOf(*module) + name, found.size());
         if (isNew)

@@ -3,6 +3,7 @@
 #include "core/base/installation.h"
 #include "core/base/text.h"
 #include "core/io/file.h"
+#include "core/match/numbered_key.h"
 #include "core/recipe/recipe.h"
 
 #include <cctype>
@@ -25,6 +26,9 @@ Words tokensOf(std::string_view text)
         if (!isText(previous) || capital || !std::isdigit(previous) != !std::isdigit(at(i)))
             tokens.emplace_back();
         tokens.back() += static_cast<char>(std::tolower(at(i)));
+        // The `v` of `v2` is no value projection.
+        if (tokens.back() == "v" && (std::isdigit(at(i + 1)) || at(i + 1) == NumberedKey::mark))
+            tokens.back() = "version";
     }
     for (std::string &token : tokens) {
         if (token.size() > 3 && token.ends_with('s') && !token.ends_with("ss"))

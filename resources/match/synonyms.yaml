@@ -27,6 +27,7 @@ synonyms:
   pooler norm: [fc norm]
   gain: [ls, gamma, lambda, layer scale, layerscale]
   embedding: [emb, embed, embd, embedder]
+  stem: [patch, patchify]
   word: [tok, token, vocab]
   word embedding: [wte, shared]
   position: [pos, positional, posemb]

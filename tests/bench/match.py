@@ -1,6 +1,7 @@
 """Scores `tensorgraft match`, and weightbridge, on pairs of one architecture in two libraries."""
 
 import argparse
+import importlib
 import os
 import sys
 import warnings
@@ -13,6 +14,7 @@ warnings.simplefilter("ignore")
 from support import BIN  # noqa: E402
 
 FOLDER = BIN.parent / "bench" / "match"
+PARTS = ["development", "held-out", "renamed", "timing"]
 
 
 def score_group(title, pairs, with_weightbridge):
@@ -47,25 +49,23 @@ def score_group(title, pairs, with_weightbridge):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="development, held-out, timing, or pairs (default: all)")
+    parser.add_argument("names", nargs="*", help=f"{', '.join(PARTS)}, or pairs (default: all)")
     parser.add_argument("--no-weightbridge", action="store_true")
     arguments = parser.parse_args()
-    wanted = set(arguments.names or ["development", "held-out", "timing"])
+    wanted = set(arguments.names or PARTS)
     met = True
     if wanted != {"timing"}:
         from match_held_out import HELD_OUT
         from match_pairs import PAIRS
 
-        if unknown := wanted - {"development", "held-out", "timing", *PAIRS, *HELD_OUT}:
+        if unknown := wanted - {*PARTS, *PAIRS, *HELD_OUT}:
             parser.error(f"no such pair: {', '.join(sorted(unknown))}")
         for title, pairs in [("development", PAIRS), ("held-out", HELD_OUT)]:
             if chosen := {name: build for name, build in pairs.items() if wanted & {title, name}}:
                 met &= score_group(title, chosen, not arguments.no_weightbridge)
-    if "timing" in wanted:
-        from match_timing import measure
-
+    for part in sorted(wanted & {"renamed", "timing"}):
         print()
-        met &= measure(FOLDER / "timing")
+        met &= importlib.import_module(f"match_{part}").measure(FOLDER / part)
     return 0 if met else 1
 
 

@@ -31,6 +31,16 @@ def trained(value, fan_in, random):
     return noise / math.sqrt(fan_in) if value.squeeze().ndim > 1 else 0.3 * noise
 
 
+def save_shapes(state, path):
+    """As the JSON of `inspect`."""
+    tensors = [
+        {"key": key, "dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
+        for key, value in state.items()
+    ]
+    path.write_text(json.dumps({"format": "pytorch", "root": "/", "tensors": tensors}))
+    return path
+
+
 class Torch:
     """Stored as `torch.save` does, in the model's order, or as safetensors, which sorts the keys."""
 
@@ -177,14 +187,7 @@ class Expected:
     def save(self, stem):
         if self.is_source:
             return self.folder / "source.pth"
-        tensors = [
-            {"key": key, "dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
-            for key, value in self.expected.items()
-        ]
-        stem.with_suffix(".json").write_text(
-            json.dumps({"format": "safetensors", "root": "/", "tensors": tensors})
-        )
-        return stem.with_suffix(".json")
+        return save_shapes(self.expected, stem.with_suffix(".json"))
 
     def run(self):
         return self.run_with(self.expected)

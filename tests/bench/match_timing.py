@@ -66,7 +66,7 @@ def measure(folder):
         listing = sum(seconds("inspect", path)[0] for path in paths)
         assert not found["missing"] and not found["unused"]
         print(
-            f"{name}: {len(found['links']):,} tensors, {found['rules']} rules, {taken:.3f} s (goal {goal} s), "
+            f"{name}: {len(found['links']):,} tensors, {taken:.3f} s (goal {goal} s), "
             f"{taken / listing:.1f} times `inspect` of both"
         )
         within = within and taken < goal

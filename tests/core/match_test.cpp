@@ -140,6 +140,13 @@ private slots:
         row("a norm in an unknown place", {"l.#.attention.output.LayerNorm+ 8", "l.#.output.LayerNorm+ 8"},
             {"l.#.attention.tail.LayerNorm+ 8", "l.#.tail.LayerNorm+ 8"},
             {"l.0.tail.LayerNorm.bias", "sure l.0.output.LayerNorm.bias", "rules"});
+        row("a version is no value", {"b.#.attn.q+ 8 8", "b.#.attn.kv+ 16 8", "b.#.attn.proj+ 8 8"},
+            {"net_v2.b.#.attn.key+ 8 8", "net_v2.b.#.attn.proj+ 8 8", "net_v2.b.#.attn.query+ 8 8",
+             "net_v2.b.#.attn.value+ 8 8"},
+            {"net_v2.b.1.attn.value.bias", "sure b.1.attn.kv.bias", "from: b.<i>.attn.kv.<p>"});
+        row("what a doubtful link leaves over", {"b.#.q+ 8 8", "b.#.pair+ 16 8"},
+            {"b.#.query+ 8 8", "b.#.key+ 8 8", "b.#.other.proj+ 8 8"},
+            {"b.1.other.proj.bias", "doubtful b.1.q.bias", "could as well go to b.#.query"});
         row("a stated order of parts", {"l.#.mlp.gate.weight 12 8", "l.#.mlp.up.weight 12 8"},
             {"l.#.mlp.up_gate.weight 24 8"},
             {"l.0.mlp.up_gate.weight", "sure l.0.mlp.up.weight + l.0.mlp.gate.weight", "concat"});
@@ -198,6 +205,14 @@ private slots:
             {"b.#.attn.qkv.weight 24 8", "b.#.attn.q_bias 8", "b.#.attn.v_bias 8"},
             {"l.#.attn.query+ 8 8", "l.#.attn.key.weight 8 8", "l.#.attn.value+ 8 8"},
             {"l.1.attn.value.bias", "sure b.1.attn.v_bias", "split"});
+        row("keys without a bias",
+            {"l.#.attn.q_proj+ 8 8", "l.#.attn.k_proj.weight 8 8", "l.#.attn.v_proj+ 8 8"},
+            {"b.#.attn.qkv+ 24 8"},
+            {"b.1.attn.qkv.bias", "sure l.1.attn.q_proj.bias + l.1.attn.v_proj.bias",
+             "pad: {dim: 0, before: 8, with: 0}\n        when: part == 1"});
+        row("a bias that keys do without", {"b.#.attn.qkv+ 24 8"},
+            {"b.#.attn.qkv.weight 24 8", "b.#.attn.q_bias 8", "b.#.attn.v_bias 8"},
+            {"b.1.attn.v_bias", "doubtful b.1.attn.qkv.bias", "slice: {dim: 0, start: 16, stop: 24}"});
         row("only the order speaks", {"l.#.alpha+ 8 8", "l.#.omega+ 8 8"},
             {"l.#.one+ 8 8", "l.#.another+ 8 8"},
             {"l.0.another.bias", "doubtful l.0.omega.bias", "could as well"});
