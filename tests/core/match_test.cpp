@@ -249,7 +249,7 @@ private slots:
         const std::string recipe = formatMatch(result, from, to);
         QVERIFY2(originOf(result, expected[0]) == expected[1],
                  (originOf(result, expected[0]) + "\n" + recipe).c_str());
-        VERIFY_CONTAINS(recipe, expected[2]);
+        QVERIFY2(recipe.find(expected[2]) != recipe.npos, recipe.c_str());
         QVERIFY2(!planOf(recipe, from, to.checkpoint()).hasProblems(), recipe.c_str());
     }
 
