@@ -98,8 +98,11 @@ void CompareView::setUpTree()
     m_tree->setSortingEnabled(true);
     const int digit = fontMetrics().horizontalAdvance('0');
     int column = 0;
-    for (const int digits : {29, 12, 13, 13, 10})
+    for (const int digits : {27, 11, 12, 11, 10, 27})
         m_tree->setColumnWidth(column++, digits * digit);
+    // What tells most comes first, for a narrow window.
+    m_tree->header()->moveSection(DiffTreeModel::RelativeColumn, 2);
+    m_tree->header()->moveSection(DiffTreeModel::RemarkColumn, 3);
     connect(m_tree->selectionModel(), &QItemSelectionModel::selectionChanged, this,
             [this](const QItemSelection &selected) {
                 // A row that a filter hides stays on show below.

@@ -86,7 +86,8 @@ QVariant DiffTreeModel::data(const QModelIndex &index, int role) const
                                                 : textOf(id, column));
     case Qt::TextAlignmentRole: return alignmentOf(column);
     case Qt::BackgroundRole:
-        return column == RelativeColumn && summary.difference ? tintFor(sizeOfChange(summary)) : QVariant();
+        return column == RelativeColumn && summary.difference ? tintFor(summary.difference->relativeL2())
+                                                              : QVariant();
     case Qt::ForegroundRole:
         if (column != StatusColumn)
             return {};

@@ -97,7 +97,7 @@ Overview::Overview(const Comparison *comparison, QWidget *parent)
     m_table->setTabKeyNavigation(false);
     m_table->setCornerButtonEnabled(false);
     m_table->setFrameShape(QFrame::NoFrame);
-    m_table->horizontalHeader()->setMinimumSectionSize(fontMetrics().horizontalAdvance("00") + 8);
+    m_table->horizontalHeader()->setMinimumSectionSize(fontMetrics().horizontalAdvance("00") + 2);
     m_table->verticalHeader()->setMinimumSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultAlignment(Qt::AlignRight | Qt::AlignVCenter);

@@ -254,7 +254,9 @@ private:
         painter.drawImage(pixelsOf(extentApart(surface())), surface().apartColours);
         if (const QSize tile = surface().tile; !tile.isEmpty()) {
             const double tileWidth = main.width() * tile.width() / static_cast<double>(surface().columns());
-            painter.setPen(QPen(palette().color(QPalette::Base), tileWidth > 24 ? 3 : 1));
+            // Zero is near the background in a colour map, and grey in a colour picture.
+            const QColor line = surface().values ? QColor(Qt::darkGray) : palette().color(QPalette::Base);
+            painter.setPen(QPen(line, tileWidth > 24 ? 2 : 1));
             for (std::int64_t row = tile.height(); row < surface().rows(); row += tile.height())
                 painter.drawLine(
                     QLineF(pixelOf({-0.5, row - 0.5}), pixelOf({surface().columns() - 0.5, row - 0.5})));
