@@ -85,10 +85,10 @@ void escapeAmbiguousKeys(std::vector<Item> &items)
         ++uses[item.key];
     std::unordered_set<std::string> taken;
     for (Item &item : items) {
-        const std::string wanted = uses[item.key] > 1 ? escapedKey(item.path) : item.key;
-        item.key = wanted;
+        if (uses[item.key] > 1)
+            item.key = escapedKey(item.path);
         while (!taken.insert(item.key).second)
-            item.key = fmt::format("{}\\~{}", wanted, &item - items.data());
+            item.key += fmt::format("\\~{}", &item - items.data());
     }
 }
 

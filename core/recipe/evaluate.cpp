@@ -31,7 +31,8 @@ public:
 
     static void spend(std::int64_t amount)
     {
-        if ((s_spent += amount) > 5 * maxValueLength)
+        s_spent += amount;
+        if (s_spent > 5 * maxValueLength)
             throw Error("the expression takes too much time or memory");
     }
 
@@ -93,7 +94,7 @@ SharedValue refer(const Expression &expression, const Scope &scope)
         return scope.lookup(expression.text);
     if (expression.kind != Kind::Index)
         return std::make_shared<Value>(evaluate(expression, scope));
-    const SharedValue container = refer(expression.operands[0], scope);
+    SharedValue container = refer(expression.operands[0], scope);
     return {container, &element(*container, evaluate(expression.operands[1], scope))};
 }
 

@@ -448,6 +448,12 @@ private slots:
         QCOMPARE(keys, (Texts{"a\\/b", "a/b", "c/d", "0", "\\#0"}));
     }
 
+    void aRepeatedNameGetsAKeyEvenWhenItsSuffixIsTaken()
+    {
+        const NodePtr w = tensorNode(m_one);
+        QCOMPARE(nested(map({{"w\\~2", w}, {"w", w}, {"w", w}}))->items().at(2).key, "w\\~2\\~2");
+    }
+
     void untouchedContainersStayTheSameNodes()
     {
         const NodePtr rest =
