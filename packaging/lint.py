@@ -67,6 +67,26 @@ def layers_hold(names: list[str]) -> bool:
     return not breaches
 
 
+def types_are_unique(names: list[str]) -> bool:
+    """Two types of one name link without a word, and then share each other's inline functions."""
+    places: dict[str, list[str]] = {}
+    for name in names:
+        namespaces: list[str] = []
+        for line in (PROJECT / name).read_text().splitlines():
+            if opened := re.match(r"namespace ?([\w:]*) \{$", line):
+                namespaces.append(opened[1])
+            elif line.startswith("} // namespace"):
+                namespaces.pop()
+            elif (defined := re.match(r"(?:struct|class) (\w+) [^;]*\{", line)) and all(namespaces):
+                places.setdefault("::".join([*namespaces, defined[1]]), []).append(name)
+    clashes = [
+        f"{kind} is defined in {' and '.join(files)}" for kind, files in places.items() if len(files) > 1
+    ]
+    for clash in clashes:
+        print(clash)
+    return not clashes
+
+
 def tidy(name: str, compile_command: str, tool_version: str) -> bool:
     """A file that passed is not checked again until it, its headers, its flags or the checks change."""
     digest = hashlib.sha256((tool_version + compile_command.replace(str(PROJECT), "")).encode())
@@ -121,6 +141,7 @@ def main() -> int:
         results = {
             "clang-format": not cpp or run("clang-format-19", "--dry-run", "--Werror", *cpp),
             "layers": layers_hold(cpp),
+            "type names": types_are_unique(cpp),
             "ruff": not python or run(TOOLS / "ruff", "check", "-q", *python),
             "ruff format": not python or run(TOOLS / "ruff", "format", "-q", "--check", *python),
             "mypy": not typed or run(TOOLS / "mypy", "--no-error-summary", *typed),

@@ -60,8 +60,11 @@ void StatisticsTable::display(const std::vector<ShownTensor> &tensors, const std
         QStringList sizes;
         for (const std::int64_t size : tensor->shape())
             sizes << QString::number(size);
-        setCell(DTypeRow, column,
-                displayText(tensor->storedAs().empty() ? dtypeName(tensor->dtype()) : tensor->storedAs()));
+        setCell(
+            DTypeRow, column,
+            displayText(tensor->storedAs().empty() || (!tensor->hasData() && tensor->dtype() != DType::Opaque)
+                            ? dtypeName(tensor->dtype())
+                            : tensor->storedAs()));
         setCell(ShapeRow, column, sizes.isEmpty() ? tr("scalar") : sizes.join("×"));
         setCell(MinRow, column, holdsNumbers(*tensor) ? "…" : tr("no values"));
 

@@ -179,13 +179,13 @@ private:
         if (elementCount(shape) == 0)
             return tensorInMemory(*dtype, shape, "");
 
-        std::vector<Tile> tiles;
+        std::vector<StoredPiece> tiles;
         const Object &chunks = field(description, "chunks");
         for (std::int64_t i = 0; i < chunks.size; ++i) {
             Shape offsets = offsetsOf(field(chunks.at(i), "offsets"));
             Shape sizes = field(chunks.at(i), "sizes").asIntegers();
             const bool isRepeat = !tiles.empty() && !m_places.contains({name, offsets}) &&
-                                  std::ranges::find(tiles, offsets, &Tile::offsets) != tiles.end();
+                                  std::ranges::find(tiles, offsets, &StoredPiece::offsets) != tiles.end();
             if (elementCount(sizes) > 0 && !isRepeat) {
                 TensorPtr chunk = std::make_shared<Chunk>(*dtype, std::move(sizes), takeRange(name, offsets));
                 tiles.push_back({std::move(offsets), std::move(chunk)});

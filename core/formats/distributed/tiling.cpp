@@ -18,12 +18,12 @@ constexpr int maxCuts = 64;
 }
 
 /// The tiles lie inside the box at `offsets`.
-TensorPtr fill(std::span<Tile> tiles, const Shape &offsets, const Shape &shape, int depth)
+TensorPtr fill(std::span<StoredPiece> tiles, const Shape &offsets, const Shape &shape, int depth)
 {
-    if (std::ranges::all_of(tiles, [&](const Tile &tile) { return tile.tensor->shape() == shape; }))
+    if (std::ranges::all_of(tiles, [&](const StoredPiece &tile) { return tile.tensor->shape() == shape; }))
         return tiles.front().tensor;
     for (std::size_t axis = 0; axis < shape.size() && depth < maxCuts; ++axis) {
-        std::ranges::stable_sort(tiles, {}, [&](const Tile &tile) { return tile.offsets[axis]; });
+        std::ranges::stable_sort(tiles, {}, [&](const StoredPiece &tile) { return tile.offsets[axis]; });
         // The positions at which no tile is cut, with the first tile beyond each.
         std::vector<std::pair<std::int64_t, std::size_t>> cuts;
         std::int64_t reached = offsets[axis];
@@ -53,10 +53,10 @@ TensorPtr fill(std::span<Tile> tiles, const Shape &offsets, const Shape &shape, 
 
 } // namespace
 
-TensorPtr tiled(std::vector<Tile> tiles, const Shape &shape)
+TensorPtr tiled(std::vector<StoredPiece> tiles, const Shape &shape)
 {
-    std::erase_if(tiles, [](const Tile &tile) { return tile.tensor->count() == 0; });
-    for (const Tile &tile : tiles) {
+    std::erase_if(tiles, [](const StoredPiece &tile) { return tile.tensor->count() == 0; });
+    for (const StoredPiece &tile : tiles) {
         bool fits = tile.offsets.size() == shape.size() && tile.tensor->rank() == shape.size();
         for (std::size_t axis = 0; fits && axis < shape.size(); ++axis)
             fits = fitsWithin(tile.offsets[axis], tile.tensor->shape()[axis], shape[axis]);

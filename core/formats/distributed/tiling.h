@@ -4,7 +4,7 @@
 
 namespace tensorgraft {
 
-struct Tile {
+struct StoredPiece {
     /// Where its first element lies in the whole.
     Shape offsets;
     TensorPtr tensor;
@@ -12,6 +12,6 @@ struct Tile {
 
 /// The tensor that the tiles cover. Of tiles with the same place, the first counts. Throws Error when they
 /// leave a gap, overlap, or cannot be told apart by straight cuts.
-TensorPtr tiled(std::vector<Tile> tiles, const Shape &shape);
+TensorPtr tiled(std::vector<StoredPiece> tiles, const Shape &shape);
 
 } // namespace tensorgraft
