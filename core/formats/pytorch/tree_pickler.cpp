@@ -41,7 +41,7 @@ const Node &withoutAddedKey(const Node &tree)
     const bool wasBare =
         origin && origin->graph->isTorchFile && origin->object == origin->graph->pickle.root &&
         only.name.text == (only.node->tensor ? "tensor" : "value") && only.node->children.empty();
-    return wasBare ? *only.node : tree;
+    return wasBare ? *only.node : tree; // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 class TreePickler final : ObjectPickler {
