@@ -1,4 +1,4 @@
-"""`convert` as a script sees it: statuses, reports, folders, and what it does to files when things go wrong."""
+"""`convert` as a script sees it: statuses, reports, folders, and its files when things go wrong."""
 
 import json
 import os
@@ -220,7 +220,7 @@ def test_free_space_is_checked_first(tmp_path):
 
 @pytest.fixture(params=["out.safetensors", "out/"])
 def running(request, source, tmp_path):
-    """A conversion over an older output, held still while it writes; and a check that the older one is intact."""
+    """A conversion over an older output, held still as it writes. The older one must stay intact."""
     output = f"{tmp_path}/{request.param}"
     convert(source, output)
     old = tmp_path / request.param / "model.safetensors" if output.endswith("/") else tmp_path / request.param
