@@ -36,6 +36,9 @@ public:
 
     /// Set when those elements lie in a file exactly as read() would give them.
     virtual std::optional<FileRange> fileRange(std::int64_t first, std::int64_t count) const;
+    /// How many elements a read should cover, where small reads are dear: a transposition takes a little
+    /// from every row of its base. Zero where any will do.
+    virtual std::int64_t efficientReadCount() const { return 0; }
     /// False for a shape without values (a meta tensor, the JSON of `inspect`), and whatever is made of one.
     virtual bool hasData() const { return true; }
     /// What the file holds, when that is not plainly the dtype: "Q4_K", "sparse COO", "<U5".
