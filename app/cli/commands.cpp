@@ -9,11 +9,14 @@ namespace tensorgraft::cli {
 
 Command convertCommand();
 Command diffCommand();
+Command distillCommand();
 Command doctorCommand();
 Command inspectCommand();
+Command labelCommand();
 Command matchCommand();
 Command opsCommand();
 Command recipesCommand();
+Command verifyCommand();
 
 std::vector<Command> allCommands()
 {
@@ -22,6 +25,9 @@ std::vector<Command> allCommands()
     commands.push_back(convertCommand());
     commands.push_back(matchCommand());
     commands.push_back(diffCommand());
+    commands.push_back(verifyCommand());
+    commands.push_back(labelCommand());
+    commands.push_back(distillCommand());
     commands.push_back(recipesCommand());
     commands.push_back(opsCommand());
     commands.push_back(doctorCommand());

@@ -77,7 +77,7 @@ Status convert(const Arguments &arguments, const Context &outer)
 {
     Context context = outer;
     context.device = arguments.text("--device", "auto");
-    compute::checkDevice(context.device);
+    compute::useOnly(context.device);
     const OutputRequest output{
         arguments.text("--output"), arguments.has("--force"),
         arguments.has("--max-shard-size") ? parseByteSize(arguments.text("--max-shard-size")) : 0};

@@ -1,6 +1,7 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
 #include "core/base/text.h"
+#include "core/compute/compute.h"
 #include "core/diff/report.h"
 
 #include <fmt/core.h>
@@ -188,6 +189,7 @@ Status diff(const Arguments &arguments, const Context &context)
         ProgressBar bar("comparing");
         Context reading = context;
         reading.device = arguments.text("--device", "auto");
+        compute::useOnly(reading.device);
         reading.onProgress = [&](std::int64_t done, std::int64_t total) { bar.update(done, total); };
         comparison.diffs = diffTensors(comparison.pairs, tolerance, reading);
     }

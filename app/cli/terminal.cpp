@@ -111,25 +111,31 @@ ProgressBar::~ProgressBar()
 
 void ProgressBar::update(std::int64_t doneBytes, std::int64_t totalBytes)
 {
+    const double seconds = std::max(std::chrono::duration<double>(Clock::now() - m_start).count(), 1e-3);
+    update(doneBytes, totalBytes,
+           fmt::format("of {}, {}/s", formatBytes(totalBytes),
+                       formatBytes(static_cast<std::int64_t>(static_cast<double>(doneBytes) / seconds))));
+}
+
+void ProgressBar::update(std::int64_t done, std::int64_t total, const std::string &figures)
+{
     using namespace std::chrono_literals;
     const std::scoped_lock lock(m_mutex);
     const Clock::time_point now = Clock::now();
     const bool isDue = showsBar() ? !m_onScreen || now - m_lastShown >= 100ms : now - m_lastShown >= 5s;
-    if (!isDue || doneBytes <= 0 || totalBytes <= 0)
+    if (!isDue || done <= 0 || total <= 0)
         return;
     m_lastShown = now;
-    const double fraction = std::min(1.0, static_cast<double>(doneBytes) / static_cast<double>(totalBytes));
+    const double fraction = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
     const double seconds = std::max(std::chrono::duration<double>(now - m_start).count(), 1e-3);
-    const std::string figures =
-        fmt::format("{:3.0f}% of {}, {}/s, {:.0f} s left", 100 * fraction, formatBytes(totalBytes),
-                    formatBytes(static_cast<std::int64_t>(static_cast<double>(doneBytes) / seconds)),
-                    seconds / fraction - seconds);
+    const std::string text =
+        fmt::format("{:3.0f}% {}, {:.0f} s left", 100 * fraction, figures, seconds / fraction - seconds);
     constexpr std::size_t barWidth = 20;
     m_onScreen = showsBar();
     put(stderr, m_onScreen ? fmt::format("{}{} [{:<{}}] {}", eraseLine, m_label,
                                          std::string(static_cast<std::size_t>(fraction * barWidth), '#'),
-                                         barWidth, figures)
-                           : fmt::format("{}: {}\n", m_label, figures));
+                                         barWidth, text)
+                           : fmt::format("{}: {}\n", m_label, text));
 }
 
 } // namespace tensorgraft::cli

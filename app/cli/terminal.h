@@ -31,6 +31,8 @@ public:
     ~ProgressBar();
 
     void update(std::int64_t doneBytes, std::int64_t totalBytes);
+    /// For what is not counted in bytes. `figures` stand before the time left.
+    void update(std::int64_t done, std::int64_t total, const std::string &figures);
 
 private:
     using Clock = std::chrono::steady_clock;

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <dlfcn.h>
 #include <limits>
 #include <map>
@@ -12,6 +13,8 @@
 
 namespace tensorgraft::compute {
 namespace {
+
+std::atomic<bool> mayUseGpus = true;
 
 const Module &loadedModule()
 {
@@ -25,7 +28,10 @@ const Module &loadedModule()
         void *entry = library ? dlsym(library, "tensorgraftComputeModule") : nullptr;
         if (!entry)
             return {nullptr, dlerror()};
-        return {reinterpret_cast<decltype(&tensorgraftComputeModule)>(entry)(), {}};
+        const Module *module = reinterpret_cast<decltype(&tensorgraftComputeModule)>(entry)();
+        if (mayUseGpus)
+            module->loadCuda();
+        return {module, {}};
     }();
     if (!attempt.module)
         throw Error(fmt::format("LibTorch is needed to compute, and does not load: {}", attempt.failure));
@@ -53,6 +59,8 @@ int gpuNamed(std::string_view device)
     return static_cast<int>(*index);
 }
 
+} // namespace
+
 int gpuFor(const std::string &device)
 {
     if (device == "cpu")
@@ -65,7 +73,10 @@ int gpuFor(const std::string &device)
     return gpu;
 }
 
-} // namespace
+std::string deviceName(int gpu)
+{
+    return gpu == onCpu ? "cpu" : fmt::format("cuda:{}", gpu);
+}
 
 Status status(const std::string &device)
 {
@@ -74,7 +85,7 @@ Status status(const std::string &device)
         result.version = loadedModule().version();
         result.gpus = loadedModule().gpus();
         const int gpu = gpuFor(device);
-        result.device = gpu == onCpu ? "cpu" : fmt::format("cuda:{}", gpu);
+        result.device = deviceName(gpu);
         if (gpu == onCpu)
             result.whyNoGpu = device == "cpu" ? "the CPU was asked for" : whyUnusable(0);
     } catch (const Error &error) {
@@ -83,10 +94,22 @@ Status status(const std::string &device)
     return result;
 }
 
+void checkDeviceName(const std::string &device)
+{
+    if (device != "auto" && device != "cpu")
+        gpuNamed(device);
+}
+
 void checkDevice(const std::string &device)
 {
     if (device != "auto")
         gpuFor(device);
+}
+
+void useOnly(const std::string &device)
+{
+    mayUseGpus = device != "cpu";
+    checkDevice(device);
 }
 
 void run(const Task &task, std::byte *out, const Context &context)
@@ -98,6 +121,11 @@ void run(const Task &task, std::byte *out, const Context &context)
         context.warn("the GPU is out of memory, so the CPU computes instead");
         loadedModule().run(task, onCpu, out);
     }
+}
+
+std::unique_ptr<Script> loadScript(const std::string &path, int gpu)
+{
+    return loadedModule().load(path, gpu);
 }
 
 } // namespace tensorgraft::compute

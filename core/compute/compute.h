@@ -22,11 +22,22 @@ struct Status {
 /// What a Context with this `device` would compute on. Loads the module, so the window calls it in a job.
 Status status(const std::string &device = "auto");
 
+/// The GPU that `device` means here, or onCpu. Throws as checkDevice() does.
+int gpuFor(const std::string &device);
+std::string deviceName(int gpu);
+
+/// Throws Error unless `device` is auto, cpu, cuda or cuda:N.
+void checkDeviceName(const std::string &device);
 /// Throws Error unless `device` is auto, cpu, or a CUDA device that works. Loads the module only for CUDA.
 void checkDevice(const std::string &device);
+/// The same, for a process that will use no other device: for `cpu`, LibTorch's CUDA half is never loaded.
+void useOnly(const std::string &device);
 
 /// Runs on the context's device, or with a warning on the CPU when the GPU's memory is full.
 /// Throws Error when the module does not load or the device is not there.
 void run(const Task &task, std::byte *out, const Context &context);
+
+/// Runs code from the file. Throws Error, or GpuOutOfMemory.
+std::unique_ptr<Script> loadScript(const std::string &path, int gpu);
 
 } // namespace tensorgraft::compute

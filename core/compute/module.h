@@ -1,8 +1,9 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "core/tensor/dtype.h"
-#include "core/tensor/shape.h"
+#include "core/compute/script.h"
+
+#include <memory>
 
 // What passes between the program and the LibTorch module. The module links nothing of the core, so only
 // what headers define can be used on both sides.
@@ -63,12 +64,16 @@ public:
     virtual ~Module() = default;
 
     virtual std::string version() const = 0;
+    /// Loads LibTorch's CUDA half, where there is a driver. Call it before anything is computed, or never.
+    virtual void loadCuda() const = 0;
     /// The names of the GPUs that the driver lists.
     virtual std::vector<std::string> gpus() const = 0;
     /// Tries to compute on that GPU; empty when it works.
     virtual std::string whyUnusable(int gpu) const = 0;
     /// Uses the calling thread alone, so that no result depends on the number of cores. Throws Error.
     virtual void run(const Task &task, int gpu, std::byte *out) const = 0;
+    /// Puts a TorchScript file on that device, wherever it was saved. This runs code from the file.
+    virtual std::unique_ptr<Script> load(const std::string &path, int gpu) const = 0;
 };
 
 } // namespace tensorgraft::compute

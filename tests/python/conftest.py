@@ -30,3 +30,22 @@ def hub():
             pytest.skip(f"cannot download {name}: {type(error).__name__}")
 
     return download
+
+
+@pytest.fixture
+def one_thread(monkeypatch):
+    """Small models gain nothing from more, and on a busy machine threads wait for each other."""
+    import torch
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Works in a fresh folder, so that files need only their names."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

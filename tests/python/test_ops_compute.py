@@ -1,9 +1,6 @@
 """The ops that compute, against torch, timm, torchvision, transformers and SciPy."""
 
 import os
-import shutil
-import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,9 +8,10 @@ import scipy.ndimage
 import scipy.special
 import torch
 import torch.nn.functional as F
+from models import run_with_gpu
 from op_cases import GENERATOR, Batch, Case, names, noise, outputs_by_case
 from safetensors.torch import load_file
-from support import BIN, run
+from support import run
 from timm.layers import (
     pos_embed_rel,
     resample_abs_pos_embed,
@@ -357,17 +355,8 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, device, cause):
 
 
 def test_the_cpu_steps_in_for_a_full_gpu(tmp_path):
-    (tmp_path / "bin").mkdir()
-    program = shutil.copy(BIN / "tensorgraft", tmp_path / "bin")
-    module = Path("lib/tensorgraft/libtensorgraft-compute.so")
-    (tmp_path / module).parent.mkdir(parents=True)
-    shutil.copy(BIN.parent / "tests/compute/libfull-gpu-module.so", tmp_path / module)
     case = ARITHMETIC[0]
     batch = Batch(tmp_path, [case])
-    command = [program, "convert", batch.source, "-o", batch.output, *batch.options]
-    result = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"REAL_MODULE": str(BIN.parent / module)}
-    )
-    assert result.returncode == 0, result.stderr
+    result = run_with_gpu(tmp_path, "full", "convert", batch.source, "-o", batch.output, *batch.options)
     assert result.stderr.count("the GPU is out of memory") == 1
     case.check(load_file(batch.output).values())

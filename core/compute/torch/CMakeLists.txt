@@ -11,12 +11,16 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(tensorgraft-compute MODULE ${sources})
-target_include_directories(tensorgraft-compute PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(tensorgraft-compute SYSTEM PRIVATE ${torch_root}/include)
+get_filename_component(source_root ../../.. ABSOLUTE) # tests/compute/parity builds this folder by itself
+target_include_directories(tensorgraft-compute PRIVATE ${source_root})
+target_include_directories(tensorgraft-compute SYSTEM
+    PRIVATE ${torch_root}/include ${torch_root}/include/torch/csrc/api/include)
 target_link_libraries(tensorgraft-compute
     PRIVATE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so ${CMAKE_DL_LIBS})
 target_link_options(tensorgraft-compute PRIVATE -Wl,--no-undefined)
 set_target_properties(tensorgraft-compute PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Whatever links the core may load the module.
-add_dependencies(tensorgraft-core tensorgraft-compute)
+if(TARGET tensorgraft-core)
+    add_dependencies(tensorgraft-core tensorgraft-compute)
+endif()

@@ -22,7 +22,7 @@ bool callDriver(const char *name, Arguments... arguments)
 
 } // namespace
 
-std::string loadCuda()
+std::string loadTorchCuda()
 {
     if (!driver())
         return "no NVIDIA driver is installed";

@@ -8,7 +8,7 @@ namespace tensorgraft::compute {
 
 /// Loads LibTorch's CUDA half when there is a driver; returns why not, or nothing. It must come before
 /// any use of LibTorch, which looks for that half only once.
-std::string loadCuda();
+std::string loadTorchCuda();
 
 /// The GPUs that the driver lists.
 std::vector<std::string> gpuNames();

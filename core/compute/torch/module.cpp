@@ -1,9 +1,9 @@
 #include "core/compute/module.h"
 
+#include "core/compute/torch/bridge.h"
 #include "core/compute/torch/cuda.h"
+#include "core/compute/torch/torch_script.h"
 
-#include <ATen/Parallel.h>
-#include <ATen/core/Tensor.h>
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/_upsample_bilinear2d_aa.h>
 #include <ATen/ops/_upsample_nearest_exact2d.h>
@@ -13,7 +13,6 @@
 #include <ATen/ops/add.h>
 #include <ATen/ops/div.h>
 #include <ATen/ops/exp.h>
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/linalg_pinv.h>
 #include <ATen/ops/log.h>
 #include <ATen/ops/mm.h>
@@ -34,21 +33,9 @@
 namespace tensorgraft::compute {
 namespace {
 
-at::Device deviceOf(int gpu)
+at::Tensor operand(const Array &array, at::Device device)
 {
-    return gpu == onCpu ? at::Device(at::kCPU) : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(gpu));
-}
-
-at::Tensor wrapped(const Array &array)
-{
-    return at::from_blob(const_cast<std::byte *>(array.data), array.shape,
-                         array.dtype == DType::Float64 ? at::kDouble : at::kFloat);
-}
-
-std::string firstLine(const c10::Error &error)
-{
-    const std::string message = error.what_without_backtrace();
-    return message.substr(0, message.find('\n'));
+    return wrapped(array.dtype, array.shape, array.data).to(device);
 }
 
 /// As torch.nn.functional.interpolate chooses among these.
@@ -77,8 +64,8 @@ at::Tensor interpolate(const at::Tensor &batch, at::IntArrayRef grid, const Inte
 /// Writes into `out` where LibTorch can, because its own aligned allocations fragment the heap.
 at::Tensor evaluate(const Task &task, at::Tensor out)
 {
-    const at::Tensor a = wrapped(task.inputs.front()).to(out.device());
-    const at::Tensor b = task.inputs.size() > 1 ? wrapped(task.inputs[1]).to(out.device()) : at::Tensor();
+    const at::Tensor a = operand(task.inputs.front(), out.device());
+    const at::Tensor b = task.inputs.size() > 1 ? operand(task.inputs[1], out.device()) : at::Tensor();
     switch (task.function) {
     case Function::Add: return at::add_out(out, a, b);
     case Function::Subtract: return at::sub_out(out, a, b);
@@ -99,9 +86,8 @@ at::Tensor evaluate(const Task &task, at::Tensor out)
 
 class TorchModule final : public Module {
 public:
-    TorchModule() { at::set_num_threads(1); }
-
     std::string version() const override { return TORCH_VERSION; }
+    void loadCuda() const override { m_whyNoCuda = loadTorchCuda(); }
     std::vector<std::string> gpus() const override { return gpuNames(); }
 
     std::string whyUnusable(int gpu) const override
@@ -116,33 +102,32 @@ public:
         try {
             at::ones({1}, deviceOf(gpu)).sum().item();
         } catch (const c10::Error &error) {
-            return firstLine(error);
+            return causeOf(error);
         }
         return {};
     }
 
     void run(const Task &task, int gpu, std::byte *out) const override
     {
-        // OpenMP and MKL keep their thread counts for each calling thread.
-        at::init_num_threads();
+        useThreads(Threads::One);
         const c10::InferenceMode withoutGradients;
         try {
-            const at::Tensor result = wrapped({task.inputs.front().dtype, task.shape, out});
+            const at::Tensor result = wrapped(task.inputs.front().dtype, task.shape, out);
             result.copy_(evaluate(
                 task, gpu == onCpu ? result
                                    : result.new_empty(task.shape, result.options().device(deviceOf(gpu)))));
-        } catch (const c10::Error &error) {
-            // The allocator has a class for this, but cuBLAS and the driver only say so.
-            const std::string cause = firstLine(error);
-            if (gpu != onCpu && (cause.find("out of memory") != std::string::npos ||
-                                 cause.find("ALLOC_FAILED") != std::string::npos))
-                throw GpuOutOfMemory(cause);
-            throw Error("LibTorch failed: " + cause);
+        } catch (const c10::Error &) {
+            rethrowAsError(gpu, "LibTorch failed: ");
         }
     }
 
+    std::unique_ptr<Script> load(const std::string &path, int gpu) const override
+    {
+        return loadTorchScript(path, gpu);
+    }
+
 private:
-    std::string m_whyNoCuda = loadCuda();
+    mutable std::string m_whyNoCuda = "the CPU was asked for";
 };
 
 } // namespace

@@ -1,0 +1,78 @@
+#include "core/run/label.h"
+
+#include "core/run/binding.h"
+#include "core/run/saving.h"
+#include "core/stats/statistics.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+/// One input loses its name, unless the teacher may need that to place it.
+KeyedTensors inputsToStore(KeyedTensors inputs, const std::vector<compute::Argument> &arguments)
+{
+    if (std::ranges::count(inputs, inputKey, &KeyedTensor::name) > 0)
+        return inputs;
+    const bool needsName = arguments.size() > 1 ||
+                           (arguments.size() == 1 && arguments[0].form == compute::Argument::Form::Named);
+    if (inputs.size() == 1 && !needsName)
+        inputs[0].name.clear();
+    return inside(inputKey, inputs);
+}
+
+CheckpointPtr batchOf(KeyedTensors tensors, const Samples &samples)
+{
+    if (!samples.file)
+        return std::make_shared<Checkpoint>(contentsOf(tensors));
+    const auto isReplaced = [&](const std::string &key) {
+        return isWithin(key, targetKey) || isWithin(key, inputKey) ||
+               std::ranges::count(samples.usedKeys, key) > 0;
+    };
+    std::ranges::copy_if(samples.stored, std::back_inserter(tensors),
+                         [&](const KeyedTensor &one) { return !isReplaced(one.name); });
+    std::vector<Child> children = contentsOf(tensors).tree->children;
+    for (const Item &item : samples.file->items()) {
+        if (!item.isTensor() && !isReplaced(item.key))
+            children.push_back({{item.key}, item.node});
+    }
+    return std::make_shared<Checkpoint>(Contents{.tree = mapNode(std::move(children)),
+                                                 .nests = false,
+                                                 .metadata = samples.file->contents().metadata},
+                                        samples.file->path(), samples.file->folder());
+}
+
+} // namespace
+
+Labelling label(const Trial &trial, const OutputRequest &output, const Context &context)
+{
+    Participants models(trial, Participants::Who::TeacherAlone, context);
+    checkOutput(output, models.report.files);
+    if (hasProblems(models.report.diagnostics))
+        return {models.report};
+
+    const auto arguments =
+        models.teacher ? models.teacher->script().arguments() : std::vector<compute::Argument>();
+    const Samples samples =
+        models.teacher ? takenBy(trial.samples, arguments, models.teacher->name()) : trial.samples;
+    KeyedTensors tensors = inputsToStore(samples.inputs, arguments);
+    const KeyedTensors targets = inside(targetKey, models.teacherOutputs(trial, context));
+    if (trial.teacher && targets.empty())
+        throw FileError(trial.teacher->script, "the teacher returns nothing");
+    for (const KeyedTensor &target : targets) {
+        if (statisticsOf(*target.tensor, {context.stop}).finite < target.tensor->count()) {
+            models.report.diagnostics.push_back({Diagnostic::Severity::Warning, "outputs",
+                                                 fmt::format("{} holds NaN or infinities", target.name)});
+        }
+        tensors.push_back(target);
+    }
+
+    const bool passesThrough =
+        !trial.teacher && samples.file && samples.usedKeys != std::vector<std::string>{"tensor"};
+    Labelling result{models.report, passesThrough ? samples.file : batchOf(tensors, samples)};
+    std::ranges::copy(save(result.batch, output, result.report.files, {context.stop}),
+                      std::back_inserter(result.report.diagnostics));
+    return result;
+}
+
+} // namespace tensorgraft

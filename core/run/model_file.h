@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/plan/plan.h"
+
+namespace tensorgraft {
+
+/// What to run. Making one runs nothing.
+struct ModelSpec {
+    /// A TorchScript file.
+    std::string script;
+    /// A checkpoint to load in place of the script's own weights, and its root; empty for none and detection.
+    std::string weights;
+    std::string root;
+    /// In place of `weights`. Without a target, the script's tensors are the target.
+    std::optional<PlanRequest> plan;
+    /// Patterns of the tensors that stay as they are in the script.
+    std::vector<std::string> keep;
+    std::string device = "auto";
+    /// "model.yaml:4", when a file chose the device.
+    std::string deviceChosenAt;
+    /// The one output, or container of outputs, that counts; empty for all.
+    std::string output;
+
+    /// Each overrides the model file, unless it is given an empty text.
+    void overrideWeights(const std::string &path);
+    void overrideDevice(const std::string &name);
+};
+
+/// Reads a model file, which ends in .yaml or .yml; any other path is taken for a TorchScript file.
+/// Throws FileError, with the line.
+ModelSpec readModelSpec(const std::string &path);
+
+} // namespace tensorgraft

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/run/model.h"
+
+namespace tensorgraft {
+
+/// The models and inputs that verify(), label() and distill() work on.
+struct Trial {
+    std::optional<ModelSpec> teacher;
+    /// In place of a teacher: a file of its outputs, and the one among them that counts, if not all.
+    std::string expected;
+    std::string expectedKey;
+    ModelSpec student;
+
+    Samples samples;
+    /// The same samples as the student takes them, when that is otherwise.
+    std::optional<Samples> studentSamples;
+    std::int64_t batchSize = 32;
+
+    const Samples &forStudent() const { return studentSamples ? *studentSamples : samples; }
+};
+
+/// What there is to say about a run, apart from its result. With a problem, nothing was run.
+struct RunReport {
+    Diagnostics diagnostics;
+    /// Where each model ran in the end; empty when it did not.
+    std::string teacherDevice;
+    std::string studentDevice;
+    /// All that was read, so that none of it is overwritten.
+    std::vector<CheckpointPtr> files;
+};
+
+/// A trial's models, loaded. This runs their code.
+struct Participants {
+    enum class Who { TeacherAlone, Both };
+
+    Participants(const Trial &trial, Who who, const Context &context);
+
+    /// The stored outputs, or the teacher's, after which it is unloaded. Progress counts samples.
+    KeyedTensors teacherOutputs(const Trial &trial, const Context &context);
+
+    std::optional<Model> teacher;
+    KeyedTensors stored;
+    std::optional<Model> student;
+    RunReport report;
+};
+
+} // namespace tensorgraft

@@ -1,0 +1,192 @@
+#include "core/run/weights.h"
+
+#include "core/base/text.h"
+#include "core/formats/format.h"
+#include "core/run/key_patterns.h"
+#include "core/tensor/cast.h"
+#include "core/tensor/stored.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+namespace tensorgraft {
+namespace {
+
+using compute::Slot;
+using Severity = Diagnostic::Severity;
+
+bool haveSameBytes(const Tensor &a, const Tensor &b, const Context &context)
+{
+    constexpr std::int64_t step = 1 << 20;
+    for (std::int64_t first = 0; first < a.count() && &a != &b; first += step) {
+        const Buffer ours = a.read(first, std::min(step, a.count() - first), context);
+        const Buffer theirs = b.read(first, std::min(step, a.count() - first), context);
+        if (std::memcmp(ours.data(), theirs.data(), ours.size()) != 0)
+            return false;
+    }
+    return true;
+}
+
+class Loader {
+public:
+    Loader(const std::vector<Slot> &slots, std::vector<bool> kept, std::string model)
+        : m_slots(slots), m_kept(std::move(kept)), m_model(std::move(model))
+    {
+        m_weights.tensors.resize(slots.size());
+        for (std::size_t i = 0; i < slots.size(); ++i)
+            m_slotsByName[slots[i].name] = i;
+    }
+
+    Weights fromFile(const ModelSpec &spec, const Context &context)
+    {
+        const CheckpointPtr file = openCheckpoint(spec.weights, context);
+        const Rooted rooted(file, spec.root.empty() ? std::vector<std::string>() : std::vector{spec.root});
+        m_weights.files = {file};
+        for (const std::string &warning : file->contents().warnings)
+            context.warn(file->path() + ": " + warning);
+        tellRoot(rooted);
+        KeyedTensors offered;
+        for (const Item *item : rooted.items()) {
+            const bool isCode =
+                file->contents().format == "torchscript" && item->key.starts_with("constants/");
+            if (item->isTensor() && !isCode)
+                offered.push_back({std::string(rooted.keyOf(*item)), item->tensor()});
+        }
+        return load(offered, file->path(), context);
+    }
+
+    Weights fromPlan(PlanRequest request, const Checkpoint &script, const Context &context)
+    {
+        if (!request.target) {
+            request.target = std::make_shared<Checkpoint>(contentsOf(ownTensors(script)), script.path());
+            request.targetRoot = wholeFile;
+        }
+        const Plan plan = makePlan(request);
+        m_weights.files = plan.inputs;
+        m_weights.diagnostics = plan.diagnostics;
+        tellRoot(plan.source);
+        if (plan.hasProblems())
+            return std::move(m_weights);
+        KeyedTensors offered;
+        for (const PlannedTensor &planned : plan.tensors)
+            offered.push_back({planned.key, planned.tensor});
+        return load(offered, "the plan", context);
+    }
+
+private:
+    void tell(Severity severity, const char *kind, const std::string &key, std::string message)
+    {
+        m_weights.diagnostics.push_back({severity, kind, std::move(message), key});
+    }
+
+    void tellRoot(const Rooted &rooted)
+    {
+        if (rooted.root() != wholeFile) {
+            tell(Severity::Note, "root", {},
+                 fmt::format("{} is read from the root '{}'{}", rooted.checkpoint()->path(), rooted.root(),
+                             rooted.otherRoots().empty() ? ""
+                                                         : " (also: " + listSome(rooted.otherRoots()) + ")"));
+        }
+    }
+
+    KeyedTensors ownTensors(const Checkpoint &script) const
+    {
+        Tensors tensors;
+        KeyedTensors own;
+        for (const Slot &slot : m_slots) {
+            const Item *item = script.find(slot.name);
+            tensors.push_back(slot.owner < tensors.size() ? tensors[slot.owner]
+                              : item && item->isTensor()
+                                  ? item->tensor()
+                                  : shapeOnlyTensor(slot.dtype, slot.shape, "the model's code restores it"));
+            if (!m_kept[slot.owner])
+                own.push_back({slot.name, tensors.back()});
+        }
+        return own;
+    }
+
+    Weights load(const KeyedTensors &offered, const std::string &origin, const Context &context)
+    {
+        std::vector<std::string> givenAs(m_slots.size());
+        std::vector<std::string> casts;
+        for (const auto &[key, tensor] : offered) {
+            std::string name = key;
+            if (!m_slotsByName.contains(name))
+                std::ranges::replace(name, '/', '.');
+            const auto found = m_slotsByName.find(name);
+            if (found == m_slotsByName.end()) {
+                tell(Severity::Problem, "not_in_model", key,
+                     fmt::format("{} has {}, and {} has no such tensor", origin, key, m_model));
+                continue;
+            }
+            const Slot &slot = m_slots[found->second];
+            if (m_kept[slot.owner])
+                continue;
+            const std::string earlier = std::exchange(givenAs[slot.owner], key);
+            if (!fits(*tensor, slot, origin))
+                continue;
+            if (tensor->dtype() != slot.dtype)
+                casts.push_back(key);
+            const TensorPtr loaded = cast(tensor, slot.dtype);
+            const TensorPtr before = std::exchange(m_weights.tensors[slot.owner], loaded);
+            if (before && !haveSameBytes(*before, *loaded, context)) {
+                tell(Severity::Problem, "tied", key,
+                     fmt::format("{} and {} differ in {}, and are one tensor in {}", earlier, key, origin,
+                                 m_model));
+            }
+        }
+        for (std::size_t i = 0; i < m_slots.size(); ++i) {
+            if (m_slots[i].owner == i && givenAs[i].empty() && !m_kept[i]) {
+                tell(Severity::Problem, "unfilled", m_slots[i].name,
+                     fmt::format("{} lacks {}, a {} of {}", origin, m_slots[i].name,
+                                 m_slots[i].isParameter ? "parameter" : "buffer", m_model));
+            }
+        }
+        if (!casts.empty()) {
+            tell(Severity::Note, "cast", {},
+                 fmt::format("{} gets {} in its own dtype: {}", m_model, counted(std::ssize(casts), "tensor"),
+                             listSome(casts)));
+        }
+        return std::move(m_weights);
+    }
+
+    bool fits(const Tensor &tensor, const Slot &slot, const std::string &origin)
+    {
+        const bool castsWell = (isFloating(tensor.dtype()) && isFloating(slot.dtype)) ||
+                               (isInteger(tensor.dtype()) && isInteger(slot.dtype));
+        const char *kind = tensor.shape() != slot.shape                 ? "shape"
+                           : tensor.dtype() != slot.dtype && !castsWell ? "dtype"
+                                                                        : nullptr;
+        if (kind) {
+            tell(Severity::Problem, kind, slot.name,
+                 fmt::format("{} is {} in {}, and {} {} in {}", slot.name, describe(tensor), origin,
+                             dtypeName(slot.dtype), formatShape(slot.shape), m_model));
+        } else if (!tensor.hasData()) {
+            tell(Severity::Problem, "no_data", slot.name,
+                 fmt::format("{} has only the shape of {}", origin, slot.name));
+        }
+        return !kind && tensor.hasData();
+    }
+
+    const std::vector<Slot> &m_slots;
+    std::vector<bool> m_kept;
+    std::string m_model;
+    std::unordered_map<std::string, std::size_t> m_slotsByName;
+    Weights m_weights;
+};
+
+} // namespace
+
+Weights weightsFor(const ModelSpec &spec, const std::vector<Slot> &slots, const Checkpoint &script,
+                   const std::string &model, const Context &context)
+{
+    if (!spec.plan && spec.weights.empty())
+        return {Tensors(slots.size())};
+    if (slots.empty())
+        throw FileError(spec.script, "it has no parameters to load weights into; a frozen model has none");
+    Loader loader(slots, slotsMatching(slots, spec.keep, fmt::format("in {}'s `keep`,", model)), model);
+    return spec.plan ? loader.fromPlan(*spec.plan, script, context) : loader.fromFile(spec, context);
+}
+
+} // namespace tensorgraft
