@@ -78,7 +78,8 @@ class Script {
 public:
     virtual ~Script() = default;
 
-    virtual const std::vector<Slot> &slots() const = 0;
+    /// Not `slots`, which is a macro wherever Qt is included.
+    virtual const std::vector<Slot> &slotList() const = 0;
     virtual std::vector<Argument> arguments() const = 0;
     virtual void write(std::size_t slot, const std::byte *elements) = 0;
     virtual NamedArray read(std::size_t slot) const = 0;

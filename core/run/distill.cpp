@@ -51,9 +51,9 @@ class Trainer {
 public:
     Trainer(const Trial &trial, const Training &training, Model &student, Distillation &result)
         : m_trial(trial), m_training(training), m_student(student), m_result(result),
-          m_frozen(slotsMatching(student.script().slots(), training.freeze, "the pattern to freeze"))
+          m_frozen(slotsMatching(student.script().slotList(), training.freeze, "the pattern to freeze"))
     {
-        const std::vector<compute::Slot> &slots = student.script().slots();
+        const std::vector<compute::Slot> &slots = student.script().slotList();
         if (std::ranges::none_of(
                 slots, [&](const auto &slot) { return slot.isParameter && !m_frozen[slot.owner]; })) {
             throw FileError(trial.student.script,

@@ -75,7 +75,7 @@ void Model::load(const Context &context)
         throw FileError(m_spec.script, error.what());
     }
     if (!m_weights)
-        m_weights = weightsFor(m_spec, m_script->slots(), *m_file, m_name, context);
+        m_weights = weightsFor(m_spec, m_script->slotList(), *m_file, m_name, context);
     for (std::size_t i = 0; i < m_weights->tensors.size() && !hasProblems(diagnostics()); ++i) {
         context.throwIfStopped();
         if (const TensorPtr &tensor = m_weights->tensors[i])
@@ -176,7 +176,7 @@ void Model::call(const Samples &batch, const std::function<void(const compute::C
         compute::NamedArrays &arrays = inputs.arguments.emplace_back();
         for (auto [name, tensor] : argument) {
             if (isFloating(tensor->dtype()))
-                tensor = cast(tensor, floatingDTypeOf(m_script->slots(), tensor->dtype()));
+                tensor = cast(tensor, floatingDTypeOf(m_script->slotList(), tensor->dtype()));
             arrays.push_back(arrayOf({name, tensor}, context));
             described += (described.empty() ? "" : ", ") + describe(*tensor);
         }
@@ -193,7 +193,7 @@ void Model::call(const Samples &batch, const std::function<void(const compute::C
 KeyedTensors Model::stateDict() const
 {
     KeyedTensors state;
-    for (const compute::Slot &slot : m_script->slots()) {
+    for (const compute::Slot &slot : m_script->slotList()) {
         const bool isTied = slot.owner < state.size();
         state.push_back(
             {slot.name, isTied ? state[slot.owner].tensor : tensorOf(m_script->read(slot.owner)).tensor});

@@ -36,7 +36,7 @@ class ScriptOnGpu final : public Script {
 public:
     explicit ScriptOnGpu(std::unique_ptr<Script> real) : m_real(std::move(real)) {}
 
-    const std::vector<Slot> &slots() const override { return m_real->slots(); }
+    const std::vector<Slot> &slotList() const override { return m_real->slotList(); }
     std::vector<Argument> arguments() const override { return m_real->arguments(); }
     void write(std::size_t slot, const std::byte *elements) override { m_real->write(slot, elements); }
     NamedArray read(std::size_t slot) const override { return m_real->read(slot); }

@@ -91,7 +91,7 @@ public:
         findSlots(m_module._ivalue(), {});
     }
 
-    const std::vector<Slot> &slots() const override { return m_slots; }
+    const std::vector<Slot> &slotList() const override { return m_slots; }
     std::vector<Argument> arguments() const override { return argumentsOf(schema()); }
 
     void write(std::size_t slot, const std::byte *elements) override

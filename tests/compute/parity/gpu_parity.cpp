@@ -100,10 +100,10 @@ public:
             // differ where that changes nothing. The losses and the outputs may not.
             check(name, [&, loss = loss](int gpu) {
                 const std::unique_ptr<Script> script = m_module.load(path, gpu);
-                const Slot &first = script->slots().front();
+                const Slot &first = script->slotList().front();
                 script->write(0, randomArray(first.shape, 2).bytes.data());
                 const NamedArray target = randomArray(script->evaluate(call).outputs.at(0).shape, 3);
-                script->startTraining({{loss, 2}}, std::vector<bool>(script->slots().size()));
+                script->startTraining({{loss, 2}}, std::vector<bool>(script->slotList().size()));
                 Floats losses(5);
                 std::ranges::generate(losses,
                                       [&] { return static_cast<float>(script->train(call, {target})); });
