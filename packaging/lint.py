@@ -12,6 +12,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import layers
+
 PROJECT = Path(__file__).resolve().parent.parent
 BUILD = PROJECT / "build"
 TOOLS = Path(sys.executable).parent
@@ -20,17 +22,6 @@ PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tenso
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 # The flags are GCC's, and libstdc++ 12 calls its own deprecated functions; GCC still checks ours.
 CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
-
-# What a file may not include, by the folder it is in. The first folder that fits decides.
-TORCH = r"ATen/|c10/|torch/"
-QT = r"Q[A-Zt]|qcustomplot"
-FORBIDDEN_INCLUDES = {
-    "core/compute/torch/": rf"{QT}|widgets/|app/",
-    "core/": rf"{QT}|{TORCH}|widgets/|app/",
-    "app/cli/": rf"{QT}|{TORCH}|widgets/",
-    "widgets/": rf"{TORCH}|app/",
-    "": TORCH,
-}
 
 
 def run(*command: str | Path) -> bool:
@@ -56,12 +47,7 @@ def with_project_headers(name: str) -> list[str]:
 
 
 def layers_hold(names: list[str]) -> bool:
-    breaches = []
-    for name in names:
-        forbidden = next(rule for folder, rule in FORBIDDEN_INCLUDES.items() if name.startswith(folder))
-        breaches += [
-            f"{name}: its layer may not include {i}" for i in includes(name) if re.match(forbidden, i)
-        ]
+    breaches = [breach for name in names for breach in layers.breaches(name, includes(name))]
     for breach in breaches:
         print(breach)
     return not breaches

@@ -1,7 +1,7 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
 #include "core/base/text.h"
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 #include "core/engine/staging.h"
 #include "core/io/file.h"
 #include "core/match/match.h"

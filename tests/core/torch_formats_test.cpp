@@ -2,7 +2,7 @@
 // The real libraries judge the values in tests/python.
 
 #include "core/base/json.h"
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 #include "core/formats/detect.h"
 #include "core/formats/little_endian.h"
 #include "core/formats/pickle/literals.h"

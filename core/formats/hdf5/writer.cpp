@@ -1,6 +1,6 @@
 #include "core/formats/hdf5/writer.h"
 
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 #include "core/formats/hdf5/keras_listing.h"
 #include "core/formats/hdf5/outline.h"
 #include "core/formats/hdf5/rehearsal.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/io/field_reader.h"
+#include "core/formats/field_reader.h"
 
 // Protobuf's wire format. The libraries for it parse from memory, and a model must be listed without
 // reading its weights.

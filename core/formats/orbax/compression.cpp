@@ -1,6 +1,6 @@
 #include "core/formats/orbax/compression.h"
 
-#include "core/io/field_reader.h"
+#include "core/formats/field_reader.h"
 
 #include <fmt/core.h>
 #define ZLIB_CONST

@@ -10,7 +10,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/orbax/compression.h"
-#include "core/io/field_reader.h"
+#include "core/formats/field_reader.h"
 
 #include <fmt/core.h>
 

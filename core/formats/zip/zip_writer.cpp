@@ -1,6 +1,6 @@
 #include "core/formats/zip/zip_writer.h"
 
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 #include "core/formats/little_endian.h"
 #include "core/formats/zip/records.h"
 

@@ -1,4 +1,4 @@
-#include "core/io/field_reader.h"
+#include "core/formats/field_reader.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 
 #include "core/base/parallel.h"
 #include "core/io/file.h"

@@ -1,0 +1,69 @@
+"""Checks that includes point one way between the folders."""
+
+import re
+
+CORE = [
+    "base",
+    "io",
+    "tensor",
+    "checkpoint",
+    "stats",
+    "compute",
+    "formats",
+    "ops",
+    "recipe",
+    "plan",
+    "engine",
+    "diff",
+    "match",
+]
+WIDGETS = [
+    "jobs",
+    "common",
+    "plots",
+    "document",
+    "inspect",
+    "compare",
+    "convert",
+    "map",
+    "recipe",
+    "edit",
+    "window",
+]
+# From the bottom up. A folder may include itself and those before it; its subfolders count as part of it.
+LAYERS = [
+    *(f"core/{name}/" for name in CORE),
+    "api/",
+    "app/cli/",
+    "app/manual/",
+    *(f"widgets/{name}/" for name in WIDGETS),
+    "app/gui/",
+    "tests/",
+]
+# What only some folders may include, whatever the order allows.
+RESERVED = {
+    r"ATen/|c10/|torch/|core/compute/torch/": ("core/compute/torch/",),
+    r"Q[A-Zt]|qcustomplot": ("widgets/", "app/gui/", "tests/"),
+    r"api/": ("api/", "tests/"),
+    r"app/": ("app/cli/", "app/manual/", "tests/"),
+}
+
+
+def height(path: str) -> int | None:
+    return next((index for index, layer in enumerate(LAYERS) if path.startswith(layer)), None)
+
+
+def breaches(name: str, includes: list[str]) -> list[str]:
+    """`name` is relative to the project, as are the includes of the project's own headers."""
+    own = height(name)
+    if own is None:
+        return [f"{name}: its folder has no place among the layers of packaging/layers.py"]
+    found = []
+    for header in includes:
+        if ".." in header.split("/"):
+            found.append(f"{name}: name {header} from the top of the project")
+        elif (height(header) or 0) > own:
+            found.append(f"{name}: {header} lies above {LAYERS[own]}")
+        elif any(re.match(kind, header) and not name.startswith(users) for kind, users in RESERVED.items()):
+            found.append(f"{name}: {LAYERS[own]} may not include {header}")
+    return found
