@@ -25,4 +25,14 @@ set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS
 
 if(TENSORGRAFT_COMPUTE)
     add_subdirectory(compute/torch)
+    get_directory_property(torch_root DIRECTORY compute/torch DEFINITION torch_root)
+    file(GLOB version_headers ${torch_root}/include/torch/headeronly/version.h
+         ${torch_root}/include/torch/csrc/api/include/torch/version.h)
+    execute_process(COMMAND ${CMAKE_COMMAND} -E cat ${version_headers} OUTPUT_VARIABLE version_text)
+    if(NOT version_text MATCHES "define TORCH_VERSION[ \\\n]+\"([0-9]+\\.[0-9]+\\.[0-9]+)")
+        message(FATAL_ERROR "The headers in ${torch_root} state no version of LibTorch.")
+    endif()
+    set(torch_version ${CMAKE_MATCH_1})
 endif()
+set_source_files_properties(compute/gpu_wheel.cpp
+    PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_TORCH_VERSION="${torch_version}")

@@ -21,8 +21,9 @@ system_packages() {
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
             libhwy-dev
         ;;
-    test) echo xvfb xauth xdotool openbox imagemagick ;;
+    test) echo xvfb xauth xdotool openbox imagemagick zsh man-db appstream desktop-file-utils shared-mime-info ;;
     lint) echo git clang-format-19 shellcheck "$(newest_clang_tidy)" ;;
+    package) echo dpkg-dev patchelf zstd ;;
     fuzz) echo clang-19 libclang-rt-19-dev ;;
     esac
 }
@@ -57,7 +58,7 @@ install_python_packages() {
     touch "$stamp"
 }
 
-# need GROUP…, from: build, test, lint, fuzz, bench.
+# need GROUP…, from: build, test, lint, fuzz, bench, package.
 need() {
     local group packages=()
     for group in "$@"; do

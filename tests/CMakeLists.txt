@@ -20,6 +20,7 @@ function(add_qt_tests folder)
 endfunction()
 
 add_qt_tests(core)
+add_qt_tests(api tensorgraft-api)
 add_subdirectory(compute)
 if(TENSORGRAFT_GUI)
     add_subdirectory(widgets)

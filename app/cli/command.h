@@ -27,7 +27,17 @@ struct Parameter {
     std::string valueName;
     std::string help;
     Count count = Count::Optional;
+
+    bool isPositional() const { return !names.starts_with('-'); }
+    bool isRequired() const { return count == Count::Required || count == Count::AtLeastOne; }
+    bool repeats() const { return count == Count::Any || count == Count::AtLeastOne; }
 };
+
+/// Every command takes it, without listing it.
+inline Parameter jsonParameter()
+{
+    return {"--json", "", "Print the result as JSON"};
+}
 
 /// What the user typed, by each parameter's last name.
 struct Arguments {

@@ -1,50 +1,15 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
+#include "core/base/shell.h"
 #include "core/base/text.h"
 #include "core/compute/compute.h"
-#include "core/engine/conversion.h"
+#include "core/engine/conversion_report.h"
 #include "core/engine/model_folder.h"
-#include "core/formats/format.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::cli {
 namespace {
-
-std::string_view originName(PlannedTensor::Origin origin)
-{
-    constexpr std::string_view names[] = {"rule", "copied", "kept", "initialised", "tied"};
-    return names[static_cast<int>(origin)];
-}
-
-Value reportOf(const Plan &plan, const Conversion &conversion, const std::vector<std::string> &files)
-{
-    Value::List tensors;
-    for (const PlannedTensor &planned : plan.tensors) {
-        tensors.emplace_back(
-            Value::Map{{"key", planned.key},
-                       {"dtype", planned.tensor ? Value(dtypeName(planned.tensor->dtype())) : Value()},
-                       {"shape", planned.tensor ? Value::listOf(planned.tensor->shape()) : Value()},
-                       {"origin", originName(planned.origin)},
-                       {"from", Value::listOf(planned.sources)},
-                       {"expression", planned.expression}});
-    }
-    Value report = Value::Map{{"output", conversion.request.path},
-                              {"format", conversion.format->name},
-                              {"written", !files.empty()},
-                              {"files", Value::listOf(files)},
-                              {"bytes", conversion.tensorBytes},
-                              {"root", plan.source.root()},
-                              {"other_roots", Value::listOf(plan.source.otherRoots())},
-                              {"target_root", plan.target ? Value(plan.target->root()) : Value()},
-                              {"missing", Value::listOf(plan.missing)},
-                              {"unused", Value::listOf(plan.unused)},
-                              {"dropped", Value::listOf(plan.dropped)},
-                              {"left_out", Value::listOf(plan.leftOut)}};
-    addDiagnostics(report, conversion.diagnostics);
-    report.set("tensors", std::move(tensors));
-    return report;
-}
 
 void printPlan(const Plan &plan)
 {
@@ -73,6 +38,30 @@ void printOutcome(const Plan &plan, const Conversion &conversion, bool written)
                     formatBytes(conversion.tensorBytes), roots));
 }
 
+/// For the slips that leave a request valid, though not the one that was meant.
+void printHints(const PlanRequest &request, const Plan &plan)
+{
+    const std::string &source = request.sources.front().checkpoint->path();
+    if (request.target) {
+        if (request.recipe.text.empty() && !plan.missing.empty() && !plan.unused.empty())
+            printMessage("hint", "to find the recipe: " +
+                                     shellCommand({"tensorgraft", "match", source, request.target->path(),
+                                                   "-o", "recipe.yaml"}));
+        return;
+    }
+    if (request.sources.size() == 2 && request.sources.back().prefix.empty()) {
+        printMessage("hint", request.sources.back().checkpoint->path() +
+                                 " is read as a second source; a target goes after --target");
+    }
+    const std::vector<std::string> &roots = request.recipe.targetRoots;
+    if (!request.reverse && !plan.output.root && !roots.empty() && roots.front() != wholeFile) {
+        printMessage("hint",
+                     fmt::format("this recipe's target keeps its weights under '{}'; without --target the "
+                                 "output lacks that nesting, and all that lies beside it",
+                                 roots.front()));
+    }
+}
+
 Status convert(const Arguments &arguments, const Context &outer)
 {
     Context context = outer;
@@ -95,6 +84,7 @@ Status convert(const Arguments &arguments, const Context &outer)
     if (arguments.has("--dry-run") && !arguments.json())
         printPlan(plan);
     printDiagnostics(conversion.diagnostics, request.recipe.path);
+    printHints(request, plan);
     const bool possible = !hasProblems(conversion.diagnostics);
     ConversionResult result;
     if (possible && !arguments.has("--dry-run")) {

@@ -2,103 +2,15 @@
 #include "app/cli/terminal.h"
 #include "core/base/text.h"
 #include "core/compute/compute.h"
+#include "core/diff/checkpoint_diff.h"
 #include "core/diff/report.h"
 
 #include <fmt/core.h>
-
-#include <cmath>
 
 namespace tensorgraft::cli {
 namespace {
 
 using Table = std::vector<std::vector<std::string>>;
-
-struct Comparison {
-    Rooted a;
-    Rooted b;
-    TensorPairs pairs;
-    Diagnostics diagnostics;
-    std::vector<TensorDiff> diffs;
-    std::vector<ValueChange> values;
-    DiffSummary summary;
-
-    bool agrees() const { return summary.disagreeing() == 0 && !hasProblems(diagnostics); }
-};
-
-double toleranceOption(const Arguments &arguments, std::string_view name)
-{
-    const double value = arguments.number(name, 0);
-    if (value < 0 || std::isinf(value))
-        throw Error(fmt::format("{} takes a finite number that is not negative", name));
-    return value;
-}
-
-std::vector<std::string> wantedRoots(const std::string &root)
-{
-    return root.empty() ? std::vector<std::string>() : std::vector{root};
-}
-
-Comparison pairUpByName(const PlanRequest &request)
-{
-    const Rooted a(request.sources.front().checkpoint, wantedRoots(request.sourceRoot));
-    std::vector<std::string> rootsOfB = wantedRoots(request.targetRoot);
-    if (rootsOfB.empty() && !request.sourceRoot.empty())
-        rootsOfB = {request.sourceRoot, detectRoot(*request.target).root};
-    const Rooted b(request.target, rootsOfB);
-    return {a, b, pairByName(a, b)};
-}
-
-Comparison pairUpByPlan(const PlanRequest &request)
-{
-    const Plan plan = makePlan(request);
-    return {plan.source, *plan.target, pairByPlan(request, plan), diagnosticsBesidePairs(plan)};
-}
-
-void noteTensorsOutside(const Rooted &side, Diagnostics &diagnostics)
-{
-    const std::int64_t outside = std::ranges::count_if(side.checkpoint()->items(), [&](const Item &item) {
-        return item.isTensor() && !side.contains(item);
-    });
-    if (outside > 0) {
-        diagnostics.push_back(
-            {Diagnostic::Severity::Note, "outside_root",
-             fmt::format("{} has {} outside its root '{}'; --root / compares those too",
-                         side.checkpoint()->path(), counted(outside, "tensor"), side.root())});
-    }
-}
-
-Value sideReport(const Rooted &side)
-{
-    return Value::Map{{"path", side.checkpoint()->path()},
-                      {"format", side.checkpoint()->contents().format},
-                      {"root", side.root()}};
-}
-
-Value reportOfAll(const Comparison &comparison)
-{
-    Value::List tensors;
-    for (std::size_t i = 0; i < comparison.pairs.size(); ++i)
-        tensors.push_back(reportOf(comparison.pairs[i], comparison.diffs[i]));
-    Value::List groups;
-    for (const auto &[key, summary] : groupSummaries(comparison.pairs, comparison.diffs)) {
-        Value::Map fields = reportOf(summary).asMap();
-        fields.insert(fields.begin(), {"key", key});
-        groups.emplace_back(std::move(fields));
-    }
-    Value::List values;
-    for (const ValueChange &change : comparison.values)
-        values.push_back(reportOf(change));
-
-    Value report = Value::Map{{"agree", comparison.agrees()},
-                              {"a", sideReport(comparison.a)},
-                              {"b", sideReport(comparison.b)},
-                              {"summary", reportOf(comparison.summary)}};
-    report.set("tensors", std::move(tensors));
-    report.set("groups", std::move(groups));
-    report.set("values", std::move(values));
-    addDiagnostics(report, comparison.diagnostics);
-    return report;
-}
 
 std::vector<std::string> rowOf(const std::string &key, std::string_view status,
                                const std::optional<Difference> &difference)
@@ -118,7 +30,7 @@ void printSection(std::vector<std::string> heading, Table rows)
     printTable(rows);
 }
 
-Table mendRows(const Comparison &comparison)
+Table mendRows(const CheckpointDiff &comparison)
 {
     constexpr std::size_t longestOps = 160;
     Table rows;
@@ -137,7 +49,7 @@ Table mendRows(const Comparison &comparison)
     return rows;
 }
 
-void printComparison(const Comparison &comparison, bool listsAll)
+void printComparison(const CheckpointDiff &comparison, bool listsAll)
 {
     for (const auto &[name, side] : {std::pair{"A", &comparison.a}, {"B", &comparison.b}})
         printLine(fmt::format("{}: {}, root {}", name, side->checkpoint()->path(), describeRoot(*side)));
@@ -176,32 +88,31 @@ void printComparison(const Comparison &comparison, bool listsAll)
 
 Status diff(const Arguments &arguments, const Context &context)
 {
-    const Tolerance tolerance{toleranceOption(arguments, "--atol"), toleranceOption(arguments, "--rtol")};
+    const Tolerance tolerance{arguments.number("--atol", 0), arguments.number("--rtol", 0)};
     const PlanRequest request =
         planRequestFrom(arguments, {arguments.text("A")}, arguments.text("B"), context);
     if (!request.target)
         throw Error("B is an empty path");
-    const bool needsPlan = arguments.has("--recipe") || !request.sources.front().prefix.empty();
-    Comparison comparison = needsPlan ? pairUpByPlan(request) : pairUpByName(request);
-    noteTensorsOutside(comparison.a, comparison.diagnostics);
-    noteTensorsOutside(comparison.b, comparison.diagnostics);
-    {
+    const CheckpointDiff comparison = [&] {
         ProgressBar bar("comparing");
         Context reading = context;
         reading.device = arguments.text("--device", "auto");
         compute::useOnly(reading.device);
         reading.onProgress = [&](std::int64_t done, std::int64_t total) { bar.update(done, total); };
-        comparison.diffs = diffTensors(comparison.pairs, tolerance, reading);
-    }
-    for (const TensorDiff &diff : comparison.diffs)
-        comparison.summary.add(diff);
-    comparison.values = changedValues(comparison.a, comparison.b);
+        return diffCheckpoints(request, tolerance, reading);
+    }();
 
     if (arguments.json()) {
-        printJson(reportOfAll(comparison));
+        printJson(reportOf(comparison));
     } else {
         printComparison(comparison, arguments.has("--all"));
         printDiagnostics(comparison.diagnostics, request.recipe.path);
+        const std::int64_t onlyA = comparison.summary.count(DiffStatus::OnlyA);
+        const std::int64_t onlyB = comparison.summary.count(DiffStatus::OnlyB);
+        if (!arguments.has("--recipe") && 3 * std::min(onlyA, onlyB) > comparison.summary.total())
+            printMessage(
+                "hint",
+                "most names differ; `tensorgraft match` writes a recipe that --recipe compares through");
     }
     return comparison.agrees() ? Status::Yes : Status::No;
 }

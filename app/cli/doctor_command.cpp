@@ -2,9 +2,11 @@
 #include "app/cli/terminal.h"
 #include "core/base/installation.h"
 #include "core/base/libraries.h"
+#include "core/base/library_folder.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/compute/compute.h"
+#include "core/compute/gpu_wheel.h"
 #include "core/formats/format.h"
 
 #include <filesystem>
@@ -20,6 +22,10 @@ Value textOrNull(const std::string &text)
 Status run(const Arguments &arguments, const Context & /*context*/)
 {
     const compute::Status computing = compute::status(arguments.text("--device", "auto"));
+    const std::string torchFolder = folderOfLibrary("libtorch_cpu.so");
+    const bool lacksCuda =
+        !torchFolder.empty() && !std::filesystem::exists(torchFolder + "/libtorch_cuda.so");
+    const std::string gpuSetup = lacksCuda ? compute::gpuWheelCommand() : "";
     Value libraries = Value::Map{{"libtorch", textOrNull(computing.version)}};
     for (const Field &library : linkedLibraries())
         libraries.set(library.name, library.value);
@@ -33,6 +39,8 @@ Status run(const Arguments &arguments, const Context & /*context*/)
     Diagnostics problems;
     if (!computing.problem.empty())
         problems.push_back({.kind = "compute", .message = computing.problem});
+    if (const std::string &failure = compute::loadGpuWheel(); !failure.empty())
+        problems.push_back({.kind = "installation", .message = failure});
     if (!std::filesystem::is_directory(resourcePath("recipes")))
         problems.push_back({.kind = "installation",
                             .message = "the built-in recipes are not in " + resourcePath("recipes")});
@@ -40,9 +48,11 @@ Status run(const Arguments &arguments, const Context & /*context*/)
     if (arguments.json()) {
         Value report = Value::Map{{"version", programVersion()},
                                   {"libraries", libraries},
+                                  {"libtorch_folder", textOrNull(torchFolder)},
                                   {"device", textOrNull(computing.device)},
                                   {"gpus", Value::listOf(computing.gpus)},
                                   {"why_no_gpu", textOrNull(computing.whyNoGpu)},
+                                  {"gpu_setup", textOrNull(gpuSetup)},
                                   {"workers", workerCount()},
                                   {"formats", Value::listOf(formats)},
                                   {"window", hasWindow ? Value(window) : Value()}};
@@ -52,11 +62,15 @@ Status run(const Arguments &arguments, const Context & /*context*/)
         std::vector<std::vector<std::string>> rows = {{"tensorgraft", std::string(programVersion())}};
         for (const Field &library : libraries.asMap())
             rows.push_back({library.name, library.value.isNull() ? "not loaded" : library.value.asText()});
+        if (!torchFolder.empty())
+            rows.push_back({"libtorch in", std::filesystem::weakly_canonical(torchFolder)});
         rows.push_back({"device", computing.device.empty() ? "none" : computing.device});
         for (std::size_t i = 0; i < computing.gpus.size(); ++i)
             rows.push_back({"cuda:" + std::to_string(i), computing.gpus[i]});
         if (!computing.whyNoGpu.empty())
             rows.push_back({"no GPU", computing.whyNoGpu});
+        if (lacksCuda)
+            rows.push_back({"to use a GPU", gpuSetup});
         rows.push_back({"workers", std::to_string(workerCount())});
         rows.push_back({"formats", joinText(formats, ", ")});
         rows.push_back({"window", hasWindow ? window : "not installed"});

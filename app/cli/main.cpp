@@ -42,8 +42,14 @@ bool meansWindow(const std::vector<Command> &commands, const std::vector<std::st
 Status run(int argc, char **argv)
 {
     const std::vector<Command> commands = allCommands();
-    if (meansWindow(commands, {argv + 1, argv + argc}))
+    if (argc > 1 && argv[1] == std::string_view("help") && !FileStamp::of("help")) {
+        // `help convert` becomes `convert --help`.
+        static char option[] = "--help";
+        argv[1] = option;
+        std::rotate(argv + 1, argv + 2, argv + argc);
+    } else if (meansWindow(commands, {argv + 1, argv + argc})) {
         openWindow(argv);
+    }
     const Invocation invocation = parseCommandLine(commands, argc, argv);
     if (!invocation.command)
         return Status::Yes;

@@ -1,8 +1,9 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
+#include "core/base/shell.h"
 #include "core/base/text.h"
-#include "core/formats/output_file.h"
 #include "core/engine/staging.h"
+#include "core/formats/output_file.h"
 #include "core/io/file.h"
 #include "core/match/match.h"
 
@@ -101,6 +102,8 @@ void printOutcome(const MatchResult &result, const Rooted &source, const Rooted 
         "wrote {}: {} for {} sure and {} doubtful links; {} missing, {} unused (root: {}; target root: {})",
         path, counted(std::ssize(result.suggestions), "rule"), sure, doubtful, result.missing.size(),
         result.unused.size(), describeRoot(source), describeRoot(target)));
+    printMessage("next", shellCommand({"tensorgraft", "convert", source.checkpoint()->path(), "--recipe",
+                                       path, "--target", target.checkpoint()->path(), "-o", "OUT"}));
 }
 
 Rooted rootedAt(const CheckpointPtr &checkpoint, const std::string &root)

@@ -7,18 +7,15 @@
 namespace tensorgraft::cli {
 namespace {
 
-using Count = Parameter::Count;
-
 CLI::Option *declare(CLI::App &app, const Parameter &parameter)
 {
-    const bool isPositional = !parameter.names.starts_with('-');
-    if (!isPositional && parameter.valueName.empty())
+    if (!parameter.isPositional() && parameter.valueName.empty())
         return app.add_flag(parameter.names)->description(parameter.help);
     CLI::Option *option =
         app.add_option(parameter.names)->description(parameter.help)->type_name(parameter.valueName);
-    option->required(parameter.count == Count::Required || parameter.count == Count::AtLeastOne);
-    if (parameter.count == Count::Any || parameter.count == Count::AtLeastOne)
-        isPositional ? option->expected(1, -1)->allow_extra_args() : option->take_all();
+    option->required(parameter.isRequired());
+    if (parameter.repeats())
+        parameter.isPositional() ? option->expected(1, -1)->allow_extra_args() : option->take_all();
     return option;
 }
 
@@ -37,7 +34,7 @@ Invocation parseCommandLine(const std::vector<Command> &commands, int argc, char
     for (const Command &command : commands) {
         CLI::App &subcommand = *app.add_subcommand(command.name, command.help);
         std::vector<Parameter> parameters = command.parameters;
-        parameters.push_back({"--json", "", "Print the result as JSON"});
+        parameters.push_back(jsonParameter());
         for (const Parameter &parameter : parameters)
             options.emplace_back(&command, parameter.names.substr(parameter.names.rfind(',') + 1),
                                  declare(subcommand, parameter));

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <map>
 #include <unistd.h>
 
 namespace tensorgraft::cli {
@@ -22,13 +23,6 @@ bool showsBar()
 void put(std::FILE *stream, const std::string &text)
 {
     std::fwrite(text.data(), 1, text.size(), stream);
-}
-
-std::string labelOf(Diagnostic::Severity severity)
-{
-    return severity == Diagnostic::Severity::Problem   ? "problem"
-           : severity == Diagnostic::Severity::Warning ? "warning"
-                                                       : "note";
 }
 
 std::size_t widthOf(std::string_view text)
@@ -74,32 +68,25 @@ void printMessage(std::string_view label, std::string_view message)
 
 void printDiagnostics(const Diagnostics &diagnostics, const std::string &recipePath)
 {
+    // Hundreds of one kind would push the others off the screen.
+    constexpr std::int64_t mostOfAKind = 12;
+    using Kind = std::pair<Diagnostic::Severity, std::string>;
+    std::map<Kind, std::int64_t> totals;
+    for (const Diagnostic &diagnostic : diagnostics)
+        ++totals[{diagnostic.severity, diagnostic.kind}];
+    std::map<Kind, std::int64_t> seen;
     for (const Diagnostic &diagnostic : diagnostics) {
-        printMessage(labelOf(diagnostic.severity),
-                     diagnostic.line > 0
-                         ? fmt::format("{}:{}: {}", recipePath, diagnostic.line, diagnostic.message)
-                         : diagnostic.message);
-    }
-}
-
-void addDiagnostics(Value &report, const Diagnostics &diagnostics)
-{
-    using enum Diagnostic::Severity;
-    for (const Diagnostic::Severity severity : {Problem, Warning, Note}) {
-        Value::List entries;
-        for (const Diagnostic &diagnostic : diagnostics) {
-            if (diagnostic.severity != severity)
-                continue;
-            Value entry = Value::Map{{"kind", diagnostic.kind}, {"message", diagnostic.message}};
-            if (!diagnostic.key.empty())
-                entry.set("key", diagnostic.key);
-            if (!diagnostic.sourceKey.empty())
-                entry.set("source_key", diagnostic.sourceKey);
-            if (diagnostic.line > 0)
-                entry.set("line", diagnostic.line);
-            entries.push_back(std::move(entry));
+        const Kind kind{diagnostic.severity, diagnostic.kind};
+        const std::int64_t place = ++seen[kind];
+        const std::string label = severityName(diagnostic.severity);
+        if (place < mostOfAKind || totals[kind] == mostOfAKind) {
+            const std::string where =
+                diagnostic.line > 0 ? fmt::format("{}:{}: ", recipePath, diagnostic.line) : "";
+            printMessage(label, where + diagnostic.message);
+        } else if (place == mostOfAKind) {
+            printMessage(label, fmt::format("{} more of the kind '{}'; --json lists them all",
+                                            totals[kind] - place + 1, diagnostic.kind));
         }
-        report.set(labelOf(severity) + 's', std::move(entries));
     }
 }
 

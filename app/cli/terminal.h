@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/base/diagnostic.h"
-#include "core/base/value.h"
+#include "core/base/diagnostic_report.h"
 
 #include <chrono>
 #include <mutex>
@@ -17,10 +16,8 @@ void printTable(const std::vector<std::vector<std::string>> &rows);
 
 /// "<label>: <message>", to standard error.
 void printMessage(std::string_view label, std::string_view message);
-/// `recipePath` goes before the line of those that have one.
+/// `recipePath` goes before the line of those that have one. Of many of one kind, the first are printed.
 void printDiagnostics(const Diagnostics &diagnostics, const std::string &recipePath);
-/// Adds the lists `problems`, `warnings` and `notes` to a report.
-void addDiagnostics(Value &report, const Diagnostics &diagnostics);
 
 /// On standard error: a bar on a terminal, and elsewhere a line every few seconds. Thread-safe.
 class ProgressBar {

@@ -1,6 +1,8 @@
 #include "core/base/installation.h"
 #include "core/base/text.h"
 #include "core/recipe/edit_recipe.h"
+#include "core/recipe/parse_setting.h"
+#include "widgets/common/file_dialogs.h"
 #include "widgets/common/theme.h"
 #include "widgets/document/document.h"
 #include "widgets/window/main_window.h"
@@ -46,9 +48,11 @@ void parseArguments(QCommandLineParser &parser, const QStringList &arguments)
     parser.addPositionalArgument("SOURCE", "The checkpoint to inspect, edit or convert.", "[SOURCE");
     parser.addPositionalArgument("TARGET", "The checkpoint to fill or compare with.", "[TARGET]]");
     if (!parser.parse(arguments))
-        refuse(parser.errorText());
-    if (parser.positionalArguments().size() > 2)
-        refuse("the window takes a source and a target at most");
+        refuse(parser.errorText() + " See `tensorgraft --help`.");
+    const QStringList files = parser.positionalArguments();
+    const auto recipes = std::ranges::count_if(files, isRecipePath);
+    if (files.size() - recipes > 2 || recipes + parser.values("recipe").size() > 1)
+        refuse("the window takes a source, a target and a recipe at most");
     for (const QString &setting : parser.values("set")) {
         if (!setting.contains('='))
             refuse("--set needs K=V, not '" + setting + "'");
@@ -63,21 +67,24 @@ Recipe withOptions(Recipe recipe, const QString &root, const QString &targetRoot
     if (!targetRoot.isEmpty())
         recipe = setField(recipe, {"target", "root"}, targetRoot.toStdString());
     for (const QString &setting : settings) {
-        const std::string name = setting.section('=', 0, 0).toStdString();
+        const auto [name, value] = parseSetting(setting.toStdString());
         if (std::ranges::count(recipe.params, name, &Setting::name) == 0)
             throw Error("the recipe has no param '" + name + "'");
-        recipe = setField(recipe, {"params", name}, parseYamlValue(setting.section('=', 1).toStdString()));
+        recipe = setField(recipe, {"params", name}, value);
     }
     return recipe;
 }
 
 void openArguments(Document &document, const QCommandLineParser &parser)
 {
-    const QStringList files = parser.positionalArguments();
+    QStringList recipes = parser.values("recipe");
+    QStringList files;
+    for (const QString &path : parser.positionalArguments())
+        (isRecipePath(path) ? recipes : files) << path;
     for (int i = 0; i < files.size(); ++i)
         document.open(i == 0 ? Side::Source : Side::Target, files[i]);
-    if (parser.isSet("recipe"))
-        document.openRecipe(parser.value("recipe"));
+    if (!recipes.isEmpty())
+        document.openRecipe(recipes.front());
     if (parser.isSet("root") || parser.isSet("target-root") || parser.isSet("set")) {
         document.edit("Command-Line Options",
                       [root = parser.value("root"), targetRoot = parser.value("target-root"),
@@ -109,6 +116,7 @@ int run(int argc, char **argv)
     qInstallMessageHandler(nullptr);
     QApplication::setOrganizationName("tensorgraft");
     QApplication::setApplicationName("tensorgraft");
+    QApplication::setDesktopFileName("org.tensorgraft.Tensorgraft");
     QApplication::setWindowIcon(QIcon(QString::fromStdString(resourcePath("icons/tensorgraft.svg"))));
     applyTheme(chosenTheme());
 

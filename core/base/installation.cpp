@@ -1,13 +1,29 @@
 #include "core/base/installation.h"
 
+#include "core/base/library_folder.h"
+
 #include <filesystem>
+#include <link.h>
 
 namespace tensorgraft {
 namespace {
 
-const std::filesystem::path &programFolder()
+/// This code lies in PREFIX/bin as part of a program, and in PREFIX/lib as part of libtensorgraft.
+std::filesystem::path findPrefix()
 {
-    static const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+    Dl_info place;
+    void *object = nullptr;
+    dladdr1(reinterpret_cast<void *>(&findPrefix), &place, &object, RTLD_DL_LINKMAP);
+    const std::filesystem::path library = object ? static_cast<link_map *>(object)->l_name : "";
+    const std::filesystem::path file =
+        library.empty() ? std::filesystem::read_symlink("/proc/self/exe")
+                        : std::filesystem::canonical(folderOfLibrary(library.c_str()) / library.filename());
+    return file.parent_path().parent_path();
+}
+
+const std::filesystem::path &prefix()
+{
+    static const std::filesystem::path folder = findPrefix();
     return folder;
 }
 
@@ -15,17 +31,17 @@ const std::filesystem::path &programFolder()
 
 std::string resourcePath(std::string_view name)
 {
-    return programFolder().parent_path() / "share/tensorgraft" / name;
+    return prefix() / "share/tensorgraft" / name;
 }
 
 std::string programPath(std::string_view name)
 {
-    return programFolder() / name;
+    return prefix() / "bin" / name;
 }
 
 std::string modulePath(std::string_view name)
 {
-    return programFolder().parent_path() / "lib/tensorgraft" / name;
+    return prefix() / "lib/tensorgraft" / name;
 }
 
 std::string_view programVersion()

@@ -2,6 +2,7 @@
 
 #include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/compute/gpu_wheel.h"
 
 #include <fmt/core.h>
 
@@ -23,6 +24,7 @@ const Module &loadedModule()
         std::string failure;
     };
     static const Attempt attempt = []() -> Attempt {
+        loadGpuWheel();
         // Never closed: LibTorch cannot be unloaded.
         void *library = dlopen(modulePath("libtensorgraft-compute.so").c_str(), RTLD_LAZY);
         void *entry = library ? dlsym(library, "tensorgraftComputeModule") : nullptr;

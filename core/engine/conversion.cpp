@@ -3,10 +3,10 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/engine/model_folder.h"
-#include "core/formats/output_file.h"
 #include "core/engine/output_tree.h"
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
+#include "core/formats/output_file.h"
 
 #include <fmt/core.h>
 

@@ -2,6 +2,7 @@
 
 #include "core/formats/accidents.h"
 
+#include <algorithm>
 #include <filesystem>
 
 namespace tensorgraft {
@@ -16,6 +17,10 @@ Input inputAt(const std::string &path, const Context &context)
     if (fs::is_symlink(path, absent) && !fs::exists(path, absent))
         throw FileError(path,
                         "it is a link to " + fs::read_symlink(path, absent).string() + ", which is missing");
+    const bool isLikeModelName =
+        std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.ends_with('/');
+    if (isLikeModelName && !fs::exists(fs::path(path).parent_path(), absent) && !absent)
+        throw FileError(path, "there is no such file or folder; a model on a hub must be downloaded first");
     const auto folder = std::make_shared<Folder>(fs::path(path).parent_path());
     return inputOf(folder->openTrusted(path), folder, context);
 }

@@ -1,11 +1,11 @@
 // Properties of Flax, HDF5, GGUF, ONNX and zarr. The real libraries judge these formats in tests/python.
 #include "core/base/json.h"
 #include "core/base/parallel.h"
-#include "core/formats/output_file.h"
 #include "core/formats/chunks/chunked_tensor.h"
 #include "core/formats/format.h"
 #include "core/formats/hdf5/rehearsal.h"
 #include "core/formats/orbax/pytree.h"
+#include "core/formats/output_file.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"

@@ -2,9 +2,9 @@
 // The real libraries judge the values in tests/python.
 
 #include "core/base/json.h"
-#include "core/formats/output_file.h"
 #include "core/formats/detect.h"
 #include "core/formats/little_endian.h"
+#include "core/formats/output_file.h"
 #include "core/formats/pickle/literals.h"
 #include "core/formats/pytorch/module_paths.h"
 #include "core/formats/zip/zip_archive.h"

@@ -74,6 +74,11 @@ def test_pvt_is_mapped_in_few_drops(desktop, tmp_path, pvt_shapes):
     assert_same_tensors(load_file(output), load_file(PVT / "expected.safetensors"))
 
 
+def test_a_yaml_file_among_the_arguments_is_the_recipe(desktop, tmp_path):
+    with Window(desktop, tmp_path, DEMO / "recipe.yaml", DEMO / "source.safetensors") as window:
+        window.find("Window: QMainWindow", "source.safetensors (recipe.yaml)")
+
+
 def test_pvt_is_mapped_by_auto_match_in_two_clicks(desktop, tmp_path, pvt_shapes):
     with Window(desktop, tmp_path, PVT / "source.pth", pvt_shapes) as window:
         window.click("Auto-match")

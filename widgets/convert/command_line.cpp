@@ -1,19 +1,9 @@
 #include "widgets/convert/command_line.h"
 
+#include "core/base/shell.h"
 #include "widgets/document/document.h"
 
-#include <QRegularExpression>
-
 namespace tensorgraft {
-namespace {
-
-QString shellWord(QString word)
-{
-    static const QRegularExpression plain(R"(\A[\w/.,:=@%+-]+\z)");
-    return plain.match(word).hasMatch() ? word : '\'' + word.replace('\'', R"('\'')") + '\'';
-}
-
-} // namespace
 
 QString commandLineFor(const Document &document, const QString &output, const QString &device)
 {
@@ -27,9 +17,10 @@ QString commandLineFor(const Document &document, const QString &output, const QS
     if (device != "auto")
         words << "--device" << device;
     words << "-o" << output;
-    for (QString &word : words)
-        word = shellWord(word);
-    return words.join(' ');
+    std::vector<std::string> plain;
+    for (const QString &word : words)
+        plain.push_back(word.toStdString());
+    return QString::fromStdString(shellCommand(plain));
 }
 
 } // namespace tensorgraft

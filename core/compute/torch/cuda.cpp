@@ -1,7 +1,9 @@
 #include "core/compute/torch/cuda.h"
 
+#include "core/base/library_folder.h"
+
 #include <array>
-#include <dlfcn.h>
+#include <unistd.h>
 
 namespace tensorgraft::compute {
 namespace {
@@ -26,9 +28,11 @@ std::string loadTorchCuda()
 {
     if (!driver())
         return "no NVIDIA driver is installed";
-    // Found through the module's run path, beside libtorch_cpu.
-    if (!dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_GLOBAL))
-        return std::string("this LibTorch has no CUDA support that loads: ") + dlerror();
+    const std::string cudaHalf = folderOfLibrary("libtorch_cpu.so") + "/libtorch_cuda.so";
+    if (access(cudaHalf.c_str(), F_OK) != 0)
+        return "this LibTorch is for the CPU only; `tensorgraft doctor` shows how to add CUDA";
+    if (!dlopen(cudaHalf.c_str(), RTLD_LAZY | RTLD_GLOBAL))
+        return std::string("LibTorch's CUDA half does not load: ") + dlerror();
     return {};
 }
 

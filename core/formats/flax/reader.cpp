@@ -1,7 +1,7 @@
 // msgpack libraries parse from memory only, and a checkpoint must be listed without reading its arrays.
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
 #include "core/formats/field_reader.h"
+#include "core/formats/flax/msgpack.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #include "core/base/text.h"
-#include "core/formats/output_file.h"
 #include "core/formats/flax/msgpack.h"
 #include "core/formats/output_checks.h"
+#include "core/formats/output_file.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
 

@@ -7,8 +7,8 @@
 #include "core/base/checked.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/formats/gguf/tensor_types.h"
 #include "core/formats/field_reader.h"
+#include "core/formats/gguf/tensor_types.h"
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
 #include "core/formats/hdf5/writer.h"
 
-#include "core/formats/output_file.h"
 #include "core/formats/hdf5/keras_listing.h"
 #include "core/formats/hdf5/outline.h"
 #include "core/formats/hdf5/rehearsal.h"
 #include "core/formats/hdf5/types.h"
+#include "core/formats/output_file.h"
 #include "core/io/file.h"
 
 namespace tensorgraft::hdf5 {

@@ -1,7 +1,7 @@
 #include "core/formats/zip/zip_writer.h"
 
-#include "core/formats/output_file.h"
 #include "core/formats/little_endian.h"
+#include "core/formats/output_file.h"
 #include "core/formats/zip/records.h"
 
 #include <libdeflate.h>
