@@ -1,39 +1,65 @@
-"""Takes the README's picture, docs/images/window.png: a real ViT, mapped onto timm's at 384 pixels."""
+"""Follows docs/walkthrough.md in the real window, and takes its pictures; one is also the README's."""
 
+import contextlib
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import timm
-import torch
-from huggingface_hub import hf_hub_download
-
 PROJECT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(PROJECT / "tests" / "python"))
 
+import walkthrough  # noqa: E402
 from desktop import Desktop, Window  # noqa: E402
 
-SECONDS_FOR_PICTURES = 8
+SECONDS_FOR_PICTURES = 6
+TREES_HEIGHT = 560
+
+
+def take(window: Window, name: str, height: int | None = TREES_HEIGHT) -> None:
+    time.sleep(SECONDS_FOR_PICTURES)
+    window.screenshot(PROJECT / "docs" / "images" / f"{name}.png", height)
+
+
+def follow(window: Window) -> None:
+    window.find("Plan", "problems")
+    window.press("F9")
+    take(window, "walkthrough-open")
+
+    parts = [f"vit.encoder.layer.0.attention.attention.{part}" for part in ("query", "key", "value")]
+    window.select("Source", *parts)
+    window.hold_over(window.row("Source", parts[0]), window.row("Target", "blocks.0.attn.qkv"))
+    take(window, "walkthrough-drag")
+    window.xdotool("mouseup", 1)
+    window.find("Link status", "Linked")
+
+    window.click("Auto-match")
+    window.find("Accept All", enabled=True)
+    window.xdotool("mousemove", 0, 0)
+    take(window, "walkthrough-match")
+
+    window.click("Accept All")
+    window.find("Plan", "Ready")
+    window.press("F9")
+    window.select("Target", "pos_embed")
+    window.xdotool("mousemove", 0, 0)
+    take(window, "window", height=None)
+
+    window.press("F9")
+    window.convert("vit-384.safetensors")
+    take(window, "walkthrough-convert")
 
 
 def main() -> None:
-    with torch.device("meta"):
-        model = timm.create_model("vit_base_patch16_384")
-    with tempfile.TemporaryDirectory() as folder, Desktop("1600x1000") as desktop:
-        home = Path(folder)
-        source, target = home / "vit-base-patch16-224.safetensors", home / "timm-vit_base_patch16_384.pth"
-        source.symlink_to(hf_hub_download("google/vit-base-patch16-224", "model.safetensors"))
-        torch.save(model.state_dict(), target)
-        with Window(desktop, home, source, target) as window:
-            window.click("Auto-match")
-            window.click("Accept All")
-            window.find("Plan", "Ready")
-            window.select("Target", "pos_embed")
-            window.xdotool("mousemove", 0, 0)
-            time.sleep(SECONDS_FOR_PICTURES)
-            (PROJECT / "docs" / "images").mkdir(exist_ok=True)
-            window.screenshot(PROJECT / "docs" / "images" / "window.png")
+    with (
+        tempfile.TemporaryDirectory(prefix="walkthrough-") as folder,
+        contextlib.chdir(folder),
+        Desktop("1600x1000") as desktop,
+    ):
+        exec(walkthrough.GET_MODELS, {})
+        with Window(desktop, Path(folder), "vit", "timm-384.pth") as window:
+            follow(window)
+        exec(walkthrough.CHECK_RESULT, {})
 
 
 if __name__ == "__main__":

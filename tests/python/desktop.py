@@ -217,8 +217,8 @@ class Window:
         self.press("Return")
         self.find("Conversion status", "Wrote")
 
-    def screenshot(self, path):
+    def screenshot(self, path, height=None):
         part = self.find("Window: QMainWindow")
-        crop = f"{part.width}x{part.height}+{part.x}+{part.y}"
+        crop = f"{part.width}x{height or part.height}+{part.x}+{part.y}"
         command = ["import", "-silent", "-window", "root", "-crop", crop, "+repage", "-strip", str(path)]
         subprocess.run(command, env=self.environment, check=True)

@@ -5,8 +5,9 @@ import re
 
 import pytest
 import torch
+import walkthrough
 from safetensors.torch import load_file, save_file
-from support import PROJECT, convert
+from support import PROJECT, convert, run
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / "recipes.md").read_text(), re.DOTALL)
@@ -29,6 +30,16 @@ def test_recipe_example(recipe, tmp_path):
         "output"
     ]
     assert {warning["kind"] for warning in result["warnings"]} <= {"left_out"}
+
+
+def test_walkthrough(hub, tmp_path, monkeypatch):
+    hub("google/vit-base-patch16-224")
+    monkeypatch.chdir(tmp_path)
+    exec(walkthrough.GET_MODELS, {})
+    match, conversion = walkthrough.COMMANDS
+    assert run(*match, status=1).stdout.count("doubtful:") == 1
+    run(*conversion)
+    exec(walkthrough.CHECK_RESULT, {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
