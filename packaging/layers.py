@@ -16,6 +16,7 @@ CORE = [
     "engine",
     "diff",
     "match",
+    "run",
 ]
 WIDGETS = [
     "jobs",
@@ -28,6 +29,7 @@ WIDGETS = [
     "map",
     "recipe",
     "edit",
+    "verify",
     "window",
 ]
 # From the bottom up. A folder may include itself and those before it; its subfolders count as part of it.

@@ -34,8 +34,11 @@ Offer offerFor(const std::string &command, const Parameter &parameter)
         return {"auto cpu cuda"};
     if (name == "--values")
         return {"auto always never"};
-    const std::string &kind = parameter.valueName;
-    return {.files = kind != "N" && kind != "X" && kind != "P" && kind != "K=V"};
+    if (name == "--loss")
+        return {"mse kl"};
+    const std::vector<std::string> notFiles = {"N",     "X",       "P",         "K=V",        "NAME",
+                                               "SHARE", "PATTERN", "[ARG=]KEY", "[ARG=]SHAPE"};
+    return {.files = std::ranges::count(notFiles, parameter.valueName) == 0};
 }
 
 std::string namesOf(const Parameter &option, std::string_view separator)
