@@ -39,6 +39,7 @@ def folder(*names: str) -> Path:
 
 def write_seeds(target: str) -> None:
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    sys.path.append(str(PROJECT / "tests" / "python"))
     importlib.import_module(f"seeds_{target}").write_seeds(folder("seeds", target))
 
 

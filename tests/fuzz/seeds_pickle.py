@@ -6,9 +6,11 @@ from pathlib import Path
 import torch
 import torch.distributed.checkpoint as dcp
 from torch_seeds import torch_objects
+from torch_tar import write_torch_tar
 
 
 def write_seeds(folder):
+    write_torch_tar(folder / "tar")
     objects = torch_objects()
     for name, thing in objects.items():
         torch.save(thing, folder / f"{name}.legacy", _use_new_zipfile_serialization=False)

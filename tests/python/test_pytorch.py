@@ -4,14 +4,11 @@ import argparse
 import collections
 import dataclasses
 import datetime
-import io
 import os
 import pathlib
 import pickle
-import struct
 import subprocess
 import sys
-import tarfile
 import zipfile
 
 import numpy as np
@@ -24,6 +21,7 @@ from torch import nn
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.jit._freeze import freeze
 from torch.jit._script import script
+from torch_tar import write_torch_tar
 from torch_tensors import TORCH_DTYPES, assert_reads_as, assert_same_tree, kinds, noise, rewritten
 
 pytestmark = pytest.mark.filterwarnings(
@@ -116,32 +114,7 @@ def test_a_short_or_absent_storage_is_refused(tmp_path, data, cause):
 
 
 def test_a_tar_file(tmp_path):
-    def pickled(thing):
-        return pickle.dumps(thing, 2)
-
-    def tensor(key, storage, *numbers):
-        return pickled((key, storage, torch.FloatTensor)) + struct.pack(f"<{len(numbers)}q", *numbers)
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, thing):
-            return str(thing.start) if isinstance(thing, range) else None
-
-    tree = io.BytesIO()
-    Pickler(tree, 2).dump(collections.OrderedDict(w=range(10, 11), b=range(11, 12)))
-    members = {
-        "sys_info": pickled({}),
-        "pickle": tree.getvalue(),
-        "tensors": pickled(2) + tensor(10, 1, 2, 3, 2, 1, 3, 0) + tensor(11, 1, 1, 2, 1, 3),
-        "storages": pickled(1)
-        + pickled((1, "cpu", torch.FloatStorage))
-        + struct.pack("<q6f", 6, *range(6))
-        + pickled([]),
-    }
-    with tarfile.open(tmp_path / "old", "w", format=tarfile.PAX_FORMAT) as archive:
-        for name, data in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
+    write_torch_tar(tmp_path / "old")
     expected = torch.load(tmp_path / "old", weights_only=False)
     assert expected["b"].tolist() == [3, 4]
     assert_reads_as(tmp_path / "old", expected, tmp_path, "pytorch-legacy")
