@@ -20,7 +20,8 @@ target_link_libraries(tensorgraft-core
             PkgConfig::CoreLibraries ${CMAKE_DL_LIBS})
 
 # These hold the per-element loops, which GCC 12 vectorises only at -O3.
-set_source_files_properties(tensor/cast.cpp tensor/strided_copy.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strided_copy.cpp
+                            PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
 
 if(TENSORGRAFT_COMPUTE)

@@ -14,6 +14,7 @@ public:
 
     const TensorPtr &wide() const { return m_wide; }
     bool hasData() const override { return m_wide->hasData(); }
+    std::int64_t efficientReadCount() const override { return m_wide->efficientReadCount(); }
 
 private:
     void readElements(std::int64_t first, std::int64_t count, std::byte *out,

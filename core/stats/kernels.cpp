@@ -56,6 +56,42 @@ std::size_t addSums(Lanes lanes, const Number *values, std::size_t at, std::size
     return at;
 }
 
+/// The same for floats, whose order and zeros need no doubles. Two chains of sums hide each other's latency.
+std::size_t addFloatSums(const float *values, std::size_t count, Sums &sums)
+{
+    const hn::ScalableTag<float> floats;
+    const hn::ScalableTag<double> doubles;
+    const std::size_t half = hn::Lanes(doubles);
+    if (hn::Lanes(floats) != 2 * half)
+        return 0;
+    const auto shift = hn::Set(doubles, values[0]);
+    auto min = hn::Set(floats, values[0]);
+    auto max = min;
+    auto lowTotal = hn::Zero(doubles);
+    auto highTotal = lowTotal;
+    auto lowSquares = lowTotal;
+    auto highSquares = lowTotal;
+    std::size_t zeros = 0;
+    std::size_t at = 0;
+    for (; at + 2 * half <= count; at += 2 * half) {
+        const auto value = hn::LoadU(floats, values + at);
+        min = hn::Min(min, value);
+        max = hn::Max(max, value);
+        zeros += hn::CountTrue(floats, hn::Eq(value, hn::Zero(floats)));
+        const auto low = hn::Sub(load(doubles, values + at), shift);
+        const auto high = hn::Sub(load(doubles, values + at + half), shift);
+        lowTotal = hn::Add(lowTotal, low);
+        highTotal = hn::Add(highTotal, high);
+        lowSquares = hn::MulAdd(low, low, lowSquares);
+        highSquares = hn::MulAdd(high, high, highSquares);
+    }
+    sums = {hn::GetLane(hn::MinOfLanes(floats, min)), hn::GetLane(hn::MaxOfLanes(floats, max)),
+            hn::GetLane(hn::SumOfLanes(doubles, hn::Add(lowTotal, highTotal))),
+            hn::GetLane(hn::SumOfLanes(doubles, hn::Add(lowSquares, highSquares))),
+            static_cast<std::int64_t>(zeros)};
+    return at;
+}
+
 template <typename Lanes, typename Number>
 std::size_t addPairSums(Lanes lanes, const Number *as, const Number *bs, std::size_t at, std::size_t count,
                         double rtol, PairSums<double> &sums)
@@ -91,7 +127,11 @@ template <typename Number>
 Sums allSums(const Number *values, std::size_t count)
 {
     Sums sums;
-    const std::size_t done = addSums(hn::ScalableTag<double>(), values, 0, count, sums);
+    std::size_t done = 0;
+    if constexpr (std::is_same_v<Number, float>)
+        done = addFloatSums(values, count, sums);
+    else
+        done = addSums(hn::ScalableTag<double>(), values, 0, count, sums);
     addSums(hn::CappedTag<double, 1>(), values, done, count, sums);
     return sums;
 }

@@ -1,5 +1,6 @@
 #include "core/tensor/cast.h"
 
+#include "core/tensor/halve_floats.h"
 #include "core/tensor/small_float.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
@@ -81,7 +82,6 @@ Out narrow(In value, unsigned &misfit)
         return static_cast<double>(value);
     } else {
         // As in torch, an integer is rounded to float32 first, but a float64 is rounded only once.
-        constexpr float infinity = std::numeric_limits<float>::infinity();
         auto single = static_cast<float>(value);
         if constexpr (std::is_same_v<In, double> && !std::is_same_v<Out, float>)
             single = roundedToOdd(value);
@@ -90,7 +90,7 @@ Out narrow(In value, unsigned &misfit)
         if constexpr (std::is_same_v<Out, float>) {
             return single;
         } else {
-            misfit |= unsigned{std::abs(single) >= Out::overflowsAt} & unsigned{std::abs(single) < infinity};
+            misfit |= overflowsIn<Out>(single);
             return Out::from(single);
         }
     }
@@ -99,6 +99,10 @@ Out narrow(In value, unsigned &misfit)
 template <typename In>
 bool narrowAll(const In *in, std::byte *out, DType to, std::int64_t count)
 {
+    if constexpr (std::is_same_v<In, float>) {
+        if (to == DType::BFloat16 || to == DType::Float16)
+            return halveFloats(in, out, to, count);
+    }
     return withElementType(to, [=]<typename Out>(Out) {
         Out *__restrict elements = reinterpret_cast<Out *>(out);
         unsigned misfit = 0;
@@ -154,6 +158,7 @@ public:
     CastTensor(TensorPtr base, DType dtype) : Tensor(dtype, base->shape()), m_base(std::move(base)) {}
 
     bool hasData() const override { return m_base->hasData(); }
+    std::int64_t efficientReadCount() const override { return m_base->efficientReadCount(); }
 
 private:
     void readElements(std::int64_t first, std::int64_t count, std::byte *out,

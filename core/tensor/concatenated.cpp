@@ -30,6 +30,18 @@ public:
         return std::nullopt;
     }
 
+    std::int64_t efficientReadCount() const override
+    {
+        std::int64_t most = 0;
+        for (std::size_t i = 0; i < m_parts.size() && count() > 0; ++i) {
+            // Side by side, each part gives only its band of a row.
+            const std::int64_t own = m_parts[i]->efficientReadCount();
+            const bool isBand = count() > rowLength() && own > 0;
+            most = std::max(most, isBand ? own / bandWidth(i) * rowLength() : own);
+        }
+        return most;
+    }
+
 private:
     std::int64_t rowLength() const { return m_starts.back(); }
     std::int64_t bandWidth(std::size_t part) const { return m_starts[part + 1] - m_starts[part]; }

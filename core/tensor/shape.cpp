@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tensorgraft {
 
@@ -52,8 +52,8 @@ std::string formatShape(const Shape &shape)
 {
     std::string text = "[";
     for (const std::int64_t size : shape)
-        text += (text.size() > 1 ? ", " : "") + std::to_string(size);
-    return text + "]";
+        text.append(text.size() > 1 ? ", " : "").append(fmt::format_int(size).c_str());
+    return text += ']';
 }
 
 } // namespace tensorgraft

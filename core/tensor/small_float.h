@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 
 // The floating types narrower than float32. Conversions round to nearest, ties to even, and treat
 // overflow as torch does. They are written with selections, not branches, so that loops vectorise.
@@ -98,5 +100,14 @@ struct Float8E8M0FNU {
         return {static_cast<std::uint8_t>(isSmallest ? 0 : std::min((magnitude + half) >> 23U, 255U))};
     }
 };
+
+/// 1 when `value` is finite, and too large for `Small`.
+template <typename Small>
+unsigned overflowsIn(float value)
+{
+    const float magnitude = std::abs(value);
+    return unsigned{magnitude >= Small::overflowsAt} &
+           unsigned{magnitude < std::numeric_limits<float>::infinity()};
+}
 
 } // namespace tensorgraft

@@ -1,6 +1,6 @@
 #include "core/base/checked.h"
-#include "core/tensor/strided_copy.h"
 #include "core/tensor/views.h"
+#include "core/tensor/walk.h"
 
 #include <fmt/core.h>
 
@@ -14,21 +14,8 @@ using Axes = std::vector<CopyAxis>;
 /// Reading through a gap of this size costs about as much as one more system call.
 constexpr std::int64_t bridgeableGapBytes = 2048;
 
-/// Drops axes of size one, and joins neighbours that step through the base as one would.
-Axes simplified(const Shape &shape, const Strides &strides)
-{
-    const Strides outStrides = rowMajorStrides(shape);
-    Axes axes;
-    for (std::size_t i = 0; i < shape.size(); ++i) {
-        if (shape[i] == 1)
-            continue;
-        if (!axes.empty() && axes.back().sourceStride == strides[i] * shape[i])
-            axes.back() = {axes.back().extent * shape[i], strides[i], outStrides[i]};
-        else
-            axes.push_back({shape[i], strides[i], outStrides[i]});
-    }
-    return axes;
-}
+/// Shorter reads cost more in system calls than in copying.
+constexpr std::int64_t efficientRunBytes = 4096;
 
 /// Fetches a box of the base's elements with few, large reads, in bounded memory.
 class BoxReader {
@@ -54,7 +41,8 @@ public:
             readRuns(offset, outer, run, out);
             return;
         }
-        std::int64_t gathered = run;
+        // Runs whose length is a power of two would all compete for the same few cache sets.
+        std::int64_t gathered = inner > 0 && run * m_width % 512 == 0 ? run + 64 / m_width : run;
         for (std::size_t i = inner; i-- > 0;) {
             outer[i].outStride = gathered;
             gathered *= outer[i].extent;
@@ -98,9 +86,8 @@ private:
 
 class StridedTensor final : public Tensor {
 public:
-    StridedTensor(TensorPtr base, std::int64_t offset, Shape shape, Axes axes)
-        : Tensor(base->dtype(), std::move(shape)), m_base(std::move(base)), m_offset(offset),
-          m_axes(std::move(axes))
+    StridedTensor(TensorPtr base, Shape shape, Walk walk)
+        : Tensor(base->dtype(), std::move(shape)), m_base(std::move(base)), m_walk(std::move(walk))
     {
     }
 
@@ -108,33 +95,44 @@ public:
 
     std::optional<FileRange> fileRange(std::int64_t first, std::int64_t count) const override
     {
-        return isContiguous() ? m_base->fileRange(m_offset + first, count) : std::nullopt;
+        return m_walk.isContiguous() ? m_base->fileRange(m_walk.offset + first, count) : std::nullopt;
     }
 
-    bool isContiguous() const
+    std::int64_t efficientReadCount() const override
     {
-        return m_axes.empty() || (m_axes.size() == 1 && m_axes[0].sourceStride == 1);
+        if (m_walk.isContiguous())
+            return std::min(m_base->efficientReadCount(), count());
+        const auto closest = std::ranges::min_element(m_walk.axes, {}, [](const CopyAxis &axis) {
+            return axis.sourceStride > 0 ? axis.sourceStride : INT64_MAX;
+        });
+        if (closest + 1 == m_walk.axes.end() || closest->sourceStride == 0)
+            return 0;
+        const std::int64_t steps = efficientRunBytes / bytesOf(dtype(), closest->sourceStride);
+        return closest->outStride * std::clamp<std::int64_t>(steps, 1, closest->extent);
     }
+
+    const TensorPtr &base() const { return m_base; }
+    const Walk &walk() const { return m_walk; }
 
 private:
     void readElements(std::int64_t first, std::int64_t count, std::byte *out,
                       const Context &context) const override
     {
-        if (isContiguous()) {
-            m_base->read(m_offset + first, count, out, context);
+        if (m_walk.isContiguous()) {
+            m_base->read(m_walk.offset + first, count, out, context);
             return;
         }
         // A range is a few boxes: ragged ends around whole rows, planes and so on.
         const BoxReader reader(*m_base, context);
         for (std::int64_t at = first, end = first + count; at < end;) {
-            const auto top = std::ranges::find_if(m_axes, [&](const CopyAxis &axis) {
+            const auto top = std::ranges::find_if(m_walk.axes, [&](const CopyAxis &axis) {
                 return at % axis.outStride == 0 && axis.outStride <= end - at;
             });
-            Axes box(top, m_axes.end());
+            Axes box(top, m_walk.axes.end());
             box[0].extent =
                 std::min(top->extent - at / top->outStride % top->extent, (end - at) / top->outStride);
-            std::int64_t offset = m_offset;
-            for (const CopyAxis &axis : m_axes)
+            std::int64_t offset = m_walk.offset;
+            for (const CopyAxis &axis : m_walk.axes)
                 offset += at / axis.outStride % axis.extent * axis.sourceStride;
             const std::int64_t covered = box[0].extent * top->outStride;
             reader.read(offset, std::move(box), out + bytesOf(dtype(), at - first));
@@ -143,8 +141,7 @@ private:
     }
 
     TensorPtr m_base;
-    std::int64_t m_offset;
-    Axes m_axes;
+    Walk m_walk;
 };
 
 } // namespace
@@ -156,7 +153,7 @@ TensorPtr strided(TensorPtr base, std::int64_t offset, Shape shape, Strides stri
                                 formatShape(strides)));
     const std::int64_t count = elementCount(shape);
     if (count == 0)
-        return std::make_shared<StridedTensor>(std::move(base), 0, std::move(shape), Axes());
+        return std::make_shared<StridedTensor>(std::move(base), std::move(shape), Walk());
 
     std::int64_t span = 1;
     for (std::size_t i = 0; i < shape.size(); ++i) {
@@ -168,13 +165,18 @@ TensorPtr strided(TensorPtr base, std::int64_t offset, Shape shape, Strides stri
         throw Error(fmt::format("a view of shape {} needs {} elements from offset {}, but there are only {}",
                                 formatShape(shape), span, offset, base->count()));
     }
-    auto view = std::make_shared<StridedTensor>(base, offset, shape, simplified(shape, strides));
-    const bool isWhole = view->isContiguous() && count == base->count();
+    Walk walk = walkOf(offset, shape, strides);
+    const bool isWhole = walk.isContiguous() && count == base->count();
     if (isWhole && shape == base->shape())
         return base;
     if (!isWhole)
         elementBytes(base->dtype());
-    return view;
+    // Read through a transposition, each short run of this view would gather from every row of the file.
+    if (const auto *view = dynamic_cast<const StridedTensor *>(base.get())) {
+        if (std::optional<Walk> through = composed(walk, view->walk()))
+            return std::make_shared<StridedTensor>(view->base(), std::move(shape), std::move(*through));
+    }
+    return std::make_shared<StridedTensor>(std::move(base), std::move(shape), std::move(walk));
 }
 
 } // namespace tensorgraft

@@ -29,6 +29,27 @@ class ViewsTest : public QObject {
                    std::vector(expected.begin() + first, expected.begin() + first + count);
     }
 
+    /// A permutation, a slice, a reshape or a repetition of a tensor of rank three.
+    std::function<TensorPtr(const TensorPtr &)> anyView(Shape shape)
+    {
+        const auto axis = static_cast<std::size_t>(upTo(2));
+        const std::int64_t start = upTo(shape[axis] - 1);
+        const std::int64_t step = 1 + upTo(2);
+        const std::int64_t length = 1 + upTo((shape[axis] - 1 - start) / step);
+        std::vector<std::size_t> order = {0, 1, 2};
+        std::ranges::shuffle(order, m_random);
+        if (const std::int64_t factor = 2 + upTo(1); shape[order[0]] % factor == 0) {
+            shape[order[0]] /= factor;
+            shape[order[1]] *= factor;
+        }
+        return [=, kind = upTo(5)](const TensorPtr &tensor) {
+            return kind < 2    ? permuted(tensor, order)
+                   : kind < 4  ? reshaped(tensor, shape)
+                   : kind == 4 ? sliced(tensor, axis, start, length, step)
+                               : repeated(tensor, axis, 2, step == 1);
+        };
+    }
+
 private slots:
     void stridedViewsFollowTheirDefinition()
     {
@@ -52,6 +73,29 @@ private slots:
             QVERIFY2(anyRangeAgrees(strided(base, offset, shape, strides), expected),
                      (formatShape(shape) + formatShape(strides)).c_str());
         }
+    }
+
+    void viewsOfViewsEqualViewsOfTheirValues()
+    {
+        for (int round = 0; round < 3000; ++round) {
+            TensorPtr view = counting({2 + 2 * upTo(2), 3 + 3 * upTo(1), 1 + upTo(7)});
+            for (int depth = 0; depth < 5; ++depth) {
+                const auto step = anyView(view->shape());
+                const std::vector<float> expected = valuesOf(step(floats(view->shape(), valuesOf(view))));
+                view = step(view);
+                QVERIFY2(anyRangeAgrees(view, expected), std::to_string(round).c_str());
+            }
+        }
+    }
+
+    void aSliceOfATranspositionReadsWholeRuns()
+    {
+        const TensorPtr part = sliced(permuted(counting({96, 2048}), {1, 0}), 1, 32, 32);
+        // 4 KiB of each of the 32 rows of the base.
+        QCOMPARE(part->efficientReadCount(), 1024 * 32);
+        QCOMPARE(cast(part, DType::BFloat16)->efficientReadCount(), 1024 * 32);
+        QCOMPARE(concatenated({part, part}, 1)->efficientReadCount(), 1024 * 64);
+        QCOMPARE(permuted(part, {1, 0})->efficientReadCount(), 0);
     }
 
     void transposesEveryElementSize()
