@@ -17,7 +17,8 @@ std::size_t workerCount()
     return count;
 }
 
-void parallelFor(std::size_t count, const std::function<void(std::size_t, std::size_t)> &work)
+void parallelFor(std::size_t count, const std::function<void(std::size_t, std::size_t)> &work,
+                 std::size_t workers)
 {
     std::atomic<std::size_t> next = 0;
     std::atomic<bool> failed = false;
@@ -33,7 +34,7 @@ void parallelFor(std::size_t count, const std::function<void(std::size_t, std::s
     };
     {
         std::vector<std::jthread> threads;
-        for (std::size_t worker = 1; worker < std::min(count, workerCount()); ++worker)
+        for (std::size_t worker = 1; worker < std::min(count, workers); ++worker)
             threads.emplace_back(run, worker);
         run(0);
     }

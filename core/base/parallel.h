@@ -9,7 +9,8 @@ namespace tensorgraft {
 std::size_t workerCount();
 
 /// Calls `work(index, worker)` for each index below `count`, starting them in order, on up to
-/// workerCount() threads. The first exception stops the rest and is rethrown.
-void parallelFor(std::size_t count, const std::function<void(std::size_t index, std::size_t worker)> &work);
+/// `workers` threads. The first exception stops the rest and is rethrown.
+void parallelFor(std::size_t count, const std::function<void(std::size_t index, std::size_t worker)> &work,
+                 std::size_t workers = workerCount());
 
 } // namespace tensorgraft

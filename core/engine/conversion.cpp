@@ -241,14 +241,18 @@ ConversionResult runConversion(const Conversion &conversion, const Context &cont
     const Staging staging(conversion.request.path, conversion.tensorBytes);
     Run run(conversion, context, staging);
     const std::string name = fs::path(conversion.request.path).filename();
-    if (conversion.isFolder())
-        run.writeFolder();
-    else
-        run.writeCheckpoint(name, *conversion.output);
-
-    // A training job may have saved over the source meanwhile, and the output would mix two versions.
-    requireInputsUnchanged();
-    context.throwIfStopped();
+    try {
+        if (conversion.isFolder())
+            run.writeFolder();
+        else
+            run.writeCheckpoint(name, *conversion.output);
+        // A training job may have saved over the source meanwhile, and the output would mix two versions.
+        requireInputsUnchanged();
+        context.throwIfStopped();
+    } catch (const Cancelled &) {
+        staging.discardAtOnce();
+        throw;
+    }
     if (conversion.isFolder())
         staging.publishFolder(conversion.request.force, isWeightsFile);
     else

@@ -38,6 +38,7 @@ NodePtr nodeFor(const PlannedTensor &planned, const Item *model)
 std::vector<Leaf> leavesFromSource(const Plan &plan)
 {
     std::vector<Leaf> leaves;
+    leaves.reserve(plan.tensors.size() + plan.values.size());
     auto value = plan.values.begin();
     const auto addValuesBefore = [&](const Item *item) {
         for (; value != plan.values.end() && (!item || value->second < item); ++value)
@@ -57,6 +58,7 @@ std::vector<Leaf> listLeaves(const Plan &plan, const Rooted &layout, bool withRe
 {
     std::vector<Leaf> inside = plan.target ? std::vector<Leaf>() : leavesFromSource(plan);
     std::vector<Leaf> leaves;
+    leaves.reserve(inside.size());
     std::unordered_map<std::string_view, const Item *> values(plan.values.begin(), plan.values.end());
     std::vector<std::string> lacking;
     std::vector<std::string> retyped;
@@ -213,6 +215,16 @@ private:
     std::unordered_set<std::string_view> m_flatKeys;
 };
 
+/// For keys that are known to differ, as a plan's tensors do.
+NodePtr flatMapOf(const std::vector<Leaf> &leaves, const std::string &prefix)
+{
+    std::vector<Child> children;
+    children.reserve(leaves.size());
+    for (const Leaf &leaf : leaves)
+        children.push_back({{prefix + std::string(leaf.key)}, leaf.node});
+    return mapNode(std::move(children));
+}
+
 void reportCollision(const std::string &key, Diagnostics &diagnostics)
 {
     diagnostics.push_back({Diagnostic::Severity::Problem, "two_writers",
@@ -245,13 +257,22 @@ Contents assembleOutput(const Plan &plan, bool nests, Diagnostics &diagnostics)
     std::string root = plan.output.root.value_or(withRest ? layout.root() : "");
     root.erase(root.find_last_not_of('/') + 1);
 
+    Contents contents{
+        .format = layout.checkpoint()->contents().format, .nests = nests, .metadata = plan.output.metadata};
+    const std::string prefix = root.empty() ? "" : root + '/';
+    if (!nests && plan.values.empty() && plan.output.values.empty() &&
+        std::ranges::all_of(leaves, &Leaf::insideRoot)) {
+        contents.tree = flatMapOf(leaves, prefix);
+        return contents;
+    }
+
     TreeBuilder tree;
     const std::optional<Nester> nester = nests ? std::make_optional<Nester>(layout, leaves) : std::nullopt;
     const Steps rootSteps = !nests || root.empty()              ? Steps()
                             : withRest && root == layout.root() ? nester->root()
                                                                 : stepsOf(root);
     for (const Leaf &leaf : leaves) {
-        const std::string key = (leaf.insideRoot && !root.empty() ? root + '/' : "") + std::string(leaf.key);
+        const std::string key = (leaf.insideRoot ? prefix : "") + std::string(leaf.key);
         Steps steps = nests ? nester->stepsFor(leaf) : Steps{{{key}}};
         if (leaf.insideRoot)
             steps.insert(steps.begin(), rootSteps.begin(), rootSteps.end());
@@ -266,10 +287,8 @@ Contents assembleOutput(const Plan &plan, bool nests, Diagnostics &diagnostics)
     for (const Field &field : plan.output.values)
         setValue(tree, nests, splitText(field.name, '/'), field.value, diagnostics);
 
-    return {.tree = tree.build({}, diagnostics),
-            .format = layout.checkpoint()->contents().format,
-            .nests = nests,
-            .metadata = plan.output.metadata};
+    contents.tree = tree.build({}, diagnostics);
+    return contents;
 }
 
 } // namespace tensorgraft

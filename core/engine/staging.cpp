@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/io/aside.h"
 #include "core/io/file.h"
 
 #include <fmt/core.h>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <fcntl.h>
+#include <ranges>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -45,23 +47,42 @@ void clearAbandoned(const fs::path &parent)
     for (const std::string &name : namesIn(parent)) {
         const Descriptor folder = name.starts_with(stagingPrefix) ? openFolder(parent / name) : Descriptor();
         std::error_code ignored;
-        // A folder gets its content only after its lock, so an empty one may be another run's, just made.
-        if (folder.isOpen() && !namesIn(parent / name).empty() &&
-            ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0)
+        if (folder.isOpen() && ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0)
             fs::remove_all(parent / name, ignored);
     }
 }
 
-/// Exchanging two folders needs their parent, and would leave a shell that is inside in a deleted folder.
 bool canBeExchanged(const fs::path &folder)
 {
-    std::error_code error;
-    const fs::path fromFolder = fs::current_path(error).lexically_relative(folder);
     const auto inside = FileStamp::of(folder);
     const auto outside = FileStamp::of(folder.parent_path());
-    return inside && outside && inside->device == outside->device &&
-           ::access(folder.parent_path().c_str(), W_OK) == 0 && ::access(folder.c_str(), W_OK) == 0 &&
-           !fromFolder.empty() && *fromFolder.begin() == "..";
+    // A bind mount may be of the same device.
+    struct statx status{};
+    const bool isMountPoint = ::statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
+                              (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+    return inside && outside && inside->device == outside->device && !isMountPoint &&
+           ::access(folder.parent_path().c_str(), W_OK) == 0 && ::access(folder.c_str(), W_OK) == 0;
+}
+
+bool exchange(const fs::path &a, const fs::path &b)
+{
+    return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
+}
+
+/// A folder cannot be linked, so a tree of links stands in for it.
+bool linkTree(const fs::path &from, const fs::path &to)
+{
+    if (::linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), 0) == 0)
+        return true;
+    std::error_code error;
+    if (!fs::is_directory(fs::symlink_status(from, error)) || !fs::create_directory(to, from, error))
+        return false;
+    for (fs::directory_iterator entry(from, error); !error && entry != fs::end(entry);
+         entry.increment(error)) {
+        if (!linkTree(entry->path(), to / entry->path().filename()))
+            return false;
+    }
+    return !error;
 }
 
 } // namespace
@@ -76,13 +97,22 @@ Staging::Staging(std::string output, std::int64_t neededBytes) : m_shownPath(std
     const bool exists = isFolder && fs::is_directory(m_output, error);
     const fs::path parent = exists && !canBeExchanged(m_output) ? m_output : m_output.parent_path();
 
-    clearAbandoned(parent);
+    clearAbandoned(m_output.parent_path());
+    if (exists)
+        clearAbandoned(m_output);
     if (const fs::space_info space = fs::space(parent, error);
         !error && std::cmp_less(space.available, neededBytes)) {
         throw FileError(m_shownPath,
                         fmt::format("it needs {}, and the disk has {} free", formatBytes(neededBytes),
                                     formatBytes(static_cast<std::int64_t>(space.available))));
     }
+    while (!createIn(parent)) {
+    }
+}
+
+/// False when another run took the new folder, not yet locked, for an abandoned one.
+bool Staging::createIn(const fs::path &parent)
+{
     std::string name = parent / (std::string(stagingPrefix) + "XXXXXX");
     if (!::mkdtemp(name.data()))
         throwSystemError(m_shownPath, "write in its folder");
@@ -90,18 +120,31 @@ Staging::Staging(std::string output, std::int64_t neededBytes) : m_shownPath(std
     m_lock = openFolder(m_folder);
     ::flock(m_lock.get(), LOCK_EX);
     m_content = m_folder / "output";
-    if (::mkdir(m_content.c_str(), 0777) != 0) {
-        const int cause = errno;
-        fs::remove(m_folder, error);
-        errno = cause;
+    if (::mkdir(m_content.c_str(), 0777) == 0)
+        return true;
+    const int cause = errno;
+    ::rmdir(m_folder.c_str());
+    errno = cause;
+    if (cause != ENOENT)
         throwSystemError(m_shownPath, "write in its folder");
-    }
+    return false;
 }
 
 Staging::~Staging()
 {
     std::error_code ignored;
     fs::remove_all(m_folder, ignored);
+}
+
+void Staging::discardAtOnce() const
+{
+    std::vector<Descriptor> files;
+    for (const std::string &name : namesIn(m_content)) {
+        if (Descriptor file(::open(pathOf(name).c_str(), O_RDONLY | O_CLOEXEC)); file.isOpen())
+            files.push_back(std::move(file));
+        ::unlink(pathOf(name).c_str());
+    }
+    closeAside(std::move(files));
 }
 
 void Staging::moveIntoPlace(const fs::path &from, const fs::path &to, bool replace) const
@@ -134,43 +177,43 @@ void Staging::publishFolder(bool replace, const std::function<bool(const std::st
     syncFolder(m_output.parent_path());
 }
 
-/// Links all that stays into the new folder, and swaps the two. At any moment one of them is whole.
+/// Links all that stays into the new folder, and swaps the two. The old one is then brought up to date out
+/// of sight and swapped back, so that it keeps its owner, its rights and any shell inside it. At any moment
+/// the output is whole.
 bool Staging::exchangeFolder(const std::function<bool(const std::string &)> &isObsolete) const
 {
     const std::vector<std::string> written = namesIn(m_content);
     const auto stays = [&](const std::string &name) {
         return !isObsolete(name) && std::ranges::count(written, name) == 0;
     };
+    const auto linkInto = [&](const std::string &name) {
+        return linkTree(m_output / name, m_content / name);
+    };
     std::error_code error;
-    for (const std::string &name : namesIn(m_output)) {
-        // A subfolder cannot be linked, so a tree of links stands in for it.
-        if (stays(name) &&
-            ::linkat(AT_FDCWD, (m_output / name).c_str(), AT_FDCWD, (m_content / name).c_str(), 0) != 0) {
-            if (!fs::is_directory(fs::symlink_status(m_output / name, error)))
-                error = std::make_error_code(std::errc::operation_not_permitted);
-            else
-                fs::copy(m_output / name, m_content / name,
-                         fs::copy_options::recursive | fs::copy_options::create_hard_links |
-                             fs::copy_options::copy_symlinks,
-                         error);
-        }
-        if (error)
-            break;
-    }
-    if (!error)
-        fs::permissions(m_content, fs::status(m_output).permissions(), error);
-    if (error || ::renameat2(AT_FDCWD, m_content.c_str(), AT_FDCWD, m_output.c_str(), RENAME_EXCHANGE) != 0) {
+    const std::vector<std::string> before = namesIn(m_output);
+    fs::permissions(m_content, fs::status(m_output, error).permissions(), error);
+    bool isReady = !error && std::ranges::all_of(before | std::views::filter(stays), linkInto);
+    syncFolder(m_content);
+    if (!isReady || !exchange(m_content, m_output)) {
         for (const std::string &name : namesIn(m_content)) {
             if (stays(name))
                 fs::remove_all(m_content / name, error);
         }
         return false;
     }
-    // The originals replace their stand-ins, along with whatever appeared in the meantime.
+
+    for (const std::string &name : before) {
+        if (!stays(name))
+            isReady = ::unlink((m_content / name).c_str()) == 0 && isReady;
+    }
+    isReady = isReady && std::ranges::all_of(written, linkInto);
+    syncFolder(m_content);
+    const bool isBack = isReady && exchange(m_content, m_output);
+    // What is about to be deleted hands over whatever appeared meanwhile, and any originals.
     for (const std::string &name : namesIn(m_content)) {
-        if (stays(name) && ::renameat2(AT_FDCWD, (m_content / name).c_str(), AT_FDCWD,
-                                       (m_output / name).c_str(), RENAME_EXCHANGE) != 0)
-            ::rename((m_content / name).c_str(), (m_output / name).c_str());
+        if (stays(name) && (isBack || !exchange(m_content / name, m_output / name)))
+            ::renameat2(AT_FDCWD, (m_content / name).c_str(), AT_FDCWD, (m_output / name).c_str(),
+                        RENAME_NOREPLACE);
     }
     return true;
 }

@@ -25,7 +25,11 @@ public:
     /// too, and all else stays.
     void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete) const;
 
+    /// Deletes what was written, without waiting for its space to be freed.
+    void discardAtOnce() const;
+
 private:
+    bool createIn(const std::filesystem::path &parent);
     bool exchangeFolder(const std::function<bool(const std::string &)> &isObsolete) const;
     void updateFolderInPlace(const std::function<bool(const std::string &)> &isObsolete) const;
     void moveIntoPlace(const std::filesystem::path &from, const std::filesystem::path &to,

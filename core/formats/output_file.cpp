@@ -1,6 +1,9 @@
 #include "core/formats/output_file.h"
 
 #include "core/base/parallel.h"
+#include "core/engine/batches.h"
+#include "core/io/aside.h"
+#include "core/io/direct_writer.h"
 #include "core/io/file.h"
 
 #include <fmt/core.h>
@@ -8,46 +11,58 @@
 #include <zlib.h>
 
 #include <cerrno>
+#include <cstring>
 #include <fcntl.h>
-#include <mutex>
 
 namespace tensorgraft {
 namespace {
 
-struct Block {
-    std::size_t placement;
-    std::int64_t first;
-    std::int64_t count;
-    std::uint32_t crc = 0;
-};
-
-std::vector<Block> blocksOf(const std::vector<Placement> &placements)
-{
-    std::vector<Block> blocks;
-    for (std::size_t i = 0; i < placements.size(); ++i) {
-        const Tensor &tensor = *placements[i].tensor;
-        // Sized as float32 at least, since a narrow output is often computed from wider elements.
-        const std::int64_t step = blockBytes * 8 / std::max(bitsOf(tensor.dtype()), 32);
-        for (std::int64_t first = 0; first < tensor.count(); first += step)
-            blocks.push_back({i, first, std::min(step, tensor.count() - first)});
-    }
-    return blocks;
-}
+/// For the blocks of all threads together. Ops may need as much again.
+constexpr std::int64_t blockBudget = 128 << 20;
+/// Beyond the cores, to compute while others wait for the disk.
+constexpr std::size_t waitingThreads = 2;
+/// A smaller file is better off in the page cache, and is flushed in no time.
+constexpr std::int64_t largeFileBytes = 32 << 20;
+/// How much may be on its way to the disk. It keeps the progress honest, and sync() short.
+constexpr std::int64_t mostUnwrittenBytes = 64 << 20;
 
 /// Evaluates a block, and says which tensor a warning or an error is about.
-void evaluate(const Placement &placement, const Block &block, std::byte *out, const Context &context)
+void evaluate(const TensorBlock &block, std::byte *out, const Context &context)
 {
+    const Placement &placement = *block.placement;
     Context named = context;
     named.onWarning = [&](const std::string &message) {
         context.warn(fmt::format("{}: {}", placement.key, message));
     };
     try {
-        placement.tensor->read(block.first, block.count, out, named);
+        // Some formats put a tensor at any offset.
+        if (block.offset() % std::clamp(bitsOf(placement.tensor->dtype()) / 8, 1, 8) == 0)
+            placement.tensor->read(block.first, block.count, out, named);
+        else
+            std::memcpy(out, placement.tensor->read(block.first, block.count, named).data(), block.length());
     } catch (const FileError &) {
         throw;
     } catch (const Error &error) {
         throw Error(fmt::format("{}: {}", placement.key, error.what()));
     }
+}
+
+/// `blockCrcs` holds, for each batch, one for each of its blocks.
+std::vector<std::uint32_t> joinCrcs(const std::vector<Placement> &placements,
+                                    const std::vector<Batch> &batches,
+                                    const std::vector<std::vector<std::uint32_t>> &blockCrcs)
+{
+    std::vector<std::uint32_t> crcs(placements.size());
+    for (std::size_t i = 0; i < batches.size(); ++i) {
+        auto own = blockCrcs[i].begin();
+        for (const TensorBlock &block : batches[i].blocks) {
+            std::uint32_t &crc = crcs[block.placement - placements.data()];
+            crc = block.first == 0 ? *own
+                                   : static_cast<std::uint32_t>(crc32_combine(crc, *own, block.length()));
+            ++own;
+        }
+    }
+    return crcs;
 }
 
 } // namespace
@@ -69,48 +84,63 @@ void OutputFile::write(std::int64_t offset, std::string_view bytes)
 std::vector<std::uint32_t> OutputFile::writeTensors(const std::vector<Placement> &placements,
                                                     Checksums checksums)
 {
-    std::vector<Block> blocks = blocksOf(placements);
-    std::vector<Buffer> buffers(workerCount());
-    std::mutex progressMutex;
-    parallelFor(blocks.size(), [&](std::size_t index, std::size_t worker) {
-        m_context.throwIfStopped();
-        Block &block = blocks[index];
-        const Placement &placement = placements[block.placement];
-        const std::int64_t offset = placement.offset + bytesOf(placement.tensor->dtype(), block.first);
-        const std::int64_t length = bytesOf(placement.tensor->dtype(), block.count);
-        const std::optional<FileRange> range = checksums == Checksums::None
-                                                   ? placement.tensor->fileRange(block.first, block.count)
-                                                   : std::nullopt;
-        if (!range || !copyInKernel(*range, offset, length)) {
-            Buffer &buffer = buffers[worker];
-            if (buffer.size() < length)
-                buffer = Buffer(blockBytes);
-            evaluate(placement, block, buffer.data(), m_context);
-            if (checksums == Checksums::Crc32)
-                block.crc = libdeflate_crc32(0, buffer.data(), length);
-            writeBytes(offset, buffer.data(), length);
-        }
-        // Starts the disk now, so that little is left for sync().
-        if (length >= 256 << 10)
-            ::sync_file_range(m_descriptor.get(), offset, length, SYNC_FILE_RANGE_WRITE);
-        const std::scoped_lock lock(progressMutex);
-        m_context.progress(m_tensorBytesWritten += length, 0);
-    });
+    const std::size_t threads = workerCount() + waitingThreads;
+    const std::vector<Batch> batches = batchesOf(placements, blockBudget / std::int64_t(threads));
+    const std::int64_t end = batches.empty() ? 0 : batches.back().offset + batches.back().length;
+    const auto cached = [this](std::int64_t offset, std::span<const std::byte> bytes) {
+        writeBytes(offset, bytes.data(), std::ssize(bytes));
+    };
+    const auto direct = end >= largeFileBytes ? DirectWriter::open(m_path, end, cached) : nullptr;
 
-    std::vector<std::uint32_t> crcs(checksums == Checksums::Crc32 ? placements.size() : 0);
-    for (std::size_t i = 0; i < blocks.size() && !crcs.empty(); ++i) {
-        const Block &block = blocks[i];
-        const std::int64_t length = bytesOf(placements[block.placement].tensor->dtype(), block.count);
-        std::uint32_t &crc = crcs[block.placement];
-        crc =
-            block.first == 0 ? block.crc : static_cast<std::uint32_t>(crc32_combine(crc, block.crc, length));
-    }
-    return crcs;
+    std::vector<PageBuffer> buffers(threads);
+    std::vector<std::vector<std::uint32_t>> blockCrcs(batches.size());
+    std::mutex progressMutex;
+    const auto writeBatch = [&](std::size_t index, std::size_t worker) {
+        m_context.throwIfStopped();
+        const Batch &batch = batches[index];
+        if (direct || checksums == Checksums::Crc32 || !copyInKernel(batch)) {
+            const std::span<std::byte> bytes = buffers[worker].hold(batch.offset, batch.length);
+            for (const TensorBlock &block : batch.blocks) {
+                std::byte *out = bytes.data() + (block.offset() - batch.offset);
+                evaluate(block, out, m_context);
+                if (checksums == Checksums::Crc32)
+                    blockCrcs[index].push_back(libdeflate_crc32(0, out, block.length()));
+            }
+            if (direct)
+                direct->write(batch.offset, bytes, [this] { m_context.throwIfStopped(); });
+            else
+                cached(batch.offset, bytes);
+        }
+        if (!direct)
+            writeBack(batch);
+        const std::scoped_lock lock(progressMutex);
+        m_context.progress(m_tensorBytesWritten += batch.length, 0);
+    };
+    parallelFor(batches.size(), writeBatch, threads);
+    if (direct)
+        direct->finish();
+    return checksums == Checksums::Crc32 ? joinCrcs(placements, batches, blockCrcs)
+                                         : std::vector<std::uint32_t>();
+}
+
+/// Starts the disk on this batch, and waits for it to finish an earlier range.
+void OutputFile::writeBack(const Batch &batch)
+{
+    if (batch.length < 256 << 10)
+        return;
+    ::sync_file_range(m_descriptor.get(), batch.offset, batch.length, SYNC_FILE_RANGE_WRITE);
+    // Waiting takes a disk's error away from fsync, so it must be reported here.
+    if (batch.offset >= mostUnwrittenBytes &&
+        ::sync_file_range(m_descriptor.get(), batch.offset - mostUnwrittenBytes, batch.length,
+                          SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        errno != ENOSYS && errno != EINVAL && errno != EPERM)
+        throwSystemError(m_shownPath, "write it");
 }
 
 void OutputFile::sync()
 {
-    if (::fsync(m_descriptor.get()) != 0)
+    const bool isLarge = m_tensorBytesWritten >= largeFileBytes;
+    if ((isLarge ? syncAside(m_descriptor, m_context.stop) : ::fsync(m_descriptor.get())) != 0)
         throwSystemError(m_shownPath, "write it");
 }
 
@@ -127,13 +157,16 @@ void OutputFile::writeBytes(std::int64_t offset, const void *bytes, std::int64_t
 }
 
 /// On any failure the caller reads and writes instead, which either works or names the right file.
-bool OutputFile::copyInKernel(FileRange from, std::int64_t offset, std::int64_t length)
+bool OutputFile::copyInKernel(const Batch &batch)
 {
-    off64_t in = from.offset;
-    off64_t out = offset;
-    while (out < offset + length) {
-        if (::copy_file_range(from.file->descriptor(), &in, m_descriptor.get(), &out, offset + length - out,
-                              0) <= 0)
+    const TensorBlock &block = batch.blocks[0];
+    const std::optional<FileRange> from = block.placement->tensor->fileRange(block.first, block.count);
+    if (batch.blocks.size() > 1 || !from)
+        return false;
+    off64_t in = from->offset;
+    off64_t out = batch.offset;
+    for (const off64_t end = out + batch.length; out < end;) {
+        if (::copy_file_range(from->file->descriptor(), &in, m_descriptor.get(), &out, end - out, 0) <= 0)
             return false;
     }
     return true;

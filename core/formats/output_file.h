@@ -5,6 +5,8 @@
 
 namespace tensorgraft {
 
+struct Batch;
+
 /// Where a tensor's elements go in a file, row-major and little-endian.
 struct Placement {
     /// For messages.
@@ -35,7 +37,8 @@ public:
 
 private:
     void writeBytes(std::int64_t offset, const void *bytes, std::int64_t length);
-    bool copyInKernel(FileRange from, std::int64_t offset, std::int64_t length);
+    bool copyInKernel(const Batch &batch);
+    void writeBack(const Batch &batch);
 
     std::string m_path;
     std::string m_shownPath;

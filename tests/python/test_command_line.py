@@ -1,13 +1,9 @@
-"""`convert` as a script sees it: statuses, reports, folders, and its files when things go wrong."""
+"""`convert` as a script sees it: statuses, reports and folders."""
 
 import json
 import os
 import pty
-import resource
-import signal
-import struct
 import subprocess
-import time
 
 import pytest
 import torch
@@ -134,10 +130,11 @@ def test_force_on_a_folder_replaces_only_the_weights(from_inside, source, tmp_pa
     (out / "notes" / "log.txt").write_text("mine")
     (out / "adapter.safetensors").write_text("mine too")
     (out / "link").symlink_to("nowhere")
-    inode = (out / "notes").stat().st_ino
+    inodes = [folder.stat().st_ino for folder in (out, out / "notes")]
     run("convert", source, "-o", f"{out}/", "--force", cwd=out if from_inside else tmp_path)
     assert names_in(out) == ["adapter.safetensors", "link", "model.safetensors", "notes"]
-    assert (out / "notes" / "log.txt").read_text() == "mine" and (out / "notes").stat().st_ino == inode
+    assert (out / "notes" / "log.txt").read_text() == "mine"
+    assert [folder.stat().st_ino for folder in (out, out / "notes")] == inodes
     assert names_in(tmp_path) == [source.parent.name, "out"]
 
 
@@ -183,92 +180,3 @@ def test_a_terminal_gets_a_progress_bar(source, tmp_path):
         [BIN / "tensorgraft", "convert", source, "-o", tmp_path / "out.pt"], stderr=theirs, check=True
     )
     assert "converting [#" in os.read(ours, 4096).decode()
-
-
-def test_a_failed_write_leaves_the_old_output(source, tmp_path):
-    (tmp_path / "out.pt").write_text("old")
-    result = run(
-        "convert",
-        source,
-        "-o",
-        tmp_path / "out.pt",
-        "--force",
-        status=2,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
-    )
-    assert "out.pt: cannot write it" in result.stderr
-    assert (tmp_path / "out.pt").read_text() == "old" and names_in(tmp_path) == [source.parent.name, "out.pt"]
-
-
-def sparse_checkpoint(path, size, tensors=4):
-    """Zeros that take no room on the disk."""
-    step = size // tensors
-    entries = {
-        f"w{i}": {"dtype": "U8", "shape": [step], "data_offsets": [i * step, (i + 1) * step]}
-        for i in range(tensors)
-    }
-    header = json.dumps(entries).encode()
-    path.write_bytes(struct.pack("<Q", len(header)) + header)
-    os.truncate(path, 8 + len(header) + size)
-    return path
-
-
-def test_free_space_is_checked_first(tmp_path):
-    huge = sparse_checkpoint(tmp_path / "huge.safetensors", 2**43)
-    assert "the disk has" in refusal("convert", huge, "-o", tmp_path / "out.safetensors")
-
-
-@pytest.fixture(params=["out.safetensors", "out/"])
-def running(request, source, tmp_path):
-    """A conversion over an older output, held still as it writes. The older one must stay intact."""
-    output = f"{tmp_path}/{request.param}"
-    convert(source, output)
-    old = tmp_path / request.param / "model.safetensors" if output.endswith("/") else tmp_path / request.param
-    before = old.read_bytes()
-    large = sparse_checkpoint(tmp_path / "large.safetensors", 2**29)
-    shards = ["--max-shard-size", "200MB"] if output.endswith("/") else []
-    process = subprocess.Popen(
-        [BIN / "tensorgraft", "convert", large, "-o", output, "--force", *shards],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while not any(tmp_path.glob(".tensorgraft-staging-*/output/*")):
-        assert process.poll() is None
-        time.sleep(0.001)
-    process.send_signal(signal.SIGSTOP)
-    yield process, large, output
-    process.kill()
-    assert old.read_bytes() == before and not list(tmp_path.glob("**/.tensorgraft-*"))
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_cleans_up(number, running):
-    process, _, _ = running
-    process.send_signal(number)
-    process.send_signal(signal.SIGCONT)
-    assert process.wait() == -number
-
-
-def test_the_next_run_clears_what_a_kill_left(running, source, tmp_path):
-    process, _, _ = running
-    convert(source, tmp_path / "beside.pt")
-    assert list(tmp_path.glob(".tensorgraft-*")), "a live run's files must stay"
-    process.kill()
-    process.wait()
-    convert(source, tmp_path / "beside.pt")
-
-
-@pytest.mark.parametrize("accident", ["truncated", "replaced", "rewritten"])
-def test_a_source_that_changes_gives_an_error(accident, running, tmp_path):
-    process, large, _ = running
-    if accident == "truncated":
-        os.truncate(large, 1000)
-    elif accident == "replaced":
-        sparse_checkpoint(tmp_path / "newer", 2**29).rename(large)
-    else:
-        with large.open("r+b") as file:
-            file.seek(1000)
-            file.write(b"newer")
-    process.send_signal(signal.SIGCONT)
-    assert process.wait() == 2 and "changed while it was being read" in process.stderr.read()

@@ -1,0 +1,204 @@
+"""Whatever goes wrong during `convert`, the old output is intact or the new one is whole."""
+
+import itertools
+import json
+import os
+import resource
+import shutil
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from support import BIN, convert, refusal, run
+
+
+@pytest.fixture
+def source(tmp_path):
+    path = tmp_path / "in" / "model.safetensors"
+    path.parent.mkdir()
+    save_file({f"w{i}": torch.full((100,), i + 0.1) for i in range(5)}, path)
+    return path
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def contents(folder):
+    """All but what a killed run leaves for the next to clear."""
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    return {path: (folder / path).read_bytes() for path in files if ".tensorgraft-" not in str(path)}
+
+
+def through(*wrapper):
+    """Runs `tensorgraft` inside another program, which not every sandbox allows."""
+    if not shutil.which(wrapper[0]) or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
+        pytest.skip(f"{wrapper[0]} does not work here")
+    return lambda *command, **options: subprocess.run(
+        [*wrapper, *map(str, command)], capture_output=True, text=True, timeout=120, **options
+    )
+
+
+# Each call that changes the disk, under its names on any processor.
+CHANGES = ["mkdir", "mkdirat", "pwrite64", "copy_file_range", "fsync", "fchmodat", "chmod", "linkat"]
+CHANGES += ["renameat2", "unlink", "unlinkat", "rmdir"]
+
+
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.parametrize(
+    ("output", "old_shard", "new_shard"),
+    [("out.pt", "", ""), ("out/", "800", "800"), ("out/", "800", "1MB"), ("./", "1200", "800")],
+)
+def test_a_fault_at_each_step(fault, output, old_shard, new_shard, source, tmp_path):
+    traced = through("strace", "-f", "-qq", "-o", "/dev/null")
+    place, pristine = tmp_path / "place", tmp_path / "pristine"
+    place.mkdir()
+    recipe = tmp_path / "rename.yaml"
+    recipe.write_text("tensorgraft: 1\nrules: [{from: w<i>, to: v<i>}]")
+    shards = lambda size: ["--max-shard-size", size] if size else []  # noqa: E731
+    run("convert", source, "-o", output, "--force", *shards(old_shard), cwd=place)
+    notes = (place / output if old_shard else place) / "notes"
+    notes.mkdir()
+    (notes / "log.txt").write_text("mine")
+    old = contents(shutil.copytree(place, pristine))
+    arguments = ["convert", source, "-o", output, "--force", "--recipe", recipe, *shards(new_shard)]
+    run(*arguments, cwd=place)
+    new = contents(place)
+
+    outcomes = set()
+    for call in CHANGES:
+        for number in itertools.count(1):
+            shutil.rmtree(place)
+            shutil.copytree(pristine, place)
+            injection = ["-o", tmp_path / "trace", "-e", f"inject=?{call}:{fault}:when={number}"]
+            result = traced(*injection, BIN / "tensorgraft", *arguments, cwd=place)
+            if result.returncode == 0 and "INJECTED" not in (tmp_path / "trace").read_text():
+                break
+            found = contents(place)
+            assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
+            outcomes.add(found == new)
+            run(*arguments, cwd=place)
+            assert contents(place) == new and not list(tmp_path.rglob(".tensorgraft-*")), (call, number)
+    assert outcomes == {True, False}
+
+
+def test_a_disk_that_fills_up(source, tmp_path):
+    """The data would just fit, so the check of free space passes; the header makes it too much."""
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    as_root = through("unshare", "--map-root-user", "--mount")
+    large = sparse_checkpoint(tmp_path / "large.safetensors", 2**20 - 4096)
+    script = """mount -t tmpfs -o size=1m none "$1" || exit 77
+        cd "$1"; echo old > out.safetensors
+        "$2" convert "$3" -o out.safetensors --force; echo $? $(ls -A) $(cat out.safetensors)"""
+    result = as_root("sh", "-c", script, "sh", disk, BIN / "tensorgraft", large)
+    if result.returncode == 77:
+        pytest.skip("no file system can be mounted here")
+    assert result.stdout == "2 out.safetensors old\n"
+    assert "out.safetensors: cannot write it: No space left" in result.stderr
+
+
+@pytest.mark.parametrize("output", ["out.pt", "out/", "./"])
+def test_a_read_only_folder(output, source, tmp_path):
+    # Root may write anywhere, except from a namespace in which it is nobody.
+    as_user = through("unshare", "--user") if os.geteuid() == 0 else through("env")
+    place = tmp_path / "place"
+    place.mkdir()
+    (place / "out.pt").write_text("old")
+    place.chmod(0o555)
+    result = as_user(BIN / "tensorgraft", "convert", source, "-o", output, "--force", cwd=place)
+    assert result.returncode == 2 and f"{output}: cannot write in its folder: Permission" in result.stderr
+    assert names_in(place) == ["out.pt"] and (place / "out.pt").read_text() == "old"
+
+
+def test_a_failed_write_leaves_the_old_output(source, tmp_path):
+    (tmp_path / "out.pt").write_text("old")
+    result = run(
+        "convert",
+        source,
+        "-o",
+        tmp_path / "out.pt",
+        "--force",
+        status=2,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert "out.pt: cannot write it" in result.stderr
+    assert (tmp_path / "out.pt").read_text() == "old" and names_in(tmp_path) == [source.parent.name, "out.pt"]
+
+
+def sparse_checkpoint(path, size, tensors=4):
+    """Zeros that take no room on the disk."""
+    step = size // tensors
+    entries = {
+        f"w{i}": {"dtype": "U8", "shape": [step], "data_offsets": [i * step, (i + 1) * step]}
+        for i in range(tensors)
+    }
+    header = json.dumps(entries).encode()
+    path.write_bytes(struct.pack("<Q", len(header)) + header)
+    os.truncate(path, 8 + len(header) + size)
+    return path
+
+
+def test_free_space_is_checked_first(tmp_path):
+    huge = sparse_checkpoint(tmp_path / "huge.safetensors", 2**43)
+    assert "the disk has" in refusal("convert", huge, "-o", tmp_path / "out.safetensors")
+
+
+@pytest.fixture(params=["out.safetensors", "out/"])
+def running(request, source, tmp_path):
+    """A conversion over an older output, held still as it writes. The older one must stay intact."""
+    output = f"{tmp_path}/{request.param}"
+    convert(source, output)
+    old = tmp_path / request.param / "model.safetensors" if output.endswith("/") else tmp_path / request.param
+    before = old.read_bytes()
+    large = sparse_checkpoint(tmp_path / "large.safetensors", 2**29)
+    shards = ["--max-shard-size", "200MB"] if output.endswith("/") else []
+    process = subprocess.Popen(
+        [BIN / "tensorgraft", "convert", large, "-o", output, "--force", *shards],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not any(tmp_path.glob(".tensorgraft-staging-*/output/*")):
+        assert process.poll() is None
+        time.sleep(0.001)
+    process.send_signal(signal.SIGSTOP)
+    yield process, large, output
+    process.kill()
+    assert old.read_bytes() == before and not list(tmp_path.glob("**/.tensorgraft-*"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_cleans_up(number, running):
+    process, _, _ = running
+    process.send_signal(number)
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == -number
+
+
+def test_the_next_run_clears_what_a_kill_left(running, source, tmp_path):
+    process, _, _ = running
+    convert(source, tmp_path / "beside.pt")
+    assert list(tmp_path.glob(".tensorgraft-*")), "a live run's files must stay"
+    process.kill()
+    process.wait()
+    convert(source, tmp_path / "beside.pt")
+
+
+@pytest.mark.parametrize("accident", ["truncated", "replaced", "rewritten"])
+def test_a_source_that_changes_gives_an_error(accident, running, tmp_path):
+    process, large, _ = running
+    if accident == "truncated":
+        os.truncate(large, 1000)
+    elif accident == "replaced":
+        sparse_checkpoint(tmp_path / "newer", 2**29).rename(large)
+    else:
+        with large.open("r+b") as file:
+            file.seek(1000)
+            file.write(b"newer")
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == 2 and "changed while it was being read" in process.stderr.read()
