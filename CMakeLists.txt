@@ -9,6 +9,7 @@ option(TENSORGRAFT_WERROR "Treat compiler warnings as errors" OFF)
 
 include(packaging/cmake/Toolchain.cmake)
 
+add_subdirectory(app/allocator)
 add_subdirectory(core)
 if(TENSORGRAFT_GUI)
     add_subdirectory(widgets)

@@ -8,6 +8,8 @@ target_link_libraries(tensorgraft-commands PUBLIC tensorgraft-core PRIVATE CLI11
 add_executable(tensorgraft cli/main.cpp)
 target_link_libraries(tensorgraft PRIVATE tensorgraft-commands)
 
+target_link_libraries(tensorgraft PRIVATE tensorgraft-allocator)
+
 # All that `./dev run` needs.
 add_custom_target(tensorgraft-programs DEPENDS tensorgraft)
 if(TENSORGRAFT_COMPUTE)

@@ -19,9 +19,12 @@ system_packages() {
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
-            libhwy-dev
+            libhwy-dev libjemalloc-dev
         ;;
-    test) echo xvfb xauth xdotool openbox imagemagick zsh man-db appstream desktop-file-utils shared-mime-info ;;
+    test)
+        echo xvfb xauth xdotool openbox imagemagick strace zsh man-db appstream desktop-file-utils \
+            shared-mime-info
+        ;;
     lint) echo git clang-format-19 shellcheck "$(newest_clang_tidy)" ;;
     package) echo dpkg-dev patchelf zstd ;;
     fuzz) echo clang-19 libclang-rt-19-dev ;;

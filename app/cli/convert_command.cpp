@@ -1,5 +1,6 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
+#include "app/cli/until_exit.h"
 #include "core/base/shell.h"
 #include "core/base/text.h"
 #include "core/compute/compute.h"
@@ -79,8 +80,8 @@ Status convert(const Arguments &arguments, const Context &outer)
         request.dtype = parseDType(arguments.text("--dtype"));
     request.keepRest = arguments.has("--keep-rest");
 
-    const Plan plan = makePlan(request);
-    Conversion conversion = prepareConversion(plan, output);
+    const Plan &plan = untilExit(makePlan(request));
+    Conversion &conversion = untilExit(prepareConversion(plan, output));
     if (arguments.has("--dry-run") && !arguments.json())
         printPlan(plan);
     printDiagnostics(conversion.diagnostics, request.recipe.path);

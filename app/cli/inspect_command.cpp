@@ -1,5 +1,6 @@
 #include "app/cli/plan_options.h"
 #include "app/cli/terminal.h"
+#include "app/cli/until_exit.h"
 #include "core/base/text.h"
 #include "core/formats/format.h"
 #include "core/stats/statistics.h"
@@ -116,7 +117,8 @@ void printListing(const Rooted &rooted, const ItemStatistics &statistics)
 
 Status inspect(const Arguments &arguments, const Context &context)
 {
-    const Rooted rooted(openCheckpoint(arguments.text("FILE"), context), arguments.all("--root"));
+    const Rooted &rooted =
+        untilExit(Rooted(openCheckpoint(arguments.text("FILE"), context), arguments.all("--root")));
     for (const std::string &warning : rooted.checkpoint()->contents().warnings)
         context.warn(warning);
     const ItemStatistics statistics =

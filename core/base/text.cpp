@@ -105,8 +105,9 @@ bool isUtf8(std::string_view text)
 
 std::string printable(std::string_view text)
 {
-    std::string result;
-    result.reserve(text.size());
+    const auto *unusual = std::ranges::find_if(text, [](unsigned char c) { return c < ' ' || c > '~'; });
+    std::string result(text.begin(), unusual);
+    text.remove_prefix(result.size());
     while (!text.empty()) {
         const std::size_t length = utf8SequenceLength(text);
         const std::string_view sequence = text.substr(0, std::max<std::size_t>(length, 1));

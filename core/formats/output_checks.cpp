@@ -22,7 +22,7 @@ LossList lossesOfTensorsOnly(const Checkpoint &output, std::string_view format,
                              bool (*keepsOpaque)(const Node &node))
 {
     LossList losses;
-    std::unordered_set<const Tensor *> written;
+    std::unordered_set<const Tensor *> written(output.items().size());
     for (const Item &item : output.items()) {
         if (item.isTensor() && item.tensor()->dtype() != DType::Opaque) {
             if (!written.insert(item.tensor().get()).second)

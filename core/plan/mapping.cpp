@@ -55,6 +55,10 @@ Mapper::Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &ori
     : m_recipe(recipe), m_scope(scope), m_origin(origin), m_destination(destination)
 {
     m_mapping.matchCounts.resize(recipe.rules.size());
+    // Room for some splits, since moving every draft to a larger array is dear.
+    m_mapping.drafts.reserve(origin.items().size() * 3 / 2);
+    m_mapping.taken.reserve(origin.items().size());
+    m_written.reserve(origin.items().size());
 }
 
 std::vector<CompiledRule> Mapper::compileRules()
@@ -247,6 +251,8 @@ void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
             if (keys.size() != lane.flows.size())
                 throw Error(fmt::format("the ops give {} for {}", counted(std::ssize(lane.flows), "tensor"),
                                         counted(std::ssize(keys), "key")));
+            if (drafts.empty())
+                drafts.reserve(keys.size());
             for (std::size_t i = 0; i < keys.size(); ++i) {
                 std::vector<std::string> sources =
                     readsSource ? lane.flows[i].originKeys() : std::vector<std::string>();
@@ -342,6 +348,7 @@ void Mapper::fillTies()
     if (!m_destination)
         return;
     std::unordered_map<const Tensor *, std::size_t> filled;
+    filled.reserve(m_mapping.drafts.size());
     for (std::size_t i = 0; i < m_mapping.drafts.size(); ++i)
         filled.try_emplace(m_destination->findTensor(m_mapping.drafts[i].key).get(), i);
     for (const Item *item : m_destination->items()) {

@@ -26,10 +26,10 @@ void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
              fmt::format("{} was made by this very recipe, which is now applied a second time",
                          source.path())});
     }
-    std::map<std::string_view, const Tensor *> used;
+    std::vector<std::pair<std::string_view, const Tensor *>> used;
     for (const Draft &draft : mapping.drafts) {
         for (const std::string &key : draft.sources)
-            used[key] = plan.source.findTensor(key).get();
+            used.emplace_back(key, plan.source.findTensor(key).get());
     }
     Value params = Value::Map();
     for (const Field &param : request.params)
@@ -37,8 +37,8 @@ void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
     const std::string name = !recipe.name.empty()         ? recipe.name
                              : recipe.description.empty() ? "unnamed"
                                                           : splitText(recipe.description, '\n')[0];
-    writeStamp(plan.output.metadata,
-               Stamp{name, recipe.hash, params.asMap(), plan.target.has_value(), digestOfShapes(used)});
+    writeStamp(plan.output.metadata, Stamp{name, recipe.hash, params.asMap(), plan.target.has_value(),
+                                           digestOfShapes(std::move(used))});
 }
 
 } // namespace

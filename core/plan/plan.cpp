@@ -43,7 +43,9 @@ public:
     void build(Mapping &mapping)
     {
         listSourceUse(mapping);
-        // Items of one checkpoint lie in one array, so their addresses give the file's order.
+        m_sourceHasFloat8 = std::ranges::any_of(m_plan.source.items(), [](const Item *item) {
+            return item->isTensor() && isFloat8(item->tensor()->dtype());
+        }); // Items of one checkpoint lie in one array, so their addresses give the file's order.
         std::vector<std::pair<std::uintptr_t, Draft *>> ordered;
         for (Draft &draft : mapping.drafts) {
             const Item *item = m_plan.target           ? m_plan.target->find(draft.key)
@@ -53,6 +55,7 @@ public:
         }
         std::ranges::sort(ordered);
         m_plan.tensors.reserve(ordered.size());
+        m_plan.positions.reserve(ordered.size());
         for (const auto &[position, draft] : ordered)
             add(*draft);
 
@@ -75,18 +78,23 @@ private:
 
     void listSourceUse(const Mapping &mapping)
     {
-        std::unordered_set<std::string_view> used;
+        const std::vector<Item> &items = m_plan.source.checkpoint()->items();
+        std::vector<bool> isUsed(items.size());
+        const auto use = [&](const std::string &key) {
+            if (const Item *item = m_plan.source.find(key))
+                isUsed[item - items.data()] = true;
+        };
         for (const Draft &draft : mapping.drafts)
-            used.insert(draft.sources.begin(), draft.sources.end());
+            std::ranges::for_each(draft.sources, use);
         for (const Diagnostic &diagnostic : m_plan.diagnostics) {
             if (diagnostic.severity == Severity::Problem)
-                used.insert(diagnostic.sourceKey);
+                use(diagnostic.sourceKey);
         }
-        for (const Item &item : m_plan.source.checkpoint()->items()) {
+        for (const Item &item : items) {
             if (!m_plan.source.contains(item)) {
                 if (m_plan.target || !m_plan.output.keepRest)
                     m_plan.leftOut.push_back(item.key);
-            } else if (item.isTensor() && !used.contains(m_plan.source.keyOf(item))) {
+            } else if (item.isTensor() && !isUsed[&item - items.data()]) {
                 (mapping.dropped.contains(&item) ? m_plan.dropped : m_plan.unused)
                     .emplace_back(m_plan.source.keyOf(item));
             }
@@ -96,9 +104,9 @@ private:
     void add(Draft &draft)
     {
         const auto [position, isNew] = m_plan.positions.try_emplace(draft.key, m_plan.tensors.size());
-        std::string expression =
-            (draft.sources.empty() && draft.origin != Origin::Rule ? "the target's " : "") +
-            draft.flow.description();
+        std::string expression = draft.flow.description();
+        if (draft.sources.empty() && draft.origin != Origin::Rule)
+            expression.insert(0, "the target's ");
         if (!isNew) {
             report(Severity::Problem, "two_writers", draft,
                    fmt::format("it is written twice, from {} and from {}",
@@ -121,7 +129,7 @@ private:
                    draft.sources.empty() ? "it cannot be kept, since the target has its shape and no values"
                                          : "the source has its shape and no values");
         }
-        m_plan.tensors.push_back({draft.key, draft.origin, draft.rule, std::move(draft.sources),
+        m_plan.tensors.push_back({std::move(draft.key), draft.origin, draft.rule, std::move(draft.sources),
                                   std::move(expression), settled, made});
     }
 
@@ -166,6 +174,8 @@ private:
                                    *scale));
             }
         }
+        if (!m_sourceHasFloat8)
+            return;
         for (const std::string &key : draft.sources) {
             const std::optional<std::string> scale = scaleBeside(m_plan.source, key);
             if (scale && dtype != m_plan.source.findTensor(key)->dtype() &&
@@ -271,6 +281,7 @@ private:
     const Recipe &m_recipe;
     std::optional<DType> m_floatingDType;
     Plan &m_plan;
+    bool m_sourceHasFloat8 = false;
     std::map<std::pair<const Tensor *, DType>, TensorPtr> m_casts;
     std::map<std::pair<DType, DType>, std::vector<std::string>> m_castForTarget;
 };

@@ -327,10 +327,11 @@ void adoptParams(const Stamp &stamp, ForwardRun &run, Diagnostics &diagnostics)
 
 void confirm(const Stamp &stamp, Mapping &mapping)
 {
-    std::map<std::string_view, const Tensor *> restored;
+    std::vector<std::pair<std::string_view, const Tensor *>> restored;
+    restored.reserve(mapping.drafts.size());
     for (const Draft &draft : mapping.drafts)
-        restored[draft.key] = draft.flow.tensor.get();
-    if (digestOfShapes(restored) != stamp.sourceDigest) {
+        restored.emplace_back(draft.key, draft.flow.tensor.get());
+    if (digestOfShapes(std::move(restored)) != stamp.sourceDigest) {
         mapping.diagnostics.push_back(
             {Severity::Problem, "irreversible",
              "the source's stamp shows that the original had other keys or shapes than the recipe alone "

@@ -45,11 +45,15 @@ void writeStamp(Metadata &metadata, const std::optional<Stamp> &stamp)
                       : Value());
 }
 
-std::string digestOfShapes(const std::map<std::string_view, const Tensor *> &tensors)
+std::string digestOfShapes(std::vector<std::pair<std::string_view, const Tensor *>> tensors)
 {
+    const auto keyOf = [](const auto &entry) { return entry.first; };
+    std::ranges::stable_sort(tensors, {}, keyOf);
+    tensors.erase(std::ranges::unique(tensors, {}, keyOf).begin(), tensors.end());
     XXH64_hash_t digest = 0;
+    std::string line;
     for (const auto &[key, tensor] : tensors) {
-        const std::string line = std::string(key) + (tensor ? formatShape(tensor->shape()) : "");
+        line.assign(key).append(tensor ? formatShape(tensor->shape()) : "");
         digest = XXH64(line.data(), line.size(), digest);
     }
     return fmt::format("{:016x}", digest);

@@ -2,8 +2,6 @@
 
 #include "core/checkpoint/checkpoint.h"
 
-#include <map>
-
 namespace tensorgraft {
 
 /// What an output's metadata says about the run that made it. It does not depend on any path, so that
@@ -22,7 +20,8 @@ std::optional<Stamp> readStamp(const Metadata &metadata);
 /// An empty stamp removes the one that is there.
 void writeStamp(Metadata &metadata, const std::optional<Stamp> &stamp);
 
-std::string digestOfShapes(const std::map<std::string_view, const Tensor *> &tensors);
+/// Their order does not count, nor does a repeated key.
+std::string digestOfShapes(std::vector<std::pair<std::string_view, const Tensor *>> tensors);
 
 /// Text stays as it is, null removes the entry, and other values become JSON.
 void setMetadata(Metadata &metadata, std::string_view name, const Value &value);

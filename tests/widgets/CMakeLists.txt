@@ -5,7 +5,7 @@ target_link_libraries(tensorgraft-widgets-test-support PUBLIC tensorgraft-widget
 add_qt_tests(widgets tensorgraft-widgets-test-support)
 
 add_executable(window_benchmark window_benchmark.cpp)
-target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support)
+target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
 
 add_library(window_probe MODULE probe.cpp)
 set_target_properties(window_probe PROPERTIES AUTOMOC ON AUTOMOC_COMPILER_PREDEFINES OFF
