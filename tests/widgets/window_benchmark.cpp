@@ -2,6 +2,7 @@
 
 #include "tests/widgets/workbench.h"
 #include "widgets/common/theme.h"
+#include "widgets/compare/compare_view.h"
 
 #include <QApplication>
 #include <QElapsedTimer>
@@ -143,6 +144,16 @@ int main(int argc, char **argv)
             QTest::qWaitFor([&] { return bench.textOf("Conversion status").startsWith("Wrote"); }, 120'000) &&
             holds;
     });
+    const auto *comparison = bench.window.findChild<CompareView *>();
+    const auto untilCompared = [&](const QString &text) {
+        return [&, action = trigger(text)] {
+            action();
+            bench.settle();
+            holds = QTest::qWaitFor([&] { return !comparison->isComparing(); }, 120'000) && holds;
+        };
+    };
+    measure("compare", untilCompared("Compare"));
+    measure("undo while comparing", untilCompared("Undo Link"));
     std::printf("one drop linked %d tensors\n", linked);
     return holds && shown <= showBudgetMs ? 0 : 1;
 }

@@ -4,16 +4,20 @@
 #include "tests/widgets/workbench.h"
 #include "widgets/convert/command_line.h"
 #include "widgets/inspect/tensor_inspector.h"
+#include "widgets/recipe/recipe_tabs.h"
 
 #include <QAbstractItemModelTester>
 #include <QApplication>
-
+#include <QComboBox>
 #include <QDir>
 #include <QDropEvent>
 #include <QLabel>
+#include <QMenu>
 #include <QMimeData>
 #include <QPlainTextEdit>
+#include <QPushButton>
 #include <QTabWidget>
+#include <fmt/core.h>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
@@ -83,6 +87,21 @@ void answer(Workbench &bench, const QString &title, const QString &text)
 {
     bench.typeInto(title, text);
     bench.click("OK");
+}
+
+/// Adds a square of random numbers, which takes a while.
+void startWriting(Workbench &bench, const QString &path, int side)
+{
+    bench.setRecipe(
+        fmt::format("tensorgraft: 1\nrules:\n  - {{init: huge, shape: [{0}, {0}], ops: [normal]}}\n", side));
+    bench.trigger("Save As…");
+    bench.typeInto("Output path", path);
+    bench.click("Write");
+}
+
+QStringList namesIn(const QString &folder)
+{
+    return QDir(folder).entryList(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot);
 }
 
 QStringList topRows(const KeyView &view, int parent = 0)
@@ -292,6 +311,59 @@ private slots:
         QVERIFY(!bench.document.fault());
     }
 
+    void rulesAreReorderedAndGainOps()
+    {
+        Workbench bench(model({{"a", {2, 2}}}), model({{"x", {2, 2}}, {"y", {2, 2}}}));
+        bench.setRecipe("tensorgraft: 1\nrules:\n  - {from: a, to: x}\n  - {from: a, to: y}\n");
+        bench.select(Target, {"x"});
+        QTRY_VERIFY(bench.find("Add Op"));
+        emit qobject_cast<QPushButton *>(bench.find("Add Op"))->menu()->aboutToShow();
+        bench.trigger("permute");
+        bench.typeInto("order", "[1, 0]");
+        QTest::keyClick(bench.find("order"), Qt::Key_Return);
+        bench.settle();
+        QCOMPARE(bench.output("x"), (Floats{0, 2, 1, 3}));
+        bench.trigger("Move Rule Down");
+        QCOMPARE(bench.output("y"), (Floats{0, 1, 2, 3}));
+        QCOMPARE(bench.statusOf(Target, "x"), Status::Missing);
+    }
+
+    void keysMoveAndTheRootChanges()
+    {
+        Workbench bench(
+            model({{"model/a.w", {2}}, {"model/b.w", {2}}, {"model_ema/a.w", {2}}, {"model_ema/b.w", {2}}}));
+        auto *root = qobject_cast<QComboBox *>(bench.find("Source root"));
+        root->setCurrentText("model_ema");
+        emit root->activated(root->currentIndex());
+        bench.settle();
+        QCOMPARE(bench.output("a.w"), (Floats{200, 201}));
+        bench.select(Source, {"a.w"});
+        bench.trigger("Move To…");
+        answer(bench, "Move", "c");
+        QCOMPARE(bench.output("c.w"), (Floats{200, 201}));
+    }
+
+    void theNextWindowHasTheLayoutAndTheRecentFiles()
+    {
+        Workbench first(fused());
+        first.trigger("Recipe Panel");
+        first.window.resize(700, 560);
+        const QSize size = first.window.size();
+        QVERIFY(first.window.close());
+
+        Document document;
+        MainWindow second(document);
+        second.show();
+        QCOMPARE(second.size(), size);
+        QVERIFY(second.findChild<RecipeTabs *>()->isHidden());
+        first.trigger("Recipe Panel");
+        const QList<QMenu *> menus = second.findChildren<QMenu *>();
+        QMenu *recent = *std::ranges::find(menus, "Open &Recent", &QMenu::title);
+        emit recent->aboutToShow();
+        recent->actions().at(1)->trigger();
+        QTRY_COMPARE(document.path(Source), first.path("source.safetensors"));
+    }
+
     void editsBecomeFewRules()
     {
         Workbench bench(fused());
@@ -389,16 +461,37 @@ private slots:
     void aCancelledConversionLeavesNothing()
     {
         Workbench bench(fused());
-        bench.setRecipe(
-            "tensorgraft: 1\nrules:\n  - init: huge\n    shape: [40000, 40000]\n    ops: [normal]\n");
-        bench.trigger("Save As…");
-        bench.typeInto("Output path", bench.path("huge.safetensors"));
-        bench.click("Write");
+        startWriting(bench, bench.path("huge.safetensors"), 40'000);
         VERIFY_SHOWS(bench, "Conversion status", " left");
         bench.click("Cancel");
         VERIFY_SHOWS(bench, "Conversion status", "Cancelled");
-        QTRY_COMPARE_WITH_TIMEOUT(QDir(bench.path("")).entryList(QDir::Files | QDir::Hidden),
-                                  QStringList{"source.safetensors"}, 30'000);
+        QCOMPARE(namesIn(bench.path("")), QStringList{"source.safetensors"});
+    }
+
+    void aConversionOutlastsItsFileAndItsRecipe()
+    {
+        Workbench bench(fused());
+        writeCheckpoint(bench.path("other.safetensors"), checkpointOf(separate()));
+        startWriting(bench, bench.path("out.safetensors"), 6000);
+        bench.document.open(Source, bench.path("other.safetensors"));
+        bench.document.newRecipe();
+        QTRY_VERIFY_WITH_TIMEOUT(QFile::exists(bench.path("out.safetensors")), 60'000);
+        const CheckpointPtr written = openCheckpoint(bench.path("out.safetensors").toStdString());
+        QCOMPARE(valuesOf(written->find("head.bias")->tensor()), (Floats{700, 701}));
+        QVERIFY(written->find("huge") && !written->find("layers.0.ln"));
+    }
+
+    void aWindowThatWritesStaysOpenAndEndsCleanly()
+    {
+        const QTemporaryDir folder;
+        {
+            Workbench bench(fused());
+            startWriting(bench, folder.filePath("huge.safetensors"), 40'000);
+            VERIFY_SHOWS(bench, "Conversion status", " left");
+            QVERIFY(!bench.window.close());
+            VERIFY_SHOWS(bench, "Closing", "still being written");
+        }
+        QCOMPARE(namesIn(folder.path()), QStringList());
     }
 
     void theCommandLineQuotesItsPaths()
