@@ -8,6 +8,7 @@
 #include "widgets/inspect/plane_chooser.h"
 #include "widgets/inspect/positions_page.h"
 #include "widgets/inspect/statistics_table.h"
+#include "widgets/inspect/tool_row.h"
 #include "widgets/inspect/values_page.h"
 #include "widgets/plots/export.h"
 
@@ -100,9 +101,7 @@ QWidget *TensorInspector::makeToolRow()
     m_tabs->setExpanding(false);
     m_tabs->setUsesScrollButtons(false);
 
-    // The controls are cut off in a narrow window; they never widen it.
-    auto *controls = new QWidget;
-    controls->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+auto *controls = new QWidget;
     auto *controlsLayout = new QHBoxLayout(controls);
     controlsLayout->setContentsMargins(6, 0, 0, 0);
     controlsLayout->addWidget(m_chooser);
@@ -125,14 +124,12 @@ QWidget *TensorInspector::makeToolRow()
     save->setAutoRaise(true);
     connect(save, &QToolButton::clicked, this, [this] { exportPicture(m_pageStack); });
 
-    auto *row = new QWidget;
-    auto *layout = new QHBoxLayout(row);
+auto *buttons = new QWidget;
+    auto *layout = new QHBoxLayout(buttons);
     layout->setContentsMargins({});
-    layout->addWidget(m_tabs);
-    layout->addWidget(controls, 1);
     layout->addWidget(m_statisticsButton);
     layout->addWidget(save);
-    return row;
+    return new ToolRow(m_tabs, controls, buttons);
 }
 
 void TensorInspector::show(const InspectedTensors &tensors)
