@@ -1,7 +1,7 @@
 #include "core/formats/output_file.h"
 
 #include "core/base/parallel.h"
-#include "core/engine/batches.h"
+#include "core/formats/batches.h"
 #include "core/io/aside.h"
 #include "core/io/direct_writer.h"
 #include "core/io/file.h"

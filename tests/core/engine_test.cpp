@@ -1,5 +1,5 @@
 #include "core/engine/conversion.h"
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 #include "core/io/file.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"

@@ -101,7 +101,7 @@ QWidget *TensorInspector::makeToolRow()
     m_tabs->setExpanding(false);
     m_tabs->setUsesScrollButtons(false);
 
-auto *controls = new QWidget;
+    auto *controls = new QWidget;
     auto *controlsLayout = new QHBoxLayout(controls);
     controlsLayout->setContentsMargins(6, 0, 0, 0);
     controlsLayout->addWidget(m_chooser);
@@ -124,7 +124,7 @@ auto *controls = new QWidget;
     save->setAutoRaise(true);
     connect(save, &QToolButton::clicked, this, [this] { exportPicture(m_pageStack); });
 
-auto *buttons = new QWidget;
+    auto *buttons = new QWidget;
     auto *layout = new QHBoxLayout(buttons);
     layout->setContentsMargins({});
     layout->addWidget(m_statisticsButton);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/output_file.h"
+#include "core/formats/output_file.h"
 
 namespace tensorgraft {
 

@@ -1,4 +1,4 @@
-#include "core/engine/batches.h"
+#include "core/formats/batches.h"
 
 #include <algorithm>
 
