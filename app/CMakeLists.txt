@@ -6,9 +6,7 @@ add_library(tensorgraft-commands OBJECT ${sources})
 target_link_libraries(tensorgraft-commands PUBLIC tensorgraft-core PRIVATE CLI11::CLI11)
 
 add_executable(tensorgraft cli/main.cpp)
-target_link_libraries(tensorgraft PRIVATE tensorgraft-commands)
-
-target_link_libraries(tensorgraft PRIVATE tensorgraft-allocator)
+target_link_libraries(tensorgraft PRIVATE tensorgraft-commands tensorgraft-allocator)
 
 # All that `./dev run` needs.
 add_custom_target(tensorgraft-programs DEPENDS tensorgraft)

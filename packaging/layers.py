@@ -36,6 +36,7 @@ WIDGETS = [
 LAYERS = [
     *(f"core/{name}/" for name in CORE),
     "api/",
+    "app/allocator/",
     "app/cli/",
     "app/manual/",
     *(f"widgets/{name}/" for name in WIDGETS),
