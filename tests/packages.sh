@@ -10,21 +10,21 @@ install_system_packages debootstrap zstd
 scratch=$(mktemp -d -p "$project/build")
 trap 'rm -rf --one-file-system "$scratch"' EXIT
 
-# inside ROOT SCRIPT. Its mounts and processes end with it.
+# inside ROOT SCRIPT. Its mounts and processes end with it. The shell stays process 1, as which xvfb-run hangs.
 inside() {
     unshare --pid --fork --kill-child --mount-proc="$1/proc" chroot "$1" \
         env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive \
-        bash -euo pipefail -c "$2"
+        bash -euo pipefail -c "$2; exit"
 }
 
 install() {
-    inside "$1" "apt-get update -qq && apt-get install -y -qq --no-install-recommends ${*:2}" >/dev/null
+    inside "$1" "apt-get update -qq; apt-get install -y -qq -o Dpkg::Use-Pty=0 --no-install-recommends ${*:2}" >/dev/null
 }
 
 # try ROOT DEMO_FOLDER
 try() {
     local source=$2/source.safetensors recipe=$2/recipe.yaml
-    inside "$1" "tensorgraft doctor && tensorgraft recipes unwrap >/dev/null
+    inside "$1" "tensorgraft doctor; tensorgraft recipes unwrap >/dev/null
         tensorgraft convert $source --recipe $recipe -o /tmp/resized.safetensors"
     cmp "$1/tmp/resized.safetensors" "$scratch/expected.safetensors"
     install "$1" xvfb xauth xdotool fonts-dejavu-core
