@@ -402,6 +402,16 @@ def test_torchscript(tmp_path):
     assert_reads_as(tmp_path / "script", model.state_dict(), tmp_path, "torchscript")
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_torchscript_with_dtypes_that_python_has_no_storage_class_for(tmp_path):
+    model = nn.Identity()
+    floats = ["float8_" + kind for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")]
+    for name in ["uint16", "uint32", "uint64", *floats, "float4_e2m1fn_x2", "complex32"]:
+        model.register_buffer(f"a_{name}", torch.arange(16, dtype=torch.uint8).view(getattr(torch, name)))
+    script(model).save(str(tmp_path / "script"))
+    assert_reads_as(tmp_path / "script", model.state_dict(), tmp_path, "torchscript")
+
+
 def test_frozen_torchscript(tmp_path):
     model = nn.Linear(3, 2).eval()
     freeze(script(model)).save(str(tmp_path / "frozen"))

@@ -35,6 +35,20 @@ constexpr std::array<StorageType, 18> storageTypes = {{
     {"torch.storage.UntypedStorage", DType::UInt8},
 }};
 
+/// TorchScript makes a class name of any dtype. Python has no such classes, so these are never written.
+constexpr std::array<StorageType, 10> scriptStorageTypes = {{
+    {"torch.UInt16Storage", DType::UInt16},
+    {"torch.UInt32Storage", DType::UInt32},
+    {"torch.UInt64Storage", DType::UInt64},
+    {"torch.Float8_e4m3fnStorage", DType::Float8E4M3FN},
+    {"torch.Float8_e5m2Storage", DType::Float8E5M2},
+    {"torch.Float8_e4m3fnuzStorage", DType::Float8E4M3FNUZ},
+    {"torch.Float8_e5m2fnuzStorage", DType::Float8E5M2FNUZ},
+    {"torch.Float8_e8m0fnuStorage", DType::Float8E8M0FNU},
+    {"torch.Float4_e2m1fn_x2Storage", DType::Float4E2M1FNx2},
+    {"torch.ComplexHalfStorage", DType::Complex32},
+}};
+
 std::string_view lastPart(std::string_view name)
 {
     return name.substr(name.rfind('.') + 1);
@@ -47,6 +61,10 @@ const StorageType &storageTypeNamed(std::string_view name)
     // By the last part, since old files have torch.cuda.FloatStorage.
     for (const StorageType &known : storageTypes) {
         if (name.starts_with("torch.") && lastPart(name) == lastPart(known.name))
+            return known;
+    }
+    for (const StorageType &known : scriptStorageTypes) {
+        if (name == known.name)
             return known;
     }
     throw Error(fmt::format("the storage class '{}' is unknown", name));
