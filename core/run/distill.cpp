@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -18,7 +19,14 @@ namespace {
 using Indices = std::vector<std::int64_t>;
 using Severity = Diagnostic::Severity;
 
-constexpr std::int64_t measurementsInARun = 20;
+/// Twenty times in a run, and early in a long one, which is often stopped, at each power of two.
+bool isMeasured(std::int64_t step, std::int64_t steps)
+{
+    const std::int64_t interval = std::max<std::int64_t>(steps / 20, 1);
+    const bool isEarly =
+        step >= 32 && step < interval && std::has_single_bit(static_cast<std::uint64_t>(step));
+    return isEarly || step % interval == 0 || step == steps;
+}
 
 /// Not std::shuffle, whose order differs between standard libraries.
 void shuffle(Indices &indices, std::mt19937_64 &random)
@@ -87,7 +95,6 @@ public:
         std::mt19937_64 random(m_training.optimisation.seed + 1);
         Indices order = m_trainedOn;
         const std::size_t size = std::min<std::size_t>(m_trial.batchSize, order.size());
-        const std::int64_t interval = std::max<std::int64_t>(m_training.steps / measurementsInARun, 1);
         for (std::int64_t step = 1; step <= m_training.steps; ++step) {
             // Every batch is full: what is left over at the end of a pass waits for another.
             const std::size_t batchInPass = (step - 1) % (order.size() / size);
@@ -97,8 +104,7 @@ public:
             CurvePoint point{
                 step, m_student.train(m_trial.forStudent().subset(batch), subsetOf(targets, batch), context)};
             const bool isCancelled = stop.stop_requested();
-            if (std::isfinite(*point.loss) &&
-                (step % interval == 0 || step == m_training.steps || isCancelled)) {
+            if (std::isfinite(*point.loss) && (isMeasured(step, m_training.steps) || isCancelled)) {
                 const Measurement now = measure(step, labels, context);
                 point.heldOutLoss = now.loss;
                 if (now.loss < m_result.best.loss)
@@ -187,7 +193,7 @@ Distillation distill(const Trial &trial, const Training &training, const std::op
 {
     Participants models(trial, Participants::Who::Both, context);
     if (output)
-        checkOutput(*output, models.report.files);
+        checkOutput(models.student->stateDict(), *output, models.report.files);
     if (hasProblems(models.report.diagnostics))
         return {models.report};
 

@@ -47,7 +47,7 @@ CheckpointPtr batchOf(KeyedTensors tensors, const Samples &samples)
 Labelling label(const Trial &trial, const OutputRequest &output, const Context &context)
 {
     Participants models(trial, Participants::Who::TeacherAlone, context);
-    checkOutput(output, models.report.files);
+    checkOutput({}, output, models.report.files);
     if (hasProblems(models.report.diagnostics))
         return {models.report};
 

@@ -1,7 +1,5 @@
 #include "core/run/saving.h"
 
-#include "core/run/keyed_tensors.h"
-
 namespace tensorgraft {
 namespace {
 
@@ -10,22 +8,24 @@ Conversion conversionOf(const CheckpointPtr &content, const OutputRequest &outpu
 {
     Plan plan = makePlan({.sources = {{content}}, .sourceRoot = std::string(wholeFile)});
     plan.inputs.insert(plan.inputs.end(), files.begin(), files.end());
-    return prepareConversion(plan, output);
+    Conversion conversion = prepareConversion(plan, output);
+    if (hasProblems(conversion.diagnostics))
+        throw FileError(output.path, conversion.diagnostics.front().message);
+    return conversion;
 }
 
 } // namespace
 
-void checkOutput(const OutputRequest &output, const std::vector<CheckpointPtr> &files)
+void checkOutput(const KeyedTensors &like, const OutputRequest &output,
+                 const std::vector<CheckpointPtr> &files)
 {
-    conversionOf(std::make_shared<Checkpoint>(contentsOf({})), output, files);
+    conversionOf(std::make_shared<Checkpoint>(contentsOf(like)), output, files);
 }
 
 Diagnostics save(const CheckpointPtr &content, const OutputRequest &output,
                  const std::vector<CheckpointPtr> &files, const Context &context)
 {
     Conversion conversion = conversionOf(content, output, files);
-    if (hasProblems(conversion.diagnostics))
-        throw FileError(output.path, conversion.diagnostics.front().message);
     // Only the content's own files must still be as they were: a long run is not lost to a change in the
     // rest.
     conversion.inputs = {content};

@@ -139,8 +139,11 @@ private:
         for (std::size_t i = 0; i < m_slots.size(); ++i) {
             if (m_slots[i].owner == i && givenAs[i].empty() && !m_kept[i]) {
                 tell(Severity::Problem, "unfilled", m_slots[i].name,
-                     fmt::format("{} lacks {}, a {} of {}", origin, m_slots[i].name,
-                                 m_slots[i].isParameter ? "parameter" : "buffer", m_model));
+                     fmt::format("{} lacks {}, a {} of {}{}", origin, m_slots[i].name,
+                                 m_slots[i].isParameter ? "parameter" : "buffer", m_model,
+                                 m_slots[i].isParameter
+                                     ? ""
+                                     : "; if it is never saved, name it in a model file's `keep`"));
             }
         }
         if (!casts.empty()) {

@@ -221,6 +221,9 @@ def test_a_frozen_student_and_a_bad_output_are_refused_before_training(teacher, 
     endless = [*DISTILL[:-2], *TEACHER, "--steps", 10**9, "--force", "-o"]
     assert "also an input" in refusal(*endless, "teacher.pt")
     assert "does not exist" in refusal(*endless, "absent/out.pt")
+    student.register_buffer("tiny", torch.zeros(1, dtype=torch.float8_e4m3fn))
+    scripted(student, "student.pt")
+    assert "float8" in refusal(*endless, "out.npz")
     freeze(trace(student, x)).save("student.pt")
     assert "no parameters to train" in refusal(*endless, "out.pt")
 
