@@ -4,6 +4,7 @@
 #include "widgets/common/plain_text.h"
 
 #include <QFileDialog>
+#include <QImageReader>
 #include <QSettings>
 
 namespace tensorgraft {
@@ -33,6 +34,19 @@ void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const 
     // Formats are told by content, so no file is hidden.
     QFileDialog *dialog = makeDialog(parent, title, {}, chosen);
     dialog->setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFile);
+    dialog->open();
+}
+
+void chooseImages(QWidget *parent, const PathChosen &chosen)
+{
+    const QString patterns = "*." + QImageReader::supportedImageFormats().join(" *.");
+    QFileDialog *dialog = makeDialog(parent, QFileDialog::tr("Add Images"),
+                                     QFileDialog::tr("Images (%1)").arg(patterns), [](const QString &) {});
+    dialog->setFileMode(QFileDialog::ExistingFiles);
+    QObject::connect(dialog, &QFileDialog::filesSelected, parent, [chosen](const QStringList &paths) {
+        for (const QString &path : paths)
+            chosen(path);
+    });
     dialog->open();
 }
 

@@ -12,6 +12,8 @@ namespace tensorgraft {
 using PathChosen = std::function<void(const QString &path)>;
 
 void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const PathChosen &chosen);
+/// Calls back for each of several.
+void chooseImages(QWidget *parent, const PathChosen &chosen);
 void chooseRecipe(QWidget *parent, const PathChosen &chosen);
 void chooseRecipeToSave(QWidget *parent, const QString &suggested, const PathChosen &chosen);
 void chooseOutput(QWidget *parent, const QString &title, const QString &suggested, bool confirmsReplacing,

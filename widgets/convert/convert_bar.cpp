@@ -191,6 +191,12 @@ QString ConvertBar::device() const
     return m_device->currentText();
 }
 
+void ConvertBar::setDevice(const QString &device)
+{
+    m_device->setCurrentText(device);
+    emit deviceChanged();
+}
+
 void ConvertBar::keyPressEvent(QKeyEvent *event)
 {
     if (event->key() == Qt::Key_Escape && !isConverting())

@@ -30,6 +30,7 @@ public:
     QString outputPath() const;
     /// Where LibTorch computes.
     QString device() const;
+    void setDevice(const QString &device);
 
 signals:
     void deviceChanged();

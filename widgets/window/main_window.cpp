@@ -19,6 +19,9 @@
 #include "widgets/map/map_view.h"
 #include "widgets/map/row_explainer.h"
 #include "widgets/recipe/recipe_tabs.h"
+#include "widgets/verify/run_form.h"
+#include "widgets/verify/verify_view.h"
+#include "widgets/window/device_status.h"
 #include "widgets/window/file_commands.h"
 #include "widgets/window/inspection.h"
 #include "widgets/window/plan_summary.h"
@@ -37,12 +40,15 @@
 #include <QSettings>
 #include <QSplitter>
 #include <QStackedWidget>
+#include <QStatusBar>
 #include <QTabBar>
 #include <QToolBar>
 #include <QToolButton>
 
 namespace tensorgraft {
 namespace {
+
+enum Page { MapPage, ComparePage, VerifyPage };
 
 QStringList localPaths(const QMimeData &data)
 {
@@ -61,12 +67,15 @@ MainWindow::MainWindow(Document &document)
       m_files(std::make_unique<FileCommands>(document, *m_notices, *this)),
       m_map(new MapView(document, m_files->openAction(Side::Source), m_files->openAction(Side::Target))),
       m_matcher(new AutoMatcher(document, this)), m_convertBar(new ConvertBar(document)),
-      m_tabs(new RecipeTabs(document, *m_map, *m_matcher)), m_pages(new QStackedWidget),
-      m_columns(new QSplitter), m_rows(new QSplitter(Qt::Vertical))
+      m_tabs(new RecipeTabs(document, *m_map, *m_matcher)), m_verify(new VerifyView(document)),
+      m_screens(new QStackedWidget), m_pages(new QStackedWidget), m_columns(new QSplitter),
+      m_rows(new QSplitter(Qt::Vertical))
 {
     setAcceptDrops(true);
     setContextMenuPolicy(Qt::NoContextMenu);
+    makePageActions();
     buildWorkspace();
+    buildStatusBar();
     buildCommands();
     reportMatching();
     connect(&document, &Document::pathsChanged, this, &MainWindow::showTitle);
@@ -119,25 +128,32 @@ void MainWindow::buildWorkspace()
     auto *inspection = new Inspection(m_document, *m_map, *inspector, *compare);
     connect(m_convertBar, &ConvertBar::deviceChanged, inspection,
             [this, inspection] { inspection->setDevice(m_convertBar->device().toStdString()); });
-    connect(m_convertBar, &ConvertBar::problemsRequested, m_tabs, &RecipeTabs::showProblems);
+    connect(m_convertBar, &ConvertBar::problemsRequested, this, &MainWindow::showProblems);
 
-    auto *stack = new QStackedWidget;
-    stack->addWidget(new WelcomePage(m_document, *m_files));
-    stack->addWidget(m_columns);
-    connect(&m_document, &Document::mappingChanged, stack, [this, stack] {
-        const int page = m_document.mapping() ? 1 : 0;
-        if (page == stack->currentIndex())
-            return;
-        stack->setCurrentIndex(page);
-        m_map->view(Side::Source).setFocus();
-    });
+    m_screens->addWidget(new WelcomePage(m_document, *m_files, m_pageActions[VerifyPage]));
+    m_screens->addWidget(m_columns);
+    m_screens->addWidget(m_verify);
+    connect(&m_document, &Document::mappingChanged, this, &MainWindow::showPage);
     setCentralWidget(new QWidget);
     auto *layout = new QVBoxLayout(centralWidget());
     layout->setContentsMargins({});
     layout->setSpacing(0);
     layout->addWidget(m_notices);
     layout->addWidget(m_convertBar);
-    layout->addWidget(stack, 1);
+    layout->addWidget(m_screens, 1);
+}
+
+void MainWindow::buildStatusBar()
+{
+    auto *status = new DeviceStatus;
+    statusBar()->setSizeGripEnabled(false);
+    // Permanent, or a menu's empty status tips would hide it.
+    statusBar()->addPermanentWidget(status, 1);
+    connect(&m_verify->form(), &RunForm::deviceChosen, m_convertBar, &ConvertBar::setDevice);
+    connect(m_convertBar, &ConvertBar::deviceChanged, status, [this, status] {
+        status->setDevice(m_convertBar->device());
+        m_verify->form().setDevice(m_convertBar->device());
+    });
 }
 
 void MainWindow::buildCommands()
@@ -172,7 +188,6 @@ void MainWindow::buildCommands()
     const auto addMenu = [this](const QString &title, const QList<QAction *> &actions) {
         menuBar()->addMenu(title)->addActions(actions);
     };
-    const QList<QAction *> pages = makePageActions();
     addMenu(tr("&File"), m_files->fileActions() + line() + QList{convert, copy} + line() +
                              QList{makeAction(this, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); })});
     addMenu(tr("&Edit"), QList{undo, redo} + line() + m_editActions);
@@ -181,11 +196,11 @@ void MainWindow::buildCommands()
                                   m_matcher->acceptSureAction(), m_matcher->rejectAllAction()});
     addMenu(tr("&Recipe"), m_files->recipeActions());
     addMenu(tr("&View"),
-            pages + line() + m_map->viewActions() + line() +
+            m_pageActions + line() + m_map->viewActions() + line() +
                 QList{makePanelSwitch(tr("&Inspector"), Qt::Key_F9, m_inspector),
                       makePanelSwitch(tr("&Recipe Panel"), Qt::Key_F10, m_tabs), makeThemeMenu()});
     addMenu(tr("&Help"), {makeAction(this, tr("&About"), {}, about)});
-    buildToolBar({undo, redo}, pages, convert);
+    buildToolBar({undo, redo}, m_pageActions, convert);
 
     connect(m_map, &MapView::menuRequested, this, [this](const QPoint &position) {
         auto *menu = new QMenu(this);
@@ -222,7 +237,7 @@ void MainWindow::buildToolBar(const QList<QAction *> &history, const QList<QActi
     gap->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
     bar->addWidget(gap);
     auto *summary = new PlanSummary(m_document);
-    connect(summary, &QToolButton::clicked, m_tabs, &RecipeTabs::showProblems);
+    connect(summary, &QToolButton::clicked, this, &MainWindow::showProblems);
     bar->addWidget(summary);
     auto *write = new QPushButton(convert->icon(), {});
     connect(write, &QPushButton::clicked, convert, &QAction::trigger);
@@ -241,20 +256,39 @@ void MainWindow::buildToolBar(const QList<QAction *> &history, const QList<QActi
     });
 }
 
-QList<QAction *> MainWindow::makePageActions()
+void MainWindow::makePageActions()
 {
-    const QList<QAction *> actions{
-        makeAction(
-            this, tr("&Map"), Qt::CTRL | Qt::Key_1, [this] { m_pages->setCurrentIndex(0); }, "map"),
-        makeAction(
-            this, tr("C&ompare"), Qt::CTRL | Qt::Key_2, [this] { m_pages->setCurrentIndex(1); }, "compare")};
+    const auto show = [this] { showPage(); };
+    m_pageActions = {makeAction(this, tr("&Map"), Qt::CTRL | Qt::Key_1, show, "map"),
+                     makeAction(this, tr("C&ompare"), Qt::CTRL | Qt::Key_2, show, "compare"),
+                     makeAction(this, tr("&Verify"), Qt::CTRL | Qt::Key_3, show, "verify")};
     auto *group = new QActionGroup(this);
-    for (QAction *action : actions)
+    for (QAction *action : std::as_const(m_pageActions))
         group->addAction(action)->setCheckable(true);
-    actions.front()->setChecked(true);
+    m_pageActions[MapPage]->setChecked(true);
     for (const QAction *action : m_map->viewActions())
-        connect(action, &QAction::triggered, actions.front(), &QAction::trigger);
-    return actions;
+        connect(action, &QAction::triggered, m_pageActions[MapPage], &QAction::trigger);
+}
+
+void MainWindow::showPage()
+{
+    if (m_pageActions[VerifyPage]->isChecked()) {
+        m_screens->setCurrentWidget(m_verify);
+        return;
+    }
+    m_pages->setCurrentIndex(m_pageActions[ComparePage]->isChecked() ? ComparePage : MapPage);
+    const int screen = m_document.mapping() ? 1 : 0;
+    if (screen == m_screens->currentIndex())
+        return;
+    m_screens->setCurrentIndex(screen);
+    m_map->view(Side::Source).setFocus();
+}
+
+void MainWindow::showProblems()
+{
+    if (m_pageActions[VerifyPage]->isChecked())
+        m_pageActions[MapPage]->trigger();
+    m_tabs->showProblems();
 }
 
 QAction *MainWindow::makeThemeMenu()
@@ -340,6 +374,18 @@ void MainWindow::closeEvent(QCloseEvent *event)
             tr("Closing"),
             {Message::Tone::Warning,
              tr("The output is still being written. Wait for it, or cancel it, and then close.")});
+        return;
+    }
+    if (m_verify->hasUnsavedWork()) {
+        event->ignore();
+        const auto closeAnyway = [this] {
+            m_verify->giveUpUnsavedWork();
+            QMetaObject::invokeMethod(this, &QWidget::close, Qt::QueuedConnection);
+        };
+        m_notices->post(tr("Closing"), {Message::Tone::Warning,
+                                        tr("The weights that distilling has found are not saved."),
+                                        {{tr("Show Them"), [this] { m_pageActions[VerifyPage]->trigger(); }},
+                                         {tr("Discard and Quit"), closeAnyway}}});
         return;
     }
     if (!m_mayClose && m_document.isModified()) {

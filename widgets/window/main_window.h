@@ -18,6 +18,7 @@ class Linker;
 class MapView;
 class Notices;
 class RecipeTabs;
+class VerifyView;
 
 /// Lays the parts out and wires them to one document, which must outlive it.
 class MainWindow : public QMainWindow {
@@ -34,9 +35,12 @@ protected:
 
 private:
     void buildWorkspace();
+    void buildStatusBar();
     void buildCommands();
     void buildToolBar(const QList<QAction *> &history, const QList<QAction *> &pages, QAction *convert);
-    QList<QAction *> makePageActions();
+    void makePageActions();
+    void showPage();
+    void showProblems();
     QAction *makeThemeMenu();
     QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
     void reportMatching();
@@ -50,11 +54,16 @@ private:
     AutoMatcher *m_matcher;
     ConvertBar *m_convertBar;
     RecipeTabs *m_tabs;
+    VerifyView *m_verify;
     Linker *m_linker = nullptr;
     KeyEditor *m_editor = nullptr;
     /// What can be done with the selection, apart from linking.
     QList<QAction *> m_editActions;
     QWidget *m_inspector = nullptr;
+    /// Map, Compare and Verify.
+    QList<QAction *> m_pageActions;
+    /// The welcome page, the workspace with `m_pages` in it, and the Verify view.
+    QStackedWidget *m_screens;
     QStackedWidget *m_pages;
     QSplitter *m_columns;
     QSplitter *m_rows;

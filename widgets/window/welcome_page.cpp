@@ -40,7 +40,8 @@ QLayout *makeHeading()
 
 } // namespace
 
-WelcomePage::WelcomePage(Document &document, FileCommands &files, QWidget *parent) : QWidget(parent)
+WelcomePage::WelcomePage(Document &document, FileCommands &files, QAction *verify, QWidget *parent)
+    : QWidget(parent)
 {
     setAutoFillBackground(true);
     setBackgroundRole(QPalette::Base);
@@ -62,6 +63,7 @@ WelcomePage::WelcomePage(Document &document, FileCommands &files, QWidget *paren
     addWay(files.openFolderAction(), tr("A Hugging Face model, or any checkpoint in shards."));
     QLabel *target = addWay(files.openAction(Side::Target),
                             tr("The model to fill or to compare with. Without one, you edit the source."));
+    addWay(verify, tr("Run two models and compare their outputs, or train one on the other's."));
     addWay(files.demoAction(), tr("Two small models: a rename, a qkv split and a resize."));
     connect(&document, &Document::pathsChanged, this, [&document, target] {
         if (!document.path(Side::Target).isEmpty())

@@ -10,7 +10,7 @@ class FileCommands;
 /// Shown until a source is open: what the program is for, and the ways to start.
 class WelcomePage : public QWidget {
 public:
-    WelcomePage(Document &document, FileCommands &files, QWidget *parent = nullptr);
+    WelcomePage(Document &document, FileCommands &files, QAction *verify, QWidget *parent = nullptr);
 };
 
 } // namespace tensorgraft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "widgets/verify/run_settings.h"
+
+#include <QHash>
+#include <QWidget>
+
+class QComboBox;
+class QGridLayout;
+class QLineEdit;
+class QSpinBox;
+
+namespace tensorgraft {
+
+/// The fields of the Verify view. It opens no file.
+class RunForm : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit RunForm(QWidget *parent = nullptr);
+
+    RunSettings settings() const;
+    void setDevice(const QString &device);
+    /// Whether a source is open. The first one makes the plan the student's weights, unless the user chose.
+    void setHasPlan(bool hasPlan);
+
+signals:
+    void changed();
+    void deviceChosen(const QString &device);
+
+private:
+    using Reader = std::function<void(RunSettings &)>;
+    using TextOf = std::function<QString &(RunSettings &)>;
+
+    void addModels();
+    void addInputs();
+    void addImages(QComboBox *kind);
+    void addRunning();
+    void addTraining();
+
+    void addHeading(const QString &text);
+    /// `name` is the accessible one. Fields that are hidden are not read.
+    void addRow(const QString &label, const QString &name, QWidget *field, const Reader &reader,
+                QWidget *button = nullptr);
+    QLineEdit *addText(const QString &label, const QString &name, const TextOf &place, const QString &hint,
+                       QWidget *button = nullptr);
+    QLineEdit *addPath(const QString &label, const QString &name, const TextOf &place, const QString &hint);
+    QSpinBox *addCount(const QString &label, int RunSettings::*place, int least, int most, int value);
+    QComboBox *addChoice(const QString &label, const QString &name, const QStringList &items,
+                         const std::function<void(RunSettings &, int)> &reader);
+    /// Shows the rows of those fields only while the choice is at `index`.
+    void showFor(QComboBox *choice, int index, const QList<QWidget *> &fields);
+
+    QGridLayout *m_layout;
+    std::vector<std::pair<QWidget *, Reader>> m_readers;
+    QHash<QWidget *, int> m_rowOf;
+    QComboBox *m_device = nullptr;
+    QComboBox *m_studentWeights = nullptr;
+    bool m_userChoseWeights = false;
+};
+
+} // namespace tensorgraft

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/run/distill.h"
+
+#include <QString>
+
+namespace tensorgraft {
+
+/// The Verify view's form, as it was typed. The functions throw Error, naming the field.
+struct RunSettings {
+    enum class Inputs { Random, File, Images };
+
+    struct ModelFields {
+        QString model;
+        QString weights;
+        QString output;
+        /// Of its inputs. The student's may be empty, for the teacher's.
+        QString inputFile;
+        QString imageSize;
+    };
+
+    /// With `teacherIsStored`, its `model` is a file of outputs.
+    ModelFields teacher;
+    bool teacherIsStored = false;
+    ModelFields student;
+    bool studentIsPlanned = false;
+
+    Inputs inputs = Inputs::Random;
+    QString shapes;
+    QString keys;
+    /// One path a line.
+    QString images;
+    bool crops = true;
+    QString mean;
+    QString deviation;
+
+    /// `auto` leaves the choice to the model files.
+    QString device;
+    int seed = 0;
+    int batchSize = 1;
+    QString atol;
+
+    int steps = 1;
+    QString learningRate;
+    QString weightDecay;
+    bool usesKl = false;
+    QString temperature;
+    int heldOutPercent = 0;
+    QString freeze;
+
+    /// Reads files, so it is for a worker. Runs no model.
+    Trial trial(Participants::Who who, const Context &context) const;
+    Tolerance tolerance() const;
+    Training training() const;
+};
+
+} // namespace tensorgraft

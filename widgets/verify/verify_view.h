@@ -1,0 +1,78 @@
+#pragma once
+
+#include "widgets/common/message_bar.h"
+#include "widgets/jobs/job_runner.h"
+#include "widgets/verify/run_settings.h"
+
+class QPlainTextEdit;
+class QProgressBar;
+class QPushButton;
+
+namespace tensorgraft {
+
+class Document;
+class LinePlot;
+class OutputsPanel;
+class RunForm;
+
+/// Verifies, labels and distils. A model is opened only when one of its three buttons is pressed.
+class VerifyView : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit VerifyView(Document &document, QWidget *parent = nullptr);
+
+    RunForm &form() const { return *m_form; }
+    bool isRunning() const { return m_runner.isRunning(); }
+    /// Whether closing would lose training, finished or not.
+    bool hasUnsavedWork() const { return m_isTraining || m_needsSaving; }
+    /// Until the next training. The weights can still be saved.
+    void giveUpUnsavedWork() { m_isTraining = m_needsSaving = false; }
+
+private:
+    /// Runs on a worker, and what it returns on this thread.
+    using Job = std::function<std::function<void()>(const Context &)>;
+    using TrialJob =
+        std::function<std::function<void()>(const RunSettings &, const Trial &, const Context &)>;
+
+    void layOut();
+    void verify();
+    void label(const QString &path);
+    void distill();
+    void saveWeights(const QString &path);
+
+    void startTrial(const QString &doing, Participants::Who who, const TrialJob &job);
+    void start(const QString &doing, const Job &job);
+    /// Returns false, and says so, when nothing was run.
+    bool showReport(const RunReport &report);
+    void showCurve(const std::vector<CurvePoint> &newPoints, std::int64_t steps);
+    void showDistillation(const std::shared_ptr<const Distillation> &result, std::int64_t steps);
+    void addRemarks(const Diagnostics &diagnostics);
+    void markStale();
+    void updateControls();
+
+    Document &m_document;
+    RunForm *m_form;
+    QList<QPushButton *> m_starters;
+    QPushButton *m_stopButton;
+    QPushButton *m_saveButton;
+    QProgressBar *m_progress;
+    MessageBar *m_status;
+    OutputsPanel *m_outputs;
+    LinePlot *m_loss;
+    QPlainTextEdit *m_remarks;
+
+    /// The verdict on show, until what it was about changes.
+    QString m_verdict;
+    bool m_usedPlan = false;
+    bool m_isStale = false;
+    std::vector<CurvePoint> m_curve;
+    std::shared_ptr<const Distillation> m_trained;
+    bool m_isTraining = false;
+    bool m_needsSaving = false;
+    /// Unlike the runner's own, a stop that still lets the job answer.
+    std::stop_source m_stop;
+    JobRunner m_runner;
+};
+
+} // namespace tensorgraft
