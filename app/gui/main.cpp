@@ -53,9 +53,11 @@ void parseArguments(QCommandLineParser &parser, const QStringList &arguments)
     const auto recipes = std::ranges::count_if(files, isRecipePath);
     if (files.size() - recipes > 2 || recipes + parser.values("recipe").size() > 1)
         refuse("the window takes a source, a target and a recipe at most");
-    for (const QString &setting : parser.values("set")) {
-        if (!setting.contains('='))
-            refuse("--set needs K=V, not '" + setting + "'");
+    try {
+        for (const QString &setting : parser.values("set"))
+            parseSetting(setting.toStdString());
+    } catch (const Error &error) {
+        refuse(error.what());
     }
 }
 

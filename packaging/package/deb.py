@@ -39,7 +39,7 @@ Description: inspect, edit and convert neural-network checkpoints
 def dependencies(prefix: Path, scratch: Path) -> str:
     # dpkg-shlibdeps insists on the folder of a source package.
     (fresh(scratch / "debian") / "control").write_text("Source: tensorgraft\n")
-    options = ["-O", "--ignore-missing-info", "--warnings=0", f"-l{prefix / PRIVATE_LIBRARIES}"]
+    options = ["-O", "--ignore-missing-info", f"-l{prefix / PRIVATE_LIBRARIES}"]
     linked = run("dpkg-shlibdeps", *options, *binaries_in(prefix), cwd=scratch).strip().split("=", 1)[1]
     loaded = {owner(plugin) for plugin in qt_plugins().values()} - set(linked.replace(",", " ").split())
     return ", ".join([linked, *sorted(loaded)])

@@ -15,7 +15,11 @@ ZSTD_LEVEL = 6
 
 
 def run(*command: str | Path, cwd: Path | None = None, given: str | None = None) -> str:
-    return subprocess.run(command, cwd=cwd, input=given, stdout=subprocess.PIPE, text=True, check=True).stdout
+    """Its output. What it says besides is shown only when it fails."""
+    result = subprocess.run(command, cwd=cwd, input=given, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise SystemExit(f"package: {command[0]} failed:\n{result.stderr}")
+    return result.stdout
 
 
 def fresh(folder: Path) -> Path:
