@@ -28,7 +28,8 @@ MessageBar::MessageBar(const QString &accessibleName, QWidget *parent)
 void MessageBar::reserveLines(int lines)
 {
     m_reserved = true;
-    setFixedHeight(lines * fontMetrics().lineSpacing() + 10);
+    setMinimumHeight(lines * fontMetrics().lineSpacing() + 10);
+    setMaximumHeight(minimumHeight() + 2 * fontMetrics().lineSpacing());
     setVisible(true);
 }
 

@@ -101,6 +101,7 @@ Overview::Overview(const Comparison *comparison, QWidget *parent)
     m_table->verticalHeader()->setMinimumSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    m_table->verticalHeader()->setTextElideMode(Qt::ElideLeft);
     for (QHeaderView *header : {m_table->horizontalHeader(), m_table->verticalHeader()}) {
         header->setHighlightSections(false);
         header->setSectionsClickable(false);
