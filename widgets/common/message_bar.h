@@ -29,7 +29,7 @@ class MessageBar : public QWidget {
 public:
     explicit MessageBar(const QString &accessibleName, QWidget *parent = nullptr);
 
-    /// Stays visible and this high, so that nothing around it moves.
+    /// Stays visible and at least this high, so that little around it moves.
     void reserveLines(int lines);
     void setMessage(const Message &message);
 
