@@ -75,7 +75,7 @@ def test_every_dtype_and_layout(tmp_path, options):
     assert_same_arrays(restored(source, tmp_path), numbers_in(source))
     assert report("inspect", source)["format"] == "hdf5"
     result = convert(source, tmp_path / "out.h5", "--root", "/")
-assert "uncompressed" in messages(result, "changed")
+    assert "uncompressed" in messages(result, "changed")
     assert ("user block" in messages(result, "left_out")) == ("userblock_size" in options)
     assert_same_arrays(numbers_in(tmp_path / "out.h5"), numbers_in(source))
 

@@ -262,8 +262,9 @@ Outline::Outline(const Checkpoint &output)
 {
     Outliner outliner(losses);
     outliner.fillGroup(root, *output.tree(), false);
-outliner.addMetadata(root, output.contents().metadata);
+    outliner.addMetadata(root, output.contents().metadata);
     if (root.origin && root.origin->object.file->bytes()->readText(0, 4) != "\x89HDF")
-        losses.leftOut("/", "The user block, such as the header of a MATLAB file, is left out");}
+        losses.leftOut("/", "The user block, such as the header of a MATLAB file, is left out");
+}
 
 } // namespace tensorgraft::hdf5
