@@ -8,6 +8,7 @@
 
 #include <QAbstractItemModelTester>
 #include <QApplication>
+#include <QClipboard>
 #include <QComboBox>
 #include <QDir>
 #include <QDropEvent>
@@ -500,6 +501,10 @@ private slots:
         QCOMPARE(commandLineFor(bench.document, "/it's $here.pth", "cpu"),
                  "tensorgraft convert " + bench.path("source.safetensors") +
                      R"( --keep-rest --device cpu -o '/it'\''s $here.pth')");
+        bench.setRecipe(splitRecipe);
+        bench.trigger("Copy Command Line");
+        QVERIFY(QApplication::clipboard()->text().contains(" --recipe recipe.yaml "));
+        VERIFY_SHOWS(bench, "Command line", "not saved");
     }
 
     void droppedFilesOpenAndBadOnesSayWhy()

@@ -1,7 +1,12 @@
 #include "widgets/convert/command_line.h"
 
 #include "core/base/shell.h"
+#include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
+
+#include <QAction>
+#include <QClipboard>
+#include <QGuiApplication>
 
 namespace tensorgraft {
 
@@ -21,6 +26,20 @@ QString commandLineFor(const Document &document, const QString &output, const QS
     for (const QString &word : words)
         plain.push_back(word.toStdString());
     return QString::fromStdString(shellCommand(plain));
+}
+
+Message copyCommandLine(const Document &document, const QString &output, const QString &device,
+                        QAction *saveRecipe)
+{
+    const QString command = commandLineFor(document, output, device);
+    QGuiApplication::clipboard()->setText(command);
+    const QString copied = QObject::tr("Copied: ") + displayText(command.toStdString());
+    if (document.isBlank() || !document.savedRecipe().isEmpty())
+        return {Message::Tone::Good, copied};
+    return {Message::Tone::Warning,
+            copied +
+                QObject::tr("\nThe recipe is not saved. Save it and copy again, or save it as recipe.yaml."),
+            {{QObject::tr("Save Recipe"), [saveRecipe] { saveRecipe->trigger(); }}}};
 }
 
 } // namespace tensorgraft

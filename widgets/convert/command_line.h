@@ -1,6 +1,8 @@
 #pragma once
 
-#include <QString>
+#include "widgets/common/message_bar.h"
+
+class QAction;
 
 namespace tensorgraft {
 
@@ -8,5 +10,9 @@ class Document;
 
 /// The shell command that writes the same bytes. Where the recipe is not saved, it names `recipe.yaml`.
 QString commandLineFor(const Document &document, const QString &output, const QString &device);
+
+/// Puts that command on the clipboard, and returns what to tell the user.
+Message copyCommandLine(const Document &document, const QString &output, const QString &device,
+                        QAction *saveRecipe);
 
 } // namespace tensorgraft

@@ -28,9 +28,7 @@
 #include "widgets/window/welcome_page.h"
 
 #include <QActionGroup>
-#include <QApplication>
 #include <QBoxLayout>
-#include <QClipboard>
 #include <QCloseEvent>
 #include <QFileInfo>
 #include <QMenuBar>
@@ -166,8 +164,11 @@ void MainWindow::buildCommands()
     redo->setIcon(themedIcon("redo"));
     QAction *convert = makeAction(
         this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
-    QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
-                               [this] { copyCommandLine(); });
+    QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [this] {
+        m_notices->post(tr("Command line"),
+                        copyCommandLine(m_document, m_convertBar->outputPath(), m_convertBar->device(),
+                                        m_files->saveRecipeAction()));
+    });
     const auto follow = [this, convert, copy] {
         const MappedPlanPtr &mapping = m_document.mapping();
         convert->setText(!mapping || mapping->hasTarget() ? tr("&Convert…") : tr("Save &As…"));
@@ -336,20 +337,6 @@ void MainWindow::reportMatching()
     connect(m_matcher, &AutoMatcher::failed, m_notices, [this, topic](const QString &error) {
         m_notices->post(topic, {Message::Tone::Error, asSentence(tr("Auto-match failed"), error)});
     });
-}
-
-void MainWindow::copyCommandLine()
-{
-    const QString command = commandLineFor(m_document, m_convertBar->outputPath(), m_convertBar->device());
-    QApplication::clipboard()->setText(command);
-    Message message{Message::Tone::Good, tr("Copied: ") + displayText(command.toStdString())};
-    if (!m_document.isBlank() && m_document.savedRecipe().isEmpty()) {
-        message = {Message::Tone::Warning,
-                   message.text +
-                       tr("\nThe recipe is not saved. Save it and copy again, or save it as recipe.yaml."),
-                   {{tr("Save Recipe"), [this] { m_files->saveRecipeAction()->trigger(); }}}};
-    }
-    m_notices->post(tr("Command line"), message);
 }
 
 void MainWindow::showTitle()

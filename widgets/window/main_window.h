@@ -44,7 +44,6 @@ private:
     QAction *makeThemeMenu();
     QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
     void reportMatching();
-    void copyCommandLine();
     void showTitle();
 
     Document &m_document;
