@@ -1,9 +1,10 @@
 #include "core/stats/kernels.h"
 
+#include "core/tensor/vector_targets.h"
+
 #include <algorithm>
 
-// Highway compiles this file once for each instruction set. These gain too little to be worth the time.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
+// Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/stats/kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -169,7 +170,6 @@ std::size_t widen(const std::byte *in, DType dtype, float *out, std::size_t coun
     return dtype == DType::BFloat16 ? widenVectors<hwy::bfloat16_t>(in, out, count) : 0;
 }
 
-// Highway cannot export a template.
 Sums floatSums(const float *values, std::size_t count)
 {
     return allSums(values, count);
@@ -196,35 +196,29 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorgraft {
 
-HWY_EXPORT(widen);
-HWY_EXPORT(floatSums);
-HWY_EXPORT(doubleSums);
-HWY_EXPORT(floatPairSums);
-HWY_EXPORT(doublePairSums);
-
 std::size_t widenToFloats(const std::byte *in, DType dtype, float *out, std::size_t count)
 {
-    return HWY_DYNAMIC_DISPATCH(widen)(in, dtype, out, count);
+    return BEST_KERNEL(widen)(in, dtype, out, count);
 }
 
 Sums sumsOf(std::span<const float> values)
 {
-    return HWY_DYNAMIC_DISPATCH(floatSums)(values.data(), values.size());
+    return BEST_KERNEL(floatSums)(values.data(), values.size());
 }
 
 Sums sumsOf(std::span<const double> values)
 {
-    return HWY_DYNAMIC_DISPATCH(doubleSums)(values.data(), values.size());
+    return BEST_KERNEL(doubleSums)(values.data(), values.size());
 }
 
 PairSums<double> pairSumsOf(std::span<const float> a, std::span<const float> b, double rtol)
 {
-    return HWY_DYNAMIC_DISPATCH(floatPairSums)(a.data(), b.data(), a.size(), rtol);
+    return BEST_KERNEL(floatPairSums)(a.data(), b.data(), a.size(), rtol);
 }
 
 PairSums<double> pairSumsOf(std::span<const double> a, std::span<const double> b, double rtol)
 {
-    return HWY_DYNAMIC_DISPATCH(doublePairSums)(a.data(), b.data(), a.size(), rtol);
+    return BEST_KERNEL(doublePairSums)(a.data(), b.data(), a.size(), rtol);
 }
 
 } // namespace tensorgraft

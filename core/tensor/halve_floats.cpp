@@ -1,10 +1,10 @@
 #include "core/tensor/halve_floats.h"
 
 #include "core/tensor/small_float.h"
+#include "core/tensor/vector_targets.h"
 
 // Highway compiles this file once for each instruction set, and the compiler vectorises the one plain loop.
 // So every processor gives the same bits, NaN included.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/tensor/halve_floats.cpp"
 #include <hwy/foreach_target.h>
@@ -39,11 +39,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tensorgraft {
 
-HWY_EXPORT(halve);
-
 bool halveFloats(const float *in, std::byte *out, DType to, std::int64_t count)
 {
-    return HWY_DYNAMIC_DISPATCH(halve)(in, out, to, count);
+    return BEST_KERNEL(halve)(in, out, to, count);
 }
 
 } // namespace tensorgraft
