@@ -6,6 +6,7 @@ This process imports no torch, since a child's peak memory starts from its paren
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -168,6 +169,8 @@ def main():
     parser.add_argument("--brainsurgery", metavar="PROGRAM", help="from a Python 3.12 environment")
     parser.add_argument("--folder", type=Path, help="keep the inputs here, for the next run")
     options = parser.parse_args()
+    # A background job inherits an ignored Ctrl-C, and would hand that on to the runs that we cancel.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=PROGRAM.parents[1]) as temporary:
         bench = Bench(options.folder or Path(temporary), options)
         bench.folder.mkdir(exist_ok=True)

@@ -211,7 +211,7 @@ private slots:
         const auto table = std::make_shared<WatchedTensor>(counting({3000, 1500}));
         const Inspector inspector({.source = {"a", table}, .target = {"b", table}});
         QTRY_VERIFY(inspector.heatmap(0)->drawing() && inspector.heatmap(1)->drawing());
-        QVERIFY(inspector.heatmap()->drawing()->picture.rows < inspector.height());
+        QTRY_VERIFY(inspector.heatmap()->drawing()->picture.rows < inspector.height());
 
         const QPointF middle = inspector.canvas()->rect().center();
         QWheelEvent wheel(middle, middle, {}, {0, 120 * 12}, {}, {}, Qt::NoScrollPhase, false);
