@@ -35,8 +35,25 @@ public:
     }
 };
 
-/// Shares its width between the names, whose ends matter most, and the layers.
+/// Shortens names at their start, since their ends matter most. The style ignores a header's elide mode.
+class NameHeader : public QHeaderView {
+public:
+    NameHeader() : QHeaderView(Qt::Vertical) {}
+
+protected:
+    void initStyleOptionForIndex(QStyleOptionHeader *option, int section) const override
+    {
+        QHeaderView::initStyleOptionForIndex(option, section);
+        const int margin = style()->pixelMetric(QStyle::PM_HeaderMargin);
+        option->text = fontMetrics().elidedText(option->text, Qt::ElideLeft, width() - 2 * margin);
+    }
+};
+
+/// Shares its width between the names and the layers.
 class OverviewTable : public QTableView {
+public:
+    OverviewTable() { setVerticalHeader(new NameHeader); }
+
 protected:
     void updateGeometries() override
     {
@@ -101,7 +118,6 @@ Overview::Overview(const Comparison *comparison, QWidget *parent)
     m_table->verticalHeader()->setMinimumSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 4);
     m_table->verticalHeader()->setDefaultAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    m_table->verticalHeader()->setTextElideMode(Qt::ElideLeft);
     for (QHeaderView *header : {m_table->horizontalHeader(), m_table->verticalHeader()}) {
         header->setHighlightSections(false);
         header->setSectionsClickable(false);
