@@ -45,7 +45,8 @@ public:
         listSourceUse(mapping);
         m_sourceHasFloat8 = std::ranges::any_of(m_plan.source.items(), [](const Item *item) {
             return item->isTensor() && isFloat8(item->tensor()->dtype());
-        }); // Items of one checkpoint lie in one array, so their addresses give the file's order.
+        });
+        // Items of one checkpoint lie in one array, so their addresses give the file's order.
         std::vector<std::pair<std::uintptr_t, Draft *>> ordered;
         for (Draft &draft : mapping.drafts) {
             const Item *item = m_plan.target           ? m_plan.target->find(draft.key)
