@@ -62,6 +62,8 @@ void checkDestination(const Conversion &conversion)
     }
     const std::vector<FileStamp> inputs = inputFiles(conversion);
     for (const std::string &file : replaced) {
+        if (file != path && fs::is_directory(fs::symlink_status(file, absent)))
+            throw FileError(file, "it is a folder, and the output needs its name for a file");
         const std::optional<FileStamp> stamp = FileStamp::of(file);
         if (stamp &&
             std::ranges::any_of(inputs, [&](const FileStamp &input) { return input.isSameFile(*stamp); }))
@@ -238,7 +240,7 @@ ConversionResult runConversion(const Conversion &conversion, const Context &cont
     requireInputsUnchanged();
     checkDestination(conversion);
 
-    const Staging staging(conversion.request.path, conversion.tensorBytes);
+    Staging staging(conversion.request.path, conversion.tensorBytes);
     Run run(conversion, context, staging);
     const std::string name = fs::path(conversion.request.path).filename();
     try {

@@ -2,16 +2,16 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/engine/folder_update.h"
 #include "core/io/aside.h"
+#include "core/io/directory.h"
 #include "core/io/file.h"
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <fcntl.h>
-#include <ranges>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -20,69 +20,44 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view stagingPrefix = ".tensorgraft-staging-";
+/// A file, since network file systems share no lock on a folder between machines. It is the first thing
+/// in a staging folder, and the last.
+constexpr std::string_view lockName = "lock";
 
-Descriptor openFolder(const fs::path &path)
+Descriptor openLock(const fs::path &folder, int flags = 0)
 {
-    return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    return Descriptor(::open((folder / lockName).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0600));
 }
 
-void syncFolder(const fs::path &path)
+void dispose(const fs::path &folder, Descriptor lock)
 {
-    ::fsync(openFolder(path / ".").get());
-}
-
-std::vector<std::string> namesIn(const fs::path &folder)
-{
-    std::error_code unreadable;
-    std::vector<std::string> names;
-    for (const fs::directory_entry &entry : fs::directory_iterator(folder, unreadable))
-        names.push_back(entry.path().filename());
-    std::ranges::sort(names);
-    return names;
+    if (!settleLinks(folder))
+        return;
+    for (const std::string &name : namesIn(folder)) {
+        std::error_code error;
+        if (name != lockName)
+            fs::remove_all(folder / name, error);
+        if (error)
+            return;
+    }
+    ::unlink((folder / lockName).c_str());
+    // NFS keeps a name for a file that is open.
+    lock = Descriptor();
+    ::rmdir(folder.c_str());
 }
 
 void clearAbandoned(const fs::path &parent)
 {
     for (const std::string &name : namesIn(parent)) {
-        const Descriptor folder = name.starts_with(stagingPrefix) ? openFolder(parent / name) : Descriptor();
-        std::error_code ignored;
-        if (folder.isOpen() && ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0)
-            fs::remove_all(parent / name, ignored);
+        std::error_code gone;
+        if (!name.starts_with(stagingPrefix) || !fs::is_directory(fs::symlink_status(parent / name, gone)))
+            continue;
+        Descriptor lock = openLock(parent / name);
+        if (!lock.isOpen())
+            ::rmdir((parent / name).c_str());
+        else if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
+            dispose(parent / name, std::move(lock));
     }
-}
-
-bool canBeExchanged(const fs::path &folder)
-{
-    const auto inside = FileStamp::of(folder);
-    const auto outside = FileStamp::of(folder.parent_path());
-    // A bind mount may be of the same device.
-    struct statx status{};
-    const bool isMountPoint = ::statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
-                              (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-    return inside && outside && inside->device == outside->device && !isMountPoint &&
-           ::access(folder.parent_path().c_str(), W_OK) == 0 && ::access(folder.c_str(), W_OK) == 0;
-}
-
-bool exchange(const fs::path &a, const fs::path &b)
-{
-    return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
-}
-
-/// A folder cannot be linked, so a tree of links stands in for it.
-bool linkTree(const fs::path &from, const fs::path &to)
-{
-    if (::linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), 0) == 0)
-        return true;
-    std::error_code error;
-    if (!fs::is_directory(fs::symlink_status(from, error)) || !fs::create_directory(to, from, error))
-        return false;
-    for (fs::directory_iterator entry(from, error); !error && entry != fs::end(entry);
-         entry.increment(error)) {
-        if (!linkTree(entry->path(), to / entry->path().filename()))
-            return false;
-    }
-    return !error;
 }
 
 } // namespace
@@ -117,13 +92,16 @@ bool Staging::createIn(const fs::path &parent)
     if (!::mkdtemp(name.data()))
         throwSystemError(m_shownPath, "write in its folder");
     m_folder = name;
-    m_lock = openFolder(m_folder);
-    ::flock(m_lock.get(), LOCK_EX);
-    m_content = m_folder / "output";
-    if (::mkdir(m_content.c_str(), 0777) == 0)
-        return true;
+    m_lock = openLock(m_folder, O_CREAT);
+    if (struct stat lock{}; m_lock.isOpen()) {
+        ::flock(m_lock.get(), LOCK_EX);
+        if (::fstat(m_lock.get(), &lock) == 0 && lock.st_nlink == 0)
+            return false;
+        if (::mkdir(content().c_str(), 0777) == 0)
+            return true;
+    }
     const int cause = errno;
-    ::rmdir(m_folder.c_str());
+    dispose(m_folder, std::move(m_lock));
     errno = cause;
     if (cause != ENOENT)
         throwSystemError(m_shownPath, "write in its folder");
@@ -132,14 +110,13 @@ bool Staging::createIn(const fs::path &parent)
 
 Staging::~Staging()
 {
-    std::error_code ignored;
-    fs::remove_all(m_folder, ignored);
+    dispose(m_folder, std::move(m_lock));
 }
 
 void Staging::discardAtOnce() const
 {
     std::vector<Descriptor> files;
-    for (const std::string &name : namesIn(m_content)) {
+    for (const std::string &name : namesIn(content())) {
         if (Descriptor file(::open(pathOf(name).c_str(), O_RDONLY | O_CLOEXEC)); file.isOpen())
             files.push_back(std::move(file));
         ::unlink(pathOf(name).c_str());
@@ -166,73 +143,20 @@ void Staging::publishFile(const std::string &name, bool replace) const
     syncFolder(m_output.parent_path());
 }
 
-void Staging::publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete) const
+void Staging::publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete)
 {
-    syncFolder(m_content);
+    syncFolder(content());
     std::error_code error;
-    if (!replace || !fs::is_directory(m_output, error))
-        moveIntoPlace(m_content, m_output, false);
-    else if (m_folder.parent_path() == m_output || !exchangeFolder(isObsolete))
-        updateFolderInPlace(isObsolete);
+    if (!replace || !fs::is_directory(m_output, error)) {
+        moveIntoPlace(content(), m_output, false);
+    } else if (m_folder.parent_path() == m_output ||
+               !FolderUpdate{m_output, content(), isObsolete}.byExchange()) {
+        moveIntoPlace(m_folder, m_output / m_folder.filename(), true);
+        m_folder = m_output / m_folder.filename();
+        if (const FolderUpdate update{m_output, content(), isObsolete}; !update.byLinks())
+            update.fileByFile();
+    }
     syncFolder(m_output.parent_path());
-}
-
-/// Links all that stays into the new folder, and swaps the two. The old one is then brought up to date out
-/// of sight and swapped back, so that it keeps its owner, its rights and any shell inside it. At any moment
-/// the output is whole.
-bool Staging::exchangeFolder(const std::function<bool(const std::string &)> &isObsolete) const
-{
-    const std::vector<std::string> written = namesIn(m_content);
-    const auto stays = [&](const std::string &name) {
-        return !isObsolete(name) && std::ranges::count(written, name) == 0;
-    };
-    const auto linkInto = [&](const std::string &name) {
-        return linkTree(m_output / name, m_content / name);
-    };
-    std::error_code error;
-    const std::vector<std::string> before = namesIn(m_output);
-    fs::permissions(m_content, fs::status(m_output, error).permissions(), error);
-    bool isReady = !error && std::ranges::all_of(before | std::views::filter(stays), linkInto);
-    syncFolder(m_content);
-    if (!isReady || !exchange(m_content, m_output)) {
-        for (const std::string &name : namesIn(m_content)) {
-            if (stays(name))
-                fs::remove_all(m_content / name, error);
-        }
-        return false;
-    }
-
-    for (const std::string &name : before) {
-        if (!stays(name))
-            isReady = ::unlink((m_content / name).c_str()) == 0 && isReady;
-    }
-    isReady = isReady && std::ranges::all_of(written, linkInto);
-    syncFolder(m_content);
-    const bool isBack = isReady && exchange(m_content, m_output);
-    // What is about to be deleted hands over whatever appeared meanwhile, and any originals.
-    for (const std::string &name : namesIn(m_content)) {
-        if (stays(name) && (isBack || !exchange(m_content / name, m_output / name)))
-            ::renameat2(AT_FDCWD, (m_content / name).c_str(), AT_FDCWD, (m_output / name).c_str(),
-                        RENAME_NOREPLACE);
-    }
-    return true;
-}
-
-/// Old weights go first and the new index comes last, so that an interruption leaves a folder that does
-/// not load, never one that loads a mixture.
-void Staging::updateFolderInPlace(const std::function<bool(const std::string &)> &isObsolete) const
-{
-    std::vector<std::string> written = namesIn(m_content);
-    std::ranges::stable_partition(written, [&](const std::string &name) { return !isObsolete(name); });
-    const bool oneForOne = std::ranges::count_if(written, isObsolete) == 1;
-    for (const std::string &name : namesIn(m_output)) {
-        if (isObsolete(name) && !(oneForOne && name == written.back()) &&
-            ::unlink((m_output / name).c_str()) != 0)
-            throwSystemError((m_output / name).string(), "remove it");
-    }
-    for (const std::string &name : written)
-        moveIntoPlace(m_content / name, m_output / name, true);
-    syncFolder(m_output);
 }
 
 } // namespace tensorgraft

@@ -18,27 +18,25 @@ public:
     ~Staging();
 
     /// Where to write the output's file of that name.
-    std::string pathOf(const std::string &name) const { return m_content / name; }
+    std::string pathOf(const std::string &name) const { return content() / name; }
 
     void publishFile(const std::string &name, bool replace) const;
     /// In an existing folder, new files replace those of their name, `isObsolete` names those that go
     /// too, and all else stays.
-    void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete) const;
+    void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete);
 
     /// Deletes what was written, without waiting for its space to be freed.
     void discardAtOnce() const;
 
 private:
+    std::filesystem::path content() const { return m_folder / "output"; }
     bool createIn(const std::filesystem::path &parent);
-    bool exchangeFolder(const std::function<bool(const std::string &)> &isObsolete) const;
-    void updateFolderInPlace(const std::function<bool(const std::string &)> &isObsolete) const;
     void moveIntoPlace(const std::filesystem::path &from, const std::filesystem::path &to,
                        bool replace) const;
 
     std::string m_shownPath;
     std::filesystem::path m_output;
     std::filesystem::path m_folder;
-    std::filesystem::path m_content;
     /// Locked while this process lives, which tells a live staging folder from an abandoned one.
     Descriptor m_lock;
 };

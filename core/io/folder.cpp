@@ -1,6 +1,7 @@
 #include "core/io/folder.h"
 
 #include "core/base/text.h"
+#include "core/io/directory.h"
 
 #include <fmt/core.h>
 
@@ -67,8 +68,10 @@ std::vector<std::string> Folder::list(std::string_view relative) const
 {
     std::error_code error;
     std::vector<std::string> names;
-    for (const fs::directory_entry &entry : fs::directory_iterator(resolve(relative), error))
-        names.push_back(entry.path().filename());
+    for (const fs::directory_entry &entry : fs::directory_iterator(resolve(relative), error)) {
+        if (!entry.is_symlink() || !isVacantLink(entry.path()))
+            names.push_back(entry.path().filename());
+    }
     if (error)
         throw FileError(resolve(relative), "cannot list it: " + error.message());
     std::ranges::sort(names, naturalLess);

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -12,7 +13,7 @@ import time
 
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from support import BIN, convert, refusal, run
 
 
@@ -45,29 +46,40 @@ def through(*wrapper):
 
 # Each call that changes the disk, under its names on any processor.
 CHANGES = ["mkdir", "mkdirat", "pwrite64", "copy_file_range", "fsync", "fchmodat", "chmod", "linkat"]
-CHANGES += ["renameat2", "unlink", "unlinkat", "rmdir"]
+CHANGES += ["symlink", "symlinkat", "renameat", "renameat2", "unlink", "unlinkat", "rmdir"]
+# As on NFS.
+NO_EXCHANGE = ["-e", "inject=renameat2:error=EINVAL"]
 
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 @pytest.mark.parametrize(
-    ("output", "old_shard", "new_shard"),
-    [("out.pt", "", ""), ("out/", "800", "800"), ("out/", "800", "1MB"), ("./", "1200", "800")],
+    ("output", "old_shard", "new_shard", "lacks"),
+    [
+        ("out.pt", "", "", []),
+        ("out/", "800", "800", []),
+        ("out/", "800", "1MB", []),
+        ("./", "1200", "800", []),
+        ("out/", "800", "800", NO_EXCHANGE),
+        ("out/", "1MB", "1200", NO_EXCHANGE),
+    ],
 )
-def test_a_fault_at_each_step(fault, output, old_shard, new_shard, source, tmp_path):
+def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source, tmp_path):
     traced = through("strace", "-f", "-qq", "-o", "/dev/null")
     place, pristine = tmp_path / "place", tmp_path / "pristine"
     place.mkdir()
     recipe = tmp_path / "rename.yaml"
     recipe.write_text("tensorgraft: 1\nrules: [{from: w<i>, to: v<i>}]")
     shards = lambda size: ["--max-shard-size", size] if size else []  # noqa: E731
+    (source.parent / "config.json").write_text('{"is": "old"}')
     run("convert", source, "-o", output, "--force", *shards(old_shard), cwd=place)
+    (source.parent / "config.json").write_text('{"is": "new"}')
     notes = (place / output if old_shard else place) / "notes"
     notes.mkdir()
     (notes / "log.txt").write_text("mine")
     old = contents(shutil.copytree(place, pristine))
     arguments = ["convert", source, "-o", output, "--force", "--recipe", recipe, *shards(new_shard)]
     run(*arguments, cwd=place)
-    new = contents(place)
+    new = contents(shutil.copytree(place, tmp_path / "finished"))
 
     outcomes = set()
     for call in CHANGES:
@@ -75,15 +87,46 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, source, tmp_p
             shutil.rmtree(place)
             shutil.copytree(pristine, place)
             injection = ["-o", tmp_path / "trace", "-e", f"inject=?{call}:{fault}:when={number}"]
-            result = traced(*injection, BIN / "tensorgraft", *arguments, cwd=place)
-            if result.returncode == 0 and "INJECTED" not in (tmp_path / "trace").read_text():
+            result = traced(*injection, *lacks, BIN / "tensorgraft", *arguments, cwd=place)
+            if result.returncode == 0 and not re.search("ENOSPC.*INJECTED", (tmp_path / "trace").read_text()):
                 break
             found = contents(place)
             assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
             outcomes.add(found == new)
+            if lacks:
+                # A run that writes something else must keep what the folder leans on.
+                run("diff", place / output, (tmp_path / "finished" if found == new else pristine) / output)
+                convert(source, place / output / "beside.pt")
+                (place / output / "beside.pt").unlink()
+                assert contents(place) == found and not any(map(os.path.islink, (place / output).iterdir()))
             run(*arguments, cwd=place)
             assert contents(place) == new and not list(tmp_path.rglob(".tensorgraft-*")), (call, number)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("obstacle", ["mount point", "no links"])
+def test_a_folder_that_cannot_be_swapped(obstacle, source, tmp_path):
+    out = tmp_path / "out"
+    convert(source, f"{out}/", "--max-shard-size", "800")
+    (out / "notes.txt").write_text("mine")
+    if obstacle == "no links":
+        wrapped = through("strace", "-f", "-qq", "-o", "/dev/null", "-e", "inject=linkat:error=EPERM")
+    else:
+        mounting = ["sh", "-c", 'mount --bind "$0" "$0" && "$@"', out]
+        wrapped = through("unshare", "--map-root-user", "--mount", *mounting)
+    result = wrapped(BIN / "tensorgraft", "convert", source, "-o", f"{out}/", "--force")
+    assert result.returncode == 0, result.stderr
+    assert (
+        names_in(out) == ["model.safetensors", "notes.txt"] and not (out / "model.safetensors").is_symlink()
+    )
+    torch.testing.assert_close(load_file(out / "model.safetensors"), load_file(source))
+
+
+def test_a_folder_with_the_name_of_a_shard_is_not_deleted(source, tmp_path):
+    mine = tmp_path / "out" / "model.safetensors" / "mine"
+    mine.mkdir(parents=True)
+    assert "it is a folder" in refusal("convert", source, "-o", f"{tmp_path}/out/", "--force")
+    assert mine.exists()
 
 
 def test_a_disk_that_fills_up(source, tmp_path):
