@@ -1,7 +1,8 @@
 #include "api/given_options.h"
 
+#include "core/base/amount.h"
+#include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/recipe/recipe.h"
 
 #include <fmt/core.h>
 
@@ -42,12 +43,9 @@ std::string GivenOptions::text(std::string_view name, const std::string &fallbac
     return values.empty() ? fallback : values.front();
 }
 
-double GivenOptions::number(std::string_view name) const
+double GivenOptions::amount(std::string_view name) const
 {
-    const Value value = parseYamlValue(text(name, "0"));
-    if (!value.isNumber())
-        throw Error(fmt::format("the option {} takes a number, not '{}'", name, text(name)));
-    return value.asNumber();
+    return amountFor(fmt::format("the option {}", name), text(name, "0"));
 }
 
 } // namespace tensorgraft

@@ -15,7 +15,7 @@ public:
     /// For an option that may be given once.
     std::string text(std::string_view name, const std::string &fallback = {}) const;
     /// Zero when absent.
-    double number(std::string_view name) const;
+    double amount(std::string_view name) const;
 
 private:
     v1::Options m_options;

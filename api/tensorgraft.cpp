@@ -104,16 +104,10 @@ PlanRequest requestFrom(const GivenOptions &options, const Checkpoint &source, c
         request.params.push_back(parseSetting(setting));
     if (options.has("dtype"))
         request.dtype = parseDType(options.text("dtype"));
-    if (!target) {
-        if (options.has("target-root"))
-            throw Error("the option target-root needs a target");
-        return request;
-    }
-    const PlanSource &opened = Access::state(*target).opened;
-    request.target = opened.checkpoint;
-    // In reverse, the config that the recipe reads lies beside the original.
-    if (request.reverse && !opened.config.isNull())
-        request.sources.front().config = opened.config;
+    if (target)
+        request.setTarget(Access::state(*target).opened);
+    else if (options.has("target-root"))
+        throw Error("the option target-root needs a target");
     return request;
 }
 
@@ -231,7 +225,7 @@ Report diff(const Checkpoint &a, const Checkpoint &b, const Options &options, co
     const PlanRequest request = requestFrom(given, a, &b);
     Diagnostics warnings = warningsFromOpening(a, &b);
     const CheckpointDiff found = watched(given, progress, warnings, [&](const Context &context) {
-        return diffCheckpoints(request, {given.number("atol"), given.number("rtol")}, context);
+        return diffCheckpoints(request, {given.amount("atol"), given.amount("rtol")}, context);
     });
     return Access::make<Report>(found.agrees(), joined(found.diagnostics, warnings), reportOf(found));
 }

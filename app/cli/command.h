@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/amount.h"
 #include "core/base/context.h"
 #include "core/base/value.h"
 
@@ -47,7 +48,7 @@ struct Arguments {
     std::vector<std::string> all(std::string_view name) const;
     std::string text(std::string_view name, const std::string &fallback = {}) const;
     /// Throws Error, naming the option, for what is not a number.
-    double number(std::string_view name, double fallback) const;
+    double amount(std::string_view name, double fallback, Zero zero = Zero::Allowed) const;
     /// Every command has `--json`.
     bool json() const { return has("--json"); }
 };

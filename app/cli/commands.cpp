@@ -1,10 +1,5 @@
 #include "app/cli/command.h"
 
-#include <fmt/core.h>
-
-#include <charconv>
-#include <cmath>
-
 namespace tensorgraft::cli {
 
 Command convertCommand();
@@ -46,16 +41,9 @@ std::string Arguments::text(std::string_view name, const std::string &fallback) 
     return values.empty() ? fallback : values.back();
 }
 
-double Arguments::number(std::string_view name, double fallback) const
+double Arguments::amount(std::string_view name, double fallback, Zero zero) const
 {
-    if (!has(name))
-        return fallback;
-    const std::string typed = text(name);
-    double value = 0;
-    const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
-    if (error != std::errc() || end != typed.data() + typed.size() || std::isnan(value))
-        throw Error(fmt::format("{} takes a number, not '{}'", name, typed));
-    return value;
+    return has(name) ? amountFor(name, text(name), zero) : fallback;
 }
 
 } // namespace tensorgraft::cli

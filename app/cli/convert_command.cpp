@@ -24,13 +24,11 @@ void printPlan(const Plan &plan)
 
 void printOutcome(const Plan &plan, const Conversion &conversion, bool written)
 {
-    const auto problems =
-        std::ranges::count(conversion.diagnostics, Diagnostic::Severity::Problem, &Diagnostic::severity);
     const std::string roots = "root: " + describeRoot(plan.source) +
                               (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
-    if (problems > 0) {
+    if (hasProblems(conversion.diagnostics)) {
         printLine(fmt::format("{} is not written: {} ({})", conversion.request.path,
-                              counted(problems, "problem"), roots));
+                              countProblems(conversion.diagnostics), roots));
         return;
     }
     printLine(

@@ -88,7 +88,7 @@ void printComparison(const CheckpointDiff &comparison, bool listsAll)
 
 Status diff(const Arguments &arguments, const Context &context)
 {
-    const Tolerance tolerance{arguments.number("--atol", 0), arguments.number("--rtol", 0)};
+    const Tolerance tolerance{arguments.amount("--atol", 0), arguments.amount("--rtol", 0)};
     const PlanRequest request =
         planRequestFrom(arguments, {arguments.text("A")}, arguments.text("B"), context);
     if (!request.target)

@@ -16,13 +16,13 @@ Training trainingFrom(const Arguments &arguments)
     Training training{.freeze = arguments.all("--freeze")};
     compute::Optimisation &how = training.optimisation;
     training.steps = wholeNumber(arguments, "--steps", training.steps, 1);
-    training.heldOut = finiteNumber(arguments, "--held-out", training.heldOut, true);
+    training.heldOut = arguments.amount("--held-out", training.heldOut);
     if (training.heldOut >= 1)
         throw Error("--held-out is a share of the samples, below 1");
-    how.learningRate = finiteNumber(arguments, "--lr", how.learningRate, false);
-    how.weightDecay = finiteNumber(arguments, "--weight-decay", how.weightDecay, true);
+    how.learningRate = arguments.amount("--lr", how.learningRate, Zero::Refused);
+    how.weightDecay = arguments.amount("--weight-decay", how.weightDecay);
     how.seed = wholeNumber(arguments, "--seed", how.seed, 0);
-    how.objective.temperature = finiteNumber(arguments, "--temperature", how.objective.temperature, false);
+    how.objective.temperature = arguments.amount("--temperature", how.objective.temperature, Zero::Refused);
     const std::string loss = arguments.text("--loss", "mse");
     if (loss == "kl")
         how.objective.loss = compute::Objective::Loss::KullbackLeibler;
@@ -73,7 +73,7 @@ void addResult(Value &report, const Distillation &result)
 void printResult(const Distillation &result, const std::string &path, bool isWritten)
 {
     if (result.curve.empty()) {
-        printLine(fmt::format("{} is not written: {}", path, countProblems(result.report)));
+        printLine(fmt::format("{} is not written: {}", path, countProblems(result.report.diagnostics)));
         return;
     }
     const auto rowOf = [](const std::string &when, const Measurement &measurement) {

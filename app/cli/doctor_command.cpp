@@ -14,11 +14,6 @@
 namespace tensorgraft::cli {
 namespace {
 
-Value textOrNull(const std::string &text)
-{
-    return text.empty() ? Value() : Value(text);
-}
-
 Status run(const Arguments &arguments, const Context & /*context*/)
 {
     const compute::Status computing = compute::status(arguments.text("--device", "auto"));

@@ -30,7 +30,8 @@ Status run(const Arguments &arguments, const Context &context)
     if (arguments.json()) {
         printJson(report);
     } else if (!result.batch) {
-        printLine(fmt::format("{} is not written: {}", output.path, countProblems(result.report)));
+        printLine(
+            fmt::format("{} is not written: {}", output.path, countProblems(result.report.diagnostics)));
     } else {
         printLine(fmt::format("wrote {}: {}, {}", output.path, counted(trial.samples.count, "sample"),
                               trial.teacher ? "with the teacher's outputs as 'target'"

@@ -108,7 +108,7 @@ void printOutcome(const MatchResult &result, const Rooted &source, const Rooted 
 
 Rooted rootedAt(const CheckpointPtr &checkpoint, const std::string &root)
 {
-    Rooted rooted(checkpoint, root.empty() ? std::vector<std::string>() : std::vector{root});
+    Rooted rooted(checkpoint, wantedRoots(root));
     if (std::ranges::none_of(rooted.items(), &Item::isTensor))
         throw FileError(checkpoint->path(), "holds no tensors to match");
     return rooted;

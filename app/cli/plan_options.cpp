@@ -63,12 +63,8 @@ PlanRequest planRequestFrom(const Arguments &arguments, const std::vector<std::s
     request.reverse = arguments.has("--reverse");
     if (target.empty())
         return request;
-    // In reverse, the config that the recipe reads lies beside the original.
-    PlanSource opened =
-        request.reverse ? openSource(target, context) : PlanSource{openCheckpoint(target, context)};
-    if (!opened.config.isNull())
-        request.sources.at(0).config = std::move(opened.config);
-    request.target = opened.checkpoint;
+    request.setTarget(request.reverse ? openSource(target, context)
+                                      : PlanSource{openCheckpoint(target, context)});
     printWarnings(*request.target, context);
     return request;
 }

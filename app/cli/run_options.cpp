@@ -6,8 +6,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 namespace tensorgraft::cli {
 namespace {
 
@@ -54,11 +52,6 @@ ModelSpec modelFrom(const Arguments &arguments, const std::string &option)
     if (!spec.root.empty() && spec.weights.empty())
         throw Error(fmt::format("{0}-root needs {0}-weights", option));
     return spec;
-}
-
-Value textOrNull(const std::string &text)
-{
-    return text.empty() ? Value() : Value(text);
 }
 
 } // namespace
@@ -142,16 +135,6 @@ std::int64_t wholeNumber(const Arguments &arguments, std::string_view name, std:
     return *number;
 }
 
-double finiteNumber(const Arguments &arguments, std::string_view name, double fallback, bool mayBeZero)
-{
-    const double number = arguments.number(name, fallback);
-    if (!std::isfinite(number) || number < 0 || (number == 0 && !mayBeZero)) {
-        throw Error(fmt::format("{} takes a finite number {} 0, not '{}'", name, mayBeZero ? "from" : "above",
-                                arguments.text(name)));
-    }
-    return number;
-}
-
 Context runContext(const Arguments &arguments, Context context, ProgressBar &bar)
 {
     context.device = arguments.text("--device", "auto");
@@ -176,13 +159,6 @@ void addFigures(Value &report, const Agreement &agreement)
     report.set("max_abs", valueOrNull(agreement.maxAbs()));
     report.set("cosine", valueOrNull(agreement.cosine()));
     report.set("top1", valueOrNull(agreement.top1()));
-}
-
-std::string countProblems(const RunReport &report)
-{
-    return counted(
-        std::ranges::count(report.diagnostics, Diagnostic::Severity::Problem, &Diagnostic::severity),
-        "problem");
 }
 
 } // namespace tensorgraft::cli

@@ -16,10 +16,9 @@ std::vector<Parameter> withStudentParameters(std::vector<Parameter> own);
 /// Reads those, the model files and the inputs' headers. Runs no model.
 Trial trialFrom(const Arguments &arguments, const Context &context);
 
-/// Both throw Error, naming the option, for what is not such a number.
+/// Throws Error, naming the option, for what is not such a number.
 std::int64_t wholeNumber(const Arguments &arguments, std::string_view name, std::int64_t fallback,
                          std::int64_t least);
-double finiteNumber(const Arguments &arguments, std::string_view name, double fallback, bool mayBeZero);
 
 /// With `--device`, and progress in samples on `bar`.
 Context runContext(const Arguments &arguments, Context context, ProgressBar &bar);
@@ -28,13 +27,4 @@ Context runContext(const Arguments &arguments, Context context, ProgressBar &bar
 Value reportOn(const Trial &trial, const RunReport &report);
 /// Adds `max_abs`, `cosine` and `top1`.
 void addFigures(Value &report, const Agreement &agreement);
-/// "2 problems".
-std::string countProblems(const RunReport &report);
-
-template <typename Number>
-Value valueOrNull(const std::optional<Number> &number)
-{
-    return number ? Value(*number) : Value();
-}
-
 } // namespace tensorgraft::cli

@@ -98,13 +98,19 @@ ProgressBar::~ProgressBar()
 
 void ProgressBar::update(std::int64_t doneBytes, std::int64_t totalBytes)
 {
-    const double seconds = std::max(std::chrono::duration<double>(Clock::now() - m_start).count(), 1e-3);
-    update(doneBytes, totalBytes,
-           fmt::format("of {}, {}/s", formatBytes(totalBytes),
-                       formatBytes(static_cast<std::int64_t>(static_cast<double>(doneBytes) / seconds))));
+    show(doneBytes, totalBytes, [&](double seconds) {
+        return fmt::format("of {}, {}/s", formatBytes(totalBytes),
+                           formatBytes(static_cast<std::int64_t>(static_cast<double>(doneBytes) / seconds)));
+    });
 }
 
 void ProgressBar::update(std::int64_t done, std::int64_t total, const std::string &figures)
+{
+    show(done, total, [&](double /*seconds*/) { return figures; });
+}
+
+void ProgressBar::show(std::int64_t done, std::int64_t total,
+                       const std::function<std::string(double seconds)> &figures)
 {
     using namespace std::chrono_literals;
     const std::scoped_lock lock(m_mutex);
@@ -115,8 +121,8 @@ void ProgressBar::update(std::int64_t done, std::int64_t total, const std::strin
     m_lastShown = now;
     const double fraction = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
     const double seconds = std::max(std::chrono::duration<double>(now - m_start).count(), 1e-3);
-    const std::string text =
-        fmt::format("{:3.0f}% {}, {:.0f} s left", 100 * fraction, figures, seconds / fraction - seconds);
+    const std::string text = fmt::format("{:3.0f}% {}, {:.0f} s left", 100 * fraction, figures(seconds),
+                                         seconds / fraction - seconds);
     constexpr std::size_t barWidth = 20;
     m_onScreen = showsBar();
     put(stderr, m_onScreen ? fmt::format("{}{} [{:<{}}] {}", eraseLine, m_label,

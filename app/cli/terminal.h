@@ -3,6 +3,7 @@
 #include "core/base/diagnostic_report.h"
 
 #include <chrono>
+#include <functional>
 #include <mutex>
 
 // All that the commands print. Text from files is made printable here.
@@ -33,6 +34,9 @@ public:
 
 private:
     using Clock = std::chrono::steady_clock;
+
+    void show(std::int64_t done, std::int64_t total,
+              const std::function<std::string(double seconds)> &figures);
 
     std::string m_label;
     std::mutex m_mutex;

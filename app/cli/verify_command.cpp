@@ -44,8 +44,8 @@ void printVerdict(const Agreement &agreement, std::int64_t samples, const Tolera
 
 Status run(const Arguments &arguments, const Context &context)
 {
-    const Tolerance tolerance{finiteNumber(arguments, "--atol", defaultOutputTolerance.atol, true),
-                              finiteNumber(arguments, "--rtol", defaultOutputTolerance.rtol, true)};
+    const Tolerance tolerance{arguments.amount("--atol", defaultOutputTolerance.atol),
+                              arguments.amount("--rtol", defaultOutputTolerance.rtol)};
     if (!arguments.has("--teacher") && !arguments.has("--expect"))
         throw Error("give a --teacher to compare with, or its stored outputs with --expect");
     const Trial trial = trialFrom(arguments, context);
@@ -63,7 +63,7 @@ Status run(const Arguments &arguments, const Context &context)
     if (arguments.json())
         printJson(report);
     else if (hasProblems(result.report.diagnostics))
-        printLine("nothing was compared: " + countProblems(result.report));
+        printLine("nothing was compared: " + countProblems(result.report.diagnostics));
     else
         printVerdict(result.agreement, trial.samples.count, tolerance);
     return result.agreement.holds() ? Status::Yes : Status::No;

@@ -26,10 +26,14 @@ struct Diagnostic {
 
 using Diagnostics = std::vector<Diagnostic>;
 
+inline std::ptrdiff_t countWith(Diagnostic::Severity severity, const Diagnostics &diagnostics)
+{
+    return std::ranges::count(diagnostics, severity, &Diagnostic::severity);
+}
+
 inline bool hasProblems(const Diagnostics &diagnostics)
 {
-    return std::any_of(diagnostics.begin(), diagnostics.end(),
-                       [](const Diagnostic &d) { return d.severity == Diagnostic::Severity::Problem; });
+    return countWith(Diagnostic::Severity::Problem, diagnostics) > 0;
 }
 
 } // namespace tensorgraft

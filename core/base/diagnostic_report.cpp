@@ -1,5 +1,7 @@
 #include "core/base/diagnostic_report.h"
 
+#include "core/base/text.h"
+
 namespace tensorgraft {
 
 std::string severityName(Diagnostic::Severity severity)
@@ -7,6 +9,11 @@ std::string severityName(Diagnostic::Severity severity)
     return severity == Diagnostic::Severity::Problem   ? "problem"
            : severity == Diagnostic::Severity::Warning ? "warning"
                                                        : "note";
+}
+
+std::string countProblems(const Diagnostics &diagnostics)
+{
+    return counted(countWith(Diagnostic::Severity::Problem, diagnostics), "problem");
 }
 
 void addDiagnostics(Value &report, const Diagnostics &diagnostics)

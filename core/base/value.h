@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -82,6 +83,17 @@ struct Field {
 
     bool operator==(const Field &other) const = default;
 };
+
+template <typename Plain>
+Value valueOrNull(const std::optional<Plain> &plain)
+{
+    return plain ? Value(*plain) : Value();
+}
+
+inline Value textOrNull(const std::string &text)
+{
+    return text.empty() ? Value() : Value(text);
+}
 
 /// One line of JSON for a message, cut short when it is long.
 std::string describe(const Value &value);

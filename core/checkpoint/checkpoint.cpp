@@ -106,10 +106,10 @@ Checkpoint::Checkpoint(Contents contents, std::string path, std::shared_ptr<cons
     collectItems(*top, names, {}, m_items);
 
     const auto indexKeys = [this] {
-        m_byKey.clear();
-        m_byKey.reserve(m_items.size());
-        return std::ranges::all_of(
-            m_items, [this](const Item &item) { return m_byKey.emplace(item.key, &item).second; });
+        m_byKey = KeyIndex(m_items.size());
+        return std::ranges::none_of(m_items, [this](const Item &item) {
+            return m_byKey.add(item.key, &item - m_items.data(), m_items, &Item::key) != nullptr;
+        });
     };
     if (!indexKeys()) {
         escapeAmbiguousKeys(m_items);
@@ -119,8 +119,7 @@ Checkpoint::Checkpoint(Contents contents, std::string path, std::shared_ptr<cons
 
 const Item *Checkpoint::find(std::string_view key) const
 {
-    const auto found = m_byKey.find(key);
-    return found == m_byKey.end() ? nullptr : found->second;
+    return m_byKey.find(key, m_items, &Item::key);
 }
 
 } // namespace tensorgraft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/key_index.h"
 #include "core/checkpoint/node.h"
 
 #include <unordered_map>
@@ -65,7 +66,7 @@ private:
     std::string m_path;
     std::shared_ptr<const Folder> m_folder;
     std::vector<Item> m_items;
-    std::unordered_map<std::string_view, const Item *> m_byKey;
+    KeyIndex m_byKey;
 };
 
 using CheckpointPtr = std::shared_ptr<const Checkpoint>;

@@ -176,6 +176,11 @@ RootChoice detectRoot(const Checkpoint &checkpoint)
     return choice;
 }
 
+std::vector<std::string> wantedRoots(const std::string &given, const std::vector<std::string> &others)
+{
+    return given.empty() ? others : std::vector{given};
+}
+
 Rooted::Rooted(CheckpointPtr checkpoint, const std::vector<std::string> &wanted)
     : m_checkpoint(std::move(checkpoint))
 {

@@ -17,6 +17,9 @@ struct RootChoice {
 /// Finds the subtree that holds the weights, without cutting off any of the model's state.
 RootChoice detectRoot(const Checkpoint &checkpoint);
 
+/// What `Rooted` should try: the root that was given, or without one the others.
+std::vector<std::string> wantedRoots(const std::string &given, const std::vector<std::string> &others = {});
+
 /// A checkpoint seen from a root: what rules, `match` and `diff` work on. Cheap to copy.
 class Rooted {
 public:

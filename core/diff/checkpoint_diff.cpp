@@ -6,15 +6,8 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 namespace tensorgraft {
 namespace {
-
-std::vector<std::string> wantedRoots(const std::string &root)
-{
-    return root.empty() ? std::vector<std::string>() : std::vector{root};
-}
 
 CheckpointDiff pairUpByName(const PlanRequest &request)
 {
@@ -56,10 +49,6 @@ Value sideReport(const Rooted &side)
 
 CheckpointDiff diffCheckpoints(const PlanRequest &request, const Tolerance &tolerance, const Context &context)
 {
-    for (const auto &[name, value] : {std::pair{"--atol", tolerance.atol}, {"--rtol", tolerance.rtol}}) {
-        if (value < 0 || !std::isfinite(value))
-            throw Error(fmt::format("{} takes a finite number that is not negative", name));
-    }
     const bool needsPlan = !request.recipe.text.empty() || !request.sources.front().prefix.empty();
     CheckpointDiff comparison = needsPlan ? pairUpByPlan(request) : pairUpByName(request);
     noteTensorsOutside(comparison.a, comparison.diagnostics);

@@ -18,7 +18,6 @@ struct CheckpointDiff {
 };
 
 /// Compares the request's source with its target: through its recipe, or without one by name.
-/// Throws Error for a tolerance that is negative or not finite.
 CheckpointDiff diffCheckpoints(const PlanRequest &request, const Tolerance &tolerance,
                                const Context &context);
 

@@ -45,7 +45,7 @@ std::vector<Leaf> leavesFromSource(const Plan &plan)
             leaves.push_back({value->first, value->second->node, value->second});
     };
     for (const PlannedTensor &planned : plan.tensors) {
-        const Item *model = planned.sources.empty() ? nullptr : plan.source.find(planned.sources[0]);
+        const Item *model = planned.firstSource;
         addValuesBefore(model);
         if (planned.tensor)
             leaves.push_back({planned.key, nodeFor(planned, model), model});
@@ -75,8 +75,7 @@ std::vector<Leaf> listLeaves(const Plan &plan, const Rooted &layout, bool withRe
             const auto filled = values.find(layout.keyOf(item));
             leaves.push_back(
                 {layout.keyOf(item), (filled == values.end() ? &item : filled->second)->node, &item});
-        } else if (const PlannedTensor *planned = plan.find(std::string(layout.keyOf(item)));
-                   planned && planned->tensor) {
+        } else if (const PlannedTensor *planned = plan.find(layout.keyOf(item)); planned && planned->tensor) {
             leaves.push_back({planned->key, nodeFor(*planned, &item), &item});
         }
     }

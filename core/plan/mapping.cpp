@@ -52,13 +52,12 @@ void Mapping::addTold()
 
 Mapper::Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &origin,
                const Rooted *destination)
-    : m_recipe(recipe), m_scope(scope), m_origin(origin), m_destination(destination)
+    : m_recipe(recipe), m_scope(scope), m_origin(origin), m_destination(destination), m_taken(origin),
+      m_draftKeys(origin.items().size())
 {
     m_mapping.matchCounts.resize(recipe.rules.size());
     // Room for some splits, since moving every draft to a larger array is dear.
     m_mapping.drafts.reserve(origin.items().size() * 3 / 2);
-    m_mapping.taken.reserve(origin.items().size());
-    m_written.reserve(origin.items().size());
 }
 
 std::vector<CompiledRule> Mapper::compileRules()
@@ -99,14 +98,14 @@ std::vector<std::pair<const Item *, Bindings>> Mapper::candidates(const Compiled
                                                                   const Rooted &side)
 {
     std::vector<std::pair<const Item *, Bindings>> found;
-    std::unordered_set<const Item *> seen;
+    ItemSet seen(side);
     const auto consider = [&](const Item *item, const Pattern &pattern) {
-        if (!item || (&side == &m_origin && m_mapping.taken.contains(item)))
+        if (!item || (&side == &m_origin && m_taken.contains(item)))
             return;
         try {
             std::optional<Bindings> bindings = pattern.match(side.keyOf(*item));
             if (bindings && (!rule.solve || rule.solve(*bindings)) &&
-                (rule.patterns.size() == 1 || seen.insert(item).second))
+                (rule.patterns.size() == 1 || seen.insert(item)))
                 found.emplace_back(item, std::move(*bindings));
         } catch (const Error &error) {
             report(rule, std::string(side.keyOf(*item)), error);
@@ -132,7 +131,7 @@ std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const It
             i == rule.lead ? std::string(m_origin.keyOf(lead))
                            : evaluate(rule.inputs[i], MatchScope(m_scope, match.lane.bindings)).asText();
         const Item *item = i == rule.lead ? &lead : m_origin.find(key);
-        if (!item || (i != rule.lead && (!item->isTensor() || m_mapping.taken.contains(item)))) {
+        if (!item || (i != rule.lead && (!item->isTensor() || m_taken.contains(item)))) {
             absent = key;
             continue;
         }
@@ -147,7 +146,7 @@ std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const It
     return std::nullopt;
 }
 
-void Mapper::noteLeadless(const CompiledRule &rule, const std::unordered_set<const Item *> &matched)
+void Mapper::noteLeadless(const CompiledRule &rule, const ItemSet &matched)
 {
     if (rule.partners.empty() || rule.rule->optional || rule.reversed)
         return;
@@ -157,7 +156,7 @@ void Mapper::noteLeadless(const CompiledRule &rule, const std::unordered_set<con
         if (matched.contains(item) || bindings.size() != rule.patterns[0].captureNames().size())
             continue;
         const std::string key = evaluate(rule.inputs[rule.lead], MatchScope(m_scope, bindings)).asText();
-        if (const Item *lead = m_origin.find(key); !lead || m_mapping.taken.contains(lead))
+        if (const Item *lead = m_origin.find(key); !lead || m_taken.contains(lead))
             m_halfMatches.push_back({item, rule.rule, rule.index, key});
     }
 }
@@ -182,7 +181,12 @@ void Mapper::take(const CompiledRule &rule)
     const bool takesValues = drops || (rule.steps.empty() && rule.inputs.size() == 1);
     std::vector<std::vector<Lane>> groups;
     std::map<Bindings, std::size_t> groupPositions;
-    std::unordered_set<const Item *> matched;
+    ItemSet isMatched(m_origin);
+    std::vector<const Item *> matched;
+    const auto noteMatched = [&](const Item *item) {
+        if (isMatched.insert(item))
+            matched.push_back(item);
+    };
     for (auto &[item, bindings] : candidates(rule, m_origin)) {
         if (!item->isTensor() && !takesValues)
             continue;
@@ -203,21 +207,23 @@ void Mapper::take(const CompiledRule &rule)
                 groups.resize(std::max(groups.size(), position + 1));
                 groups[position].push_back(std::move(match->lane));
             }
-            matched.insert(match->items.begin(), match->items.end());
+            std::ranges::for_each(match->items, noteMatched);
         } catch (const Error &error) {
             // A condition on shapes is simply not about plain values.
             if (item->isTensor()) {
                 report(rule, std::string(m_origin.keyOf(*item)), error);
-                matched.insert(item);
+                noteMatched(item);
             }
         }
     }
-    noteLeadless(rule, matched);
+    noteLeadless(rule, isMatched);
     const auto tensors = std::ranges::count_if(matched, &Item::isTensor);
     m_mapping.matchCounts[rule.index] += tensors > 0 ? tensors : std::ssize(matched);
     // Only now, so that one tensor can be the partner in many matches of this rule.
-    if (!rule.rule->also || rule.reversed)
-        m_mapping.taken.insert(matched.begin(), matched.end());
+    if (!rule.rule->also || rule.reversed) {
+        for (const Item *item : matched)
+            m_taken.insert(item);
+    }
     if (drops)
         m_mapping.dropped.insert(matched.begin(), matched.end());
     for (std::vector<Lane> &group : groups)
@@ -281,15 +287,20 @@ void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
 
 void Mapper::add(Draft draft)
 {
-    m_written.insert(draft.key);
+    m_draftKeys.add(draft.key, m_mapping.drafts.size(), m_mapping.drafts, &Draft::key);
     m_mapping.drafts.push_back(std::move(draft));
+}
+
+bool Mapper::isWritten(const std::string &key) const
+{
+    return m_draftKeys.find(key, m_mapping.drafts, &Draft::key) || m_valueKeys.contains(key);
 }
 
 void Mapper::reportHalfMatches()
 {
     std::map<int, std::vector<const HalfMatch *>> byRule;
     for (const HalfMatch &half : m_halfMatches) {
-        if (!m_mapping.taken.contains(half.item))
+        if (!m_taken.contains(half.item))
             byRule[half.index].push_back(&half);
     }
     for (const auto &[index, halves] : byRule) {
@@ -312,7 +323,7 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
     reportHalfMatches();
     for (const auto &[key, item] : m_mapping.values) {
         if (!m_destination || !m_destination->findTensor(key))
-            m_written.insert(key);
+            m_valueKeys.insert(key);
     }
     std::unordered_set<std::string> read;
     for (const Draft &draft : m_mapping.drafts) {
@@ -320,13 +331,13 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
             read.insert(draft.sources.begin(), draft.sources.end());
     }
     for (const Item *item : m_origin.items()) {
-        if (m_mapping.taken.contains(item))
+        if (m_taken.contains(item))
             continue;
         const std::string key(m_origin.keyOf(*item));
         if (unmatched == Recipe::Unmatched::Drop) {
             m_mapping.dropped.insert(item);
         } else if (!item->isTensor()) {
-            if (!m_written.contains(key))
+            if (!isWritten(key))
                 m_mapping.values.emplace_back(key, item);
         } else if (unmatched == Recipe::Unmatched::Error) {
             if (!read.contains(key)) {
@@ -337,7 +348,7 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
                      {},
                      key});
             }
-        } else if (!m_written.contains(key) && (!m_destination || m_destination->findTensor(key))) {
+        } else if (!isWritten(key) && (!m_destination || m_destination->findTensor(key))) {
             add({key, Origin::Copied, -1, {item->tensor(), key}, {key}});
         }
     }
@@ -354,7 +365,7 @@ void Mapper::fillTies()
     for (const Item *item : m_destination->items()) {
         const auto twin = item->isTensor() ? filled.find(item->tensor().get()) : filled.end();
         const std::string key(m_destination->keyOf(*item));
-        if (twin == filled.end() || m_written.contains(key))
+        if (twin == filled.end() || isWritten(key))
             continue;
         Draft draft = m_mapping.drafts[twin->second];
         m_mapping.diagnostics.push_back(
@@ -391,7 +402,7 @@ void Mapper::fill(const CompiledRule &rule)
     }
     for (const Lane &lane : lanes) {
         try {
-            if (m_written.contains(lane.inputKeys[0]) || !holds(rule, lane))
+            if (isWritten(lane.inputKeys[0]) || !holds(rule, lane))
                 continue;
             ++m_mapping.matchCounts[rule.index];
             makeOutputs(rule, {lane});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/checkpoint/item_set.h"
 #include "core/plan/op_chain.h"
 #include "core/plan/plan.h"
 
@@ -21,8 +22,6 @@ struct Draft {
 struct Mapping {
     std::vector<Draft> drafts;
     std::vector<std::pair<std::string, const Item *>> values;
-    /// Source items that a rule took away from later rules.
-    std::unordered_set<const Item *> taken;
     std::unordered_set<const Item *> dropped;
     std::vector<std::int64_t> matchCounts;
     Diagnostics diagnostics;
@@ -58,6 +57,8 @@ public:
     void fillTies();
 
     void report(const CompiledRule &rule, const std::string &key, const Error &error);
+    /// Whether a rule took the item away from later rules.
+    bool isTaken(const Item *item) const { return m_taken.contains(item); }
     Mapping &mapping() { return m_mapping; }
 
 private:
@@ -77,10 +78,11 @@ private:
     std::vector<std::pair<const Item *, Bindings>> candidates(const CompiledRule &rule, const Rooted &side);
     std::optional<Match> complete(const CompiledRule &rule, const Item &lead, Bindings bindings);
     /// The half matches that complete() never sees, since the key that starts a match is the absent one.
-    void noteLeadless(const CompiledRule &rule, const std::unordered_set<const Item *> &matched);
+    void noteLeadless(const CompiledRule &rule, const ItemSet &matched);
     bool holds(const CompiledRule &rule, const Lane &lane);
     void makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes);
     void add(Draft draft);
+    bool isWritten(const std::string &key) const;
     void reportHalfMatches();
 
     const Recipe &m_recipe;
@@ -88,7 +90,9 @@ private:
     const Rooted &m_origin;
     const Rooted *m_destination;
     Mapping m_mapping;
-    std::unordered_set<std::string> m_written;
+    ItemSet m_taken;
+    KeyIndex m_draftKeys;
+    std::unordered_set<std::string> m_valueKeys;
     std::vector<HalfMatch> m_halfMatches;
 };
 

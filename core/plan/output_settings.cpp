@@ -9,7 +9,7 @@
 namespace tensorgraft {
 namespace {
 
-void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
+void stamp(const PlanRequest &request, const ItemSet &sourcesRead, Plan &plan)
 {
     const Recipe &recipe = request.recipe;
     if (recipe.rules.empty() || request.reverse) {
@@ -27,9 +27,9 @@ void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
                          source.path())});
     }
     std::vector<std::pair<std::string_view, const Tensor *>> used;
-    for (const Draft &draft : mapping.drafts) {
-        for (const std::string &key : draft.sources)
-            used.emplace_back(key, plan.source.findTensor(key).get());
+    for (const Item *item : plan.source.items()) {
+        if (sourcesRead.contains(item))
+            used.emplace_back(plan.source.keyOf(*item), item->tensor().get());
     }
     Value params = Value::Map();
     for (const Field &param : request.params)
@@ -44,12 +44,12 @@ void stamp(const PlanRequest &request, const Mapping &mapping, Plan &plan)
 } // namespace
 
 std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope &scope,
-                                  const Mapping &mapping, Plan &plan)
+                                  const ItemSet &sourcesRead, Plan &plan)
 {
     const Recipe::Output &given = request.recipe.output;
     plan.output.keepRest = request.keepRest || (given.keepRest && !request.reverse);
     plan.output.metadata = (plan.target ? *plan.target : plan.source).checkpoint()->contents().metadata;
-    stamp(request, mapping, plan);
+    stamp(request, sourcesRead, plan);
     std::optional<DType> dtype = request.dtype;
     if (dtype && !isFloating(*dtype))
         throw Error(

@@ -32,6 +32,28 @@ std::optional<std::string> scaleBeside(const Rooted &source, const std::string &
     return std::nullopt;
 }
 
+struct SourceUse {
+    ItemSet isRead;
+    /// For each draft, the item of its first source, or null.
+    std::vector<const Item *> firstOfDraft;
+};
+
+SourceUse sourceUseOf(const Mapping &mapping, const Rooted &source)
+{
+    SourceUse use{ItemSet(source)};
+    use.firstOfDraft.reserve(mapping.drafts.size());
+    for (const Draft &draft : mapping.drafts) {
+        use.firstOfDraft.push_back(nullptr);
+        for (const std::string &key : draft.sources) {
+            const Item *item = source.find(key);
+            use.isRead.insert(item);
+            if (&key == draft.sources.data())
+                use.firstOfDraft.back() = item;
+        }
+    }
+    return use;
+}
+
 /// Turns a mapping into a plan: settles dtypes and order, and checks each output.
 class PlanBuilder {
 public:
@@ -40,25 +62,24 @@ public:
     {
     }
 
-    void build(Mapping &mapping)
+    void build(Mapping &mapping, const SourceUse &use)
     {
-        listSourceUse(mapping);
+        listUnused(mapping, use.isRead);
         m_sourceHasFloat8 = std::ranges::any_of(m_plan.source.items(), [](const Item *item) {
             return item->isTensor() && isFloat8(item->tensor()->dtype());
         });
         // Items of one checkpoint lie in one array, so their addresses give the file's order.
         std::vector<std::pair<std::uintptr_t, Draft *>> ordered;
         for (Draft &draft : mapping.drafts) {
-            const Item *item = m_plan.target           ? m_plan.target->find(draft.key)
-                               : draft.sources.empty() ? nullptr
-                                                       : m_plan.source.find(draft.sources[0]);
+            const Item *item = m_plan.target ? m_plan.target->find(draft.key)
+                                             : use.firstOfDraft[&draft - mapping.drafts.data()];
             ordered.emplace_back(item ? reinterpret_cast<std::uintptr_t>(item) : UINTPTR_MAX, &draft);
         }
         std::ranges::sort(ordered);
         m_plan.tensors.reserve(ordered.size());
-        m_plan.positions.reserve(ordered.size());
+        m_plan.positions = KeyIndex(ordered.size());
         for (const auto &[position, draft] : ordered)
-            add(*draft);
+            add(*draft, use.firstOfDraft[draft - mapping.drafts.data()]);
 
         m_plan.values = std::move(mapping.values);
         std::ranges::stable_sort(m_plan.values, std::less(), &std::pair<std::string, const Item *>::second);
@@ -77,41 +98,33 @@ private:
                                       draft.rule < 0 ? 0 : m_recipe.rules[draft.rule].line});
     }
 
-    void listSourceUse(const Mapping &mapping)
+    void listUnused(const Mapping &mapping, ItemSet used)
     {
-        const std::vector<Item> &items = m_plan.source.checkpoint()->items();
-        std::vector<bool> isUsed(items.size());
-        const auto use = [&](const std::string &key) {
-            if (const Item *item = m_plan.source.find(key))
-                isUsed[item - items.data()] = true;
-        };
-        for (const Draft &draft : mapping.drafts)
-            std::ranges::for_each(draft.sources, use);
         for (const Diagnostic &diagnostic : m_plan.diagnostics) {
             if (diagnostic.severity == Severity::Problem)
-                use(diagnostic.sourceKey);
+                used.insert(m_plan.source.find(diagnostic.sourceKey));
         }
-        for (const Item &item : items) {
+        for (const Item &item : m_plan.source.checkpoint()->items()) {
             if (!m_plan.source.contains(item)) {
                 if (m_plan.target || !m_plan.output.keepRest)
                     m_plan.leftOut.push_back(item.key);
-            } else if (item.isTensor() && !isUsed[&item - items.data()]) {
+            } else if (item.isTensor() && !used.contains(&item)) {
                 (mapping.dropped.contains(&item) ? m_plan.dropped : m_plan.unused)
                     .emplace_back(m_plan.source.keyOf(item));
             }
         }
     }
 
-    void add(Draft &draft)
+    void add(Draft &draft, const Item *firstSource)
     {
-        const auto [position, isNew] = m_plan.positions.try_emplace(draft.key, m_plan.tensors.size());
+        const PlannedTensor *earlier =
+            m_plan.positions.add(draft.key, m_plan.tensors.size(), m_plan.tensors, &PlannedTensor::key);
         std::string expression = draft.flow.description();
         if (draft.sources.empty() && draft.origin != Origin::Rule)
             expression.insert(0, "the target's ");
-        if (!isNew) {
+        if (earlier) {
             report(Severity::Problem, "two_writers", draft,
-                   fmt::format("it is written twice, from {} and from {}",
-                               m_plan.tensors[position->second].expression, expression));
+                   fmt::format("it is written twice, from {} and from {}", earlier->expression, expression));
             return;
         }
         const TensorPtr wanted = m_plan.target ? m_plan.target->findTensor(draft.key) : nullptr;
@@ -131,7 +144,7 @@ private:
                                          : "the source has its shape and no values");
         }
         m_plan.tensors.push_back({std::move(draft.key), draft.origin, draft.rule, std::move(draft.sources),
-                                  std::move(expression), settled, made});
+                                  std::move(expression), settled, made, firstSource});
     }
 
     TensorPtr withFinalDType(const Draft &draft, const TensorPtr &wanted)
@@ -287,17 +300,18 @@ private:
     std::map<std::pair<DType, DType>, std::vector<std::string>> m_castForTarget;
 };
 
-std::vector<std::string> rootsFor(const std::string &given, const std::vector<std::string> &ofRecipe)
-{
-    return given.empty() ? ofRecipe : std::vector{given};
-}
-
 } // namespace
 
-const PlannedTensor *Plan::find(const std::string &key) const
+void PlanRequest::setTarget(const PlanSource &opened)
 {
-    const auto found = positions.find(key);
-    return found == positions.end() ? nullptr : &tensors[found->second];
+    target = opened.checkpoint;
+    if (reverse && !opened.config.isNull())
+        sources.at(0).config = opened.config;
+}
+
+const PlannedTensor *Plan::find(std::string_view key) const
+{
+    return positions.find(key, tensors, &PlannedTensor::key);
 }
 
 Plan makePlan(const PlanRequest &request)
@@ -306,13 +320,13 @@ Plan makePlan(const PlanRequest &request)
     // In reverse the source is an output, whose root depends on its format and so is detected.
     Plan plan = planWithSource(
         request.sources,
-        rootsFor(request.sourceRoot, request.reverse ? std::vector<std::string>() : recipe.sourceRoots));
+        wantedRoots(request.sourceRoot, request.reverse ? std::vector<std::string>() : recipe.sourceRoots));
     for (const PlanSource &source : request.sources)
         plan.inputs.push_back(source.checkpoint);
     if (request.target) {
         plan.target.emplace(
             request.target,
-            rootsFor(request.targetRoot, request.reverse ? recipe.sourceRoots : recipe.targetRoots));
+            wantedRoots(request.targetRoot, request.reverse ? recipe.sourceRoots : recipe.targetRoots));
         plan.inputs.push_back(request.target);
     }
 
@@ -323,10 +337,11 @@ Plan makePlan(const PlanRequest &request)
         request.reverse ? mapReverse(request, plan.source, target, config) : mapForward(recipe, scope);
     std::ranges::move(mapping.diagnostics, std::back_inserter(plan.diagnostics));
     plan.matchCounts = std::move(mapping.matchCounts);
-    const std::optional<DType> dtype = settleOutput(request, scope, mapping, plan);
+    const SourceUse use = sourceUseOf(mapping, plan.source);
+    const std::optional<DType> dtype = settleOutput(request, scope, use.isRead, plan);
     if (plan.output.keepRest && !plan.leftOut.empty())
         throw Error("what lies outside the roots cannot be kept when there are several sources");
-    PlanBuilder(recipe, dtype, plan).build(mapping);
+    PlanBuilder(recipe, dtype, plan).build(mapping, use);
     return plan;
 }
 

@@ -33,6 +33,9 @@ struct PlanRequest {
     bool keepRest = false;
     /// The source is what the recipe made, and the target, if any, is what it was made from.
     bool reverse = false;
+
+    /// Call it last: in reverse, the config that the recipe reads lies beside the original.
+    void setTarget(const PlanSource &opened);
 };
 
 /// One tensor of the output. Keys are relative to the roots.
@@ -59,6 +62,8 @@ struct PlannedTensor {
     TensorPtr tensor;
     /// The same before `--dtype`, `output.dtype` or the target's dtype was applied.
     TensorPtr beforeFinalCast;
+    /// The item of `sources[0]`, or null.
+    const Item *firstSource = nullptr;
 };
 
 /// What a conversion would do. It holds no tensor data, and making it reads none.
@@ -97,10 +102,10 @@ struct Plan {
 
     bool hasProblems() const { return tensorgraft::hasProblems(diagnostics); }
     /// By output key; null when absent.
-    const PlannedTensor *find(const std::string &key) const;
+    const PlannedTensor *find(std::string_view key) const;
 
     /// Positions in `tensors`.
-    std::unordered_map<std::string, std::size_t> positions;
+    KeyIndex positions;
 };
 
 /// A pure function. What is wrong with the mapping goes into Plan::diagnostics; only a request that

@@ -185,7 +185,7 @@ void reportAmbiguity(Mapper &mapper, const CompiledRule &first, const CompiledRu
             std::optional<Bindings> bindings = rule.patterns[0].match(converted.keyOf(*item));
             return bindings && rule.solve(*bindings);
         };
-        if (!mapper.mapping().taken.contains(item) && fits(first) && fits(second)) {
+        if (!mapper.isTaken(item) && fits(first) && fits(second)) {
             mapper.report(first, std::string(converted.keyOf(*item)),
                           Error(fmt::format(
                               "the rule on line {} could have made it too; give the original with --target",

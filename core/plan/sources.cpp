@@ -81,7 +81,7 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
         }
     }
     const Checkpoint &first = *sources[0].checkpoint;
-    if (std::ranges::count(diagnostics, Diagnostic::Severity::Note, &Diagnostic::severity) == 0)
+    if (countWith(Diagnostic::Severity::Note, diagnostics) == 0)
         throw FileError(first.path(), fmt::format("neither it nor another source has the root '{}'",
                                                   joinText(roots, "' or '")));
     Contents contents = first.contents();

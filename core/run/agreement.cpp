@@ -13,21 +13,11 @@ namespace {
 using Severity = Diagnostic::Severity;
 using Status = OutputPair::Status;
 
-bool isNumbered(const KeyedTensors &outputs)
-{
-    return std::ranges::all_of(outputs,
-                               [](const KeyedTensor &one) { return parseInteger(one.name).has_value(); });
-}
-
 Agreement paired(KeyedTensors teacher, KeyedTensors student)
 {
     Agreement agreement;
-    for (KeyedTensors *side : {&teacher, &student}) {
-        if (isNumbered(*side))
-            std::ranges::sort(*side, naturalLess, &KeyedTensor::name);
-    }
-    if (teacher.size() == student.size() &&
-        (teacher.size() == 1 || isNumbered(teacher) != isNumbered(student))) {
+    const bool isOneNumbered = sortIfNumbered(teacher) != sortIfNumbered(student);
+    if (teacher.size() == student.size() && (teacher.size() == 1 || isOneNumbered)) {
         for (std::size_t i = 0; i < teacher.size(); ++i)
             agreement.outputs.push_back({teacher[i], student[i]});
         if (teacher.size() > 1) {
@@ -73,7 +63,7 @@ double top1Of(const Tensor &a, const Tensor &b, const Context &context)
 Difference differenceIn(OutputPair &pair, double rtol, const Context &context)
 {
     const Tensor &teacher = *pair.teacher.tensor;
-    const std::int64_t samples = teacher.rank() > 1 ? teacher.shape()[0] : 1;
+    const std::int64_t samples = samplesIn(teacher);
     const std::int64_t each = teacher.count() / samples;
     Difference total;
     double worst = -1;
@@ -140,6 +130,11 @@ std::optional<double> worstOf(const std::vector<OutputPair> &outputs, double (Di
 }
 
 } // namespace
+
+std::int64_t samplesIn(const Tensor &output)
+{
+    return output.rank() > 1 ? output.shape()[0] : 1;
+}
 
 std::string OutputPair::name() const
 {

@@ -8,6 +8,9 @@ namespace tensorgraft {
 
 constexpr Tolerance defaultOutputTolerance{.atol = 1e-4};
 
+/// The first axis counts them, unless it is the only one.
+std::int64_t samplesIn(const Tensor &output);
+
 /// One output of the teacher beside the student's. Either tensor may be null.
 struct OutputPair {
     enum class Status { Agree, Differ, NotFinite, Empty, OtherShape, OnlyTeacher, OnlyStudent };

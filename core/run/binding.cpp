@@ -27,12 +27,10 @@ std::string signatureOf(const std::vector<Argument> &arguments)
     return "(" + joinText(parts, ", ") + ")";
 }
 
-/// A file may list the items of a tuple in any order, and a dict needs a name for a bare tensor.
+/// A tuple needs its order, and a dict needs a name for a bare tensor.
 void arrange(KeyedTensors &tensors, Argument::Form form)
 {
-    if (std::ranges::all_of(tensors,
-                            [](const KeyedTensor &one) { return parseInteger(one.name).has_value(); }))
-        std::ranges::sort(tensors, naturalLess, &KeyedTensor::name);
+    sortIfNumbered(tensors);
     for (KeyedTensor &one : tensors) {
         if (one.name.empty() && form == Argument::Form::Named)
             one.name = inputKey;

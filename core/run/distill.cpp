@@ -5,9 +5,12 @@
 #include "core/run/loss.h"
 #include "core/run/saving.h"
 #include "core/stats/statistics.h"
+#include "core/tensor/stored.h"
+#include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -53,6 +56,16 @@ void checkLabels(const KeyedTensors &labels, std::int64_t samples, const Context
         if (statisticsOf(*tensor, context).finite < tensor->count())
             throw Error(fmt::format("the label '{}' holds NaN or infinities", name));
     }
+}
+
+/// Enough to check the output with, and no weight is copied.
+KeyedTensors zerosLikeStateOf(const Model &model)
+{
+    constexpr std::array<double, 2> zero{};
+    KeyedTensors state;
+    for (const compute::Slot &slot : model.script().slotList())
+        state.push_back({slot.name, broadcast(tensorInMemory(slot.dtype, {}, zero.data()), slot.shape)});
+    return state;
 }
 
 class Trainer {
@@ -193,7 +206,7 @@ Distillation distill(const Trial &trial, const Training &training, const std::op
 {
     Participants models(trial, Participants::Who::Both, context);
     if (output)
-        checkOutput(models.student->stateDict(), *output, models.report.files);
+        checkOutput(zerosLikeStateOf(*models.student), *output, models.report.files);
     if (hasProblems(models.report.diagnostics))
         return {models.report};
 

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace tensorgraft {
 
 KeyedTensors tensorsIn(const Checkpoint &checkpoint)
@@ -54,6 +56,15 @@ KeyedTensors inside(std::string_view name, KeyedTensors tensors)
     for (KeyedTensor &one : tensors)
         one.name = std::string(name) + (name.empty() || one.name.empty() ? "" : "/") + one.name;
     return tensors;
+}
+
+bool sortIfNumbered(KeyedTensors &tensors)
+{
+    const bool isNumbered = std::ranges::all_of(
+        tensors, [](const KeyedTensor &one) { return parseInteger(one.name).has_value(); });
+    if (isNumbered)
+        std::ranges::sort(tensors, naturalLess, &KeyedTensor::name);
+    return isNumbered;
 }
 
 std::string listNames(const KeyedTensors &tensors)

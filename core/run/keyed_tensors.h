@@ -27,6 +27,9 @@ KeyedTensors chosenFrom(const KeyedTensors &tensors, std::string_view name, std:
 KeyedTensors inside(std::string_view name, KeyedTensors tensors);
 bool isWithin(std::string_view key, std::string_view name);
 
+/// Whether they are the items of a tuple, which a file may list in any order. If so, puts them in theirs.
+bool sortIfNumbered(KeyedTensors &tensors);
+
 /// "'a', 'b' and 3 more".
 std::string listNames(const KeyedTensors &tensors);
 

@@ -41,7 +41,7 @@ public:
     Weights fromFile(const ModelSpec &spec, const Context &context)
     {
         const CheckpointPtr file = openCheckpoint(spec.weights, context);
-        const Rooted rooted(file, spec.root.empty() ? std::vector<std::string>() : std::vector{spec.root});
+        const Rooted rooted(file, wantedRoots(spec.root));
         m_weights.files = {file};
         for (const std::string &warning : file->contents().warnings)
             context.warn(file->path() + ": " + warning);

@@ -4,7 +4,7 @@
 
 namespace tensorgraft {
 
-/// The commonest cast, to bfloat16 or float16, with the widest vectors that the processor has.
+/// The commonest cast, to bfloat16 or float16, with AVX2 where the processor has it.
 /// Returns whether a finite value became infinite.
 bool halveFloats(const float *in, std::byte *out, DType to, std::int64_t count);
 

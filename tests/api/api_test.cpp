@@ -86,7 +86,7 @@ private slots:
         VERIFY_CONTAINS(planning({{"set", "heads=2"}}), "need a recipe");
         VERIFY_CONTAINS(planning({{"target-root", "model"}}), "needs a target");
         VERIFY_CONTAINS(failureOf([&] { (void)tg::diff(m_source, m_source, {{"atol", "-1"}}); }),
-                        "not negative");
+                        "a finite number from 0");
     }
 };
 

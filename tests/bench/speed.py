@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -129,7 +130,7 @@ class Bench:
         print(f"\nCtrl-C ends a transposition in {', '.join(f'{wait * 1000:.0f}' for wait in waits)} ms.")
 
     def many_tensors(self):
-        print_heading("Many tensors", ["Work", "100,000", "1,000,000", "Ratio", "Goal"])
+        print_heading("Many tensors", ["Work", "100,000", "1,000,000", "Ratio", "Of user time", "Goal"])
         files = [self.input(f"{count}.safetensors") for count in (100_000, 1_000_000)]
         for title, pair in {
             "`inspect`": [Contender([PROGRAM, "inspect", file]) for file in files],
@@ -139,11 +140,14 @@ class Bench:
             race(pair, files, self.options.runs)
             ratio = pair[1].median / pair[0].median
             is_met = pair[0].median < 1 and ratio <= 12 and not any(side.failure for side in pair)
-            print_row(title, *pair, f"{ratio:.1f}", "1 s; 12" + ("" if is_met else ", missed"))
+            few, many = (statistics.median(side.user_seconds) for side in pair)
+            print_row(
+                title, *pair, f"{ratio:.1f}", f"{many / few:.1f}", "1 s; 12" + ("" if is_met else ", missed")
+            )
         pickled = Contender([PROGRAM, "inspect", self.input("100000.pth")])
         race([pickled], [], self.options.runs)
         print_row(
-            "`inspect` of a .pth", pickled, "-", "-", "1 s" + ("" if pickled.median < 1 else ", missed")
+            "`inspect` of a .pth", pickled, "-", "-", "-", "1 s" + ("" if pickled.median < 1 else ", missed")
         )
 
     def terabyte(self):

@@ -16,6 +16,7 @@ class Contender:
     statuses: tuple = (0,)
     output: Path | None = None
     seconds: list = field(default_factory=list)
+    user_seconds: list = field(default_factory=list)
     peak_bytes: int = 0
     failure: str = ""
 
@@ -34,6 +35,7 @@ class Contender:
         process, began = self.start()
         _, status, usage = os.wait4(process.pid, 0)
         self.seconds.append(time.perf_counter() - began)
+        self.user_seconds.append(usage.ru_utime)
         self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in self.statuses:

@@ -4,6 +4,7 @@
 #include "tests/support/check.h"
 #include "tests/support/tensors.h"
 #include "widgets/inspect/tensor_inspector.h"
+#include "widgets/inspect/tool_row.h"
 #include "widgets/inspect/value_model.h"
 #include "widgets/plots/colours.h"
 #include "widgets/plots/heatmap_panel.h"
@@ -13,6 +14,7 @@
 #include <QApplication>
 #include <QComboBox>
 #include <QFileDialog>
+#include <QLabel>
 #include <QLineEdit>
 #include <QSemaphore>
 #include <QSpinBox>
@@ -78,7 +80,10 @@ struct Inspector : TensorInspector {
     }
     Heatmap *heatmap(int panel = 0) const { return visible<Heatmap>().at(panel); }
     QWidget *canvas(int panel = 0) const { return heatmap(panel)->focusProxy(); }
-    QString readOut(int panel = 0) const { return visible<HeatmapPanel>().at(panel)->readOut(); }
+    QString readOut(int panel = 0) const
+    {
+        return visible<HeatmapPanel>().at(panel)->findChild<QLabel *>("readOut")->text();
+    }
     QTabBar *tabs() const { return findChild<QTabBar *>(); }
     QString page() const { return tabs()->tabText(tabs()->currentIndex()); }
 
@@ -128,6 +133,40 @@ class InspectorTest : public QObject {
     Q_OBJECT
 
 private slots:
+    void controlsThatDoNotFitGetTheirOwnLine()
+    {
+        auto *tabs = new QLabel("Tabs");
+        auto *controls = new QLabel(QString(60, 'x'));
+        ToolRow row(tabs, controls, new QLabel("Buttons"));
+        const int needed = controls->sizeHint().width();
+        row.show();
+        for (const int spare : {400, 10, 400}) {
+            row.resize(needed + spare, 80);
+            QTRY_COMPARE(controls->y() > tabs->geometry().bottom(), spare == 10);
+            QTRY_VERIFY(controls->width() >= needed);
+        }
+    }
+
+    void aJobThatIsAskedToStopStillAnswers()
+    {
+        JobRunner runner;
+        QSemaphore hasStarted;
+        int answer = 0;
+        runner.start(
+            [&](const Context &context) {
+                hasStarted.release();
+                while (!context.stop.stop_requested())
+                    QThread::msleep(1);
+                return 7;
+            },
+            [&](const Outcome<int> &outcome) { answer = outcome.value.value_or(-1); });
+        hasStarted.acquire();
+        runner.askToStop();
+        QVERIFY(runner.isRunning());
+        QTRY_COMPARE(answer, 7);
+        QVERIFY(runner.wasAskedToStop());
+    }
+
     void onlyTheLatestJobIsHeard()
     {
         QSemaphore started;

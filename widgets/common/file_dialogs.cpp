@@ -93,6 +93,11 @@ QString outputExtensionFor(const QString &path)
     return ".safetensors";
 }
 
+QString withHomeExpanded(QString path)
+{
+    return path.startsWith("~/") ? path.replace(0, 1, QDir::homePath()) : path;
+}
+
 bool isRecipePath(const QString &path)
 {
     return path.endsWith(".yaml", Qt::CaseInsensitive) || path.endsWith(".yml", Qt::CaseInsensitive);

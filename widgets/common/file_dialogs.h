@@ -22,5 +22,7 @@ void chooseOutput(QWidget *parent, const QString &title, const QString &suggeste
 /// The extension of `path` if a format is written with it, and otherwise ".safetensors".
 QString outputExtensionFor(const QString &path);
 bool isRecipePath(const QString &path);
+/// For a typed path, which may start with `~/`.
+QString withHomeExpanded(QString path);
 
 } // namespace tensorgraft

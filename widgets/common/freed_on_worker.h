@@ -6,11 +6,12 @@
 
 namespace tensorgraft {
 
-/// Freeing a large plan takes long enough to be felt, and the window's thread usually lets go last.
-template <typename Large>
-std::shared_ptr<Large> freedOnWorker(Large value)
+/// As make_shared. Freeing a large plan takes long enough to be felt, and the window's thread usually lets go
+/// last.
+template <typename Large, typename... Parts>
+std::shared_ptr<Large> freedOnWorker(Parts &&...parts)
 {
-    return {new Large(std::move(value)), [](const Large *owned) {
+    return {new Large(std::forward<Parts>(parts)...), [](const Large *owned) {
                 if (QThreadPool *pool = QThreadPool::globalInstance())
                     pool->start([owned] { delete owned; });
                 else

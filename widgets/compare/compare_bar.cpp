@@ -1,5 +1,6 @@
 #include "widgets/compare/compare_bar.h"
 
+#include "core/base/amount.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/compare/comparison.h"
 #include "widgets/plots/elided_label.h"
@@ -8,7 +9,6 @@
 #include <QBoxLayout>
 #include <QCheckBox>
 #include <QLineEdit>
-#include <QProgressBar>
 #include <QPushButton>
 
 #include <cmath>
@@ -16,23 +16,19 @@
 namespace tensorgraft {
 namespace {
 
-constexpr int progressSteps = 1000;
-
 } // namespace
 
 CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     : QWidget(parent), m_comparison(comparison), m_search(new QLineEdit),
       m_differencesOnly(new QCheckBox(tr("&Differences only"))),
-      m_summary(new ElidedLabel(ElidedLabel::Look::Title)), m_progress(new QProgressBar),
-      m_stopOrResume(new QPushButton), m_export(new QPushButton(tr("Export CSV…"))),
-      m_trouble(new ElidedLabel(ElidedLabel::Look::Plain))
+      m_summary(new ElidedLabel(ElidedLabel::Look::Title)),
+      m_progress(new ProgressMeter(tr("Progress of the comparison"))), m_stopOrResume(new QPushButton),
+      m_export(new QPushButton(tr("Export CSV…"))), m_trouble(new ElidedLabel(ElidedLabel::Look::Plain))
 {
     m_search->setPlaceholderText(tr("Search keys"));
     m_search->setAccessibleName(m_search->placeholderText());
     m_search->setClearButtonEnabled(true);
     m_search->setFixedWidth(fontMetrics().averageCharWidth() * 26);
-    m_progress->setAccessibleName(tr("Progress of the comparison"));
-    m_progress->setRange(0, progressSteps);
     m_progress->setFixedWidth(110);
     m_summary->setObjectName("summary");
     m_summary->setContentsMargins(8, 0, 8, 0);
@@ -73,10 +69,7 @@ CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     });
     connect(m_export, &QPushButton::clicked, this,
             [this] { exportFile(this, "diff.csv", m_comparison->csv()); });
-    connect(comparison, &Comparison::progressed, this, [this](qint64 done, qint64 total) {
-        m_progress->setValue(
-            static_cast<int>(progressSteps * static_cast<double>(done) / static_cast<double>(total)));
-    });
+    connect(comparison, &Comparison::progressed, m_progress, &ProgressMeter::setProgress);
     connect(comparison, &Comparison::reset, this, [this] { m_progress->setValue(0); });
     connect(comparison, &Comparison::pairsCompared, this, &CompareBar::updateState);
     connect(comparison, &Comparison::stateChanged, this, &CompareBar::updateState);
@@ -91,10 +84,8 @@ QLineEdit *CompareBar::makeToleranceField(const QString &name, double Tolerance:
     field->setToolTip(tr("Elements are close when |a − b| ≤ atol + rtol × |b|"));
     field->setFixedWidth(fontMetrics().horizontalAdvance("0.00001") + 14);
     connect(field, &QLineEdit::editingFinished, this, [this, field, value] {
-        bool isNumber = false;
-        const double typed = field->text().toDouble(&isNumber);
-        if (isNumber && typed >= 0 && std::isfinite(typed) &&
-            std::exchange(m_tolerance.*value, typed) != typed)
+        const std::optional<double> typed = parseAmount(field->text().toStdString());
+        if (typed && std::exchange(m_tolerance.*value, *typed) != *typed)
             emit restartRequested();
         field->setText(QString::number(m_tolerance.*value));
     });

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "core/diff/difference.h"
+#include "widgets/common/progress_meter.h"
 
 #include <QWidget>
 
 class QCheckBox;
 class QLabel;
 class QLineEdit;
-class QProgressBar;
 class QPushButton;
 
 namespace tensorgraft {
@@ -37,7 +37,7 @@ private:
     QLineEdit *m_search;
     QCheckBox *m_differencesOnly;
     QLabel *m_summary;
-    QProgressBar *m_progress;
+    ProgressMeter *m_progress;
     QPushButton *m_stopOrResume;
     QPushButton *m_export;
     QLabel *m_trouble;

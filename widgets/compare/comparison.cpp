@@ -51,8 +51,7 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
     m_inbox = nullptr;
     m_runner.start(
         [this, request, tolerance, device, before = Found{m_found.files, m_found.diffs}](const Context &job) {
-            const auto owner = freedOnWorker(std::make_unique<ComparedFiles>(request, makePlan(request)));
-            const std::shared_ptr<const ComparedFiles> files(owner, owner->get());
+            const auto files = freedOnWorker<const ComparedFiles>(request, makePlan(request));
             const auto fresh = std::make_shared<Found>(Found{files, std::vector<DiffPtr>(files->pairs.size()),
                                                              std::vector<DiffSummary>(files->tree.size())});
             const auto inbox = std::make_shared<Inbox>();
@@ -121,7 +120,7 @@ void Comparison::clear()
 void Comparison::adopt(Found found)
 {
     emit aboutToReset();
-    const auto former = freedOnWorker(std::exchange(m_found, std::move(found)));
+    const auto former = freedOnWorker<Found>(std::exchange(m_found, std::move(found)));
     emit reset();
 }
 

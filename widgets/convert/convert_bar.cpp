@@ -19,7 +19,6 @@
 #include <QKeyEvent>
 #include <QLabel>
 #include <QLineEdit>
-#include <QProgressBar>
 #include <QPushButton>
 #include <QToolButton>
 
@@ -29,8 +28,6 @@ namespace {
 using Tone = Message::Tone;
 using ConversionPtr = std::shared_ptr<const Conversion>;
 
-constexpr int progressSteps = 1000;
-
 /// `force` is set exactly when there is something to replace, so a file that appears later is safe.
 ConversionPtr prepareFor(const Plan &plan, const QString &path)
 {
@@ -38,7 +35,7 @@ ConversionPtr prepareFor(const Plan &plan, const QString &path)
     const bool replaces = there.isDir()
                               ? !QDir(path).isEmpty(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot)
                               : there.exists() || there.isSymLink();
-    return freedOnWorker(prepareConversion(plan, {path.toStdString(), replaces}));
+    return freedOnWorker<Conversion>(prepareConversion(plan, {path.toStdString(), replaces}));
 }
 
 /// Asking loads LibTorch, which a recipe that only moves bytes never needs.
@@ -55,7 +52,7 @@ QString deviceFor(const Recipe &recipe, const std::string &device)
 /// The first of that severity, and how many follow; empty when there is none.
 QString firstOf(const Diagnostics &diagnostics, Diagnostic::Severity severity, const QString &noun)
 {
-    const auto count = std::ranges::count(diagnostics, severity, &Diagnostic::severity);
+    const auto count = countWith(severity, diagnostics);
     if (count == 0)
         return {};
     const std::string &first = std::ranges::find(diagnostics, severity, &Diagnostic::severity)->message;
@@ -80,7 +77,7 @@ ConvertBar::ConvertBar(Document &document, QWidget *parent)
     : QWidget(parent), m_document(document), m_settings(new QWidget), m_path(new QLineEdit),
       m_dtype(new QComboBox), m_device(new QComboBox),
       m_keepRest(new QCheckBox(tr("Keep what is outside the root"))), m_start(new QPushButton(tr("Write"))),
-      m_cancel(new QPushButton(tr("Close"))), m_progress(new QProgressBar),
+      m_cancel(new QPushButton(tr("Close"))), m_progress(new ProgressMeter(tr("Conversion progress"))),
       m_status(new MessageBar(tr("Conversion status")))
 {
     layOut();
@@ -103,7 +100,7 @@ ConvertBar::ConvertBar(Document &document, QWidget *parent)
     connect(m_start, &QPushButton::clicked, this, &ConvertBar::convert);
     connect(m_cancel, &QPushButton::clicked, this, [this] {
         if (isConverting())
-            m_stop.request_stop();
+            m_writer.askToStop();
         else
             hide();
     });
@@ -133,10 +130,7 @@ void ConvertBar::layOut()
     m_dtype->addItems({tr("unchanged"), "float32", "bfloat16", "float16"});
     m_device->setAccessibleName(tr("Device"));
     m_device->addItems({"auto", "cpu", "cuda"});
-    m_progress->setAccessibleName(tr("Conversion progress"));
-    m_progress->setRange(0, progressSteps);
-    m_progress->setTextVisible(false);
-    m_progress->setFixedHeight(6);
+    m_progress->makeThin();
 
     auto *settings = new QHBoxLayout(m_settings);
     settings->setContentsMargins({});
@@ -180,9 +174,7 @@ void ConvertBar::open()
 
 QString ConvertBar::outputPath() const
 {
-    QString path = m_path->text().isEmpty() ? "output.safetensors" : m_path->text();
-    if (path.startsWith("~/"))
-        path.replace(0, 1, QDir::homePath());
+    const QString path = m_path->text().isEmpty() ? "output.safetensors" : withHomeExpanded(m_path->text());
     return QDir::isAbsolutePath(path) ? path : QDir::currentPath() + '/' + path;
 }
 
@@ -289,22 +281,17 @@ void ConvertBar::convert()
     const ConversionPtr conversion = m_prepared;
     m_deviceInUse.clear();
     m_clock.start();
-    m_stop = {};
     m_writer.start(
-        [this, conversion, stop = m_stop, mapping = m_document.mapping(),
-         device = device().toStdString()](Context context) {
-            const std::stop_callback whenDestroyed(context.stop,
-                                                   [own = stop]() mutable { own.request_stop(); });
+        [this, conversion, mapping = m_document.mapping(), device = device().toStdString()](Context context) {
             context.device = device;
             compute::checkDevice(device);
             m_writer.post(
                 context, [this, name = deviceFor(mapping->request.recipe, device)] { m_deviceInUse = name; });
-            context.stop = stop.get_token();
             return runConversion(*conversion, context);
         },
         [this, conversion](const Outcome<ConversionResult> &outcome) {
             if (!outcome.value) {
-                finish(m_stop.stop_requested()
+                finish(m_writer.wasAskedToStop()
                            ? Message{Tone::Warning, tr("Cancelled. The output was left as it was.")}
                            : Message{Tone::Error, asSentence(tr("Nothing was written"), outcome.error)});
                 return;
@@ -326,7 +313,7 @@ void ConvertBar::showProgress(qint64 done, qint64 total)
 {
     const auto written = static_cast<double>(done);
     const auto all = static_cast<double>(total);
-    m_progress->setValue(total > 0 ? static_cast<int>(progressSteps * written / all) : 0);
+    m_progress->setProgress(done, total);
     QStringList parts{tr("Writing: %1 of %2").arg(bytesText(written), bytesText(all))};
     if (done > 0) {
         const double speed = written * 1000 / static_cast<double>(std::max<qint64>(m_clock.elapsed(), 1));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "widgets/common/message_bar.h"
+#include "widgets/common/progress_meter.h"
 #include "widgets/jobs/job_runner.h"
 
 #include <QElapsedTimer>
@@ -8,7 +9,6 @@
 class QCheckBox;
 class QComboBox;
 class QLineEdit;
-class QProgressBar;
 class QPushButton;
 
 namespace tensorgraft {
@@ -58,7 +58,7 @@ private:
     QCheckBox *m_keepRest;
     QPushButton *m_start;
     QPushButton *m_cancel;
-    QProgressBar *m_progress;
+    ProgressMeter *m_progress;
     MessageBar *m_status;
 
     /// Null unless it can be run as the window now stands.
@@ -68,8 +68,6 @@ private:
     bool m_showsOutcome = false;
     QString m_deviceInUse;
     QElapsedTimer m_clock;
-    /// Cancelling waits for the job's answer, since it may just have finished.
-    std::stop_source m_stop;
     JobRunner m_preparer;
     JobRunner m_writer;
 };

@@ -227,7 +227,7 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
     auto targetTree = std::async(request.target ? std::launch::async : std::launch::deferred, treeUnder,
                                  request.target, request.recipe.targetRoots, previous, Side::Target);
     Plan made = makePlan(request);
-    const auto mapping = freedOnWorker(MappedPlan{std::move(request), std::move(made)});
+    const auto mapping = freedOnWorker<MappedPlan>(MappedPlan{std::move(request), std::move(made)});
     const Plan &plan = mapping->plan;
     auto &[source, target] = mapping->sides;
 
@@ -248,8 +248,7 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
     }
     for (const PlannedTensor &planned : plan.tensors)
         mapping->outputBytes += planned.tensor ? planned.tensor->bytes() : 0;
-    mapping->problems = static_cast<int>(
-        std::ranges::count(plan.diagnostics, Diagnostic::Severity::Problem, &Diagnostic::severity));
+    mapping->problems = static_cast<int>(countWith(Diagnostic::Severity::Problem, plan.diagnostics));
     return mapping;
 }
 

@@ -43,8 +43,8 @@ void JobRunner::post(const Context &job, std::function<void()> action)
 {
     QMetaObject::invokeMethod(
         this,
-        [stop = job.stop, action = std::move(action)] {
-            if (!stop.stop_requested())
+        [this, stop = job.stop, action = std::move(action)] {
+            if (stop == m_stop.get_token())
                 action();
         },
         Qt::QueuedConnection);
@@ -52,14 +52,13 @@ void JobRunner::post(const Context &job, std::function<void()> action)
 
 void JobRunner::cancel()
 {
-    m_stop.request_stop();
+    std::exchange(m_stop, {}).request_stop();
     setRunning(false);
 }
 
 void JobRunner::launch(std::function<void(const Context &)> work, std::function<void(const QString &)> done)
 {
-    m_stop.request_stop();
-    m_stop = {};
+    std::exchange(m_stop, {}).request_stop();
     m_pool.start([this, context = newContext(), work = std::move(work), done = std::move(done)]() mutable {
         const QString error = errorOf(work, context);
         post(context, [this, error, done = std::move(done)] {

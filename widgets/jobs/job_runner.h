@@ -26,8 +26,8 @@ public:
     explicit JobRunner(QObject *parent = nullptr);
     ~JobRunner() override;
 
-    /// Stops the running job, and calls `work(context)` on a worker. Then calls `done(Outcome<Result>)` on
-    /// this object's thread, unless the job was stopped meanwhile. `work` returns a value, and may throw.
+    /// Cancels the running job, and calls `work(context)` on a worker. Then calls `done(Outcome<Result>)` on
+    /// this object's thread, unless it was cancelled meanwhile. `work` returns a value, and may throw.
     template <typename Work, typename Done>
     void start(Work work, Done done)
     {
@@ -41,11 +41,16 @@ public:
     }
 
     /// From inside a job, for results that arrive in parts: calls `action` on this object's thread,
-    /// unless the job was stopped meanwhile.
+    /// unless it was cancelled meanwhile.
     void post(const Context &job, std::function<void()> action);
 
     /// Nothing more is heard from the running job.
     void cancel();
+    /// Asks the job to stop, and still hears its answer: it may just have finished, or have work to hand
+    /// over.
+    void askToStop() { m_stop.request_stop(); }
+    /// Holds until the next job starts.
+    bool wasAskedToStop() const { return m_stop.stop_requested(); }
     bool isRunning() const { return m_running; }
 
 signals:
@@ -59,6 +64,7 @@ private:
     Context newContext();
     void setRunning(bool running);
 
+    /// Only the job that has its token is heard.
     std::stop_source m_stop;
     bool m_running = false;
     QThreadPool m_pool;

@@ -32,6 +32,7 @@ HeatmapPanel::HeatmapPanel(QWidget *parent)
     layout->addWidget(m_title);
     layout->addWidget(m_heatmap, 1);
     layout->addWidget(m_footer);
+    m_footer->setObjectName("readOut");
 
     m_refineSoon.setSingleShot(true);
     m_refineSoon.setInterval(80);
@@ -115,11 +116,6 @@ void HeatmapPanel::pointAt(const std::optional<QPointF> &point)
             picture.cellOver(cell->row + (cell->row < 0 ? drawing.surface->rowsApart() : 0), cell->column))
         text = (picture.isReduced() ? tr("peak near %1: %2") : tr("%1: %2")).arg(text, numberText(*value));
     m_footer->setText(text);
-}
-
-QString HeatmapPanel::readOut() const
-{
-    return m_footer->text();
 }
 
 QSize HeatmapPanel::cellsThatFit() const

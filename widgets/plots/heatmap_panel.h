@@ -35,7 +35,6 @@ public:
     void setRange(const ValueRange &range);
     /// Reads out the cell at a point of the heatmap, or without one shows the caption.
     void pointAt(const std::optional<QPointF> &point);
-    QString readOut() const;
 
 signals:
     void drawingChanged();

@@ -22,11 +22,6 @@ using Curves = QList<LinePlot::Curve>;
 constexpr std::int64_t mostPlotted = 100'000;
 constexpr int mostRowsInSight = 5;
 
-std::int64_t samplesIn(const Tensor &output)
-{
-    return output.rank() > 1 ? output.shape()[0] : 1;
-}
-
 const Tensor &eitherOf(const OutputPair &pair)
 {
     return pair.teacher.tensor ? *pair.teacher.tensor : *pair.student.tensor;

@@ -1,11 +1,10 @@
 #include "widgets/verify/run_settings.h"
 
+#include "core/base/amount.h"
+#include "widgets/common/file_dialogs.h"
 #include "widgets/verify/image_input.h"
 
-#include <QDir>
 #include <QRegularExpression>
-
-#include <cmath>
 
 namespace tensorgraft {
 namespace {
@@ -13,11 +12,6 @@ namespace {
 [[noreturn]] void refuse(const QString &field, const QString &wanted, const QString &typed)
 {
     throw Error(QString("%1 takes %2, not '%3'").arg(field, wanted, typed).toStdString());
-}
-
-QString pathOf(QString typed)
-{
-    return typed.startsWith("~/") ? typed.replace(0, 1, QDir::homePath()) : typed;
 }
 
 QStringList partsOf(const QString &typed, const char *separators)
@@ -35,23 +29,14 @@ std::vector<std::string> wordsOf(const QString &typed)
     return words;
 }
 
-double numberOf(const QString &field, const QString &typed, bool mayBeZero)
-{
-    bool isNumber = false;
-    const double number = typed.toDouble(&isNumber);
-    if (!isNumber || !std::isfinite(number) || number < 0 || (number == 0 && !mayBeZero))
-        refuse(field, mayBeZero ? "a number from 0" : "a number above 0", typed);
-    return number;
-}
-
-std::array<float, 3> channelsOf(const QString &field, const QString &typed, bool mayBeZero)
+std::array<float, 3> channelsOf(const char *field, const QString &typed, Zero zero)
 {
     const QStringList parts = partsOf(typed, R"([\s,])");
     if (parts.size() != 1 && parts.size() != 3)
         refuse(field, "one number or three", typed);
     std::array<float, 3> channels{};
     for (int i = 0; i < 3; ++i)
-        channels[i] = static_cast<float>(numberOf(field, parts[i % parts.size()], mayBeZero));
+        channels[i] = static_cast<float>(amountFor(field, parts[i % parts.size()].toStdString(), zero));
     return channels;
 }
 
@@ -65,18 +50,18 @@ Samples imageSamples(const RunSettings &settings, const QString &size, const Con
     QStringList paths = partsOf(settings.images, "\n");
     if (paths.isEmpty())
         throw Error("choose some images");
-    std::ranges::transform(paths, paths.begin(), pathOf);
+    std::ranges::transform(paths, paths.begin(), withHomeExpanded);
     const ImagePreparation how{{sides.back().toInt(), sides.front().toInt()},
                                settings.crops,
-                               channelsOf("Mean", settings.mean, true),
-                               channelsOf("Deviation", settings.deviation, false)};
+                               channelsOf("Mean", settings.mean, Zero::Allowed),
+                               channelsOf("Deviation", settings.deviation, Zero::Refused)};
     return samplesOf({{"", imageBatch(paths, how, context)}}, "the images");
 }
 
 void addInputs(Trial &trial, const RunSettings &settings, bool hasStudent, const Context &context)
 {
     const auto read = [&](const QString &path) {
-        const std::string file = pathOf(path).toStdString();
+        const std::string file = withHomeExpanded(path).toStdString();
         return readSamples(file, wordsOf(settings.keys), context,
                            file == trial.expected ? trial.expectedKey : "");
     };
@@ -103,8 +88,8 @@ void addInputs(Trial &trial, const RunSettings &settings, bool hasStudent, const
 
 ModelSpec specOf(const RunSettings::ModelFields &fields, const QString &device)
 {
-    ModelSpec spec = readModelSpec(pathOf(fields.model).toStdString());
-    spec.overrideWeights(pathOf(fields.weights).toStdString());
+    ModelSpec spec = readModelSpec(withHomeExpanded(fields.model).toStdString());
+    spec.overrideWeights(withHomeExpanded(fields.weights).toStdString());
     spec.overrideDevice(device == "auto" ? "" : device.toStdString());
     spec.output = fields.output.toStdString();
     return spec;
@@ -120,7 +105,7 @@ Trial RunSettings::trial(Participants::Who who, const Context &context) const
         result.teacher = specOf(teacher, device);
     } else if (hasStudent) {
         const bool usesLabels = teacher.model.isEmpty() && inputs == Inputs::File;
-        result.expected = pathOf(usesLabels ? teacher.inputFile : teacher.model).toStdString();
+        result.expected = withHomeExpanded(usesLabels ? teacher.inputFile : teacher.model).toStdString();
         result.expectedKey = teacher.output.toStdString();
         if (result.expected.empty())
             throw Error("choose a teacher");
@@ -135,17 +120,17 @@ Trial RunSettings::trial(Participants::Who who, const Context &context) const
 
 Tolerance RunSettings::tolerance() const
 {
-    return {numberOf("Tolerance", atol, true)};
+    return {amountFor("Tolerance", atol.toStdString())};
 }
 
 Training RunSettings::training() const
 {
-    const compute::Objective objective = usesKl
-                                             ? compute::Objective{compute::Objective::Loss::KullbackLeibler,
-                                                                  numberOf("Temperature", temperature, false)}
-                                             : compute::Objective();
-    return {{objective, numberOf("Learning rate", learningRate, false),
-             numberOf("Weight decay", weightDecay, true), seed},
+    const compute::Objective objective =
+        usesKl ? compute::Objective{compute::Objective::Loss::KullbackLeibler,
+                                    amountFor("Temperature", temperature.toStdString(), Zero::Refused)}
+               : compute::Objective();
+    return {{objective, amountFor("Learning rate", learningRate.toStdString(), Zero::Refused),
+             amountFor("Weight decay", weightDecay.toStdString()), seed},
             steps,
             heldOutPercent / 100.0,
             wordsOf(freeze)};

@@ -16,7 +16,6 @@
 #include <QFileInfo>
 #include <QLabel>
 #include <QPlainTextEdit>
-#include <QProgressBar>
 #include <QPushButton>
 #include <QScrollArea>
 #include <QSplitter>
@@ -29,7 +28,6 @@ namespace {
 using Tone = Message::Tone;
 using Who = Participants::Who;
 
-constexpr int progressSteps = 1000;
 constexpr int curveIntervalMs = 100;
 
 /// The dialog has asked about a file that is there now; one that appears later is safe.
@@ -51,7 +49,7 @@ VerifyView::VerifyView(Document &document, QWidget *parent)
       m_starters{new QPushButton(tr("Verify")), new QPushButton(tr("Label…")),
                  new QPushButton(tr("Distill"))},
       m_stopButton(new QPushButton(tr("Stop"))), m_saveButton(new QPushButton(tr("Save Weights…"))),
-      m_progress(new QProgressBar), m_status(new MessageBar(tr("Verify status"))),
+      m_progress(new ProgressMeter(tr("Progress of the run"))), m_status(new MessageBar(tr("Verify status"))),
       m_outputs(new OutputsPanel), m_loss(new LinePlot(tr("Loss"), tr("Step"), LinePlot::Scale::Logarithmic)),
       m_remarks(new QPlainTextEdit)
 {
@@ -67,15 +65,11 @@ VerifyView::VerifyView(Document &document, QWidget *parent)
                      [this](const QString &path) { saveWeights(path); });
     });
     connect(m_stopButton, &QPushButton::clicked, this, [this] {
-        m_stop.request_stop();
+        m_runner.askToStop();
         updateControls();
     });
     connect(&m_runner, &JobRunner::runningChanged, this, &VerifyView::updateControls);
-    connect(&m_runner, &JobRunner::progressed, this, [this](qint64 done, qint64 total) {
-        m_progress->setValue(total > 0 ? static_cast<int>(progressSteps * static_cast<double>(done) /
-                                                          static_cast<double>(total))
-                                       : 0);
-    });
+    connect(&m_runner, &JobRunner::progressed, m_progress, &ProgressMeter::setProgress);
     connect(&m_runner, &JobRunner::warned, this, [this](const QString &message) {
         addRemarks({{Diagnostic::Severity::Warning, {}, message.toStdString()}});
     });
@@ -95,10 +89,7 @@ void VerifyView::layOut()
     m_starters[0]->setToolTip(tr("Run both models, and compare their outputs"));
     m_starters[1]->setToolTip(tr("Write the inputs with the teacher's outputs as their targets"));
     m_starters[2]->setToolTip(tr("Train the student on the teacher's outputs"));
-    m_progress->setAccessibleName(tr("Progress of the run"));
-    m_progress->setRange(0, progressSteps);
-    m_progress->setTextVisible(false);
-    m_progress->setFixedHeight(6);
+    m_progress->makeThin();
     m_status->setMinimumHeight(2 * fontMetrics().lineSpacing() + 10);
     m_remarks->setAccessibleName(tr("Remarks"));
     m_remarks->setReadOnly(true);
@@ -247,33 +238,23 @@ void VerifyView::startTrial(const QString &doing, Who who, const TrialJob &job)
 void VerifyView::start(const QString &doing, const Job &job)
 {
     m_verdict.clear();
-    m_stop = {};
     m_progress->setValue(0);
     m_status->setMessage({Tone::Plain, doing});
-    m_runner.start(
-        [job, stop = m_stop](const Context &context) {
-            const std::stop_callback whenDestroyed(context.stop,
-                                                   [own = stop]() mutable { own.request_stop(); });
-            Context stoppable = context;
-            stoppable.stop = stop.get_token();
-            return job(stoppable);
-        },
-        [this](const Outcome<std::function<void()>> &outcome) {
-            m_isTraining = false;
-            if (outcome.value)
-                (*outcome.value)();
-            else if (m_stop.stop_requested())
-                m_status->setMessage({Tone::Warning, tr("Stopped. Nothing was written.")});
-            else
-                m_status->setMessage({Tone::Error, asSentence(tr("It failed"), outcome.error)});
-        });
+    m_runner.start(job, [this](const Outcome<std::function<void()>> &outcome) {
+        m_isTraining = false;
+        if (outcome.value)
+            (*outcome.value)();
+        else if (m_runner.wasAskedToStop())
+            m_status->setMessage({Tone::Warning, tr("Stopped. Nothing was written.")});
+        else
+            m_status->setMessage({Tone::Error, asSentence(tr("It failed"), outcome.error)});
+    });
 }
 
 bool VerifyView::showReport(const RunReport &report)
 {
     addRemarks(report.diagnostics);
-    const auto problems =
-        std::ranges::count(report.diagnostics, Diagnostic::Severity::Problem, &Diagnostic::severity);
+    const auto problems = countWith(Diagnostic::Severity::Problem, report.diagnostics);
     m_outputs->setVisible(problems == 0);
     if (problems > 0)
         m_status->setMessage(
@@ -301,7 +282,7 @@ void VerifyView::showCurve(const std::vector<CurvePoint> &newPoints, std::int64_
     m_loss->display(curves, static_cast<double>(isRunning() ? std::min(steps, room) : last.step));
     m_outputs->setVisible(!isRunning());
     m_loss->show();
-    m_progress->setValue(static_cast<int>(progressSteps * last.step / steps));
+    m_progress->setProgress(last.step, steps);
     m_status->setMessage({Tone::Plain, tr("Step %1 of %2, loss %3. Stopping keeps the best weights so far.")
                                            .arg(last.step)
                                            .arg(steps)
@@ -355,7 +336,7 @@ void VerifyView::updateControls()
 {
     for (QPushButton *button : std::as_const(m_starters))
         button->setEnabled(!isRunning());
-    m_stopButton->setEnabled(isRunning() && !m_stop.stop_requested());
+    m_stopButton->setEnabled(isRunning() && !m_runner.wasAskedToStop());
     m_saveButton->setEnabled(m_trained && !isRunning());
     m_progress->setVisible(isRunning());
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "widgets/common/message_bar.h"
+#include "widgets/common/progress_meter.h"
 #include "widgets/jobs/job_runner.h"
 #include "widgets/verify/run_settings.h"
 
 class QPlainTextEdit;
-class QProgressBar;
 class QPushButton;
 
 namespace tensorgraft {
@@ -56,7 +56,7 @@ private:
     QList<QPushButton *> m_starters;
     QPushButton *m_stopButton;
     QPushButton *m_saveButton;
-    QProgressBar *m_progress;
+    ProgressMeter *m_progress;
     MessageBar *m_status;
     OutputsPanel *m_outputs;
     LinePlot *m_loss;
@@ -70,8 +70,6 @@ private:
     std::shared_ptr<const Distillation> m_trained;
     bool m_isTraining = false;
     bool m_needsSaving = false;
-    /// Unlike the runner's own, a stop that still lets the job answer.
-    std::stop_source m_stop;
     JobRunner m_runner;
 };
 

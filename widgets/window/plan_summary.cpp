@@ -40,8 +40,7 @@ void PlanSummary::summarise()
         setText(m_document.fault() ? tr("The recipe has a fault") : countOf(mapping->problems, "problem"));
         return;
     }
-    const auto warnings =
-        std::ranges::count(mapping->plan.diagnostics, Diagnostic::Severity::Warning, &Diagnostic::severity);
+    const auto warnings = countWith(Diagnostic::Severity::Warning, mapping->plan.diagnostics);
     setIcon(glyphOf(warnings > 0 ? Status::Unused : Status::Mapped));
     setText(tr("Ready: %1, %2")
                 .arg(countOf(std::ssize(mapping->plan.tensors), "tensor"),

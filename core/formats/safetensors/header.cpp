@@ -1,5 +1,6 @@
 #include "core/formats/safetensors/header.h"
 
+#include "core/base/key_index.h"
 #include "core/base/text.h"
 #include "core/formats/little_endian.h"
 #include "core/tensor/stored.h"
@@ -112,22 +113,21 @@ Contents read(const ByteSourcePtr &bytes)
 
     Contents contents{.format = "safetensors", .nests = false, .orderHasMeaning = false};
     std::vector<Entry> entries;
-    std::unordered_map<std::string_view, std::size_t> positions;
     std::vector<std::string> repeated;
     const auto fields = require<simdjson::dom::object>(header, "its header is not a JSON object");
-    positions.reserve(fields.size());
+    KeyIndex positions(fields.size());
+    entries.reserve(fields.size());
     for (const auto field : fields) {
         if (field.key == metadataKey) {
             contents.metadata = readMetadata(field.value);
             continue;
         }
-        const auto [position, isNew] = positions.emplace(field.key, entries.size());
-        if (isNew)
-            entries.emplace_back();
-        else
+        const Entry *earlier = positions.add(field.key, entries.size(), entries, &Entry::name);
+        if (earlier)
             repeated.emplace_back(field.key);
+        Entry &entry = earlier ? entries[earlier - entries.data()] : entries.emplace_back();
         try {
-            entries[position->second] = readEntry(field.key, field.value, bytes, 8 + headerBytes);
+            entry = readEntry(field.key, field.value, bytes, 8 + headerBytes);
         } catch (const FileError &) {
             throw;
         } catch (const Error &error) {

@@ -131,9 +131,9 @@ ZipArchive::ZipArchive(ByteSourcePtr bytes) : m_bytes(std::move(bytes))
         if (!member.name.ends_with('/'))
             m_members.push_back(std::move(member));
     }
-    m_byName.reserve(m_members.size());
-    for (const ZipMember &member : m_members)
-        m_byName[member.name] = &member;
+    m_byName = KeyIndex(m_members.size());
+    for (std::size_t i = m_members.size(); i-- > 0;)
+        m_byName.add(m_members[i].name, i, m_members, &ZipMember::name);
 }
 
 bool ZipArchive::recognises(std::string_view head)
@@ -150,8 +150,7 @@ std::string_view ZipArchive::firstName(std::string_view head)
 
 const ZipMember *ZipArchive::find(std::string_view name) const
 {
-    const auto found = m_byName.find(name);
-    return found == m_byName.end() ? nullptr : found->second;
+    return m_byName.find(name, m_members, &ZipMember::name);
 }
 
 ByteSourcePtr ZipArchive::open(const ZipMember &member) const

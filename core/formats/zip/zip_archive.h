@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/base/key_index.h"
 #include "core/io/byte_source.h"
 
-#include <unordered_map>
 #include <vector>
 
 namespace tensorgraft {
@@ -46,7 +46,7 @@ public:
 private:
     ByteSourcePtr m_bytes;
     std::vector<ZipMember> m_members;
-    std::unordered_map<std::string_view, const ZipMember *> m_byName;
+    KeyIndex m_byName;
 };
 
 } // namespace tensorgraft
