@@ -89,6 +89,34 @@ def test_the_plan_is_proved_and_no_code_runs_before_the_button(desktop, pair, he
         snap(window, "problems")
 
 
+def test_stored_outputs_a_file_of_inputs_and_kl(desktop, pair, here):
+    x = torch.randn(40, 6)
+    save_file({"x": x, "other": torch.ones(3)}, "inputs.safetensors")
+    save_file({"logits": mlp(0)(x).detach()}, "expected.safetensors")
+    with Window(desktop, here, OMP_NUM_THREADS="1", HOME=str(here)) as window:
+        window.press("ctrl+3")
+        pick(window, "Kind of teacher", "Stored outputs")
+        pick(window, "Kind of inputs", "A file of tensors")
+        pick(window, "Device for models", "cpu")
+        files = {"Stored outputs": "~/expected.safetensors", "Input file": "inputs.safetensors"}
+        fill(window, files | {"Input keys": "x", "Student model": "teacher.pt", "Tolerance": "tiny"})
+        window.click("Run Verify")
+        window.find("Verify status", "Tolerance takes a finite number from 0, not 'tiny'")
+        fill(window, {"Tolerance": "1e-5"})
+        window.click("Run Verify")
+        assert window.find("Verify status", "agree on 40 samples").text.endswith("ran on cpu.")
+
+        pick(window, "Loss", "KL divergence")
+        fill(window, {"Student model": "student.pt", "Temperature": 2, "Steps": 5, "Held out": 0})
+        window.click("Distill")
+        status = window.find("Verify status", "Finished after 5 steps").text
+    student, teacher = (torch.log_softmax(mlp(seed)(x) / 2, -1) for seed in (1, 0))
+    expected = 4 * nn.functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
+    assert float(re.search(r"Before: loss ([\d.e-]+),", status)[1]) == pytest.approx(
+        expected.item(), rel=1e-3
+    )
+
+
 def test_images_are_resized_normalised_and_labelled(desktop, here):
     (here / "pictures").mkdir()
     rows, columns = np.mgrid[:48, :96]

@@ -1,6 +1,6 @@
 find_package(Qt6 REQUIRED COMPONENTS Widgets)
 
-add_library(tensorgraft-widgets-test-support STATIC workbench.cpp)
+add_library(tensorgraft-widgets-test-support STATIC toy_models.cpp workbench.cpp)
 target_link_libraries(tensorgraft-widgets-test-support PUBLIC tensorgraft-widgets tensorgraft-test-support)
 add_qt_tests(widgets tensorgraft-widgets-test-support)
 

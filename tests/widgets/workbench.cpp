@@ -4,6 +4,7 @@
 #include "widgets/map/key_drag.h"
 
 #include <QAbstractButton>
+#include <QAbstractItemModelTester>
 #include <QAction>
 #include <QApplication>
 #include <QDropEvent>
@@ -60,6 +61,14 @@ void Workbench::settle()
 {
     require(QTest::qWaitFor([this] { return !document.isBusy(); }, patienceMs), "the document stays busy");
     QTest::qWait(1);
+}
+
+void Workbench::attachModelTesters()
+{
+    for (QAbstractItemView *view : window.findChildren<QAbstractItemView *>()) {
+        if (view->model() && !view->accessibleName().isEmpty())
+            new QAbstractItemModelTester(view->model(), view);
+    }
 }
 
 void Workbench::setRecipe(const std::string &text)

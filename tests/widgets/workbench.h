@@ -8,6 +8,9 @@
 
 #include <QTemporaryDir>
 
+#define VERIFY_SHOWS(bench, name, part)                                                                      \
+    QTRY_VERIFY2_WITH_TIMEOUT((bench).textOf(name).contains(part), qPrintable((bench).textOf(name)), 30'000)
+
 namespace tensorgraft::testing {
 
 /// Keeps settings and recovery files away from the user's. Call it before the first window is made.
@@ -27,6 +30,8 @@ public:
     /// Waits until the window shows all that was asked for.
     void settle();
     void setRecipe(const std::string &text);
+    /// From now on, a model of any named view that breaks Qt's rules fails the test.
+    void attachModelTesters();
 
     KeyView &view(Side side) const { return window.map().view(side); }
     /// Of a leaf or a group.

@@ -1,0 +1,110 @@
+#include "core/formats/format.h"
+#include "tests/support/check.h"
+#include "tests/widgets/toy_models.h"
+#include "tests/widgets/workbench.h"
+#include "widgets/convert/command_line.h"
+
+#include <QApplication>
+#include <QClipboard>
+#include <QDir>
+#include <fmt/core.h>
+
+using namespace tensorgraft;
+using namespace tensorgraft::testing;
+using enum Side;
+
+namespace {
+
+/// Adds a square of random numbers, which takes a while.
+void startWriting(Workbench &bench, const QString &path, int side)
+{
+    bench.setRecipe(
+        fmt::format("tensorgraft: 1\nrules:\n  - {{init: huge, shape: [{0}, {0}], ops: [normal]}}\n", side));
+    bench.trigger("Save As…");
+    bench.typeInto("Output path", path);
+    bench.click("Write");
+}
+
+QStringList namesIn(const QString &folder)
+{
+    return QDir(folder).entryList(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot);
+}
+
+} // namespace
+
+class ConvertingTest : public QObject {
+    Q_OBJECT
+
+    QTemporaryDir m_home;
+
+private slots:
+    void initTestCase() { isolateSettings(m_home); }
+
+    void convertingNeverReplacesOnEnterOrRunsWithProblems()
+    {
+        Workbench bench(fused(), separate());
+        bench.trigger("Convert…");
+        VERIFY_SHOWS(bench, "Conversion status", "14 problems");
+        QVERIFY(!bench.find("Write"));
+        bench.document.closeTarget();
+        writeCheckpoint(bench.path("there.safetensors"), checkpointOf(model({{"old", {1}}})));
+        bench.typeInto("Output path", bench.path("there.safetensors"));
+        QTest::keyClick(bench.find("Output path"), Qt::Key_Return);
+        VERIFY_SHOWS(bench, "Conversion status", "This replaces");
+        QVERIFY(openCheckpoint(bench.path("there.safetensors").toStdString())->find("old"));
+        bench.click("Replace");
+        VERIFY_SHOWS(bench, "Conversion status", "Wrote");
+        QVERIFY(openCheckpoint(bench.path("there.safetensors").toStdString())->find("head.bias"));
+    }
+
+    void aCancelledConversionLeavesNothing()
+    {
+        Workbench bench(fused());
+        startWriting(bench, bench.path("huge.safetensors"), 40'000);
+        VERIFY_SHOWS(bench, "Conversion status", " left");
+        bench.click("Cancel");
+        VERIFY_SHOWS(bench, "Conversion status", "Cancelled");
+        QCOMPARE(namesIn(bench.path("")), QStringList{"source.safetensors"});
+    }
+
+    void aConversionOutlastsItsFileAndItsRecipe()
+    {
+        Workbench bench(fused());
+        writeCheckpoint(bench.path("other.safetensors"), checkpointOf(separate()));
+        startWriting(bench, bench.path("out.safetensors"), 6000);
+        bench.document.open(Source, bench.path("other.safetensors"));
+        bench.document.newRecipe();
+        QTRY_VERIFY_WITH_TIMEOUT(QFile::exists(bench.path("out.safetensors")), 60'000);
+        const CheckpointPtr written = openCheckpoint(bench.path("out.safetensors").toStdString());
+        QCOMPARE(valuesOf(written->find("head.bias")->tensor()), (Floats{700, 701}));
+        QVERIFY(written->find("huge") && !written->find("layers.0.ln"));
+    }
+
+    void aWindowThatWritesStaysOpenAndEndsCleanly()
+    {
+        const QTemporaryDir folder;
+        {
+            Workbench bench(fused());
+            startWriting(bench, folder.filePath("huge.safetensors"), 40'000);
+            VERIFY_SHOWS(bench, "Conversion status", " left");
+            QVERIFY(!bench.window.close());
+            VERIFY_SHOWS(bench, "Closing", "still being written");
+        }
+        QCOMPARE(namesIn(folder.path()), QStringList());
+    }
+
+    void theCommandLineQuotesItsPaths()
+    {
+        Workbench bench(fused());
+        QCOMPARE(commandLineFor(bench.document, "/it's $here.pth", "cpu"),
+                 "tensorgraft convert " + bench.path("source.safetensors") +
+                     R"( --keep-rest --device cpu -o '/it'\''s $here.pth')");
+        bench.setRecipe(splitRecipe);
+        bench.trigger("Copy Command Line");
+        QVERIFY(QApplication::clipboard()->text().contains(" --recipe recipe.yaml "));
+        VERIFY_SHOWS(bench, "Command line", "not saved");
+    }
+};
+
+QTEST_MAIN(ConvertingTest)
+#include "converting_test.moc"

@@ -1,0 +1,178 @@
+#include "tests/support/check.h"
+#include "tests/widgets/toy_models.h"
+#include "tests/widgets/workbench.h"
+
+using namespace tensorgraft;
+using namespace tensorgraft::testing;
+using enum Side;
+
+namespace {
+
+QStringList topRows(const KeyView &view, int parent = 0)
+{
+    QStringList labels;
+    for (const int id : view.keys().shownChildren(parent))
+        labels << view.keys().indexOf(id).data().toString();
+    return labels;
+}
+
+} // namespace
+
+class MappingTest : public QObject {
+    Q_OBJECT
+
+    QTemporaryDir m_home;
+
+private slots:
+    void initTestCase() { isolateSettings(m_home); }
+
+    void oneDropLinksEveryLayerInOneUndoStep()
+    {
+        Workbench bench(fused(), separate());
+        bench.attachModelTesters();
+        QCOMPARE(bench.textOf("missing"), "14 missing");
+        QVERIFY(bench.drop(Source, {"blocks.0.norm"}, Target, "layers.0.ln"));
+        QCOMPARE(bench.output("layers.2.ln"), (Floats{500, 501}));
+        QCOMPARE(bench.textOf("mapped"), "3 mapped");
+        VERIFY_SHOWS(bench, "Link status", "in 3 layers");
+        QCOMPARE(bench.document.undoStack().count(), 1);
+        bench.trigger("Undo Link");
+        QCOMPARE(bench.statusOf(Target, "layers.2.ln"), Status::Missing);
+        QVERIFY(!bench.document.isModified());
+    }
+
+    void aDropCanBeNarrowedToItsKey()
+    {
+        Workbench bench(fused(), separate());
+        bench.drop(Target, {"layers.0.ln"}, Source, "blocks.0.norm");
+        bench.click("Only These Keys");
+        QCOMPARE(bench.output("layers.0.ln"), (Floats{300, 301}));
+        QCOMPARE(bench.statusOf(Target, "layers.1.ln"), Status::Missing);
+        QCOMPARE(bench.document.undoStack().index(), 1);
+    }
+
+    void aSplitAndAFuseFollowTheOrderOfSelection()
+    {
+        const std::vector<std::string> parts{"layers.0.value", "layers.0.query", "layers.0.key"};
+        Workbench split(fused(), separate());
+        split.select(Target, parts);
+        split.drop(Source, {"blocks.0.qkv"}, Target, "layers.0.key");
+        QCOMPARE(split.output("layers.1.value"), (Floats{100, 101}));
+        QCOMPARE(split.output("layers.1.key"), (Floats{104, 105}));
+        VERIFY_SHOWS(split, "Link status", "In order: value, query");
+
+        Workbench fuse(separate(), fused());
+        fuse.select(Target, {"blocks.0.qkv"});
+        fuse.select(Source, parts);
+        fuse.trigger("Link");
+        QCOMPARE(fuse.output("blocks.1.qkv"), (Floats{700, 701, 100, 101, 400, 401}));
+    }
+
+    void aGroupLinksItsChildren()
+    {
+        Workbench bench(fused(), separate());
+        QVERIFY(!bench.drop(Source, {"head"}, Source, "blocks"));
+        bench.drop(Source, {"head"}, Target, "classifier");
+        QCOMPARE(bench.statusOf(Target, "classifier"), Status::Mapped);
+        QCOMPARE(bench.output("classifier.bias"), (Floats{700, 701}));
+    }
+
+    void aSecondDropAsksBeforeReplacing()
+    {
+        Workbench bench(model({{"a", {2}}, {"b", {2}}}), model({{"x", {2}}, {"y", {2}}}));
+        bench.drop(Source, {"a"}, Target, "x");
+        bench.drop(Source, {"b"}, Target, "x");
+        QCOMPARE(bench.output("x"), (Floats{0, 1}));
+        bench.click("Replace");
+        QCOMPARE(bench.output("x"), (Floats{100, 101}));
+        QCOMPARE(bench.statusOf(Source, "a"), Status::Unused);
+        bench.drop(Source, {"b"}, Target, "y");
+        bench.click("Fill Both");
+        QCOMPARE(bench.output("y"), bench.output("x"));
+        QCOMPARE(bench.document.mapping()->problems, 0);
+    }
+
+    void aMismatchOffersItsFix()
+    {
+        Workbench bench(model({{"w", {2, 3}}, {"head", {5}}}), model({{"w", {3, 2}}, {"head", {2}}}));
+        bench.trigger("Next Problem");
+        VERIFY_SHOWS(bench, "Link status", "head: the target needs [2]");
+        bench.click("Keep Target's");
+        QCOMPARE(bench.output("head"), (Floats{100, 101}));
+        bench.trigger("Next Problem");
+        bench.click("Fix");
+        QCOMPARE(bench.output("w"), (Floats{0, 3, 1, 4, 2, 5}));
+        QCOMPARE(bench.document.mapping()->problems, 0);
+    }
+
+    void unlinkingOnePartLeavesTheOthers()
+    {
+        Workbench bench(fused(), separate());
+        bench.setRecipe(splitRecipe);
+        bench.trigger("Fold Identical Layers");
+        bench.select(Target, {"layers.1.key"});
+        bench.trigger("Unlink");
+        QCOMPARE(bench.statusOf(Target, "layers.1.key"), Status::Missing);
+        QCOMPARE(bench.output("layers.1.query"), (Floats{100, 101}));
+        QCOMPARE(bench.output("layers.1.value"), (Floats{104, 105}));
+        QCOMPARE(bench.output("layers.2.key"), (Floats{202, 203}));
+    }
+
+    void suggestionsWaitToBeAccepted()
+    {
+        Workbench bench(fused(), separate());
+        bench.attachModelTesters();
+        bench.drop(Source, {"head"}, Target, "classifier");
+        bench.trigger("Auto-match");
+        QTRY_COMPARE(bench.statusOf(Target, "layers.0.ln"), Status::Suggested);
+        QVERIFY(bench.output("layers.0.ln").empty());
+        bench.select(Target, {"layers.0.ln"});
+        bench.click("Reject");
+        bench.trigger("Accept All");
+        QCOMPARE(bench.output("layers.2.key"), (Floats{202, 203}));
+        QCOMPARE(bench.statusOf(Target, "layers.0.ln"), Status::Missing);
+        QCOMPARE(bench.statusOf(Target, "classifier"), Status::Mapped);
+    }
+
+    void layersFoldOnlyWhileTheyAgree()
+    {
+        Workbench bench(fused(), separate());
+        QCOMPARE(topRows(bench.view(Source), bench.idOf(Source, "blocks")), QStringList{"0…2"});
+        bench.setRecipe("tensorgraft: 1\nrules:\n  - drop: blocks.2.norm\n");
+        QCOMPARE(topRows(bench.view(Source), bench.idOf(Source, "blocks")), (QStringList{"0…1", "2"}));
+        bench.select(Source, {"blocks.0.qkv"});
+        bench.trigger("Leave Out of the Source");
+        QCOMPARE(bench.document.mapping()->plan.dropped.size(), 3U);
+        QCOMPARE(bench.statusOf(Source, "blocks.2.qkv"), Status::Unused);
+    }
+
+    void filtersAndSearchNarrowTheTrees()
+    {
+        Workbench bench(fused(), separate());
+        bench.attachModelTesters();
+        bench.select(Source, {"head.weight"});
+        bench.typeInto("Search", "FP32 2x3");
+        QTRY_COMPARE(topRows(bench.view(Target)), QStringList{"classifier"});
+        QCOMPARE(topRows(bench.view(Source), bench.idOf(Source, "head")), QStringList{"weight"});
+        bench.typeInto("Search", "");
+        QTRY_VERIFY(topRows(bench.view(Source)).contains("blocks"));
+        QCOMPARE(bench.window.map().currentNode()->key, "head.weight");
+        bench.click("unused");
+        QVERIFY(topRows(bench.view(Target)).isEmpty());
+        QCOMPARE(topRows(bench.view(Source)).size(), 2);
+    }
+
+    void longListsComeInRunsAndNaturalOrder()
+    {
+        std::vector<KeyNode> leaves;
+        for (int i = 2500; i > 0; --i)
+            leaves.push_back({"t" + std::to_string(i), KeyNode::Kind::Tensor});
+        const KeyTree tree(leaves);
+        QCOMPARE(tree.childrenOf(0).size(), 3U);
+        QCOMPARE(tree[tree.childrenOf(0)[1]].label, "t1001 … t2000");
+        QCOMPARE(tree[0].leaves, 2500);
+    }
+};
+
+QTEST_MAIN(MappingTest)
+#include "mapping_test.moc"
