@@ -50,6 +50,23 @@ RESERVED = {
     r"api/": ("api/", "tests/"),
     r"app/": ("app/cli/", "app/manual/", "tests/"),
 }
+# The folders of core/formats that each may include. Pickles, PyTorch and NumPy files hold one another, so
+# those three are one knot; nothing else may join it.
+FORMAT_BUILDS_ON = {
+    "pickle": {"pytorch", "numpy"},
+    "pytorch": {"pickle", "zip"},
+    "numpy": {"pickle", "zip"},
+    "distributed": {"pickle", "pytorch"},
+    "gguf": {"chunks"},
+    "hdf5": {"chunks", "zip"},
+    "onnx": {"chunks"},
+    "orbax": {"chunks", "flax"},
+}
+
+
+def format_of(path: str) -> str | None:
+    found = re.match(r"core/formats/(\w+)/", path)
+    return found[1] if found else None
 
 
 def height(path: str) -> int | None:
@@ -69,4 +86,10 @@ def breaches(name: str, includes: list[str]) -> list[str]:
             found.append(f"{name}: {header} lies above {LAYERS[own]}")
         elif any(re.match(kind, header) and not name.startswith(users) for kind, users in RESERVED.items()):
             found.append(f"{name}: {LAYERS[own]} may not include {header}")
+        elif (user := format_of(name)) and format_of(header) not in {
+            None,
+            user,
+            *FORMAT_BUILDS_ON.get(user, ()),
+        }:
+            found.append(f"{name}: the format {user} may not include {header}")
     return found

@@ -14,6 +14,8 @@ breaches = runpy.run_path(PROJECT / "packaging" / "layers.py")["breaches"]
         ("core/plan/plan.cpp", "core/recipe/recipe.h", True),
         ("core/recipe/recipe.h", "core/plan/plan.h", False),
         ("core/formats/zip/zip_writer.cpp", "core/engine/staging.h", False),
+        ("core/formats/numpy/numpy.cpp", "core/formats/zip/zip_writer.h", True),
+        ("core/formats/zip/zip_writer.cpp", "core/formats/numpy/numpy.h", False),
         ("core/recipe/recipe.h", "../plan/plan.h", False),
         ("widgets/window/main_window.cpp", "widgets/map/map_view.h", True),
         ("widgets/map/map_view.cpp", "widgets/window/main_window.h", False),
