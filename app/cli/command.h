@@ -47,7 +47,7 @@ struct Arguments {
     bool has(std::string_view name) const { return given.contains(name); }
     std::vector<std::string> all(std::string_view name) const;
     std::string text(std::string_view name, const std::string &fallback = {}) const;
-    /// Throws Error, naming the option, for what is not a number.
+    /// Throws Error, naming the option, unless it is a finite number in range.
     double amount(std::string_view name, double fallback, Zero zero = Zero::Allowed) const;
     /// Every command has `--json`.
     bool json() const { return has("--json"); }

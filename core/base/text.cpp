@@ -10,11 +10,6 @@
 namespace tensorgraft {
 namespace {
 
-bool isDigit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /// Removes the digits that start `text`, and returns them without leading zeros.
 std::string_view takeNumber(std::string_view &text)
 {

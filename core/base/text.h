@@ -8,6 +8,11 @@
 
 namespace tensorgraft {
 
+constexpr bool isDigit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /// Orders runs of digits by their value, so that 2 comes before 10.
 bool naturalLess(std::string_view a, std::string_view b);
 

@@ -1,6 +1,7 @@
 #include "core/engine/folder_update.h"
 
 #include "core/base/error.h"
+#include "core/engine/staging_layout.h"
 #include "core/io/directory.h"
 #include "core/io/file.h"
 
@@ -16,12 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In the staging folder: the link that leads to the old files, and then to the new.
-constexpr std::string_view pivotName = "current";
-
-bool move(const fs::path &from, const fs::path &to)
+void require(bool isDone, const fs::path &output)
 {
-    return ::renameat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str()) == 0;
+    if (!isDone)
+        throwSystemError(output.string(), "put it in place");
 }
 
 bool exchange(const fs::path &a, const fs::path &b)
@@ -65,8 +64,30 @@ bool canBeExchanged(const fs::path &folder)
     struct statx status{};
     const bool isMountPoint = ::statx(AT_FDCWD, folder.c_str(), 0, 0, &status) == 0 &&
                               (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
-    return inside && outside && inside->device == outside->device && !isMountPoint &&
+    std::error_code unknown;
+    const bool isWorkedIn = (fs::current_path(unknown) / "").string().starts_with((folder / "").string());
+    return !isWorkedIn && inside && outside && inside->device == outside->device && !isMountPoint &&
            ::access(folder.parent_path().c_str(), W_OK) == 0 && ::access(folder.c_str(), W_OK) == 0;
+}
+
+std::vector<std::string> FolderUpdate::changingNames() const
+{
+    std::vector<std::string> names = namesIn(staging / staged::content);
+    for (const std::string &name : namesIn(output)) {
+        if (isObsolete(name) && std::ranges::count(names, name) == 0)
+            names.push_back(name);
+    }
+    return names;
+}
+
+bool FolderUpdate::byRenaming() const
+{
+    const std::vector<std::string> names = changingNames();
+    if (names.size() != 1)
+        return false;
+    require(moveFile(staging / staged::content / names[0], output / names[0]), output);
+    syncFolder(output);
+    return true;
 }
 
 /// Links all that stays into the new folder, and swaps the two. The old one is then brought up to date out
@@ -74,6 +95,8 @@ bool canBeExchanged(const fs::path &folder)
 /// the output is whole.
 bool FolderUpdate::byExchange() const
 {
+    const fs::path content = staging / staged::content;
+    const fs::path mark = staging / staged::swapped;
     const std::vector<std::string> written = namesIn(content);
     const auto stays = [&](const std::string &name) {
         return !isObsolete(name) && std::ranges::count(written, name) == 0;
@@ -84,7 +107,8 @@ bool FolderUpdate::byExchange() const
     fs::permissions(content, fs::status(output, error).permissions(), error);
     bool isReady = !error && std::ranges::all_of(before | std::views::filter(stays), linkInto);
     syncFolder(content);
-    if (!isReady || !exchange(content, output)) {
+    if (!isReady || ::symlink(output.filename().c_str(), mark.c_str()) != 0 || !exchange(content, output)) {
+        require(::unlink(mark.c_str()) == 0 || errno == ENOENT, output);
         for (const std::string &name : namesIn(content)) {
             if (stays(name) && fs::remove_all(content / name, error) == static_cast<std::uintmax_t>(-1))
                 throw FileError(output.string(), "cannot put it in place: " + error.message());
@@ -112,78 +136,42 @@ bool FolderUpdate::byExchange() const
 /// pivot then changes all of them at once. A name that one side lacks leads nowhere, and so is absent.
 bool FolderUpdate::byLinks() const
 {
-    const fs::path staging = content.parent_path();
-    std::vector<std::string> names = namesIn(content);
-    for (const std::string &name : namesIn(output)) {
-        if (isObsolete(name) && std::ranges::count(names, name) == 0)
-            names.push_back(name);
-    }
+    const std::vector<std::string> names = changingNames();
     const auto point = [&](const fs::path &link, const fs::path &target) {
-        return ::symlink(target.c_str(), (staging / "link").c_str()) == 0 && move(staging / "link", link);
-    };
-    const auto require = [&](bool isDone) {
-        if (!isDone)
-            throwSystemError(output.string(), "put it in place");
+        return ::symlink(target.c_str(), (staging / "link").c_str()) == 0 && moveFile(staging / "link", link);
     };
 
-    const fs::path old = staging / "old";
-    require(::mkdir(old.c_str(), 0777) == 0);
+    const fs::path old = staging / staged::old;
+    require(::mkdir(old.c_str(), 0777) == 0, output);
     const auto keep = [&](const std::string &name) { return keepAs(output / name, old / name); };
-    const bool isReady = std::ranges::all_of(names, keep) && point(staging / pivotName, old.filename());
+    const bool isReady = std::ranges::all_of(names, keep) && point(staging / staged::pivot, staged::old);
     if (!isReady && (errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS))
         return false;
-    require(isReady);
+    require(isReady, output);
     // Other users read through it for a moment.
     ::chmod(staging.c_str(), 0755);
     for (const fs::path &folder : {old, staging, output})
         syncFolder(folder);
 
     for (const std::string &name : names)
-        require(point(output / name, staging.filename() / pivotName / name));
+        require(point(output / name, staging.filename() / staged::pivot / name), output);
     syncFolder(output);
-    require(point(staging / pivotName, content.filename()));
+    require(point(staging / staged::pivot, staged::content), output);
     syncFolder(staging);
     return true;
 }
 
-bool settleLinks(const fs::path &staging)
-{
-    std::error_code absent;
-    if (fs::symlink_status(staging / pivotName, absent).type() == fs::file_type::not_found)
-        return true;
-    const fs::path output = staging.parent_path();
-    const std::vector<std::string> names = namesIn(output);
-    // The staging folder is among them, unless they could not be listed.
-    bool isSettled = !names.empty();
-    for (const std::string &name : names) {
-        const fs::path through = staging.filename() / pivotName / name;
-        std::error_code error;
-        if (fs::read_symlink(output / name, error) != through)
-            isSettled = isSettled && (!error || error == std::errc::invalid_argument);
-        else if (!move(output / through, output / name))
-            isSettled = errno == ENOENT && ::unlink((output / name).c_str()) == 0 && isSettled;
-    }
-    syncFolder(output);
-    return isSettled;
-}
-
-/// Old weights go first and the new index comes last, so that an interruption leaves a folder that does
-/// not load, never one that loads a mixture.
+/// All old files leave before a new one comes, so the folder never holds a mixture. Settling brings the new
+/// ones in, or after a failure here the old ones back.
 void FolderUpdate::fileByFile() const
 {
-    std::vector<std::string> written = namesIn(content);
-    std::ranges::stable_partition(written, [&](const std::string &name) { return !isObsolete(name); });
-    const bool oneForOne = std::ranges::count_if(written, isObsolete) == 1;
-    for (const std::string &name : namesIn(output)) {
-        if (isObsolete(name) && !(oneForOne && name == written.back()) &&
-            ::unlink((output / name).c_str()) != 0)
-            throwSystemError((output / name).string(), "remove it");
-    }
-    for (const std::string &name : written) {
-        if (!move(content / name, output / name))
-            throwSystemError((output / name).string(), "put it in place");
-    }
+    const fs::path aside = staging / staged::displacing;
+    require(::mkdir(aside.c_str(), 0777) == 0, output);
+    for (const std::string &name : changingNames())
+        require(moveFile(output / name, aside / name) || errno == ENOENT, output);
     syncFolder(output);
+    require(moveFile(aside, staging / staged::displaced), output);
+    syncFolder(staging);
 }
 
 } // namespace tensorgraft

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/engine/folder_update.h"
+#include "core/engine/settling.h"
 #include "core/io/aside.h"
 #include "core/io/directory.h"
 #include "core/io/file.h"
@@ -20,27 +21,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A file, since network file systems share no lock on a folder between machines. It is the first thing
-/// in a staging folder, and the last.
-constexpr std::string_view lockName = "lock";
-
 Descriptor openLock(const fs::path &folder, int flags = 0)
 {
-    return Descriptor(::open((folder / lockName).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0600));
+    return Descriptor(::open((folder / staged::lock).c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0600));
 }
 
+/// What cannot be settled or deleted stays for the next run.
 void dispose(const fs::path &folder, Descriptor lock)
 {
-    if (!settleLinks(folder))
+    try {
+        settle(folder);
+        // The marks go first: what they speak of must not be found half deleted.
+        for (const std::string_view mark : {staged::swapped, staged::pivot, staged::displaced})
+            fs::remove_all(folder / mark);
+        for (const std::string &name : namesIn(folder)) {
+            if (name != staged::lock)
+                fs::remove_all(folder / name);
+        }
+    } catch (const std::runtime_error &) {
         return;
-    for (const std::string &name : namesIn(folder)) {
-        std::error_code error;
-        if (name != lockName)
-            fs::remove_all(folder / name, error);
-        if (error)
-            return;
     }
-    ::unlink((folder / lockName).c_str());
+    ::unlink((folder / staged::lock).c_str());
     // NFS keeps a name for a file that is open.
     lock = Descriptor();
     ::rmdir(folder.c_str());
@@ -48,6 +49,9 @@ void dispose(const fs::path &folder, Descriptor lock)
 
 void clearAbandoned(const fs::path &parent)
 {
+    // One may be allowed to write in a folder, and not to list it.
+    if (::access(parent.c_str(), R_OK) != 0)
+        return;
     for (const std::string &name : namesIn(parent)) {
         std::error_code gone;
         if (!name.starts_with(stagingPrefix) || !fs::is_directory(fs::symlink_status(parent / name, gone)))
@@ -146,17 +150,30 @@ void Staging::publishFile(const std::string &name, bool replace) const
 void Staging::publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete)
 {
     syncFolder(content());
-    std::error_code error;
-    if (!replace || !fs::is_directory(m_output, error)) {
+    std::error_code absent;
+    if (replace && fs::is_directory(m_output, absent))
+        updateFolder(isObsolete);
+    else
         moveIntoPlace(content(), m_output, false);
-    } else if (m_folder.parent_path() == m_output ||
-               !FolderUpdate{m_output, content(), isObsolete}.byExchange()) {
-        moveIntoPlace(m_folder, m_output / m_folder.filename(), true);
-        m_folder = m_output / m_folder.filename();
-        if (const FolderUpdate update{m_output, content(), isObsolete}; !update.byLinks())
-            update.fileByFile();
-    }
     syncFolder(m_output.parent_path());
+}
+
+void Staging::updateFolder(const std::function<bool(const std::string &)> &isObsolete)
+{
+    FolderUpdate update{m_output, m_folder, isObsolete};
+    if (update.byRenaming() || (m_folder.parent_path() != m_output && update.byExchange()))
+        return;
+    update.staging = m_output / m_folder.filename();
+    moveIntoPlace(m_folder, update.staging, true);
+    m_folder = update.staging;
+    if (!update.byLinks())
+        update.fileByFile();
+    try {
+        settle(m_folder);
+    } catch (const FileError &error) {
+        throw Error(fmt::format("{}; new files may still lie in {}, and the next run there moves them out",
+                                error.what(), m_folder.string()));
+    }
 }
 
 } // namespace tensorgraft

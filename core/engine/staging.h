@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/engine/staging_layout.h"
 #include "core/io/descriptor.h"
 
 #include <filesystem>
@@ -29,8 +30,9 @@ public:
     void discardAtOnce() const;
 
 private:
-    std::filesystem::path content() const { return m_folder / "output"; }
+    std::filesystem::path content() const { return m_folder / staged::content; }
     bool createIn(const std::filesystem::path &parent);
+    void updateFolder(const std::function<bool(const std::string &)> &isObsolete);
     void moveIntoPlace(const std::filesystem::path &from, const std::filesystem::path &to,
                        bool replace) const;
 

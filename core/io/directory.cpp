@@ -1,8 +1,10 @@
 #include "core/io/directory.h"
 
+#include "core/base/error.h"
 #include "core/io/descriptor.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <fcntl.h>
 
 namespace tensorgraft {
@@ -17,10 +19,13 @@ bool isVacantLink(const fs::path &path)
 
 std::vector<std::string> namesIn(const fs::path &folder)
 {
-    std::error_code unreadable;
+    std::error_code error;
     std::vector<std::string> names;
-    for (const fs::directory_entry &entry : fs::directory_iterator(folder, unreadable))
-        names.push_back(entry.path().filename());
+    for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry);
+         entry.increment(error))
+        names.push_back(entry->path().filename());
+    if (error)
+        throw FileError(folder.string(), "cannot list it: " + error.message());
     std::ranges::sort(names);
     return names;
 }
@@ -28,6 +33,11 @@ std::vector<std::string> namesIn(const fs::path &folder)
 void syncFolder(const fs::path &folder)
 {
     ::fsync(Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
+}
+
+bool moveFile(const fs::path &from, const fs::path &to)
+{
+    return ::renameat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str()) == 0;
 }
 
 } // namespace tensorgraft

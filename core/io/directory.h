@@ -11,10 +11,13 @@ constexpr std::string_view stagingPrefix = ".tensorgraft-staging-";
 /// A link into such a folder that leads nowhere: a name that only the other version of the output has.
 bool isVacantLink(const std::filesystem::path &path);
 
-/// Sorted; none when the folder cannot be read.
+/// Sorted. Throws FileError, since a list that lacks a name can cost its file.
 std::vector<std::string> namesIn(const std::filesystem::path &folder);
 
 /// Makes its list of names durable.
 void syncFolder(const std::filesystem::path &folder);
+
+/// Over what is there. On failure, errno says why.
+bool moveFile(const std::filesystem::path &from, const std::filesystem::path &to);
 
 } // namespace tensorgraft

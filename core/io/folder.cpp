@@ -66,14 +66,9 @@ bool Folder::hasFolder(std::string_view relative) const
 
 std::vector<std::string> Folder::list(std::string_view relative) const
 {
-    std::error_code error;
-    std::vector<std::string> names;
-    for (const fs::directory_entry &entry : fs::directory_iterator(resolve(relative), error)) {
-        if (!entry.is_symlink() || !isVacantLink(entry.path()))
-            names.push_back(entry.path().filename());
-    }
-    if (error)
-        throw FileError(resolve(relative), "cannot list it: " + error.message());
+    const fs::path folder = resolve(relative);
+    std::vector<std::string> names = namesIn(folder);
+    std::erase_if(names, [&](const std::string &name) { return isVacantLink(folder / name); });
     std::ranges::sort(names, naturalLess);
     return names;
 }

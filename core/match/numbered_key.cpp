@@ -1,14 +1,11 @@
 #include "core/match/numbered_key.h"
 
+#include "core/base/text.h"
+
 namespace tensorgraft::matching {
 namespace {
 
 constexpr std::size_t maxDigits = 9;
-
-bool isDigit(char c)
-{
-    return c >= '0' && c <= '9';
-}
 
 } // namespace
 

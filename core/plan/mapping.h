@@ -59,6 +59,7 @@ public:
     void report(const CompiledRule &rule, const std::string &key, const Error &error);
     /// Whether a rule took the item away from later rules.
     bool isTaken(const Item *item) const { return m_taken.contains(item); }
+    /// The drafts are indexed by position: remove some only after the last rule has run.
     Mapping &mapping() { return m_mapping; }
 
 private:

@@ -16,11 +16,6 @@ using Kind = Expression::Kind;
 constexpr std::size_t maxLength = 2000;
 constexpr int maxNesting = 60;
 
-bool isDigit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 bool isNameCharacter(char c)
 {
     return isDigit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');

@@ -25,12 +25,6 @@ using namespace std::string_literals;
 
 namespace {
 
-std::string elementsOf(const Tensor &tensor)
-{
-    const Buffer elements = tensor.readAll();
-    return {reinterpret_cast<const char *>(elements.data()), static_cast<std::size_t>(elements.size())};
-}
-
 /// Every key, dtype, shape and element.
 std::string summaryOf(const Checkpoint &checkpoint)
 {

@@ -29,18 +29,12 @@ CheckpointPtr opened(const std::string &bytes)
         readInput(inputOf(bytesInMemory("file", bytes), std::make_shared<Folder>("."), {})));
 }
 
-std::string bytesOf(const Tensor &tensor)
-{
-    const Buffer buffer = tensor.readAll();
-    return {reinterpret_cast<const char *>(buffer.data()), static_cast<std::size_t>(buffer.size())};
-}
-
 /// Everything about a tree but its ties.
 std::string dump(const Node &node)
 {
     std::string text = std::to_string(static_cast<int>(node.kind)) + toJson(node.value);
     if (node.tensor)
-        text += describe(*node.tensor) + bytesOf(*node.tensor);
+        text += describe(*node.tensor) + elementsOf(*node.tensor);
     for (const Child &child : node.children)
         text += "(" + std::to_string(static_cast<int>(child.name.kind)) + child.name.text + ":" +
                 dump(*child.node) + ")";

@@ -2,7 +2,7 @@
 
 import ml_dtypes  # noqa: F401 (gives NumPy the names of its dtypes)
 import numpy as np
-from support import convert, report
+from support import convert
 
 NUMPY_DTYPES = [
     "bool",
@@ -52,11 +52,3 @@ def assert_same_arrays(actual, expected):
         assert actual[key].tobytes() == native.tobytes(), key
 
 
-def listing(path):
-    return {tensor["key"]: tensor for tensor in report("inspect", path)["tensors"]}
-
-
-def messages(result, kind):
-    """The messages of one kind in the report of a conversion, as one text."""
-    found = result["problems"] + result["warnings"] + result["notes"]
-    return "\n".join(entry["message"] for entry in found if entry["kind"] == kind)

@@ -26,6 +26,26 @@ def convert(source, output, *arguments, status=0):
     return report("convert", source, "-o", output, "--force", *arguments, status=status)
 
 
+def listing(path):
+    return {tensor["key"]: tensor for tensor in report("inspect", path)["tensors"]}
+
+
+def messages(result, kind):
+    """The messages of one kind in the report of a conversion, as one text."""
+    found = result["problems"] + result["warnings"] + result["notes"]
+    return "\n".join(entry["message"] for entry in found if entry["kind"] == kind)
+
+
+def kinds(said):
+    """What a conversion reported about its output's format."""
+    return {entry["kind"] for entry in said["warnings"] + said["notes"]} & {
+        "left_out",
+        "changed",
+        "untied",
+        "weights_only",
+    }
+
+
 def refusal(*arguments):
     """The one line with which a command refuses its input."""
     lines = run(*arguments, status=2).stderr.splitlines()

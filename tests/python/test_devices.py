@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from models import MODULE, PRETEND_MODULE, installed_with, mlp, model_file, pretending, run_with_gpu, traced
+from models import mlp, model_file, traced
+from pretend_gpu import MODULE, PRETEND_MODULE, installed_with, pretending, run_with_gpu
 from safetensors.torch import load_file, save_file
 from support import BIN, PROJECT, run
 

@@ -49,6 +49,8 @@ CHANGES = ["mkdir", "mkdirat", "pwrite64", "copy_file_range", "fsync", "fchmodat
 CHANGES += ["symlink", "symlinkat", "renameat", "renameat2", "unlink", "unlinkat", "rmdir"]
 # As on NFS.
 NO_EXCHANGE = ["-e", "inject=renameat2:error=EINVAL"]
+# As on FAT.
+NO_LINKS = ["-e", "inject=linkat:error=EPERM"]
 
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
@@ -61,6 +63,8 @@ NO_EXCHANGE = ["-e", "inject=renameat2:error=EINVAL"]
         ("./", "1200", "800", []),
         ("out/", "800", "800", NO_EXCHANGE),
         ("out/", "1MB", "1200", NO_EXCHANGE),
+        ("out/", "1MB", "1MB", NO_LINKS),
+        ("out/", "800", "1200", NO_LINKS),
     ],
 )
 def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source, tmp_path):
@@ -82,7 +86,7 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     new = contents(shutil.copytree(place, tmp_path / "finished"))
 
     outcomes = set()
-    for call in CHANGES:
+    for call in CHANGES + (["getdents64"] if "error" in fault else []):
         for number in itertools.count(1):
             shutil.rmtree(place)
             shutil.copytree(pristine, place)
@@ -91,14 +95,20 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
             if result.returncode == 0 and not re.search("ENOSPC.*INJECTED", (tmp_path / "trace").read_text()):
                 break
             found = contents(place)
-            assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
-            outcomes.add(found == new)
-            if lacks:
-                # A run that writes something else must keep what the folder leans on.
+            assert result.returncode in (0, 2, -signal.SIGKILL), (call, number, result.stderr)
+            if lacks == NO_LINKS:
+                assert found.items() <= old.items() or found.items() <= new.items(), (call, number)
+            elif lacks:
                 run("diff", place / output, (tmp_path / "finished" if found == new else pristine) / output)
+            if lacks:
+                # A run that writes something else makes the folder whole, and of plain files.
                 convert(source, place / output / "beside.pt")
                 (place / output / "beside.pt").unlink()
-                assert contents(place) == found and not any(map(os.path.islink, (place / output).iterdir()))
+                assert lacks == NO_LINKS or contents(place) == found, (call, number)
+                assert not any(map(os.path.islink, (place / output).iterdir())), (call, number)
+                found = contents(place)
+            assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
+            outcomes.add(found == new)
             run(*arguments, cwd=place)
             assert contents(place) == new and not list(tmp_path.rglob(".tensorgraft-*")), (call, number)
     assert outcomes == {True, False}
@@ -120,6 +130,31 @@ def test_a_folder_that_cannot_be_swapped(obstacle, source, tmp_path):
         names_in(out) == ["model.safetensors", "notes.txt"] and not (out / "model.safetensors").is_symlink()
     )
     torch.testing.assert_close(load_file(out / "model.safetensors"), load_file(source))
+
+
+def kill_while_replacing(source, out, *injections):
+    convert(source, f"{out}/", "--max-shard-size", "800")
+    traced = through("strace", "-f", "-qq", "-o", "/dev/null", *injections)
+    result = traced(BIN / "tensorgraft", "convert", source, "-o", f"{out}/", "--force")
+    assert result.returncode == -signal.SIGKILL
+
+
+def test_a_link_that_was_renamed_after_a_kill_keeps_its_file(source, tmp_path):
+    out = tmp_path / "out"
+    kill_while_replacing(source, out, *NO_EXCHANGE, "-e", "inject=renameat:signal=KILL:when=6")
+    shard, backup = out / "model-00001-of-00003.safetensors", out / "backup"
+    old = shard.rename(backup).read_bytes()
+    assert backup.is_symlink()
+    convert(source, f"{out}/")
+    assert names_in(out) == ["backup", "model.safetensors"] and backup.read_bytes() == old
+
+
+def test_what_is_saved_in_the_old_folder_after_a_kill_is_rescued(source, tmp_path):
+    kill_while_replacing(source, tmp_path / "out", "-e", "inject=renameat2:signal=KILL:when=2")
+    time.sleep(0.05)
+    (next(tmp_path.glob(".tensorgraft-*/output")) / "log.txt").write_text("mine")
+    convert(source, tmp_path / "beside.pt")
+    assert [file.read_text() for file in tmp_path.glob("out.rescued-*/log.txt")] == ["mine"]
 
 
 def test_a_folder_with_the_name_of_a_shard_is_not_deleted(source, tmp_path):

@@ -6,9 +6,9 @@ import json
 import msgpack
 import numpy as np
 import pytest
-from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, listing, messages, random_array, restored
+from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, random_array, restored
 from flax import serialization
-from support import convert, refusal, report, run
+from support import convert, listing, messages, refusal, report, run
 
 
 def save(path, tree):

@@ -9,9 +9,9 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from arrays import assert_same_arrays, listing, random_array, restored
+from arrays import assert_same_arrays, random_array, restored
 from gguf import GGMLQuantizationType as Type
-from support import refusal, report
+from support import listing, refusal, report
 
 PLAIN = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 DECODED = [

@@ -7,9 +7,9 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
-from arrays import NUMPY_DTYPES, assert_same_arrays, listing, messages, random_array, restored
+from arrays import NUMPY_DTYPES, assert_same_arrays, random_array, restored
 from flax.serialization import msgpack_serialize
-from support import BIN, convert, refusal, report
+from support import BIN, convert, listing, messages, refusal, report
 
 
 def numbers_in(source):

@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from support import convert, report
-from torch_tensors import kinds, rewritten
+from support import convert, kinds, report
+from torch_tensors import rewritten
 
 
 def numeric_arrays():

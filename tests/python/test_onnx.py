@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, listing, random_array, restored
+from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, random_array, restored
 from onnx import helper, numpy_helper
-from support import refusal
+from support import listing, refusal
 
 NARROW = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8", "float4_e2m1fn": "float32"}
 

@@ -8,8 +8,8 @@ import scipy.ndimage
 import scipy.special
 import torch
 import torch.nn.functional as F
-from models import run_with_gpu
 from op_cases import GENERATOR, Batch, Case, names, noise, outputs_by_case
+from pretend_gpu import run_with_gpu
 from safetensors.torch import load_file
 from support import run
 from timm.layers import (

@@ -8,9 +8,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 import tensorstore as ts
-from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, listing, random_array, restored
+from arrays import FLOAT8_DTYPES, NUMPY_DTYPES, assert_same_arrays, random_array, restored
 from flax.serialization import msgpack_serialize
-from support import refusal, report
+from support import listing, refusal, report
 
 LITTLE = {"name": "bytes", "configuration": {"endian": "little"}}
 BIG = {"name": "bytes", "configuration": {"endian": "big"}}

@@ -16,13 +16,13 @@ import pytest
 import torch
 from omegaconf import OmegaConf
 from safetensors.torch import load_file
-from support import assert_same_bits, convert, refusal, report
+from support import assert_same_bits, convert, kinds, refusal, report
 from torch import nn
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.jit._freeze import freeze
 from torch.jit._script import script
 from torch_tar import write_torch_tar
-from torch_tensors import TORCH_DTYPES, assert_reads_as, assert_same_tree, kinds, noise, rewritten
+from torch_tensors import TORCH_DTYPES, assert_reads_as, assert_same_tree, random_bits, rewritten
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::UserWarning", "ignore::DeprecationWarning", "ignore::FutureWarning"
@@ -53,7 +53,7 @@ def small_model():
 
 
 def views():
-    base = noise((4, 6, 5))
+    base = random_bits((4, 6, 5))
     return {
         "base": base,
         "permuted": base.permute(2, 0, 1),
@@ -63,12 +63,12 @@ def views():
         "scalar": base[3, 2, 1],
         "empty": torch.empty(0, 3),
         "empty_view": base[:, 6:],
-        "half": noise((3,), torch.bfloat16),
+        "half": random_bits((3,), torch.bfloat16),
     }
 
 
 def test_every_dtype_is_read_and_written(tmp_path):
-    tensors = {str(dtype): noise((3, 4), dtype) for dtype in TORCH_DTYPES}
+    tensors = {str(dtype): random_bits((3, 4), dtype) for dtype in TORCH_DTYPES}
     assert_reads_as(saved(tensors, tmp_path), tensors, tmp_path, "pytorch")
 
 
@@ -90,7 +90,7 @@ def rezipped(source, target, change=lambda name, data: data):
 
 
 def test_a_rezipped_file(tmp_path):
-    tensors = views() | {"large": noise((700, 1000)).T}
+    tensors = views() | {"large": random_bits((700, 1000)).T}
     assert_reads_as(rezipped(saved(tensors, tmp_path), tmp_path / "re zipped é"), tensors, tmp_path)
 
 
@@ -298,9 +298,9 @@ def test_unknown_objects_are_shown_and_kept(tmp_path, protocol):
 
 
 def test_a_bare_tensor_stays_bare(tmp_path):
-    source = saved(noise((2, 3)), tmp_path)
+    source = saved(random_bits((2, 3)), tmp_path)
     assert [tensor["key"] for tensor in report("inspect", source)["tensors"]] == ["tensor"]
-    assert_same_tree(rewritten(source, tmp_path)[0], noise((2, 3)))
+    assert_same_tree(rewritten(source, tmp_path)[0], random_bits((2, 3)))
 
 
 def test_cycles_lead_to_the_new_containers(tmp_path):
@@ -423,7 +423,7 @@ def test_frozen_torchscript(tmp_path):
 
 @pytest.mark.parametrize("protocol", [0, 2, 4])
 def test_tensors_in_a_plain_pickle(tmp_path, protocol):
-    tensors = views() | {"large": noise((100, 300))}
+    tensors = views() | {"large": random_bits((100, 300))}
     (tmp_path / "plain").write_bytes(pickle.dumps(tensors, protocol))
     assert_reads_as(tmp_path / "plain", tensors, tmp_path, "pickle")
 
@@ -467,7 +467,7 @@ def test_a_distributed_checkpoint_is_put_together(tmp_path):
 
 @pytest.mark.large
 def test_past_four_gibibytes(tmp_path):
-    row = noise((1 << 20,), torch.int32)
+    row = random_bits((1 << 20,), torch.int32)
     huge = row.expand(1025, -1) + torch.arange(1025, dtype=torch.int32)[:, None]
     source = saved({"huge": huge, "after": row}, tmp_path)
     del huge

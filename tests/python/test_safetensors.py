@@ -7,8 +7,8 @@ import pytest
 import safetensors
 import torch
 from safetensors.torch import load_file, save_file
-from support import assert_same_bits, convert, refusal, report
-from torch_tensors import TORCH_DTYPES, assert_reads_as, kinds, noise, rewritten
+from support import assert_same_bits, convert, kinds, refusal, report
+from torch_tensors import TORCH_DTYPES, assert_reads_as, random_bits, rewritten
 
 BITS = {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6, "BF16": 16, "BOOL": 8}
 BITS |= {f"{kind}{bits}": bits for kind in "UI" for bits in (8, 16, 32, 64)}
@@ -31,7 +31,7 @@ def test_all_22_dtypes_are_copied(tmp_path):
             "shape": [3, 4],
             "data_offsets": [len(data), len(data) + 12 * bits // 8],
         }
-        data += noise((12 * bits // 8,), torch.uint8).numpy().tobytes()
+        data += random_bits((12 * bits // 8,), torch.uint8).numpy().tobytes()
     text = b" " + json.dumps(header).encode()
     original = struct.pack("<Q", len(text)) + text + data
     (tmp_path / "source").write_bytes(original)
@@ -45,7 +45,7 @@ def test_all_22_dtypes_are_copied(tmp_path):
 
 def test_torch_and_safetensors_agree_in_both_directions(tmp_path):
     dtypes = [dtype for dtype in TORCH_DTYPES if dtype not in (torch.complex32, torch.complex128)]
-    tensors = {str(dtype): noise((3, 5), dtype) for dtype in dtypes}
+    tensors = {str(dtype): random_bits((3, 5), dtype) for dtype in dtypes}
     tensors |= {"scalar": torch.tensor(1.5), "empty": torch.ones(0, 2), 'odd "é"\t<b>': torch.ones(1)}
     save_file(tensors, tmp_path / "source")
     assert_same_tensors(rewritten(tmp_path / "source", tmp_path)[0], tensors)
@@ -64,7 +64,7 @@ def test_what_safetensors_cannot_hold_is_told(tmp_path):
     assert [problem["kind"] for problem in problems] == ["unsupported"] * 2
 
 
-TENSORS = {f"layer.{i}.weight": noise((i + 1, 3)) for i in range(4)}
+TENSORS = {f"layer.{i}.weight": random_bits((i + 1, 3)) for i in range(4)}
 
 
 def sharded(folder, name="model.safetensors"):

@@ -18,22 +18,12 @@ TORCH_DTYPES = [
 ]
 
 
-def noise(shape, dtype=torch.float32):
+def random_bits(shape, dtype=torch.float32):
     """Seeded bits, so NaNs and subnormals too."""
     count = math.prod(shape) * dtype.itemsize
     generator = torch.Generator().manual_seed(count)
     bits = torch.randint(2 if dtype == torch.bool else 256, (count,), dtype=torch.uint8, generator=generator)
     return bits.view(dtype).reshape(shape).clone()
-
-
-def kinds(said):
-    """What a conversion reported about its output's format."""
-    return {entry["kind"] for entry in said["warnings"] + said["notes"]} & {
-        "left_out",
-        "changed",
-        "untied",
-        "weights_only",
-    }
 
 
 def rewritten(source, folder, *arguments, weights_only=True):

@@ -56,4 +56,10 @@ std::string errorOf(const std::function<void()> &action)
     return "no error";
 }
 
+std::string elementsOf(const Tensor &tensor)
+{
+    const Buffer buffer = tensor.readAll();
+    return {reinterpret_cast<const char *>(buffer.data()), static_cast<std::size_t>(buffer.size())};
+}
+
 } // namespace tensorgraft::testing

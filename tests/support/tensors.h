@@ -13,6 +13,7 @@ TensorPtr counting(Shape shape, float start = 0);
 /// Seeded float32 elements from a standard normal distribution.
 TensorPtr noise(Shape shape, unsigned seed);
 std::vector<float> valuesOf(const TensorPtr &tensor);
+std::string elementsOf(const Tensor &tensor);
 
 using NamedTensors = std::vector<std::pair<std::string, TensorPtr>>;
 /// A flat checkpoint in memory.

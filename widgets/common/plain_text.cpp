@@ -51,4 +51,12 @@ QLabel *faintLabel(const QString &text)
     return label;
 }
 
+QLabel *hintLabel(const QString &text)
+{
+    QLabel *label = plainLabel(text);
+    label->setAlignment(Qt::AlignCenter);
+    label->setEnabled(false);
+    return label;
+}
+
 } // namespace tensorgraft

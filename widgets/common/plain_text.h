@@ -24,5 +24,7 @@ QString countOf(qint64 count, const QString &noun);
 QLabel *plainLabel(const QString &text = {}, QWidget *parent = nullptr);
 QLabel *boldLabel(const QString &text = {});
 QLabel *faintLabel(const QString &text = {});
+/// Fills a view that has nothing to show yet.
+QLabel *hintLabel(const QString &text);
 
 } // namespace tensorgraft

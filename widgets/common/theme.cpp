@@ -18,11 +18,6 @@ namespace {
 const char *const themeKey = "theme";
 constexpr std::array themeNames{"system", "light", "dark"};
 
-bool isDark(const QPalette &palette)
-{
-    return palette.window().color().lightness() < 128;
-}
-
 QPalette paletteFor(bool dark)
 {
     const auto pick = [dark](QRgb light, QRgb darker) { return QColor(dark ? darker : light); };
@@ -149,6 +144,11 @@ QIcon themedIcon(const QString &name)
         tint.end();
         painter.drawPixmap(rect, tinted);
     });
+}
+
+bool isDark(const QPalette &palette)
+{
+    return palette.window().color().lightness() < 128;
 }
 
 } // namespace tensorgraft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QIcon>
+#include <QPalette>
 
 #include <functional>
 
@@ -13,6 +14,7 @@ void applyTheme(Theme theme);
 /// Applies it and remembers it.
 void chooseTheme(Theme theme);
 Theme chosenTheme();
+bool isDark(const QPalette &palette);
 
 /// Colours that stay apart for colour-blind eyes, and are legible as text in the current theme.
 enum class Hue { Grey, Green, Blue, Purple, Amber, Orange, Red };

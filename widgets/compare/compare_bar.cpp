@@ -11,12 +11,7 @@
 #include <QLineEdit>
 #include <QPushButton>
 
-#include <cmath>
-
 namespace tensorgraft {
-namespace {
-
-} // namespace
 
 CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     : QWidget(parent), m_comparison(comparison), m_search(new QLineEdit),

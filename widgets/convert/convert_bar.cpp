@@ -293,7 +293,7 @@ void ConvertBar::convert()
             if (!outcome.value) {
                 finish(m_writer.wasAskedToStop()
                            ? Message{Tone::Warning, tr("Cancelled. The output was left as it was.")}
-                           : Message{Tone::Error, asSentence(tr("Nothing was written"), outcome.error)});
+                           : Message{Tone::Error, asSentence(tr("Writing failed"), outcome.error)});
                 return;
             }
             const QString warning =

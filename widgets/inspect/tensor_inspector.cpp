@@ -64,10 +64,7 @@ TensorInspector::TensorInspector(QWidget *parent)
         m_pageStack->addWidget(page);
     }
 
-    QLabel *hint = plainLabel(tr("Select a tensor to see its statistics, pictures and values."));
-    hint->setAlignment(Qt::AlignCenter);
-    hint->setEnabled(false);
-    m_emptyOrFull->addWidget(hint);
+    m_emptyOrFull->addWidget(hintLabel(tr("Select a tensor to see its statistics, pictures and values.")));
     auto *full = new QWidget;
     auto *grid = new QGridLayout(full);
     grid->setContentsMargins(6, 4, 6, 4);

@@ -1,5 +1,6 @@
 #include "widgets/map/auto_matcher.h"
 
+#include "widgets/map/map_view.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 #include "widgets/common/actions.h"
@@ -92,6 +93,16 @@ void AutoMatcher::enableActions()
     m_acceptAll->setEnabled(!suggestions.empty());
     m_rejectAll->setEnabled(!suggestions.empty());
     m_acceptSure->setEnabled(std::ranges::any_of(suggestions, &Suggestion::sure));
+}
+
+void AutoMatcher::reportTo(MapView &map, Notices &notices)
+{
+    connect(&m_runner, &JobRunner::runningChanged, &map, [this, &map](bool running) {
+        map.setNews(running ? Message{Message::Tone::Plain, tr("Matching…"), {{tr("Cancel"), [this] { m_runner.cancel(); }}}} : Message());
+    });
+    connect(this, &AutoMatcher::failed, &notices, [&notices](const QString &error) {
+        notices.post(tr("Auto-match"), {Message::Tone::Error, asSentence(tr("Auto-match failed"), error)});
+    });
 }
 
 void AutoMatcher::start()

@@ -10,6 +10,8 @@
 namespace tensorgraft {
 
 class Document;
+class MapView;
+class Notices;
 
 /// Runs auto-match, guided by the recipe so far. Suggestions reach the recipe only when they are accepted.
 class AutoMatcher : public QObject {
@@ -17,6 +19,9 @@ class AutoMatcher : public QObject {
 
 public:
     explicit AutoMatcher(Document &document, QObject *parent = nullptr);
+
+    /// Shows below the trees that it runs, and posts its failures.
+    void reportTo(MapView &map, Notices &notices);
 
     void accept(const Suggestions &suggestions);
     /// They are not suggested again for these files.

@@ -1,19 +1,13 @@
 #include "widgets/plots/colours.h"
 
+#include "widgets/common/theme.h"
+
 #include <QPalette>
 
 #include <algorithm>
 #include <cmath>
 
 namespace tensorgraft {
-namespace {
-
-bool isDark(const QPalette &palette)
-{
-    return palette.color(QPalette::Base).lightness() < 128;
-}
-
-} // namespace
 
 ColourMap sequentialMap()
 {

@@ -73,9 +73,8 @@ MainWindow::MainWindow(Document &document)
     setContextMenuPolicy(Qt::NoContextMenu);
     makePageActions();
     buildWorkspace();
-    buildStatusBar();
     buildCommands();
-    reportMatching();
+    m_matcher->reportTo(*m_map, *m_notices);
     connect(&document, &Document::pathsChanged, this, &MainWindow::showTitle);
     connect(&document.undoStack(), &QUndoStack::cleanChanged, this, &MainWindow::showTitle);
     showTitle();
@@ -124,8 +123,11 @@ void MainWindow::buildWorkspace()
     m_editActions << makeSeparator(this) << (new TensorExporter(m_document, *m_map, *m_notices))->actions();
     new RowExplainer(m_document, *m_map, *m_linker, *m_matcher);
     auto *inspection = new Inspection(m_document, *m_map, *inspector, *compare);
-    connect(m_convertBar, &ConvertBar::deviceChanged, inspection,
-            [this, inspection] { inspection->setDevice(m_convertBar->device().toStdString()); });
+    auto *status = new DeviceStatus;
+    statusBar()->setSizeGripEnabled(false);
+    // Permanent, or a menu's empty status tips would hide it.
+    statusBar()->addPermanentWidget(status, 1);
+    shareDevice(inspection, status);
     connect(m_convertBar, &ConvertBar::problemsRequested, this, &MainWindow::showProblems);
 
     m_screens->addWidget(new WelcomePage(m_document, *m_files, m_pageActions[VerifyPage]));
@@ -141,14 +143,11 @@ void MainWindow::buildWorkspace()
     layout->addWidget(m_screens, 1);
 }
 
-void MainWindow::buildStatusBar()
+void MainWindow::shareDevice(Inspection *inspection, DeviceStatus *status)
 {
-    auto *status = new DeviceStatus;
-    statusBar()->setSizeGripEnabled(false);
-    // Permanent, or a menu's empty status tips would hide it.
-    statusBar()->addPermanentWidget(status, 1);
     connect(&m_verify->form(), &RunForm::deviceChosen, m_convertBar, &ConvertBar::setDevice);
-    connect(m_convertBar, &ConvertBar::deviceChanged, status, [this, status] {
+    connect(m_convertBar, &ConvertBar::deviceChanged, inspection, [this, inspection, status] {
+        inspection->setDevice(m_convertBar->device().toStdString());
         status->setDevice(m_convertBar->device());
         m_verify->form().setDevice(m_convertBar->device());
     });
@@ -322,21 +321,6 @@ QAction *MainWindow::makePanelSwitch(const QString &text, const QKeySequence &sh
     connect(menuBar(), &QMenuBar::hovered, action,
             [action, panel] { action->setChecked(!panel->isHidden()); });
     return action;
-}
-
-void MainWindow::reportMatching()
-{
-    const QString topic = tr("Auto-match");
-    JobRunner *runner = &m_matcher->runner();
-    connect(runner, &JobRunner::runningChanged, m_map, [this, runner](bool running) {
-        m_map->setNews(running ? Message{Message::Tone::Plain,
-                                         tr("Matching…"),
-                                         {{tr("Cancel"), [runner] { runner->cancel(); }}}}
-                               : Message());
-    });
-    connect(m_matcher, &AutoMatcher::failed, m_notices, [this, topic](const QString &error) {
-        m_notices->post(topic, {Message::Tone::Error, asSentence(tr("Auto-match failed"), error)});
-    });
 }
 
 void MainWindow::showTitle()

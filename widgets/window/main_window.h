@@ -11,7 +11,9 @@ namespace tensorgraft {
 
 class AutoMatcher;
 class ConvertBar;
+class DeviceStatus;
 class Document;
+class Inspection;
 class FileCommands;
 class KeyEditor;
 class Linker;
@@ -35,7 +37,6 @@ protected:
 
 private:
     void buildWorkspace();
-    void buildStatusBar();
     void buildCommands();
     void buildToolBar(const QList<QAction *> &history, const QList<QAction *> &pages, QAction *convert);
     void makePageActions();
@@ -43,7 +44,7 @@ private:
     void showProblems();
     QAction *makeThemeMenu();
     QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
-    void reportMatching();
+    void shareDevice(Inspection *inspection, DeviceStatus *status);
     void showTitle();
 
     Document &m_document;
