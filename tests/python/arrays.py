@@ -50,5 +50,3 @@ def assert_same_arrays(actual, expected):
         native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         assert (actual[key].dtype, actual[key].shape) == (native.dtype, native.shape), key
         assert actual[key].tobytes() == native.tobytes(), key
-
-

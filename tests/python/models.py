@@ -32,5 +32,3 @@ def model_file(path, **fields):
         "tensorgraft_model: 1\n" + "".join(f"{name}: {value}\n" for name, value in fields.items())
     )
     return path
-
-

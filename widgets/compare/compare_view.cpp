@@ -57,7 +57,8 @@ CompareView::CompareView(QWidget *parent)
     m_sideTabs->addTab(m_overview, tr("Overview"));
     m_sideTabs->addTab(m_values, {});
 
-    m_emptyOrFull->addWidget(hintLabel(tr("Open two checkpoints to compare them. The source is A, and the target is B.")));
+    m_emptyOrFull->addWidget(
+        hintLabel(tr("Open two checkpoints to compare them. The source is A, and the target is B.")));
     auto *full = new QWidget;
     auto *layout = new QVBoxLayout(full);
     layout->setContentsMargins(6, 6, 6, 4);

@@ -1,12 +1,12 @@
 #include "widgets/map/auto_matcher.h"
 
-#include "widgets/map/map_view.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
+#include "widgets/map/map_view.h"
 
 namespace tensorgraft {
 namespace {
@@ -98,7 +98,10 @@ void AutoMatcher::enableActions()
 void AutoMatcher::reportTo(MapView &map, Notices &notices)
 {
     connect(&m_runner, &JobRunner::runningChanged, &map, [this, &map](bool running) {
-        map.setNews(running ? Message{Message::Tone::Plain, tr("Matching…"), {{tr("Cancel"), [this] { m_runner.cancel(); }}}} : Message());
+        map.setNews(running ? Message{Message::Tone::Plain,
+                                      tr("Matching…"),
+                                      {{tr("Cancel"), [this] { m_runner.cancel(); }}}}
+                            : Message());
     });
     connect(this, &AutoMatcher::failed, &notices, [&notices](const QString &error) {
         notices.post(tr("Auto-match"), {Message::Tone::Error, asSentence(tr("Auto-match failed"), error)});

@@ -31,7 +31,6 @@ public:
     QAction *acceptAllAction() const { return m_acceptAll; }
     QAction *acceptSureAction() const { return m_acceptSure; }
     QAction *rejectAllAction() const { return m_rejectAll; }
-    JobRunner &runner() { return m_runner; }
 
 signals:
     /// `remarks` say what was left unmatched, and why.
