@@ -14,12 +14,10 @@ namespace {
 
 void printPlan(const Plan &plan)
 {
-    std::vector<std::vector<std::string>> rows;
-    rows.reserve(plan.tensors.size());
-    for (const PlannedTensor &planned : plan.tensors)
-        rows.push_back(
-            {planned.key, planned.tensor ? describe(*planned.tensor) : "?", "<- " + planned.expression});
-    printTable(rows);
+    printTable(plan.tensors.size(), [&](std::size_t at) -> Row {
+        const PlannedTensor &planned = plan.tensors[at];
+        return {planned.key, planned.tensor ? describe(*planned.tensor) : "?", "<- " + planned.expression};
+    });
 }
 
 void printOutcome(const Plan &plan, const Conversion &conversion, bool written)

@@ -35,20 +35,27 @@ Value::Map fieldsOf(const Statistics &statistics)
             {"inf", statistics.infinities}};
 }
 
-/// Adds the statistics before the last column, and a heading.
-void addColumns(std::vector<std::vector<std::string>> &rows, const ItemStatistics &statistics)
+Row statisticsHeading()
 {
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-        for (const auto &[name, value] : statistics[i] ? fieldsOf(*statistics[i]) : Value::Map()) {
-            rows[i].insert(rows[i].end() - 1, value.isReal()   ? fmt::format("{:.5g}", value.asNumber())
-                                              : value.isNull() ? "-"
-                                                               : std::to_string(value.asInteger()));
-        }
-    }
-    std::vector<std::string> heading = {"key", "dtype", "shape"};
+    Row heading = {"key", "dtype", "shape"};
     for (const Field &field : fieldsOf({}))
         heading.push_back(field.name);
-    rows.insert(rows.begin(), heading);
+    return heading;
+}
+
+Row rowOf(const Item &item, const std::optional<Statistics> &statistics)
+{
+    const TensorPtr &tensor = item.tensor();
+    if (!tensor)
+        return {item.key, "value", describe(plainValue(*item.node))};
+    Row row = {item.key, std::string(dtypeName(tensor->dtype())), formatShape(tensor->shape()),
+               tensor->storedAs()};
+    for (const auto &[name, value] : statistics ? fieldsOf(*statistics) : Value::Map()) {
+        row.insert(row.end() - 1, value.isReal()   ? fmt::format("{:.5g}", value.asNumber())
+                                  : value.isNull() ? "-"
+                                                   : std::to_string(value.asInteger()));
+    }
+    return row;
 }
 
 Value reportOf(const Rooted &rooted, const ItemStatistics &statistics)
@@ -91,17 +98,12 @@ Value reportOf(const Rooted &rooted, const ItemStatistics &statistics)
 void printListing(const Rooted &rooted, const ItemStatistics &statistics)
 {
     const Checkpoint &checkpoint = *rooted.checkpoint();
-    std::vector<std::vector<std::string>> rows;
     std::int64_t tensors = 0;
     std::int64_t elements = 0;
     for (const Item &item : checkpoint.items()) {
         if (const TensorPtr &tensor = item.tensor()) {
-            rows.push_back({item.key, std::string(dtypeName(tensor->dtype())), formatShape(tensor->shape()),
-                            tensor->storedAs()});
             ++tensors;
             elements = std::min(elements + tensor->count(), INT64_MAX / 2);
-        } else {
-            rows.push_back({item.key, "value", describe(plainValue(*item.node))});
         }
     }
     printLine(fmt::format("{}: {}, {}, {}", checkpoint.path(), checkpoint.contents().format,
@@ -109,10 +111,14 @@ void printListing(const Rooted &rooted, const ItemStatistics &statistics)
     printLine("root: " + describeRoot(rooted));
     for (const auto &[name, text] : checkpoint.contents().metadata)
         printLine(fmt::format("metadata: {} = {}", name, describe(Value(text))));
-    if (!statistics.empty())
-        addColumns(rows, statistics);
     printLine("");
-    printTable(rows);
+    const std::vector<Item> &items = checkpoint.items();
+    if (statistics.empty())
+        printTable(items.size(), [&](std::size_t at) { return rowOf(items[at], {}); });
+    else
+        printTable(items.size() + 1, [&](std::size_t at) {
+            return at == 0 ? statisticsHeading() : rowOf(items[at - 1], statistics[at - 1]);
+        });
 }
 
 Status inspect(const Arguments &arguments, const Context &context)

@@ -20,7 +20,7 @@ bool showsBar()
     return isTerminal;
 }
 
-void put(std::FILE *stream, const std::string &text)
+void put(std::FILE *stream, std::string_view text)
 {
     std::fwrite(text.data(), 1, text.size(), stream);
 }
@@ -39,25 +39,34 @@ void printLine(std::string_view line)
 
 void printJson(const Value &report)
 {
-    put(stdout, toJson(report, JsonLayout::Indented) + '\n');
+    writeJson(report, JsonLayout::Indented, [](std::string_view piece) { put(stdout, piece); });
+    put(stdout, "\n");
 }
 
-void printTable(const std::vector<std::vector<std::string>> &rows)
+void printTable(std::size_t rowCount, const std::function<Row(std::size_t)> &rowAt)
 {
     // One freak key should not push every other row off the screen.
     constexpr std::size_t widestColumn = 90;
     std::vector<std::size_t> widths;
-    for (const std::vector<std::string> &row : rows) {
+    for (std::size_t at = 0; at < rowCount; ++at) {
+        const Row row = rowAt(at);
         widths.resize(std::max(widths.size(), row.size()));
         for (std::size_t i = 0; i < row.size(); ++i)
             widths[i] = std::max(widths[i], std::min(widthOf(row[i]), widestColumn));
     }
-    for (const std::vector<std::string> &row : rows) {
-        std::string line;
+    std::string line;
+    for (std::size_t at = 0; at < rowCount; ++at) {
+        const Row row = rowAt(at);
+        line.clear();
         for (std::size_t i = 0; i < row.size(); ++i)
             line.append(row[i]).append(2 + widths[i] - std::min(widths[i], widthOf(row[i])), ' ');
         printLine(std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
     }
+}
+
+void printTable(const std::vector<Row> &rows)
+{
+    printTable(rows.size(), [&](std::size_t at) { return rows[at]; });
 }
 
 void printMessage(std::string_view label, std::string_view message)

@@ -12,8 +12,11 @@ namespace tensorgraft::cli {
 /// Results, to standard output.
 void printLine(std::string_view line);
 void printJson(const Value &report);
+using Row = std::vector<std::string>;
 /// Columns padded to their widest cell.
-void printTable(const std::vector<std::vector<std::string>> &rows);
+void printTable(const std::vector<Row> &rows);
+/// For one too long to hold. Each row is asked for twice.
+void printTable(std::size_t rowCount, const std::function<Row(std::size_t)> &rowAt);
 
 /// "<label>: <message>", to standard error.
 void printMessage(std::string_view label, std::string_view message);

@@ -121,6 +121,8 @@ bool holdsMap(const Value &value)
 
 struct JsonWriter {
     NonFinite nonFinite;
+    /// Takes what is in `out`, now and then. May be empty.
+    std::function<void(std::string_view)> put;
     std::string out;
 
     void writeText(const std::string &text)
@@ -149,6 +151,10 @@ struct JsonWriter {
     /// A negative depth means one line.
     void startItem(bool first, int depth)
     {
+        if (put && out.size() > 64 << 10) {
+            put(out);
+            out.clear();
+        }
         out += first ? "" : depth < 0 ? ", " : ",";
         if (depth >= 0)
             out.append(1, '\n').append(2 * static_cast<std::size_t>(depth), ' ');
@@ -206,6 +212,13 @@ std::string toJson(const Value &value, JsonLayout layout, NonFinite nonFinite)
     JsonWriter writer{nonFinite};
     writer.write(value, layout == JsonLayout::Indented ? 0 : -1);
     return std::move(writer.out);
+}
+
+void writeJson(const Value &value, JsonLayout layout, const std::function<void(std::string_view)> &put)
+{
+    JsonWriter writer{NonFinite::AsText, put};
+    writer.write(value, layout == JsonLayout::Indented ? 0 : -1);
+    put(writer.out);
 }
 
 } // namespace tensorgraft

@@ -2,6 +2,8 @@
 
 #include "core/base/value.h"
 
+#include <functional>
+
 namespace tensorgraft {
 
 /// Throws Error, with the line and column, for text that is not JSON or nests more than 200 deep.
@@ -24,5 +26,7 @@ enum class NonFinite {
 /// Bytes that are not UTF-8 become U+FFFD.
 std::string toJson(const Value &value, JsonLayout layout = JsonLayout::OneLine,
                    NonFinite nonFinite = NonFinite::AsText);
+/// The same text in pieces, so that a long one is never held whole.
+void writeJson(const Value &value, JsonLayout layout, const std::function<void(std::string_view)> &put);
 
 } // namespace tensorgraft

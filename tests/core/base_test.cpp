@@ -1,5 +1,6 @@
 #include "core/base/amount.h"
 #include "core/base/error.h"
+#include "core/base/json.h"
 #include "core/base/key_index.h"
 #include "tests/support/check.h"
 
@@ -25,6 +26,19 @@ private slots:
             QVERIFY(index.find(key, keys, std::identity()) == &key);
             QVERIFY(!index.find(key + 'x', keys, std::identity()));
         }
+    }
+
+    void longJsonComesInPiecesThatMakeTheWhole()
+    {
+        const Value report = Value::Map{{"items", Value::List(20'000, Value::Map{{"key", "value"}})}};
+        std::string whole;
+        int pieces = 0;
+        writeJson(report, JsonLayout::Indented, [&](std::string_view piece) {
+            whole += piece;
+            ++pieces;
+        });
+        QVERIFY(pieces > 1);
+        QCOMPARE(whole, toJson(report, JsonLayout::Indented));
     }
 
     void anAmountIsFiniteAndNotNegative()

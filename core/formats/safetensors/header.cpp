@@ -22,6 +22,13 @@ struct Entry {
     std::int64_t end = 0;
 };
 
+/// The parser's own index, as large as the text, goes before the tensors are made.
+Json parseInto(simdjson::dom::document &document, const std::string &text)
+{
+    simdjson::dom::parser parser;
+    return parser.parse_into_document(document, text);
+}
+
 template <typename Type>
 Type require(const Json &json, std::string_view complaint)
 {
@@ -105,8 +112,8 @@ Contents read(const ByteSourcePtr &bytes)
     const auto headerBytes = static_cast<std::int64_t>(declared);
     bytes->requireRange(8, headerBytes, "the header");
 
-    simdjson::dom::parser parser;
-    const Json header = parser.parse(bytes->readText(8, headerBytes));
+    simdjson::dom::document document;
+    const Json header = parseInto(document, bytes->readText(8, headerBytes));
     if (header.error() != simdjson::SUCCESS)
         throw Error(
             fmt::format("its header is not valid JSON ({})", simdjson::error_message(header.error())));
