@@ -62,7 +62,7 @@ OutputsPanel::OutputsPanel(QWidget *parent)
     : QWidget(parent), m_table(new QTreeView), m_rows(new QStandardItemModel(m_table)),
       m_sample(new QSpinBox), m_caption(faintLabel()),
       m_values(new LinePlot(tr("Output"), tr("Element"), LinePlot::Scale::Linear)),
-      m_errors(new LinePlot(tr("Student − teacher"), tr("Element"), LinePlot::Scale::Linear))
+      m_errors(new LinePlot(tr("Difference"), tr("Element"), LinePlot::Scale::Linear))
 {
     m_table->setAccessibleName(tr("Outputs"));
     m_table->setModel(m_rows);
