@@ -17,12 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void require(bool isDone, const fs::path &output)
-{
-    if (!isDone)
-        throwSystemError(output.string(), "put it in place");
-}
-
 bool exchange(const fs::path &a, const fs::path &b)
 {
     return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
@@ -85,7 +79,7 @@ bool FolderUpdate::byRenaming() const
     const std::vector<std::string> names = changingNames();
     if (names.size() != 1)
         return false;
-    require(moveFile(staging / staged::content / names[0], output / names[0]), output);
+    requirePlaced(moveFile(staging / staged::content / names[0], output / names[0]), output);
     syncFolder(output);
     return true;
 }
@@ -108,7 +102,7 @@ bool FolderUpdate::byExchange() const
     bool isReady = !error && std::ranges::all_of(before | std::views::filter(stays), linkInto);
     syncFolder(content);
     if (!isReady || ::symlink(output.filename().c_str(), mark.c_str()) != 0 || !exchange(content, output)) {
-        require(::unlink(mark.c_str()) == 0 || errno == ENOENT, output);
+        requirePlaced(::unlink(mark.c_str()) == 0 || errno == ENOENT, output);
         for (const std::string &name : namesIn(content)) {
             if (stays(name) && fs::remove_all(content / name, error) == static_cast<std::uintmax_t>(-1))
                 throw FileError(output.string(), "cannot put it in place: " + error.message());
@@ -142,21 +136,21 @@ bool FolderUpdate::byLinks() const
     };
 
     const fs::path old = staging / staged::old;
-    require(::mkdir(old.c_str(), 0777) == 0, output);
+    requirePlaced(::mkdir(old.c_str(), 0777) == 0, output);
     const auto keep = [&](const std::string &name) { return keepAs(output / name, old / name); };
     const bool isReady = std::ranges::all_of(names, keep) && point(staging / staged::pivot, staged::old);
     if (!isReady && (errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS))
         return false;
-    require(isReady, output);
+    requirePlaced(isReady, output);
     // Other users read through it for a moment.
     ::chmod(staging.c_str(), 0755);
     for (const fs::path &folder : {old, staging, output})
         syncFolder(folder);
 
     for (const std::string &name : names)
-        require(point(output / name, staging.filename() / staged::pivot / name), output);
+        requirePlaced(point(output / name, staging.filename() / staged::pivot / name), output);
     syncFolder(output);
-    require(point(staging / staged::pivot, staged::content), output);
+    requirePlaced(point(staging / staged::pivot, staged::content), output);
     syncFolder(staging);
     return true;
 }
@@ -166,11 +160,11 @@ bool FolderUpdate::byLinks() const
 void FolderUpdate::fileByFile() const
 {
     const fs::path aside = staging / staged::displacing;
-    require(::mkdir(aside.c_str(), 0777) == 0, output);
+    requirePlaced(::mkdir(aside.c_str(), 0777) == 0, output);
     for (const std::string &name : changingNames())
-        require(moveFile(output / name, aside / name) || errno == ENOENT, output);
+        requirePlaced(moveFile(output / name, aside / name) || errno == ENOENT, output);
     syncFolder(output);
-    require(moveFile(aside, staging / staged::displaced), output);
+    requirePlaced(moveFile(aside, staging / staged::displaced), output);
     syncFolder(staging);
 }
 

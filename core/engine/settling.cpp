@@ -15,19 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void require(bool isDone, const fs::path &path)
-{
-    if (!isDone)
-        throwSystemError(path.string(), "put it in place");
-}
-
 /// Of a link itself. Nothing when it is absent.
 std::optional<struct stat> statusOf(const fs::path &path)
 {
     struct stat status{};
     if (::lstat(path.c_str(), &status) == 0)
         return status;
-    require(errno == ENOENT, path);
+    requirePlaced(errno == ENOENT, path);
     return std::nullopt;
 }
 
@@ -48,7 +42,7 @@ void replaceLinksByFiles(const fs::path &staging, const fs::path &output)
         const fs::path target = targetOf(output / name);
         if (target.parent_path() == staging.filename() / staged::pivot &&
             !moveFile(output / target, output / name))
-            require(errno == ENOENT && ::unlink((output / name).c_str()) == 0, output / name);
+            requirePlaced(errno == ENOENT && ::unlink((output / name).c_str()) == 0, output / name);
     }
     syncFolder(output);
 }
@@ -56,7 +50,7 @@ void replaceLinksByFiles(const fs::path &staging, const fs::path &output)
 void fillFreeNames(const fs::path &from, const fs::path &output)
 {
     for (const std::string &name : namesIn(from))
-        require(statusOf(output / name) || moveFile(from / name, output / name), output / name);
+        requirePlaced(statusOf(output / name) || moveFile(from / name, output / name), output / name);
     syncFolder(output);
 }
 
@@ -80,7 +74,7 @@ void rescueLateFiles(const fs::path &staging, const timespec &swappedAt)
     const fs::path rescued =
         staging.parent_path() / (targetOf(staging / staged::swapped).filename().string() + ".rescued-" +
                                  staging.filename().string().substr(stagingPrefix.size()));
-    require(moveFile(staging / staged::content, rescued), rescued);
+    requirePlaced(moveFile(staging / staged::content, rescued), rescued);
 }
 
 } // namespace

@@ -134,8 +134,7 @@ void Staging::moveIntoPlace(const fs::path &from, const fs::path &to, bool repla
     // Network file systems have no flags for rename.
     if (result != 0 && errno == EINVAL && ::access(to.c_str(), F_OK) != 0)
         result = ::rename(from.c_str(), to.c_str());
-    if (result != 0)
-        throwSystemError(m_shownPath, "put it in place");
+    requirePlaced(result == 0, m_shownPath);
 }
 
 void Staging::publishFile(const std::string &name, bool replace) const

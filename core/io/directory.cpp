@@ -40,4 +40,10 @@ bool moveFile(const fs::path &from, const fs::path &to)
     return ::renameat(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str()) == 0;
 }
 
+void requirePlaced(bool isDone, const fs::path &path)
+{
+    if (!isDone)
+        throwSystemError(path.string(), "put it in place");
+}
+
 } // namespace tensorgraft

@@ -20,4 +20,7 @@ void syncFolder(const std::filesystem::path &folder);
 /// Over what is there. On failure, errno says why.
 bool moveFile(const std::filesystem::path &from, const std::filesystem::path &to);
 
+/// For the steps of putting `path` in place. Throws FileError, with the cause in errno, unless `isDone`.
+void requirePlaced(bool isDone, const std::filesystem::path &path);
+
 } // namespace tensorgraft
