@@ -114,6 +114,36 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     assert outcomes == {True, False}
 
 
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+def test_a_folder_of_one_file_needs_no_links(fault, source, tmp_path):
+    traced = through("strace", "-f", "-qq", "-o", tmp_path / "trace", *NO_LINKS)
+    out = tmp_path / "out"
+    convert(source, f"{out}/", "--dtype", "float16")
+    new = contents(out)
+    outcomes = set()
+    for call in set(CHANGES) - {"linkat"}:
+        for number in itertools.count(1):
+            convert(source, f"{out}/")
+            old = contents(out)
+            command = [
+                BIN / "tensorgraft",
+                "convert",
+                source,
+                "-o",
+                f"{out}/",
+                "--force",
+                "--dtype",
+                "float16",
+            ]
+            result = traced("-e", f"inject=?{call}:{fault}:when={number}", *command)
+            if result.returncode == 0 and "ENOSPC" not in (tmp_path / "trace").read_text():
+                break
+            found = contents(out)
+            assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
+            outcomes.add(found == new)
+    assert outcomes == {True, False}
+
+
 @pytest.mark.parametrize("obstacle", ["mount point", "no links"])
 def test_a_folder_that_cannot_be_swapped(obstacle, source, tmp_path):
     out = tmp_path / "out"
