@@ -91,7 +91,10 @@ Value reportOf(const Rooted &rooted, const ItemStatistics &statistics)
     report.set("tensors", std::move(tensors));
     report.set("values", std::move(values));
     report.set("metadata", std::move(metadata));
-    report.set("warnings", Value::listOf(contents.warnings));
+    Value::List warnings;
+    for (const Finding &finding : contents.findings)
+        warnings.emplace_back(finding.diagnostic.message);
+    report.set("warnings", std::move(warnings));
     return report;
 }
 
@@ -125,8 +128,8 @@ Status inspect(const Arguments &arguments, const Context &context)
 {
     const Rooted &rooted =
         untilExit(Rooted(openCheckpoint(arguments.text("FILE"), context), arguments.all("--root")));
-    for (const std::string &warning : rooted.checkpoint()->contents().warnings)
-        context.warn(warning);
+    for (const Finding &finding : rooted.checkpoint()->contents().findings)
+        context.tell(finding.diagnostic);
     const ItemStatistics statistics =
         arguments.has("--stats") ? measure(*rooted.checkpoint(), context) : ItemStatistics();
     if (arguments.json())

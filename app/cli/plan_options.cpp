@@ -12,8 +12,8 @@ namespace {
 
 void printWarnings(const Checkpoint &checkpoint, const Context &context)
 {
-    for (const std::string &warning : checkpoint.contents().warnings)
-        context.warn(checkpoint.path() + ": " + warning);
+    for (const Finding &finding : checkpoint.contents().findings)
+        context.warn("input", checkpoint.path() + ": " + finding.diagnostic.message);
 }
 
 PlanSource openNamedSource(const std::string &text, const Context &context)

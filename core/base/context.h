@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/diagnostic.h"
 #include "core/base/error.h"
 
 #include <cstdint>
@@ -15,8 +16,9 @@ struct Context {
     std::stop_token stop;
     /// Where LibTorch computes: auto, cpu, cuda or cuda:N.
     std::string device = "auto";
-    /// For what only the values reveal, such as a cast that overflows.
-    std::function<void(const std::string &)> onWarning;
+    /// For what only the values reveal, such as a cast that overflows. The job decides whether a problem
+    /// stops the work, so whoever reports one carries on.
+    std::function<void(const Diagnostic &)> onDiagnostic;
     std::function<void(std::int64_t done, std::int64_t total)> onProgress;
 
     void throwIfStopped() const
@@ -24,10 +26,18 @@ struct Context {
         if (stop.stop_requested())
             throw Cancelled();
     }
-    void warn(const std::string &message) const
+    void tell(const Diagnostic &diagnostic) const
     {
-        if (onWarning)
-            onWarning(message);
+        if (onDiagnostic)
+            onDiagnostic(diagnostic);
+    }
+    void problem(std::string kind, std::string message) const
+    {
+        tell({Diagnostic::Severity::Problem, std::move(kind), std::move(message)});
+    }
+    void warn(std::string kind, std::string message) const
+    {
+        tell({Diagnostic::Severity::Warning, std::move(kind), std::move(message)});
     }
     void progress(std::int64_t done, std::int64_t total) const
     {

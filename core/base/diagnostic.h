@@ -6,9 +6,15 @@
 
 namespace tensorgraft {
 
-/// Something to tell the user about a conversion. Only a problem stops it.
+/// Something to tell the user about a job.
 struct Diagnostic {
-    enum class Severity { Problem, Warning, Note };
+    enum class Severity {
+        /// The output could be wrong or lack weights, so it is not written. See problem_kinds.h.
+        Problem,
+        /// Something odd in an output that is right. An ordinary run has none.
+        Warning,
+        Note,
+    };
 
     Severity severity = Severity::Problem;
     /// A stable word for scripts, such as `shape` or `unfilled`; listed in docs/command-line.md.
@@ -22,6 +28,8 @@ struct Diagnostic {
     /// The index of the rule and its line in the recipe, or -1 and 0.
     int rule = -1;
     int line = 0;
+
+    bool isProblem() const { return severity == Severity::Problem; }
 };
 
 using Diagnostics = std::vector<Diagnostic>;

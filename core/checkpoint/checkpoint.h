@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/diagnostic.h"
 #include "core/base/key_index.h"
 #include "core/checkpoint/node.h"
 
@@ -16,6 +17,13 @@ using Metadata = std::vector<std::pair<std::string, std::string>>;
 constexpr std::size_t maxTreeDepth = 256;
 constexpr std::int64_t maxTreeNodes = 20'000'000;
 
+/// Something wrong or odd that a reader met. Its message does not name the file.
+struct Finding {
+    Diagnostic diagnostic;
+    /// Whole keys. It matters only to a job that uses one of them, or with none to every job.
+    std::vector<std::string> keys;
+};
+
 /// What a format's reader returns, and its writer takes.
 struct Contents {
     NodePtr tree;
@@ -26,8 +34,17 @@ struct Contents {
     /// False when the file sorts its keys, so that their order says nothing about the model.
     bool orderHasMeaning = true;
     Metadata metadata;
-    /// Oddities met while opening.
-    std::vector<std::string> warnings;
+    std::vector<Finding> findings;
+
+    void warn(std::string message)
+    {
+        findings.push_back({{Diagnostic::Severity::Warning, "input", std::move(message)}});
+    }
+    void problem(std::string kind, std::string message, std::vector<std::string> keys = {})
+    {
+        findings.push_back(
+            {{Diagnostic::Severity::Problem, std::move(kind), std::move(message)}, std::move(keys)});
+    }
 };
 
 /// A leaf of the tree. An empty container is one value, and so is a list of nothing but plain values.

@@ -120,7 +120,7 @@ void run(const Task &task, std::byte *out, const Context &context)
     try {
         loadedModule().run(task, gpuFor(context.device), out);
     } catch (const GpuOutOfMemory &) {
-        context.warn("the GPU is out of memory, so the CPU computes instead");
+        context.warn("device", "the GPU is out of memory, so the CPU computes instead");
         loadedModule().run(task, onCpu, out);
     }
 }

@@ -142,9 +142,9 @@ public:
             m_done = std::min(before + done, m_conversion.tensorBytes);
             m_context.progress(m_done, m_conversion.tensorBytes);
         };
-        context.onWarning = [this](const std::string &message) {
+        context.onDiagnostic = [this](const Diagnostic &diagnostic) {
             const std::scoped_lock lock(m_mutex);
-            m_warnings.insert(message);
+            m_warnings.insert(diagnostic.message);
         };
         OutputFile file(m_staging.pathOf(name), shownPath, std::move(context));
         try {

@@ -22,12 +22,11 @@ CheckpointPtr openCheckpoint(const std::string &path, const Context &context)
         Contents contents = readInput(input);
         const std::string name = std::filesystem::path(input.path).filename();
         if (!passedOver.empty()) {
-            contents.warnings.push_back(fmt::format("of the folder's checkpoints, {} is read, and not {}",
-                                                    name, listSome(passedOver, 8)));
+            contents.warn(fmt::format("of the folder's checkpoints, {} is read, and not {}", name,
+                                      listSome(passedOver, 8)));
         }
         if (isNamedLikeShard(name))
-            contents.warnings.push_back(name +
-                                        " is one shard of a model; its folder or index opens them all");
+            contents.warn(name + " is one shard of a model; its folder or index opens them all");
         return std::make_shared<Checkpoint>(std::move(contents), path, input.folder);
     } catch (const FileError &) {
         throw;

@@ -31,8 +31,10 @@ void evaluate(const TensorBlock &block, std::byte *out, const Context &context)
 {
     const Placement &placement = *block.placement;
     Context named = context;
-    named.onWarning = [&](const std::string &message) {
-        context.warn(fmt::format("{}: {}", placement.key, message));
+    named.onDiagnostic = [&](Diagnostic diagnostic) {
+        diagnostic.key = placement.key;
+        diagnostic.message.insert(0, placement.key + ": ");
+        context.tell(diagnostic);
     };
     try {
         // Some formats put a tensor at any offset.

@@ -85,7 +85,7 @@ private:
         compute::run(task, result.data(), context);
         if (dtype() == DType::Float64 ? losesFiniteness<double>(task, result)
                                       : losesFiniteness<float>(task, result))
-            context.warn("the arithmetic turns some finite values into infinity or NaN");
+            context.problem("values", "the arithmetic turns some finite values into infinity or NaN");
         std::memcpy(piece, result.data(), result.size());
     }
 

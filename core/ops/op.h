@@ -36,8 +36,8 @@ struct OpCall {
     std::string key;
     /// The recipe's.
     std::int64_t seed = 0;
-    /// Tells the user, without stopping anything. The planner adds the key and the line.
-    std::function<void(Diagnostic::Severity, const std::string &)> tell;
+    /// The planner adds the key and the line. An op that cannot make its result throws instead.
+    std::function<void(const Diagnostic &)> tell;
 
     const TensorPtr &input() const { return inputs.front(); }
     /// The first of `targets`, or null.

@@ -83,8 +83,8 @@ private:
                     .seed = m_chain.seed};
         for (const Flow &input : inputs)
             call.inputs.push_back(input.tensor);
-        call.tell = [this, key = call.key](Diagnostic::Severity severity, const std::string &message) {
-            m_chain.tell(severity, key, message, m_step.line);
+        call.tell = [this, key = call.key](const Diagnostic &told) {
+            m_chain.tell(told.severity, key, told.message, m_step.line);
         };
         Value arguments = evaluate(m_step.arguments, scope);
         const Tensors results = callOp(*m_step.op, arguments, std::move(call), m_chain.rule.reversed);

@@ -314,8 +314,9 @@ const PlannedTensor *Plan::find(std::string_view key) const
     return positions.find(key, tensors, &PlannedTensor::key);
 }
 
-Plan makePlan(const PlanRequest &request)
+Plan makePlan(const PlanRequest &request, const Context &context)
 {
+    context.throwIfStopped();
     const Recipe &recipe = request.recipe;
     // In reverse the source is an output, whose root depends on its format and so is detected.
     Plan plan = planWithSource(

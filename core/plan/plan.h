@@ -33,6 +33,8 @@ struct PlanRequest {
     bool keepRest = false;
     /// The source is what the recipe made, and the target, if any, is what it was made from.
     bool reverse = false;
+    /// The kinds of problem that only warn, besides the recipe's. The job applies them; a plan ignores them.
+    std::vector<std::string> allow;
 
     /// Call it last: in reverse, the config that the recipe reads lies beside the original.
     void setTarget(const PlanSource &opened);
@@ -110,6 +112,6 @@ struct Plan {
 
 /// A pure function. What is wrong with the mapping goes into Plan::diagnostics; only a request that
 /// makes no sense (an unknown param, a root that does not exist) throws Error.
-Plan makePlan(const PlanRequest &request);
+Plan makePlan(const PlanRequest &request, const Context &context = {});
 
 } // namespace tensorgraft

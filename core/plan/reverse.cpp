@@ -93,8 +93,8 @@ private:
         }
         for (const Flow &input : step.inputs)
             call.targets.push_back(input.tensor);
-        call.tell = [&, key = call.key](Severity severity, const std::string &message) {
-            m_result.tell(severity, rule, step.line, key, message);
+        call.tell = [&, key = call.key](const Diagnostic &told) {
+            m_result.tell(told.severity, rule, step.line, key, told.message);
         };
         const Tensors inputs = callOp(*step.op, step.arguments, std::move(call), true);
         if (inputs.size() != step.inputs.size())

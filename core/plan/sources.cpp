@@ -45,7 +45,7 @@ PlanSource openSource(const std::string &path, const Context &context)
                 throw Error("it is over the limit of " + formatBytes(maxConfigBytes));
             source.config = parseJson(file->readText(0, file->size()));
         } catch (const Error &error) {
-            context.warn(fmt::format("the {} beside {} is ignored: {}", name, path, error.what()));
+            context.warn("input", fmt::format("the {} beside {} is ignored: {}", name, path, error.what()));
         }
         break;
     }

@@ -110,6 +110,8 @@ std::string formatRule(const Rule &rule, int indent)
         field("also", "true");
     if (rule.optional)
         field("optional", "true");
+    if (!rule.doubt.empty())
+        field("doubt", formatValue(rule.doubt));
     text += rule.ops.empty() ? "" : margin + "  ops:\n";
     for (const OpStep &step : rule.ops) {
         const std::string op = formatOp(step);

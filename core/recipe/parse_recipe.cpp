@@ -1,4 +1,5 @@
 #include "core/base/installation.h"
+#include "core/base/problem_kinds.h"
 #include "core/base/text.h"
 #include "core/io/folder.h"
 #include "core/recipe/recipe_reader.h"
@@ -141,7 +142,7 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
         checkVersion(reader, document);
     reader.requireFields(document, "a recipe",
                          {"tensorgraft", "name", "description", "params", "choices", "let", "require", "seed",
-                          "source", "target", "rules", "unmatched", "output"});
+                          "source", "target", "rules", "unmatched", "allow", "output"});
     checkVersion(reader, document);
 
     recipe.hash = hashOf(document);
@@ -160,6 +161,10 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
         recipe.rules.push_back(readRule(reader, entry, visibleToLets));
     recipe.lets = readSettings(reader, document.find("let"), visibleToLets);
     recipe.unmatched = readUnmatched(reader, document.find("unmatched"));
+    if (const YamlNode *allow = document.find("allow")) {
+        recipe.allow = reader.texts(allow);
+        reader.at(allow->line, [&] { std::ranges::for_each(recipe.allow, requireAllowable); });
+    }
     if (const YamlNode *output = document.find("output"))
         recipe.output = readOutput(reader, *output);
     return recipe;

@@ -29,14 +29,15 @@ public:
 
     Rule read()
     {
-        m_reader.requireFields(
-            m_node, "a rule",
-            {"from", "to", "drop", "keep", "init", "ops", "when", "expect", "also", "optional", "shape"});
+        m_reader.requireFields(m_node, "a rule",
+                               {"from", "to", "drop", "keep", "init", "ops", "when", "expect", "also",
+                                "optional", "shape", "doubt"});
         m_rule.line = m_node.line;
         readPatterns();
         m_rule.when = condition(m_node.find("when"));
         m_rule.also = m_reader.flag(m_node.find("also"));
         m_rule.optional = m_reader.flag(m_node.find("optional"));
+        m_rule.doubt = m_reader.text(m_node.find("doubt"));
         if (const YamlNode *expect = m_node.find("expect")) {
             m_rule.expect = m_reader.valueTemplate(*expect, {});
             if (isLiteral(m_rule.expect) && !m_rule.expect.isInteger())

@@ -52,6 +52,8 @@ struct Rule {
     Value expect;
     bool also = false;
     bool optional = false;
+    /// Why the rule may be wrong. It is a problem for as long as it stands.
+    std::string doubt;
     /// For an `init` of a key that no target describes; otherwise null.
     Value shape;
     /// Written above the rule by formatRule(). Parsing leaves it empty: the recipe's text keeps comments.
@@ -99,6 +101,8 @@ struct Recipe {
     std::vector<std::string> targetRoots;
     std::vector<Rule> rules;
     Unmatched unmatched = Unmatched::Copy;
+    /// The kinds of problem that only warn.
+    std::vector<std::string> allow;
 
     struct Output {
         Setting dtype;

@@ -93,7 +93,7 @@ public:
             if (onStep)
                 onStep(point);
         };
-        m_result.before = measure(0, labels, {stop, context.device, context.onWarning});
+        m_result.before = measure(0, labels, {stop, context.device, context.onDiagnostic});
         if (!m_result.before.agreement.maxAbs())
             throw Error("training cannot start: on the held-out samples, " +
                         m_result.before.agreement.figures());
@@ -217,7 +217,7 @@ Distillation distill(const Trial &trial, const Training &training, const std::op
     checkLabels(labels, trial.samples.count, {context.stop});
 
     // After a request to stop, the step is finished and measured, so that none of the work is lost.
-    const Context unstopped{.device = context.device, .onWarning = context.onWarning};
+    const Context unstopped{.device = context.device, .onDiagnostic = context.onDiagnostic};
     try {
         trainer.run(labels, onStep, context.stop, unstopped);
     } catch (const compute::GpuOutOfMemory &) {

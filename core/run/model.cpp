@@ -85,7 +85,7 @@ void Model::load(const Context &context)
 
 void Model::restartOnCpu(const Context &context)
 {
-    context.warn(fmt::format("the GPU is out of memory, so {} runs on the CPU instead", m_name));
+    context.warn("device", fmt::format("the GPU is out of memory, so {} runs on the CPU instead", m_name));
     m_gpu = compute::onCpu;
     m_script.reset();
     load(context);
@@ -204,7 +204,7 @@ KeyedTensors Model::stateDict() const
 void Model::warnOnce(const std::string &message, const Context &context)
 {
     if (m_warnings.insert(message).second)
-        context.warn(message);
+        context.warn("model", message);
 }
 
 } // namespace tensorgraft

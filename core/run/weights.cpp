@@ -43,8 +43,8 @@ public:
         const CheckpointPtr file = openCheckpoint(spec.weights, context);
         const Rooted rooted(file, wantedRoots(spec.root));
         m_weights.files = {file};
-        for (const std::string &warning : file->contents().warnings)
-            context.warn(file->path() + ": " + warning);
+        for (const Finding &finding : file->contents().findings)
+            context.warn("input", file->path() + ": " + finding.diagnostic.message);
         tellRoot(rooted);
         KeyedTensors offered;
         for (const Item *item : rooted.items()) {

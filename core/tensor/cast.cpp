@@ -171,8 +171,8 @@ private:
             : dtype() == DType::Float8E4M3FN ? "were clamped"
             : isFloat8(dtype()) && dtype() != DType::Float8E5M2 ? "became NaN"
                                                                 : "became infinite";
-        context.warn(fmt::format("the cast from {} to {} overflows: some values {}",
-                                 dtypeName(m_base->dtype()), dtypeName(dtype()), outcome));
+        context.problem("values", fmt::format("the cast from {} to {} overflows: some values {}",
+                                              dtypeName(m_base->dtype()), dtypeName(dtype()), outcome));
     }
 
     TensorPtr m_base;

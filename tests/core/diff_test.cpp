@@ -77,7 +77,7 @@ TensorPtr applied(TensorPtr tensor, const std::vector<OpStep> &ops, const Tensor
         tensor = op.apply({.inputs = {tensor},
                            .arguments = op.completeArguments(step.arguments),
                            .targets = {target},
-                           .tell = [](Diagnostic::Severity, const std::string &) {}})
+                           .tell = [](const Diagnostic &) {}})
                      .front();
     }
     return tensor;

@@ -42,7 +42,7 @@ Step stepOf(const std::string &text, Tensors inputs, Tensors targets = {})
              .arguments = op.completeArguments(given),
              .targets = std::move(targets),
              .key = "layer.weight",
-             .tell = [told](Diagnostic::Severity, const std::string &message) { *told += message; }},
+             .tell = [told](const Diagnostic &said) { *told += said.message; }},
             told};
 }
 
@@ -270,7 +270,7 @@ private slots:
             std::string warning;
             stepOf(text, {floats({2}, values)})
                 .result()
-                ->readAll({.onWarning = [&](const std::string &message) { warning = message; }});
+                ->readAll({.onDiagnostic = [&](const Diagnostic &told) { warning = told.message; }});
             return warning;
         };
         VERIFY_CONTAINS(warningOf("log", {1, -1}), "infinity or NaN");
@@ -445,7 +445,7 @@ private slots:
                 const OpCall call{.inputs = tensors(takesSeveral ? between(1, 4) : 1),
                                   .arguments = op.completeArguments(given),
                                   .targets = tensors(between(0, 1)),
-                                  .tell = [](Diagnostic::Severity, const std::string &) {}};
+                                  .tell = [](const Diagnostic &) {}};
                 Tensors outputs;
                 if (errorOf([&] { outputs = (isReverse ? op.invert : op.apply)(call); }) != "no error")
                     continue;

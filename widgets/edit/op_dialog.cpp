@@ -107,7 +107,7 @@ void OpDialog::preview()
             .inputs = op.arity == Op::Arity::Join ? m_inputs : Tensors{m_inputs.front()},
             .arguments = op.completeArguments(chosen.arguments.isNull() ? Value::Map() : chosen.arguments),
             .outputCount = op.arity == Op::Arity::Split ? keys : 1,
-            .tell = [](Diagnostic::Severity, const std::string &) {}};
+            .tell = [](const Diagnostic &) {}};
         m_result->setMessage({Message::Tone::Good,
                               displayText(describeAll(call.inputs) + " → " + describeAll(op.apply(call)))});
         works = true;

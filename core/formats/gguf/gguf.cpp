@@ -198,7 +198,7 @@ Part readSibling(const Input &input, const std::string &name, std::int64_t index
 }
 
 /// The first part has the model's metadata.
-Part joinParts(const Input &input, Part opened, std::vector<std::string> &warnings)
+Part joinParts(const Input &input, Part opened, Contents &contents)
 {
     const std::int64_t count = opened.integer("split.count", 1);
     const std::int64_t index = opened.integer("split.no", 0);
@@ -208,9 +208,8 @@ Part joinParts(const Input &input, Part opened, std::vector<std::string> &warnin
         throw Error(fmt::format("it claims to be number {} of {} parts", index, count));
     std::string stem = std::filesystem::path(input.path).filename();
     if (!stem.ends_with(partSuffix(index, count))) {
-        warnings.push_back(
-            fmt::format("it is only part {} of {}; the others are found when its name ends in {}", index + 1,
-                        count, partSuffix(index, count)));
+        contents.warn(fmt::format("it is only part {} of {}; the others are found when its name ends in {}",
+                                  index + 1, count, partSuffix(index, count)));
         return opened;
     }
     stem.resize(stem.size() - partSuffix(index, count).size());
@@ -228,7 +227,7 @@ Part joinParts(const Input &input, Part opened, std::vector<std::string> &warnin
 Contents read(const Input &input)
 {
     Contents contents{.format = "gguf", .nests = false};
-    Part whole = joinParts(input, PartReader(input.bytes, input.context).read(), contents.warnings);
+    Part whole = joinParts(input, PartReader(input.bytes, input.context).read(), contents);
     std::unordered_set<std::string_view> names;
     for (const Child &tensor : whole.tensors) {
         if (!names.insert(tensor.name.text).second)

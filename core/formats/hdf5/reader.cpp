@@ -59,7 +59,7 @@ public:
             m_file->fail({}, error);
         }
         if (!m_outside.empty())
-            m_contents.warnings.push_back("what lies in other files is not read: " + listSome(m_outside));
+            m_contents.warn("what lies in other files is not read: " + listSome(m_outside));
         return std::move(m_contents);
     }
 

@@ -40,9 +40,9 @@ NodePtr arrayNode(const ByteSourcePtr &bytes, const NpyHeader &header, std::stri
 void warnOfGuessedTypes(Contents &contents, const std::vector<std::string> &keys)
 {
     if (!keys.empty()) {
-        contents.warnings.push_back("NumPy does not record which one-byte type these are, and they are taken "
-                                    "for float8_e4m3fn: " +
-                                    listSome(keys));
+        contents.warn("NumPy does not record which one-byte type these are, and they are taken "
+                      "for float8_e4m3fn: " +
+                      listSome(keys));
     }
 }
 
@@ -111,8 +111,8 @@ Contents readNpz(const Input &input)
     }
     Contents contents{.tree = mapNode(std::move(children)), .format = "npz", .nests = false};
     if (!ignored.empty())
-        contents.warnings.push_back("these members are not arrays, or are repeated later, and are ignored: " +
-                                    listSome(ignored));
+        contents.warn("these members are not arrays, or are repeated later, and are ignored: " +
+                      listSome(ignored));
     warnOfGuessedTypes(contents, guessed);
     return contents;
 }

@@ -71,7 +71,7 @@ Contents readStep(const Input &input)
         }
         Contents contents = readPytree(files, input.context);
         trees.push_back({{item}, contents.tree});
-        std::ranges::move(contents.warnings, std::back_inserter(whole.warnings));
+        std::ranges::move(contents.findings, std::back_inserter(whole.findings));
     }
     whole.tree = trees.size() == 1 ? trees[0].node : mapNode(trees);
     return whole;

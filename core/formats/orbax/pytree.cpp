@@ -87,14 +87,12 @@ private:
         Contents contents{
             .tree = std::move(tree), .format = m_isT5x ? "t5x" : "orbax", .orderHasMeaning = false};
         if (!m_filled.empty()) {
-            contents.warnings.push_back(
-                "absent chunks read as their array's fill value, which is wrong if the copy "
-                "is incomplete: " +
-                listSome(m_filled));
+            contents.warn("absent chunks read as their array's fill value, which is wrong if the copy "
+                          "is incomplete: " +
+                          listSome(m_filled));
         }
         if (!m_reinterpreted.empty())
-            contents.warnings.push_back("uint16 is read as bfloat16, as T5X does: " +
-                                        listSome(m_reinterpreted));
+            contents.warn("uint16 is read as bfloat16, as T5X does: " + listSome(m_reinterpreted));
         return contents;
     }
 

@@ -21,8 +21,7 @@ Contents read(const Input &input)
     const std::int64_t rest = size - graph.pickle.end;
     Contents contents = pickle::contentsOf(std::move(graph), "pickle");
     if (rest > 0)
-        contents.warnings.push_back(
-            fmt::format("only its first pickle is read, and {} follow", formatBytes(rest)));
+        contents.warn(fmt::format("only its first pickle is read, and {} follow", formatBytes(rest)));
     return contents;
 }
 

@@ -82,14 +82,12 @@ public:
                                       : fmt::format("'{}': {}", joinText(names, "/"), error.what()));
         }
         if (!m_beyondStateDict.empty()) {
-            contents.warnings.push_back(
-                "it holds a whole module, with tensors that its state_dict() leaves out: " +
-                listSome(m_beyondStateDict));
+            contents.warn("it holds a whole module, with tensors that its state_dict() leaves out: " +
+                          listSome(m_beyondStateDict));
         }
         if (const std::int64_t hidden = findHiddenTensors(); hidden > 0) {
-            contents.warnings.push_back(
-                fmt::format("it holds {}, deep inside objects, which only a PyTorch output keeps",
-                            counted(hidden, "unlisted tensor")));
+            contents.warn(fmt::format("it holds {}, deep inside objects, which only a PyTorch output keeps",
+                                      counted(hidden, "unlisted tensor")));
         }
         return contents;
     }

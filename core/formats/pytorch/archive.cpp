@@ -72,7 +72,7 @@ Contents Archive::read(const std::string &name) const
     }
     Contents contents = pickle::contentsOf(std::move(graph), "pytorch");
     if (failsChecksum(*m_zip.find(m_folder + name + ".pkl"), *bytes))
-        contents.warnings.push_back(name + ".pkl does not match its checksum, so the file may be damaged");
+        contents.warn(name + ".pkl does not match its checksum, so the file may be damaged");
     return contents;
 }
 

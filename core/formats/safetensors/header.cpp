@@ -142,8 +142,7 @@ Contents read(const ByteSourcePtr &bytes)
         }
     }
     if (!repeated.empty())
-        contents.warnings.push_back("its header repeats names, of which the last counts: " +
-                                    listSome(repeated));
+        contents.warn("its header repeats names, of which the last counts: " + listSome(repeated));
 
     std::vector<Child> children;
     children.reserve(entries.size());

@@ -93,8 +93,8 @@ Contents read(const Input &input)
         whole.format = whole.format.empty() ? contents.format : whole.format;
         whole.orderHasMeaning = whole.orderHasMeaning && contents.orderHasMeaning;
         whole.metadata = whole.metadata.empty() ? contents.metadata : whole.metadata;
-        for (const std::string &warning : contents.warnings)
-            whole.warnings.push_back(name + ": " + warning);
+        for (const Finding &finding : contents.findings)
+            whole.findings.emplace_back(finding).diagnostic.message.insert(0, name + ": ");
         for (const Item &item : shard.items()) {
             const auto listed = shardOf.find(item.key);
             if (listed != shardOf.end() ? listed->second != name : !unlisted.insert(item.key).second) {
@@ -113,10 +113,9 @@ Contents read(const Input &input)
                 fmt::format("it puts '{}' in {}, which does not have it", field.name, unmet[field.name]));
     }
     if (!unlistedInOrder.empty())
-        whole.warnings.push_back("its shards also hold these, which the index lacks: " +
-                                 listSome(unlistedInOrder));
+        whole.warn("its shards also hold these, which the index lacks: " + listSome(unlistedInOrder));
     if (!repeated.empty())
-        whole.warnings.push_back("these are in another shard too, and are ignored: " + listSome(repeated));
+        whole.warn("these are in another shard too, and are ignored: " + listSome(repeated));
     whole.tree = mapNode(std::move(children));
     return whole;
 }

@@ -16,8 +16,8 @@ Tensors invert(const OpCall &call)
     const DType stored = call.input()->dtype();
     if (stored != original &&
         (bitsOf(stored) <= bitsOf(original) || (isFloating(original) && !isFloating(stored))))
-        call.tell(Diagnostic::Severity::Warning,
-                  "the dtype is restored, but not the precision that the cast lost");
+        call.tell({Diagnostic::Severity::Warning, "op",
+                   "the dtype is restored, but not the precision that the cast lost"});
     return {cast(call.input(), original)};
 }
 

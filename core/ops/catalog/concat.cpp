@@ -34,8 +34,9 @@ Tensors invert(const OpCall &call)
     const std::int64_t size = call.input()->shape()[axis];
     if (call.outputCount == 0 || size % static_cast<std::int64_t>(call.outputCount) != 0)
         call.original();
-    call.tell(Diagnostic::Severity::Warning, "the parts are taken to have been equal; if they were not, "
-                                             "state `sizes` or give the original with --target");
+    call.tell({Diagnostic::Severity::Warning, "op",
+               "the parts are taken to have been equal; if they were not, "
+               "state `sizes` or give the original with --target"});
     return splitInto(call.input(), axis, equalSizes(size, call.outputCount));
 }
 

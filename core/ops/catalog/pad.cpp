@@ -75,9 +75,9 @@ Tensors apply(const OpCall &call)
         return {input};
     const TensorPtr filler = fillerFor(call, withSizes(input->shape(), axis, 1, {padded}));
     if (filler == call.target()) {
-        call.tell(Diagnostic::Severity::Note,
-                  fmt::format("{} of the {} positions along axis {} keep the target's values", padded - size,
-                              padded, axis));
+        call.tell({Diagnostic::Severity::Note, "op",
+                   fmt::format("{} of the {} positions along axis {} keep the target's values", padded - size,
+                               padded, axis)});
     }
     // A mean or the target's values may be finer than the input's dtype, which a later cast can use.
     const bool isFiner =

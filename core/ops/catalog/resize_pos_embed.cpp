@@ -110,10 +110,10 @@ TensorPtr resizedTokens(const OpCall &call)
     const std::int64_t prefix = grids.extra;
     grids.extra = checkedAdd(prefix, suffix);
     if (!question.extra && grids.from != grids.to) {
-        call.tell(Diagnostic::Severity::Note,
-                  fmt::format("the table is taken as {} and a grid of {}, which is resized to {}",
-                              counted(prefix, "prefix token"), formatShape(grids.from),
-                              formatShape(grids.to)));
+        call.tell(
+            {Diagnostic::Severity::Note, "op",
+             fmt::format("the table is taken as {} and a grid of {}, which is resized to {}",
+                         counted(prefix, "prefix token"), formatShape(grids.from), formatShape(grids.to))});
     }
     return withGridResized(table, axis, prefix, grids,
                            [&](const TensorPtr &grid) { return interpolated(grid, axis, grids.to, how); });

@@ -29,8 +29,9 @@ Tensors invert(const OpCall &call)
         (call.target() && call.target()->shape() != call.input()->shape()))
         throw Error("only a selection that names every position once can be undone");
     if (!call.target()) {
-        call.tell(Diagnostic::Severity::Warning, "the selection is taken to have kept every position; to be "
-                                                 "sure, give the original with --target");
+        call.tell({Diagnostic::Severity::Warning, "op",
+                   "the selection is taken to have kept every position; to be "
+                   "sure, give the original with --target"});
     }
     return {selected(call.input(), call.axis(), *inverse)};
 }
