@@ -1,11 +1,14 @@
 #include "core/checkpoint/root.h"
 
 #include "core/base/text.h"
+#include "core/checkpoint/buffers.h"
+#include "core/checkpoint/training_state.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 namespace tensorgraft {
 namespace {
@@ -35,12 +38,11 @@ bool isOneOf(std::string_view name, Names names)
 
 bool isAverageOrWrapper(const std::string &name)
 {
-    const std::vector<std::string> words = splitText(lowerCase(name), '_');
-    return isOneOf(name, stateDictNames) || name == "model" || name == "module" ||
-           std::ranges::any_of(words, [](const std::string &word) { return word == "ema" || word == "swa"; });
+    return isOneOf(name, stateDictNames) || name == "model" || name == "module" || namesAverage(name);
 }
 
-bool isTrainingState(const std::string &name)
+/// Only a hint for choosing the root. What stays outside is judged tensor by tensor.
+bool soundsLikeTraining(std::string_view name)
 {
     const std::string lower = lowerCase(name);
     return isOneOf(lower, trainingNames) || std::ranges::any_of(trainingWords, [&](std::string_view word) {
@@ -48,66 +50,110 @@ bool isTrainingState(const std::string &name)
            });
 }
 
+bool isWeight(const Item &item, std::string_view root)
+{
+    return item.isTensor() && item.tensor()->count() > 0 && !isDerivedBuffer(item.key, *item.tensor()) &&
+           !isTrainingState(item.key, *item.tensor(), root);
+}
+
+/// A tensor, seen from one of the containers above it.
+struct Entry {
+    const Item *item;
+    /// Its name there, which is its own or that of a container.
+    std::string_view name;
+    bool isLeaf;
+    /// Where the next name is: in the path, or in the key of a format without containers.
+    std::size_t next;
+
+    static Entry at(const Item &item, std::size_t position, bool nests)
+    {
+        if (nests)
+            return {&item, item.path[position].text, position + 1 == item.path.size(), position + 1};
+        const std::size_t slash = item.key.find('/', position);
+        return {&item, std::string_view(item.key).substr(position, slash - position),
+                slash == std::string::npos, slash + 1};
+    }
+
+    bool isDotted() const { return name.find('.') != std::string_view::npos; }
+};
+
 /// The tensors under one name at some level.
 struct Branch {
-    std::vector<std::string_view> keysBelow;
+    std::vector<Entry> entries;
+
+    bool hasContainer(Names names) const
+    {
+        return std::ranges::any_of(
+            entries, [&](const Entry &entry) { return !entry.isLeaf && isOneOf(entry.name, names); });
+    }
 
     /// Flax once kept the weights inside the optimizer.
-    bool wrapsWeights() const
-    {
-        return std::ranges::any_of(keysBelow, [](std::string_view key) {
-            return key.starts_with("target/") || key.starts_with("params/") || key.starts_with("model/");
-        });
-    }
+    bool wrapsWeights() const { return hasContainer({"target", "params", "model"}); }
 
     /// A torch state dict is complete in itself: its siblings are other models or training state.
     bool isStateDict() const
     {
-        return std::ranges::none_of(keysBelow,
-                                    [](std::string_view key) { return key.find('/') != key.npos; }) &&
-               std::ranges::any_of(keysBelow, [](std::string_view key) { return key.find('.') != key.npos; });
+        return std::ranges::all_of(entries, &Entry::isLeaf) && std::ranges::any_of(entries, &Entry::isDotted);
     }
 };
 
 struct Level {
+    /// The names above, each with its slash.
+    std::string prefix;
+    bool nests;
     std::map<std::string, Branch, std::less<>> branches;
-    std::vector<std::string_view> leaves;
+    std::vector<Entry> leaves;
 
-    explicit Level(const std::vector<std::string_view> &keys)
+    Level(const std::vector<Entry> &entries, std::string above, bool hasContainers)
+        : prefix(std::move(above)), nests(hasContainers)
     {
-        for (const std::string_view key : keys) {
-            const std::size_t slash = key.find('/');
-            if (slash == std::string_view::npos)
-                leaves.push_back(key);
+        for (const Entry &entry : entries) {
+            if (entry.isLeaf)
+                leaves.push_back(entry);
             else
-                branches[std::string(key.substr(0, slash))].keysBelow.push_back(key.substr(slash + 1));
+                branches[std::string(entry.name)].entries.push_back(
+                    Entry::at(*entry.item, entry.next, nests));
         }
     }
 
-    bool canEnter(const std::string &name) const
+    bool hasWeightsBeside(const std::string &name) const
+    {
+        const auto holdsWeights = [root = prefix + name](const std::vector<Entry> &entries) {
+            return std::ranges::any_of(entries,
+                                       [&](const Entry &entry) { return isWeight(*entry.item, root); });
+        };
+        return holdsWeights(leaves) || std::ranges::any_of(branches, [&](const auto &other) {
+                   return other.first != name && holdsWeights(other.second.entries);
+               });
+    }
+
+    bool wrapsModel(const std::string &name) const
     {
         const auto found = branches.find(name);
         if (found == branches.end())
             return false;
         if (isOneOf(name, stateDictNames))
             return true;
-        if (isTrainingState(name) && !found->second.wrapsWeights())
+        if (soundsLikeTraining(name) && !found->second.wrapsWeights())
             return false;
         if (found->second.isStateDict())
-            return std::ranges::none_of(leaves,
-                                        [](std::string_view key) { return key.find('.') != key.npos; });
+            return std::ranges::none_of(leaves, &Entry::isDotted);
         const auto canBeLeft = [&](const auto &entry) {
             const auto &[other, branch] = entry;
             // Beside an optimizer's `target`, `state` is the optimizer's; beside `params`, it is the model's.
-            if (isTrainingState(other))
+            if (soundsLikeTraining(other))
                 return other == "state" ? name == "target"
                                         : !(name == "model_state" && branch.wrapsWeights());
             return isAverageOrWrapper(other) && (other != "model" || name == "module");
         };
-        return std::ranges::all_of(leaves,
-                                   [](std::string_view key) { return isTrainingState(std::string(key)); }) &&
+        return std::ranges::all_of(leaves, soundsLikeTraining, &Entry::name) &&
                std::ranges::all_of(
                    branches, [&](const auto &entry) { return entry.first == name || canBeLeft(entry); });
+    }
+
+    bool canEnter(const std::string &name) const
+    {
+        return wrapsModel(name) && (nests || !hasWeightsBeside(name));
     }
 
     std::optional<std::string> choose() const
@@ -118,15 +164,34 @@ struct Level {
                     return std::string(name);
             }
         }
-        // One state dict under a name of the author's own, beside nothing but training state.
+        // One state dict under a name of the author's own, beside nothing but training state. Without
+        // containers, only that state shows that the name is not a part of the keys.
         std::vector<std::string> models;
         for (const auto &[name, branch] : branches) {
-            if (!isTrainingState(name))
+            if (!soundsLikeTraining(name))
                 models.push_back(name);
         }
-        if (models.size() == 1 && branches.at(models[0]).isStateDict() && canEnter(models[0]))
+        if (models.size() == 1 && (nests || branches.size() + leaves.size() > 1) &&
+            branches.at(models[0]).isStateDict() && canEnter(models[0]))
             return models[0];
         return std::nullopt;
+    }
+
+    /// The subtrees, but for the chosen one, that may hold weights.
+    void listOthers(const std::optional<std::string> &chosen, std::vector<std::string> &others) const
+    {
+        for (const auto &[name, branch] : branches) {
+            if (name != chosen && !soundsLikeTraining(name) &&
+                (chosen || branch.isStateDict() || isAverageOrWrapper(name)))
+                others.push_back(prefix + name);
+        }
+        if (chosen)
+            return;
+        if (branches.contains("params"))
+            others.push_back(prefix + "params");
+        if (const auto found = branches.find("optimizer");
+            found != branches.end() && found->second.hasContainer({"target"}))
+            others.push_back(prefix + "optimizer/target");
     }
 };
 
@@ -148,28 +213,21 @@ std::string prefixOf(const std::string &root)
 
 RootChoice detectRoot(const Checkpoint &checkpoint)
 {
-    std::vector<std::string_view> keys;
+    const bool nests = checkpoint.contents().nests;
+    std::vector<Entry> entries;
+    entries.reserve(checkpoint.items().size());
     for (const Item &item : checkpoint.items()) {
         if (item.isTensor())
-            keys.emplace_back(item.key);
+            entries.push_back(Entry::at(item, 0, nests));
     }
     RootChoice choice;
     for (std::optional<std::string> name = ""; name;) {
-        Level level(keys);
+        Level level(entries, choice.root, nests);
         name = level.choose();
-        for (const auto &[other, branch] : level.branches) {
-            if (other != name && !isTrainingState(other) &&
-                (name || branch.isStateDict() || isAverageOrWrapper(other)))
-                choice.others.push_back(choice.root + other);
-        }
-        for (const std::string_view weights : {"params/", "optimizer/target/"}) {
-            if (!name &&
-                std::ranges::any_of(keys, [&](std::string_view key) { return key.starts_with(weights); }))
-                choice.others.push_back(normalised(choice.root + std::string(weights)));
-        }
+        level.listOthers(name, choice.others);
         if (name) {
             choice.root += *name + '/';
-            keys = std::move(level.branches.at(*name).keysBelow);
+            entries = std::move(level.branches.at(*name).entries);
         }
     }
     choice.root = normalised(choice.root);
@@ -182,7 +240,7 @@ std::vector<std::string> wantedRoots(const std::string &given, const std::vector
 }
 
 Rooted::Rooted(CheckpointPtr checkpoint, const std::vector<std::string> &wanted)
-    : m_checkpoint(std::move(checkpoint))
+    : m_checkpoint(std::move(checkpoint)), m_isDetected(wanted.empty())
 {
     RootChoice detected = detectRoot(*m_checkpoint);
     m_others = std::move(detected.others);
@@ -215,6 +273,22 @@ TensorPtr Rooted::findTensor(std::string_view key) const
 {
     const Item *item = find(key);
     return item ? item->tensor() : nullptr;
+}
+
+std::vector<const Item *> weightsOutside(const Rooted &rooted)
+{
+    std::vector<const Item *> weights;
+    for (const Item &item : rooted.checkpoint()->items()) {
+        if (!rooted.contains(item) && isWeight(item, rooted.root()))
+            weights.push_back(&item);
+    }
+    if (weights.empty())
+        return weights;
+    std::unordered_set<const Tensor *> inside;
+    for (const Item *item : rooted.items())
+        inside.insert(item->tensor().get());
+    std::erase_if(weights, [&](const Item *item) { return inside.contains(item->tensor().get()); });
+    return weights;
 }
 
 } // namespace tensorgraft

@@ -14,7 +14,8 @@ struct RootChoice {
     std::vector<std::string> others;
 };
 
-/// Finds the subtree that holds the weights, without cutting off any of the model's state.
+/// Finds the subtree that holds the weights. A slash inside a name is no container. In a format without
+/// containers it stands for one, but only where that leaves no weights outside.
 RootChoice detectRoot(const Checkpoint &checkpoint);
 
 /// What `Rooted` should try: the root that was given, or without one the others.
@@ -29,6 +30,8 @@ public:
 
     const CheckpointPtr &checkpoint() const { return m_checkpoint; }
     const std::string &root() const { return m_root; }
+    /// Whether nobody named the root.
+    bool isDetected() const { return m_isDetected; }
     const std::vector<std::string> &otherRoots() const { return m_others; }
 
     /// The tensors and plain values inside the root, in the file's order.
@@ -48,8 +51,13 @@ private:
     CheckpointPtr m_checkpoint;
     std::string m_root;
     std::string m_prefix;
+    bool m_isDetected;
     std::vector<std::string> m_others;
     std::shared_ptr<const std::vector<const Item *>> m_items;
 };
+
+/// The tensors outside the root that a model may need, in the file's order: all but training state, averages
+/// of the weights, derived buffers, and those that are tied to a tensor inside.
+std::vector<const Item *> weightsOutside(const Rooted &rooted);
 
 } // namespace tensorgraft

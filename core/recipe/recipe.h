@@ -82,8 +82,10 @@ struct Recipe {
     std::string text;
     /// For messages.
     std::string path = "recipe";
-    /// Of the content alone: comments and layout do not change it.
+    /// Of what it does to tensors: comments, layout, `allow`, `doubt` and `former_hashes` do not change it.
     std::string hash;
+    /// Those of earlier versions that gave the same outputs, so that their stamps still count.
+    std::vector<std::string> formerHashes;
 
     std::string name;
     std::string description;
