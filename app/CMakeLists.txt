@@ -18,4 +18,5 @@ if(TENSORGRAFT_GUI)
     add_dependencies(tensorgraft-programs tensorgraft-gui)
 endif()
 
+add_subdirectory(library)
 add_subdirectory(manual)

@@ -1,11 +1,8 @@
 #pragma once
 
-#include "core/base/amount.h"
+#include "app/cli/terminal.h"
 #include "core/base/context.h"
-#include "core/base/value.h"
-
-#include <map>
-#include <optional>
+#include "core/jobs/options.h"
 
 namespace tensorgraft::cli {
 
@@ -40,24 +37,32 @@ inline Parameter jsonParameter()
     return {"--json", "", "Print the result as JSON"};
 }
 
-/// What the user typed, by each parameter's last name.
-struct Arguments {
-    std::map<std::string, std::vector<std::string>, std::less<>> given;
+inline Parameter allowParameter()
+{
+    return {"--allow", "KIND", "Go on despite problems of this kind, which then only warn",
+            Parameter::Count::Any};
+}
 
-    bool has(std::string_view name) const { return given.contains(name); }
-    std::vector<std::string> all(std::string_view name) const;
-    std::string text(std::string_view name, const std::string &fallback = {}) const;
-    /// Throws Error, naming the option, unless it is a finite number in range.
-    double amount(std::string_view name, double fallback, Zero zero = Zero::Allowed) const;
-    /// Every command has `--json`.
-    bool json() const { return has("--json"); }
-};
+/// What the user typed, by each parameter's last name.
+using Arguments = jobs::Options;
+
+/// Prints a job's diagnostics, and then its JSON or else what `printText` does.
+template <typename Result>
+Status show(const Result &result, const Arguments &arguments, const std::function<void()> &printText)
+{
+    printDiagnostics(result.diagnostics, result.recipePath);
+    if (arguments.has("--json"))
+        printJson(result.json());
+    else
+        printText();
+    return result.ok() ? Status::Yes : Status::No;
+}
 
 struct Command {
     std::string name;
     std::string help;
     std::vector<Parameter> parameters;
-    /// The context stops on Ctrl-C, and its warnings go to standard error. An Error ends in status 2.
+    /// The context stops on Ctrl-C, and has the device of `--device`. An Error ends in status 2.
     Status (*run)(const Arguments &arguments, const Context &context);
 };
 

@@ -29,21 +29,4 @@ std::vector<Command> allCommands()
     return commands;
 }
 
-std::vector<std::string> Arguments::all(std::string_view name) const
-{
-    const auto found = given.find(name);
-    return found == given.end() ? std::vector<std::string>() : found->second;
-}
-
-std::string Arguments::text(std::string_view name, const std::string &fallback) const
-{
-    const std::vector<std::string> values = all(name);
-    return values.empty() ? fallback : values.back();
-}
-
-double Arguments::amount(std::string_view name, double fallback, Zero zero) const
-{
-    return has(name) ? amountFor(name, text(name), zero) : fallback;
-}
-
 } // namespace tensorgraft::cli

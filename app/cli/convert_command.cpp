@@ -1,11 +1,11 @@
+#include "app/cli/command.h"
 #include "app/cli/plan_options.h"
-#include "app/cli/terminal.h"
 #include "app/cli/until_exit.h"
+#include "core/base/diagnostic_report.h"
 #include "core/base/shell.h"
 #include "core/base/text.h"
-#include "core/compute/compute.h"
-#include "core/engine/conversion_report.h"
-#include "core/engine/model_folder.h"
+#include "core/jobs/convert.h"
+#include "core/jobs/device.h"
 
 #include <fmt/core.h>
 
@@ -20,19 +20,19 @@ void printPlan(const Plan &plan)
     });
 }
 
-void printOutcome(const Plan &plan, const Conversion &conversion, bool written)
+void printOutcome(const jobs::ConvertResult &result)
 {
+    const Plan &plan = result.planned->plan;
+    const std::string &path = result.conversion.request.path;
     const std::string roots = "root: " + describeRoot(plan.source) +
                               (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
-    if (hasProblems(conversion.diagnostics)) {
-        printLine(fmt::format("{} is not written: {} ({})", conversion.request.path,
-                              countProblems(conversion.diagnostics), roots));
+    if (!result.ok()) {
+        printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));
         return;
     }
-    printLine(
-        fmt::format("{} {}: {}, {} ({})", written ? "wrote" : "would write", conversion.request.path,
-                    counted(std::ranges::count_if(conversion.output->items(), &Item::isTensor), "tensor"),
-                    formatBytes(conversion.tensorBytes), roots));
+    printLine(fmt::format("{} {}: {}, {} ({})", result.files.empty() ? "would write" : "wrote", path,
+                          counted(result.tensorCount(), "tensor"), formatBytes(result.conversion.tensorBytes),
+                          roots));
 }
 
 /// For the slips that leave a request valid, though not the one that was meant.
@@ -59,43 +59,20 @@ void printHints(const PlanRequest &request, const Plan &plan)
     }
 }
 
-Status convert(const Arguments &arguments, const Context &outer)
+Status convert(const Arguments &arguments, const Context &context)
 {
-    Context context = outer;
-    context.device = arguments.text("--device", "auto");
-    compute::useOnly(context.device);
-    const OutputRequest output{
-        arguments.text("--output"), arguments.has("--force"),
-        arguments.has("--max-shard-size") ? parseByteSize(arguments.text("--max-shard-size")) : 0};
-    if (arguments.has("--reverse") && !arguments.has("--recipe"))
-        throw Error("--reverse undoes a recipe, and there is no --recipe");
+    jobs::dedicateTo(context.device);
+    const auto planned = std::make_shared<const jobs::PlanResult>(
+        jobs::run(jobs::openPlanRequest(arguments, "SOURCE", "--target", context), context));
+    const jobs::ConvertRequest request = jobs::convertRequestFrom(arguments, planned);
+    const jobs::ConvertResult &result =
+        untilExit(jobs::run(request, ProgressBar("converting").following(context)));
 
-    PlanRequest request =
-        planRequestFrom(arguments, arguments.all("SOURCE"), arguments.text("--target"), context);
-    if (arguments.has("--dtype"))
-        request.dtype = parseDType(arguments.text("--dtype"));
-    request.keepRest = arguments.has("--keep-rest");
-
-    const Plan &plan = untilExit(makePlan(request));
-    Conversion &conversion = untilExit(prepareConversion(plan, output));
-    if (arguments.has("--dry-run") && !arguments.json())
-        printPlan(plan);
-    printDiagnostics(conversion.diagnostics, request.recipe.path);
-    printHints(request, plan);
-    const bool possible = !hasProblems(conversion.diagnostics);
-    ConversionResult result;
-    if (possible && !arguments.has("--dry-run")) {
-        ProgressBar bar("converting");
-        context.onProgress = [&](std::int64_t done, std::int64_t total) { bar.update(done, total); };
-        result = runConversion(conversion, context);
-    }
-    printDiagnostics(result.diagnostics, request.recipe.path);
-    std::ranges::copy(result.diagnostics, std::back_inserter(conversion.diagnostics));
-    if (arguments.json())
-        printJson(reportOf(plan, conversion, result.files));
-    else
-        printOutcome(plan, conversion, !result.files.empty());
-    return possible ? Status::Yes : Status::No;
+    if (request.dryRun && !arguments.has("--json"))
+        printPlan(planned->plan);
+    const Status status = show(result, arguments, [&] { printOutcome(result); });
+    printHints(planned->request, planned->plan);
+    return status;
 }
 
 } // namespace

@@ -1,9 +1,9 @@
+#include "app/cli/command.h"
 #include "app/cli/plan_options.h"
-#include "app/cli/terminal.h"
 #include "core/base/text.h"
-#include "core/compute/compute.h"
-#include "core/diff/checkpoint_diff.h"
 #include "core/diff/report.h"
+#include "core/jobs/device.h"
+#include "core/jobs/diff.h"
 
 #include <fmt/core.h>
 
@@ -21,6 +21,11 @@ std::vector<std::string> rowOf(const std::string &key, std::string_view status,
             fmt::format("{:.3g}", difference->relativeL2()), fmt::format("{:.6f}", difference->cosine())};
 }
 
+std::vector<std::string> rowOf(const ValueChange &change)
+{
+    return {change.key, change.a ? describe(*change.a) : "-", change.b ? describe(*change.b) : "-"};
+}
+
 void printSection(std::vector<std::string> heading, Table rows)
 {
     if (rows.empty())
@@ -30,7 +35,7 @@ void printSection(std::vector<std::string> heading, Table rows)
     printTable(rows);
 }
 
-Table mendRows(const CheckpointDiff &comparison)
+Table mendRows(const jobs::DiffResult &comparison)
 {
     constexpr std::size_t longestOps = 160;
     Table rows;
@@ -49,7 +54,7 @@ Table mendRows(const CheckpointDiff &comparison)
     return rows;
 }
 
-void printComparison(const CheckpointDiff &comparison, bool listsAll)
+void printComparison(const jobs::DiffResult &comparison, bool listsAll)
 {
     for (const auto &[name, side] : {std::pair{"A", &comparison.a}, {"B", &comparison.b}})
         printLine(fmt::format("{}: {}, root {}", name, side->checkpoint()->path(), describeRoot(*side)));
@@ -75,10 +80,14 @@ void printComparison(const CheckpointDiff &comparison, bool listsAll)
     Table values;
     for (const ValueChange &change : comparison.values) {
         if (listsAll || (change.a && change.b))
-            values.push_back(
-                {change.key, change.a ? describe(*change.a) : "-", change.b ? describe(*change.b) : "-"});
+            values.push_back(rowOf(change));
     }
     printSection({"value", "A", "B"}, values);
+
+    Table metadata;
+    for (const ValueChange &change : comparison.metadata)
+        metadata.push_back(rowOf(change));
+    printSection({"metadata", "A", "B"}, metadata);
 
     const std::int64_t unlisted = std::ssize(comparison.values) - std::ssize(values);
     printLine("");
@@ -88,33 +97,20 @@ void printComparison(const CheckpointDiff &comparison, bool listsAll)
 
 Status diff(const Arguments &arguments, const Context &context)
 {
-    const Tolerance tolerance{arguments.amount("--atol", 0), arguments.amount("--rtol", 0)};
-    const PlanRequest request =
-        planRequestFrom(arguments, {arguments.text("A")}, arguments.text("B"), context);
-    if (!request.target)
-        throw Error("B is an empty path");
-    const CheckpointDiff comparison = [&] {
-        ProgressBar bar("comparing");
-        Context reading = context;
-        reading.device = arguments.text("--device", "auto");
-        compute::useOnly(reading.device);
-        reading.onProgress = [&](std::int64_t done, std::int64_t total) { bar.update(done, total); };
-        return diffCheckpoints(request, tolerance, reading);
-    }();
-
-    if (arguments.json()) {
-        printJson(reportOf(comparison));
-    } else {
-        printComparison(comparison, arguments.has("--all"));
-        printDiagnostics(comparison.diagnostics, request.recipe.path);
-        const std::int64_t onlyA = comparison.summary.count(DiffStatus::OnlyA);
-        const std::int64_t onlyB = comparison.summary.count(DiffStatus::OnlyB);
-        if (!arguments.has("--recipe") && 3 * std::min(onlyA, onlyB) > comparison.summary.total())
+    jobs::dedicateTo(context.device);
+    const jobs::DiffRequest request =
+        jobs::diffRequestFrom(arguments, jobs::openPlanRequest(arguments, "A", "B", context));
+    const jobs::DiffResult result = jobs::run(request, ProgressBar("comparing").following(context));
+    return show(result, arguments, [&] {
+        printComparison(result, arguments.has("--all"));
+        const DiffSummary &summary = result.summary;
+        if (!arguments.has("--recipe") &&
+            3 * std::min(summary.count(DiffStatus::OnlyA), summary.count(DiffStatus::OnlyB)) >
+                summary.total())
             printMessage(
                 "hint",
                 "most names differ; `tensorgraft match` writes a recipe that --recipe compares through");
-    }
-    return comparison.agrees() ? Status::Yes : Status::No;
+    });
 }
 
 } // namespace

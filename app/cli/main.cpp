@@ -53,9 +53,7 @@ Status run(int argc, char **argv)
     const Invocation invocation = parseCommandLine(commands, argc, argv);
     if (!invocation.command)
         return Status::Yes;
-    const Context context{.stop = stopOnSignals(), .onDiagnostic = [](const Diagnostic &told) {
-                              printMessage("warning", told.message);
-                          }};
+    const Context context{.stop = stopOnSignals(), .device = invocation.arguments.text("--device", "auto")};
     const Status status = invocation.command->run(invocation.arguments, context);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
         throwSystemError("standard output", "write it");

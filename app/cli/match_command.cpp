@@ -1,81 +1,25 @@
+#include "app/cli/command.h"
 #include "app/cli/plan_options.h"
-#include "app/cli/terminal.h"
+#include "core/base/diagnostic_report.h"
 #include "core/base/shell.h"
 #include "core/base/text.h"
-#include "core/engine/staging.h"
-#include "core/formats/output_file.h"
-#include "core/io/file.h"
-#include "core/match/match.h"
+#include "core/jobs/match.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::cli {
 namespace {
 
-MatchOptions::Values valuesFrom(const Arguments &arguments)
+void printOutcome(const jobs::MatchOutcome &outcome)
 {
-    const std::string when = arguments.text("--values", "auto");
-    if (when != "auto" && when != "always" && when != "never")
-        throw Error(fmt::format("--values takes auto, always or never, not '{}'", when));
-    using enum MatchOptions::Values;
-    return when == "auto" ? Detect : when == "always" ? Always : Never;
-}
-
-void checkOutput(const std::string &path, const Arguments &arguments)
-{
-    if (path.empty() || std::filesystem::path(path).filename().empty() || std::filesystem::is_directory(path))
-        throw FileError(path, "a recipe needs the name of a file");
-    const auto existing = FileStamp::of(path);
-    for (const char *input : {"SOURCE", "TARGET"}) {
-        if (const auto stamp = FileStamp::of(arguments.text(input));
-            existing && stamp && stamp->isSameFile(*existing))
-            throw FileError(path, "is one of the checkpoints to match");
+    const MatchResult &result = outcome.found;
+    const Rooted &source = outcome.source;
+    const Rooted &target = outcome.target;
+    const std::string &path = outcome.output;
+    if (!outcome.isWritten) {
+        printLine(fmt::format("{} is not written: {}", path, countProblems(outcome.diagnostics)));
+        return;
     }
-    if (existing && !arguments.has("--force"))
-        throw FileError(path, "exists; --force replaces it");
-}
-
-void writeRecipe(const std::string &path, const std::string &text, bool replace)
-{
-    const Staging staging(path, std::ssize(text));
-    const std::string name = std::filesystem::path(path).filename();
-    OutputFile file(staging.pathOf(name), path, {});
-    file.write(0, text);
-    file.sync();
-    staging.publishFile(name, replace);
-}
-
-Value reportOf(const MatchResult &result, const Rooted &source, const Rooted &target, const std::string &path)
-{
-    Value::List links;
-    for (std::size_t rule = 0; rule < result.suggestions.size(); ++rule) {
-        for (const FoundLink &link : result.suggestions[rule].links)
-            links.emplace_back(Value::Map{{"from", Value::listOf(link.from)},
-                                          {"to", link.to},
-                                          {"confidence", link.sure ? "sure" : "doubtful"},
-                                          {"reason", link.reason},
-                                          {"rule", rule}});
-    }
-    Value::List mismatches;
-    for (const Mismatch &mismatch : result.mismatches)
-        mismatches.emplace_back(Value::Map{{"cause", mismatch.cause},
-                                           {"from", Value::listOf(mismatch.sourceKeys)},
-                                           {"to", Value::listOf(mismatch.targetKeys)}});
-    Value report = Value::Map{{"output", path},
-                              {"root", source.root()},
-                              {"other_roots", Value::listOf(source.otherRoots())},
-                              {"target_root", target.root()},
-                              {"rules", result.suggestions.size()},
-                              {"missing", Value::listOf(result.missing)},
-                              {"unused", Value::listOf(result.unused)},
-                              {"mismatches", std::move(mismatches)}};
-    report.set("links", std::move(links));
-    return report;
-}
-
-void printOutcome(const MatchResult &result, const Rooted &source, const Rooted &target,
-                  const std::string &path)
-{
     constexpr std::size_t mostShown = 40;
     std::size_t sure = 0;
     std::size_t doubtful = 0;
@@ -106,33 +50,12 @@ void printOutcome(const MatchResult &result, const Rooted &source, const Rooted 
                                        path, "--target", target.checkpoint()->path(), "-o", "OUT"}));
 }
 
-Rooted rootedAt(const CheckpointPtr &checkpoint, const std::string &root)
-{
-    Rooted rooted(checkpoint, wantedRoots(root));
-    if (std::ranges::none_of(rooted.items(), &Item::isTensor))
-        throw FileError(checkpoint->path(), "holds no tensors to match");
-    return rooted;
-}
-
 Status run(const Arguments &arguments, const Context &context)
 {
-    const MatchOptions options{.values = valuesFrom(arguments)};
-    const std::string path = arguments.text("--output");
-    checkOutput(path, arguments);
-    if (arguments.text("TARGET").empty())
-        throw Error("TARGET is empty");
-    const PlanRequest request =
-        planRequestFrom(arguments, {arguments.text("SOURCE")}, arguments.text("TARGET"), context);
-    const Rooted source = rootedAt(request.sources.front().checkpoint, request.sourceRoot);
-    const Rooted target = rootedAt(request.target, request.targetRoot);
-
-    const MatchResult result = match(source, target, options, context);
-    writeRecipe(path, formatMatch(result, source, target), arguments.has("--force"));
-    if (arguments.json())
-        printJson(reportOf(result, source, target, path));
-    else
-        printOutcome(result, source, target, path);
-    return result.isCertain() ? Status::Yes : Status::No;
+    const jobs::MatchOutcome outcome = jobs::run(
+        jobs::matchRequestFrom(arguments, jobs::openPlanRequest(arguments, "SOURCE", "TARGET", context)),
+        context);
+    return show(outcome, arguments, [&] { printOutcome(outcome); });
 }
 
 } // namespace
@@ -150,6 +73,7 @@ Command matchCommand()
             {"--root", "P", "The source's subtree that holds the weights; / is the whole file"},
             {"--target-root", "P", "The same for the target"},
             {"--values", "WHEN", "Learn from a target that holds the same weights: auto, always or never"},
+            allowParameter(),
             {"--force", "", "Replace RECIPE if it exists"},
         },
         run};

@@ -1,8 +1,7 @@
 #include "app/cli/command.h"
-#include "app/cli/terminal.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/ops/op.h"
+#include "core/jobs/catalog.h"
 
 #include <fmt/core.h>
 
@@ -12,28 +11,22 @@ namespace tensorgraft::cli {
 namespace {
 
 struct GroupText {
-    std::string_view name;
     std::string_view title;
     std::string_view summary;
 };
 
 /// In the order of Op::Group.
 constexpr std::array<GroupText, 4> groups = {{
-    {"move", "Move elements", "These are bit-exact for every dtype, and never load LibTorch."},
-    {"make", "Make values",
+    {"Move elements", "These are bit-exact for every dtype, and never load LibTorch."},
+    {"Make values",
      "Under an `init` rule, the input is the target's tensor, and only its shape and dtype count."},
-    {"adapt", "Adapt",
-     "These fit weights to a changed model. Those that compute do so as the arithmetic ops do."},
-    {"arithmetic", "Arithmetic",
+    {"Adapt", "These fit weights to a changed model. Those that compute do so as the arithmetic ops do."},
+    {"Arithmetic",
      "Apart from `cast` and `dequantize_mxfp4`, these take floating tensors and compute with LibTorch, in "
      "float32 or for float64 in "
      "float64. The result has the input's dtype, but a chain of them, and a cast after it, rounds only once. "
      "Finite values that turn into infinity or NaN element by element are reported."},
 }};
-/// In the orders of Op::Arity and OpArgument::Type.
-constexpr std::array<std::string_view, 3> arityNames = {"each", "join", "split"};
-constexpr std::array<std::string_view, 6> typeNames = {"integer", "number",   "boolean",
-                                                       "text",    "integers", "any"};
 
 constexpr std::string_view introduction =
     "# Ops\n\n"
@@ -57,7 +50,7 @@ std::string_view summaryOf(const Op &op)
 
 std::string valuesOf(const OpArgument &argument)
 {
-    return argument.choices.empty() ? std::string(typeNames[static_cast<std::size_t>(argument.type)])
+    return argument.choices.empty() ? std::string(jobs::nameOf(argument.type))
                                     : joinText(argument.choices, ", ");
 }
 
@@ -85,26 +78,6 @@ std::string traitsOf(const Op &op)
                                    : op.arity == Op::Arity::Split ? "A split. "
                                                                   : "";
     return fmt::format("{}{}", arity, op.invert ? "Runs backwards." : "Does not run backwards.");
-}
-
-Value reportOf(const Op &op)
-{
-    Value::List arguments;
-    for (const OpArgument &argument : op.arguments) {
-        arguments.emplace_back(Value::Map{{"name", argument.name},
-                                          {"type", typeNames[static_cast<std::size_t>(argument.type)]},
-                                          {"required", argument.required},
-                                          {"default", argument.fallback},
-                                          {"choices", Value::listOf(argument.choices)},
-                                          {"description", argument.description}});
-    }
-    return Value::Map{{"name", op.name},
-                      {"group", groupOf(op).name},
-                      {"arity", arityNames[static_cast<std::size_t>(op.arity)]},
-                      {"reversible", op.invert != nullptr},
-                      {"description", op.description},
-                      {"arguments", arguments},
-                      {"example", op.example.step}};
 }
 
 std::string markdownOf(const Op &op)
@@ -158,28 +131,24 @@ void printEntry(const Op &op)
 
 Status run(const Arguments &arguments, const Context & /*context*/)
 {
-    const Op *chosen = arguments.has("NAME") ? &findOp(arguments.text("NAME")) : nullptr;
-    if (arguments.json() && arguments.has("--markdown"))
+    if (arguments.has("--json") && arguments.has("--markdown"))
         throw Error("--json and --markdown exclude each other");
-    if (arguments.json()) {
-        Value::List reports;
-        for (const Op &op : allOps()) {
-            if (!chosen || chosen == &op)
-                reports.push_back(reportOf(op));
+    const jobs::OpsResult result = jobs::run(jobs::OpsRequest{arguments.text("NAME")});
+    const Op *chosen = arguments.has("NAME") ? result.ops.front() : nullptr;
+    return show(result, arguments, [&] {
+        if (arguments.has("--markdown")) {
+            for (const std::string &line : splitText(chosen ? markdownOf(*chosen) : referencePage(), '\n'))
+                printLine(line);
+        } else if (chosen) {
+            printEntry(*chosen);
+        } else {
+            printTable(result.ops.size(), [&](std::size_t at) -> Row {
+                const Op &op = *result.ops[at];
+                return {std::string(op.name), std::string(jobs::nameOf(op.group)),
+                        std::string(summaryOf(op))};
+            });
         }
-        printJson(Value::Map{{"ops", reports}});
-    } else if (arguments.has("--markdown")) {
-        for (const std::string &line : splitText(chosen ? markdownOf(*chosen) : referencePage(), '\n'))
-            printLine(line);
-    } else if (chosen) {
-        printEntry(*chosen);
-    } else {
-        std::vector<std::vector<std::string>> rows;
-        for (const Op &op : allOps())
-            rows.push_back({std::string(op.name), std::string(groupOf(op).name), std::string(summaryOf(op))});
-        printTable(rows);
-    }
-    return Status::Yes;
+    });
 }
 
 } // namespace

@@ -1,45 +1,23 @@
 #include "app/cli/command.h"
-#include "app/cli/terminal.h"
 #include "core/base/text.h"
-#include "core/recipe/recipe.h"
+#include "core/jobs/catalog.h"
 
 namespace tensorgraft::cli {
 namespace {
 
-Value reportOf(const std::string &name, const Recipe &recipe)
-{
-    Value::Map params;
-    for (const Setting &param : recipe.params)
-        params.push_back({param.name, param.value});
-    return Value::Map{{"name", name}, {"description", recipe.description}, {"params", std::move(params)}};
-}
-
 Status recipes(const Arguments &arguments, const Context & /*context*/)
 {
-    if (arguments.has("NAME")) {
-        const Recipe recipe = loadRecipe(arguments.text("NAME"));
-        if (arguments.json()) {
-            Value report = reportOf(arguments.text("NAME"), recipe);
-            report.set("text", recipe.text);
-            printJson(report);
-            return Status::Yes;
+    const jobs::RecipesResult result = jobs::run(jobs::RecipesRequest{arguments.text("NAME")});
+    return show(result, arguments, [&] {
+        if (result.isListing) {
+            printTable(result.recipes.size(), [&](std::size_t at) -> Row {
+                return {result.recipes[at].path, splitText(result.recipes[at].description, '\n')[0]};
+            });
+            return;
         }
-        for (const std::string &line : splitText(trimmed(recipe.text), '\n'))
+        for (const std::string &line : splitText(trimmed(result.recipes.front().text), '\n'))
             printLine(line);
-        return Status::Yes;
-    }
-    Value::List reports;
-    std::vector<std::vector<std::string>> rows;
-    for (const std::string &name : builtInRecipeNames()) {
-        const Recipe recipe = loadRecipe(name);
-        reports.push_back(reportOf(name, recipe));
-        rows.push_back({name, splitText(recipe.description, '\n')[0]});
-    }
-    if (arguments.json())
-        printJson(Value::Map{{"recipes", std::move(reports)}});
-    else
-        printTable(rows);
-    return Status::Yes;
+    });
 }
 
 } // namespace

@@ -105,6 +105,17 @@ ProgressBar::~ProgressBar()
         put(stderr, eraseLine);
 }
 
+Context ProgressBar::following(Context context, const std::string &of)
+{
+    context.onProgress = [this, of](std::int64_t done, std::int64_t total) {
+        if (of.empty())
+            update(done, total);
+        else
+            update(done, total, of);
+    };
+    return context;
+}
+
 void ProgressBar::update(std::int64_t doneBytes, std::int64_t totalBytes)
 {
     show(doneBytes, totalBytes, [&](double seconds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/context.h"
 #include "core/base/diagnostic_report.h"
 
 #include <chrono>
@@ -30,6 +31,9 @@ public:
     ProgressBar(const ProgressBar &) = delete;
     ProgressBar &operator=(const ProgressBar &) = delete;
     ~ProgressBar();
+
+    /// A context whose progress this shows, while it lives: in bytes, or else as a share `of` something.
+    Context following(Context context, const std::string &of = {});
 
     void update(std::int64_t doneBytes, std::int64_t totalBytes);
     /// For what is not counted in bytes. `figures` stand before the time left.

@@ -1,33 +1,13 @@
 #include "app/cli/run_options.h"
+#include "core/base/diagnostic_report.h"
 #include "core/base/text.h"
-#include "core/run/verify.h"
+#include "core/jobs/device.h"
+#include "core/jobs/verify.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::cli {
 namespace {
-
-Value sideOf(const KeyedTensor &output)
-{
-    if (!output.tensor)
-        return {};
-    return Value::Map{{"name", output.name},
-                      {"dtype", dtypeName(output.tensor->dtype())},
-                      {"shape", Value::listOf(output.tensor->shape())}};
-}
-
-Value::List outputsOf(const Agreement &agreement)
-{
-    Value::List outputs;
-    for (const OutputPair &pair : agreement.outputs) {
-        Value entry = Value::Map{{"name", pair.name()}, {"status", statusName(pair.status)}};
-        addFigures(entry, {{pair}});
-        entry.set("teacher", sideOf(pair.teacher));
-        entry.set("student", sideOf(pair.student));
-        outputs.push_back(std::move(entry));
-    }
-    return outputs;
-}
 
 void printVerdict(const Agreement &agreement, std::int64_t samples, const Tolerance &tolerance)
 {
@@ -44,29 +24,17 @@ void printVerdict(const Agreement &agreement, std::int64_t samples, const Tolera
 
 Status run(const Arguments &arguments, const Context &context)
 {
-    const Tolerance tolerance{arguments.amount("--atol", defaultOutputTolerance.atol),
-                              arguments.amount("--rtol", defaultOutputTolerance.rtol)};
-    if (!arguments.has("--teacher") && !arguments.has("--expect"))
-        throw Error("give a --teacher to compare with, or its stored outputs with --expect");
-    const Trial trial = trialFrom(arguments, context);
-    const Verification result = [&] {
-        ProgressBar bar("running");
-        return verify(trial, tolerance, runContext(arguments, context, bar));
-    }();
-
-    Value report = reportOn(trial, result.report);
-    report.set("agree", result.agreement.holds());
-    addFigures(report, result.agreement);
-    report.set("atol", tolerance.atol);
-    report.set("rtol", tolerance.rtol);
-    report.set("outputs", outputsOf(result.agreement));
-    if (arguments.json())
-        printJson(report);
-    else if (hasProblems(result.report.diagnostics))
-        printLine("nothing was compared: " + countProblems(result.report.diagnostics));
-    else
-        printVerdict(result.agreement, trial.samples.count, tolerance);
-    return result.agreement.holds() ? Status::Yes : Status::No;
+    jobs::dedicateTo(context.device);
+    const jobs::VerifyResult result = jobs::run(jobs::verifyRequestFrom(arguments, context),
+                                                ProgressBar("running").following(context, "of the samples"));
+    return show(result, arguments, [&] {
+        if (result.agreement.outputs.empty() && hasProblems(result.diagnostics))
+            printLine("nothing was compared: " + countProblems(result.diagnostics));
+        else if (hasProblems(result.diagnostics))
+            printLine("nothing is proved: " + countProblems(result.diagnostics));
+        else
+            printVerdict(result.agreement, result.samples, result.tolerance);
+    });
 }
 
 } // namespace

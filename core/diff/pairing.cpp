@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 
 #include <map>
+#include <set>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -65,10 +66,45 @@ TensorPairs pairByPlan(const PlanRequest &request, const Plan &plan)
     return completed(std::move(pairs), *plan.target);
 }
 
+void addPairsOutsideRoots(TensorPairs &pairs, const Rooted &a, const Rooted &b)
+{
+    std::set<std::string> keys;
+    for (const auto &[side, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+        if (!side->isDetected())
+            continue;
+        for (const Item *item : weightsOutside(*side))
+            keys.insert(item->key);
+        for (const Item &item : side->checkpoint()->items()) {
+            const auto holds = [&](const std::string &root) { return item.key.starts_with(root + '/'); };
+            if (item.isTensor() && !side->contains(item) && other->checkpoint()->find(item.key) &&
+                std::ranges::any_of(side->otherRoots(), holds))
+                keys.insert(item.key);
+        }
+    }
+    if (keys.empty())
+        return;
+
+    // One side may have such a key inside its root, where it has found no partner.
+    std::erase_if(pairs, [&](const TensorPair &pair) {
+        const bool isAsStored = !pair.a || pair.a == a.findTensor(pair.key);
+        return !pair.a != !pair.b && pair.failure.empty() && isAsStored &&
+               keys.contains((pair.a ? a : b).wholeKey(pair.key));
+    });
+    const auto tensorOf = [](const Rooted &side, const std::string &key) {
+        const Item *item = side.checkpoint()->find(key);
+        return item ? item->tensor() : nullptr;
+    };
+    for (const std::string &key : keys)
+        pairs.push_back(
+            {.key = '/' + key, .a = tensorOf(a, key), .b = tensorOf(b, key), .isOutsideRoots = true});
+    std::ranges::stable_sort(pairs, naturalLess, &TensorPair::key);
+}
+
 Diagnostics diagnosticsBesidePairs(const Plan &plan)
 {
     const std::unordered_set<std::string_view> needless = {
-        "shape", "unfilled", "not_in_target", "unused", "no_data", "dtype", "cast", "left_out"};
+        "shape", "unfilled", "not_in_target", "unused",       "no_data",
+        "dtype", "cast",     "left_out",      "outside_root", "empty"};
     Diagnostics diagnostics;
     std::ranges::copy_if(plan.diagnostics, std::back_inserter(diagnostics),
                          [&](const Diagnostic &diagnostic) { return !needless.contains(diagnostic.kind); });
@@ -98,6 +134,22 @@ std::vector<ValueChange> changedValues(const Rooted &a, const Rooted &b)
             changes.push_back(std::move(change));
     }
     std::ranges::stable_sort(changes, naturalLess, &ValueChange::key);
+    return changes;
+}
+
+std::vector<ValueChange> changedMetadata(const Checkpoint &a, const Checkpoint &b)
+{
+    std::map<std::string_view, ValueChange> byName;
+    for (const auto &[name, text] : a.contents().metadata)
+        byName[name].a = text;
+    for (const auto &[name, text] : b.contents().metadata)
+        byName[name].b = text;
+
+    std::vector<ValueChange> changes;
+    for (auto &[name, change] : byName) {
+        if (change.a != change.b)
+            changes.emplace_back(std::move(change)).key = name;
+    }
     return changes;
 }
 

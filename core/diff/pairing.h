@@ -15,6 +15,8 @@ struct TensorPair {
     int rule = -1;
     /// Why the recipe could not make `a`.
     std::string failure;
+    /// Its key is then a slash and the whole key, and no rule can reach it.
+    bool isOutsideRoots = false;
 };
 
 /// In natural order of their keys.
@@ -25,6 +27,10 @@ TensorPairs pairByName(const Rooted &a, const Rooted &b);
 /// What the request's plan makes of A, against its target. What the recipe drops is left out. A cast that the
 /// request states is applied, but not the one to the target's dtype, which would hide a difference.
 TensorPairs pairByPlan(const PlanRequest &request, const Plan &plan);
+
+/// Adds the weights that lie beside a detected root, and the other candidates for it that both sides have,
+/// such as an EMA copy. Training state is not compared.
+void addPairsOutsideRoots(TensorPairs &pairs, const Rooted &a, const Rooted &b);
 
 /// The plan's diagnostics, less those that only repeat what a pair shows, or that concern writing.
 Diagnostics diagnosticsBesidePairs(const Plan &plan);
@@ -37,5 +43,6 @@ struct ValueChange {
 };
 
 std::vector<ValueChange> changedValues(const Rooted &a, const Rooted &b);
+std::vector<ValueChange> changedMetadata(const Checkpoint &a, const Checkpoint &b);
 
 } // namespace tensorgraft

@@ -2,15 +2,15 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/engine/model_folder.h"
 #include "core/engine/output_tree.h"
+#include "core/engine/shards.h"
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
+#include "core/model/model_folder.h"
 
 #include <fmt/core.h>
 
-#include <set>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -21,56 +21,46 @@ using Severity = Diagnostic::Severity;
 
 constexpr std::int64_t defaultShardBytes = 5'000'000'000;
 
-std::vector<FileStamp> inputFiles(const Conversion &conversion)
-{
-    std::vector<FileStamp> files;
-    for (const CheckpointPtr &input : conversion.inputs) {
-        if (input->folder())
-            std::ranges::move(input->folder()->openedFiles(), std::back_inserter(files));
-    }
-    return files;
-}
-
 bool isWritten(const Conversion &conversion, const std::string &name)
 {
     return std::ranges::any_of(conversion.writtenFiles, [&](const auto &file) { return file.first == name; });
 }
 
-void checkDestination(const Conversion &conversion)
+/// From the target's folder, or without one from the source's.
+void listCarriedFiles(const Plan &plan, Conversion &conversion)
 {
-    const std::string &path = conversion.request.path;
-    std::error_code absent;
-    const fs::path place = conversion.isFolder() ? fs::path(path).parent_path() : fs::path(path);
-    if (!fs::exists(fs::symlink_status(place, absent))) {
-        if (!fs::is_directory(fs::absolute(place, absent).parent_path(), absent))
-            throw FileError(path, fmt::format("the folder {} does not exist", place.parent_path().string()));
-        return;
+    const Checkpoint &model = *(plan.target ? *plan.target : plan.source).checkpoint();
+    const std::vector<std::string> companions = companionsOf(model);
+    std::vector<std::string> carried;
+    for (const std::string &name : companions) {
+        if (isWritten(conversion, name))
+            continue;
+        try {
+            conversion.carriedFiles.emplace_back(name, model.folder()->resolve(name));
+            carried.push_back(name);
+        } catch (const Error &error) {
+            conversion.diagnostics.push_back(
+                {Severity::Problem, "left_out", fmt::format("{} cannot be copied: {}", name, error.what())});
+        }
     }
-    if (fs::is_directory(place, absent) != conversion.isFolder())
-        throw FileError(path, conversion.isFolder() ? "it is a file, not a folder"
-                                                    : "it is a folder; end it with / to write into it");
-
-    std::vector<std::string> replaced = {path};
-    for (const std::string &name : conversion.isFolder() ? Folder(path).list() : std::vector<std::string>()) {
-        if (isWeightsFile(name) || isWritten(conversion, name))
-            replaced.push_back(path + name);
+    for (const Field &file : plan.output.files) {
+        if (file.value.isNull() && std::ranges::count(carried, file.name) == 0)
+            conversion.diagnostics.push_back(
+                {Severity::Warning, "left_out",
+                 fmt::format(
+                     "the folder gets no {}: the recipe leaves it to be copied, and there is none to copy",
+                     file.name)});
     }
-    for (const auto &[name, from] : conversion.carriedFiles) {
-        std::error_code either;
-        if (!fs::equivalent(from, path + name, either))
-            replaced.push_back(path + name);
+    if (!carried.empty()) {
+        conversion.diagnostics.push_back(
+            {Severity::Note, "carried",
+             fmt::format("copied from {}: {}", model.folder()->path(), listSome(carried, 8))});
+    } else if (companions.empty() && model.folder() && hasConfig(*model.folder())) {
+        conversion.diagnostics.push_back(
+            {Severity::Note, "left_out",
+             fmt::format("nothing is copied from beside {}: no library loads it with the config there",
+                         model.path())});
     }
-    const std::vector<FileStamp> inputs = inputFiles(conversion);
-    for (const std::string &file : replaced) {
-        if (file != path && fs::is_directory(fs::symlink_status(file, absent)))
-            throw FileError(file, "it is a folder, and the output needs its name for a file");
-        const std::optional<FileStamp> stamp = FileStamp::of(file);
-        if (stamp &&
-            std::ranges::any_of(inputs, [&](const FileStamp &input) { return input.isSameFile(*stamp); }))
-            throw FileError(file, "it is also an input, which is never replaced; choose another output");
-    }
-    if (!conversion.request.force)
-        throw FileError(path, "it exists; use --force to replace it");
 }
 
 void listFolderFiles(const Plan &plan, Conversion &conversion)
@@ -92,41 +82,22 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
                            ? file.value.asText()
                            : toJson(file.value, JsonLayout::Indented, NonFinite::AsPython) + '\n');
     }
-    const FolderPtr &folder = (plan.target ? *plan.target : plan.source).checkpoint()->folder();
-    std::vector<std::string> carried;
-    for (const std::string &name : folder ? folder->list() : std::vector<std::string>()) {
-        if (!isCompanionFile(name) || !folder->hasFile(name) || isWritten(conversion, name))
-            continue;
-        try {
-            conversion.carriedFiles.emplace_back(name, folder->resolve(name));
-            carried.push_back(name);
-        } catch (const Error &error) {
-            conversion.diagnostics.push_back(
-                {Severity::Warning, "left_out", fmt::format("{} is not copied: {}", name, error.what())});
-        }
-    }
-    for (const Field &file : plan.output.files) {
-        if (file.value.isNull() && std::ranges::count(carried, file.name) == 0)
-            conversion.diagnostics.push_back(
-                {Severity::Warning, "left_out",
-                 fmt::format(
-                     "the folder gets no {}: the recipe leaves it to be copied, and there is none to copy",
-                     file.name)});
-    }
-    if (!carried.empty())
-        conversion.diagnostics.push_back(
-            {Severity::Note, "carried",
-             fmt::format("copied from {}: {}", folder->path(), listSome(carried, 8))});
+    listCarriedFiles(plan, conversion);
 }
 
 void copyFile(const std::string &path, OutputFile &out)
 {
     const FilePtr file = File::open(path);
+    // The copy of a private file is private.
+    std::error_code noModes;
+    fs::permissions(out.path(),
+                    ~fs::status(path, noModes).permissions() & (fs::perms::group_all | fs::perms::others_all),
+                    fs::perm_options::remove, noModes);
     for (std::int64_t at = 0; at < file->size(); at += blockBytes)
         out.write(at, file->readText(at, std::min(blockBytes, file->size() - at)));
 }
 
-/// Writes files into the staging folder, and adds up their progress and warnings.
+/// Writes files into the staging folder, and adds up their progress.
 class Run {
 public:
     Run(const Conversion &conversion, const Context &context, const Staging &staging)
@@ -142,10 +113,6 @@ public:
             m_done = std::min(before + done, m_conversion.tensorBytes);
             m_context.progress(m_done, m_conversion.tensorBytes);
         };
-        context.onDiagnostic = [this](const Diagnostic &diagnostic) {
-            const std::scoped_lock lock(m_mutex);
-            m_warnings.insert(diagnostic.message);
-        };
         OutputFile file(m_staging.pathOf(name), shownPath, std::move(context));
         try {
             fill(file);
@@ -155,7 +122,7 @@ public:
             throw FileError(shownPath, error.what());
         }
         file.sync();
-        m_result.files.push_back(shownPath);
+        m_files.push_back(shownPath);
     }
 
     void writeCheckpoint(const std::string &name, const Checkpoint &content)
@@ -178,22 +145,18 @@ public:
             write(carried.first, [&](OutputFile &file) { copyFile(carried.second, file); });
     }
 
-    ConversionResult finish()
+    std::vector<std::string> finish()
     {
-        for (const std::string &message : m_warnings)
-            m_result.diagnostics.push_back({Severity::Warning, "values", message});
         m_context.progress(m_conversion.tensorBytes, m_conversion.tensorBytes);
-        return std::move(m_result);
+        return std::move(m_files);
     }
 
 private:
     const Conversion &m_conversion;
     const Context &m_context;
     const Staging &m_staging;
-    ConversionResult m_result;
+    std::vector<std::string> m_files;
     std::int64_t m_done = 0;
-    std::mutex m_mutex;
-    std::set<std::string> m_warnings;
 };
 
 } // namespace
@@ -218,7 +181,6 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
             {Severity::Note, "left_out",
              "the recipe also writes files such as config.json, when the output ends with /"});
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
-    checkDestination(conversion);
 
     std::unordered_set<const Tensor *> counted;
     for (const Item &item : conversion.output->items()) {
@@ -229,16 +191,26 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
     return conversion;
 }
 
-ConversionResult runConversion(const Conversion &conversion, const Context &context)
+std::vector<FileStamp> filesReadFor(const std::vector<CheckpointPtr> &checkpoints)
+{
+    std::vector<FileStamp> files;
+    for (const CheckpointPtr &checkpoint : checkpoints) {
+        if (checkpoint->folder())
+            std::ranges::move(checkpoint->folder()->openedFiles(), std::back_inserter(files));
+    }
+    return files;
+}
+
+std::vector<std::string> runConversion(const Conversion &conversion, const Context &context,
+                                       const std::function<void()> &beforePublishing)
 {
     if (hasProblems(conversion.diagnostics))
         throw FileError(conversion.request.path, "it is not written, because the plan has problems");
     const auto requireInputsUnchanged = [&] {
-        for (const FileStamp &input : inputFiles(conversion))
+        for (const FileStamp &input : filesReadFor(conversion.inputs))
             input.requireUnchanged();
     };
     requireInputsUnchanged();
-    checkDestination(conversion);
 
     Staging staging(conversion.request.path, conversion.tensorBytes);
     Run run(conversion, context, staging);
@@ -250,6 +222,8 @@ ConversionResult runConversion(const Conversion &conversion, const Context &cont
             run.writeCheckpoint(name, *conversion.output);
         // A training job may have saved over the source meanwhile, and the output would mix two versions.
         requireInputsUnchanged();
+        if (beforePublishing)
+            beforePublishing();
         context.throwIfStopped();
     } catch (const Cancelled &) {
         staging.discardAtOnce();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/io/file.h"
 #include "core/plan/plan.h"
 
 namespace tensorgraft {
@@ -33,19 +34,16 @@ struct Conversion {
     bool isFolder() const { return request.path.ends_with('/'); }
 };
 
-/// Writes nothing and reads no tensor data, but looks at the disk. Throws FileError when the output
-/// cannot be used: an unknown extension, or something there without `force`.
+/// Writes nothing and reads no tensor data. Throws FileError for an extension that no format has.
 Conversion prepareConversion(const Plan &plan, const OutputRequest &request);
 
-struct ConversionResult {
-    /// The paths written.
-    std::vector<std::string> files;
-    /// What the values revealed, such as casts that overflowed; each once.
-    Diagnostics diagnostics;
-};
+/// Writes the output whole, or leaves what was there untouched, and returns the paths written. Progress
+/// counts tensor bytes. `beforePublishing` may still throw. Throws Cancelled, or Error, as it does for a
+/// conversion with problems. What may be replaced is for core/jobs to say.
+std::vector<std::string> runConversion(const Conversion &conversion, const Context &context = {},
+                                       const std::function<void()> &beforePublishing = {});
 
-/// Writes the output whole, or leaves what was there untouched. Progress counts tensor bytes.
-/// Throws Cancelled, or Error, as it does for a conversion with problems.
-ConversionResult runConversion(const Conversion &conversion, const Context &context = {});
+/// As they were when they were opened.
+std::vector<FileStamp> filesReadFor(const std::vector<CheckpointPtr> &checkpoints);
 
 } // namespace tensorgraft

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/engine/folder_update.h"
 #include "core/engine/settling.h"
+#include "core/io/access.h"
 #include "core/io/aside.h"
 #include "core/io/directory.h"
 #include "core/io/file.h"
@@ -65,6 +66,16 @@ void clearAbandoned(const fs::path &parent)
 }
 
 } // namespace
+
+bool isEmptyFolder(const fs::path &folder)
+{
+    return std::ranges::all_of(namesIn(folder), [&](const std::string &name) {
+        std::error_code absent;
+        // After a kill, such a folder may hold the only copy of the old files.
+        return name.starts_with(stagingPrefix) && !fs::exists(folder / name / staged::displacing, absent) &&
+               !fs::exists(folder / name / staged::displaced, absent);
+    });
+}
 
 Staging::Staging(std::string output, std::int64_t neededBytes) : m_shownPath(std::move(output))
 {
@@ -139,9 +150,7 @@ void Staging::moveIntoPlace(const fs::path &from, const fs::path &to, bool repla
 
 void Staging::publishFile(const std::string &name, bool replace) const
 {
-    // A private file stays private.
-    if (struct stat old{}; ::lstat(m_output.c_str(), &old) == 0 && S_ISREG(old.st_mode))
-        ::chmod(pathOf(name).c_str(), old.st_mode & 0777);
+    inheritAccess(pathOf(name), m_output);
     moveIntoPlace(pathOf(name), m_output, replace);
     syncFolder(m_output.parent_path());
 }
@@ -150,7 +159,7 @@ void Staging::publishFolder(bool replace, const std::function<bool(const std::st
 {
     syncFolder(content());
     std::error_code absent;
-    if (replace && fs::is_directory(m_output, absent))
+    if (fs::is_directory(m_output, absent) && (replace || isEmptyFolder(m_output)))
         updateFolder(isObsolete);
     else
         moveIntoPlace(content(), m_output, false);
@@ -159,6 +168,15 @@ void Staging::publishFolder(bool replace, const std::function<bool(const std::st
 
 void Staging::updateFolder(const std::function<bool(const std::string &)> &isObsolete)
 {
+    const std::vector<std::string> before = namesIn(m_output);
+    const auto obsolete = std::ranges::find_if(before, isObsolete);
+    for (const std::string &name : namesIn(content())) {
+        // Weights stay as private as they were, also in another number of shards.
+        const bool isRenumbered =
+            isObsolete(name) && obsolete != before.end() && !std::ranges::binary_search(before, name);
+        inheritAccess(content() / name, m_output / (isRenumbered ? *obsolete : name));
+    }
+
     FolderUpdate update{m_output, m_folder, isObsolete};
     if (update.byRenaming() || (m_folder.parent_path() != m_output && update.byExchange()))
         return;

@@ -23,7 +23,7 @@ public:
 
     void publishFile(const std::string &name, bool replace) const;
     /// In an existing folder, new files replace those of their name, `isObsolete` names those that go
-    /// too, and all else stays.
+    /// too, and all else stays. An empty folder needs no `replace`.
     void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete);
 
     /// Deletes what was written, without waiting for its space to be freed.
@@ -42,5 +42,8 @@ private:
     /// Locked while this process lives, which tells a live staging folder from an abandoned one.
     Descriptor m_lock;
 };
+
+/// The staging folders of other runs do not count.
+bool isEmptyFolder(const std::filesystem::path &folder);
 
 } // namespace tensorgraft

@@ -106,13 +106,6 @@ Status measure(OutputPair &pair, const Tolerance &tolerance, Diagnostics &diagno
                                fmt::format("'{}' is infinite in the same {} on both sides", pair.name(),
                                            counted(difference.inB.infinities, "place"))});
     }
-    if (std::sqrt(difference.sums.squaresB / teacher.count()) <= tolerance.atol) {
-        diagnostics.push_back(
-            {Severity::Warning, "outputs",
-             fmt::format("'{}' is itself within the tolerance of zero, so its agreement proves "
-                         "little",
-                         pair.name())});
-    }
     return Status::Agree;
 }
 
@@ -202,6 +195,22 @@ Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &studen
     Agreement agreement = paired(teacher, student);
     for (OutputPair &pair : agreement.outputs)
         pair.status = measure(pair, tolerance, agreement.diagnostics, context);
+
+    const auto isNearZero = [&](const OutputPair &pair) {
+        return pair.status == Status::Agree &&
+               std::sqrt(pair.difference->sums.squaresB / pair.teacher.tensor->count()) <= tolerance.atol;
+    };
+    // A student that returns only zeros would agree too.
+    const bool provesNothing = std::ranges::all_of(agreement.outputs, isNearZero);
+    for (const OutputPair &pair : agreement.outputs) {
+        if (isNearZero(pair)) {
+            agreement.diagnostics.push_back(
+                {provesNothing ? Severity::Problem : Severity::Warning, "outputs",
+                 fmt::format("'{}' is itself within the tolerance of zero, so its agreement proves nothing; "
+                             "lower the tolerance, or use other inputs",
+                             pair.name())});
+        }
+    }
     return agreement;
 }
 

@@ -3,7 +3,6 @@
 #include "core/base/text.h"
 #include "core/run/key_patterns.h"
 #include "core/run/loss.h"
-#include "core/run/saving.h"
 #include "core/stats/statistics.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
@@ -181,7 +180,7 @@ private:
 
 void addRemarks(Distillation &result, const std::vector<std::string> &unreached)
 {
-    Diagnostics &diagnostics = result.report.diagnostics;
+    Diagnostics &diagnostics = result.diagnostics;
     std::ranges::copy_if(result.before.agreement.diagnostics, std::back_inserter(diagnostics),
                          [](const Diagnostic &one) { return one.severity == Severity::Note; });
     const auto warn = [&](std::string message) {
@@ -201,15 +200,14 @@ void addRemarks(Distillation &result, const std::vector<std::string> &unreached)
 
 } // namespace
 
-Distillation distill(const Trial &trial, const Training &training, const std::optional<OutputRequest> &output,
+CheckpointPtr likeWeightsOf(const Model &student)
+{
+    return std::make_shared<Checkpoint>(contentsOf(zerosLikeStateOf(student)));
+}
+
+Distillation distill(Participants &models, const Trial &trial, const Training &training,
                      const std::function<void(const CurvePoint &)> &onStep, const Context &context)
 {
-    Participants models(trial, Participants::Who::Both, context);
-    if (output)
-        checkOutput(zerosLikeStateOf(*models.student), *output, models.report.files);
-    if (hasProblems(models.report.diagnostics))
-        return {models.report};
-
     Distillation result;
     Model &student = *models.student;
     Trainer trainer(trial, training, student, result);
@@ -224,8 +222,6 @@ Distillation distill(const Trial &trial, const Training &training, const std::op
         student.restartOnCpu(context);
         trainer.run(labels, onStep, context.stop, unstopped);
     }
-    result.report = models.report;
-    result.report.studentDevice = student.device();
     addRemarks(result, student.script().unreached());
     return result;
 }

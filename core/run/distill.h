@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/engine/conversion.h"
 #include "core/run/agreement.h"
 #include "core/run/trial.h"
 
@@ -32,7 +31,7 @@ struct CurvePoint {
 struct Distillation {
     enum class End { Finished, Cancelled, Diverged };
 
-    RunReport report;
+    Diagnostics diagnostics;
     End end = End::Finished;
     std::int64_t trainingSamples = 0;
     std::vector<std::int64_t> heldOutSamples;
@@ -40,14 +39,17 @@ struct Distillation {
     Measurement before;
     /// The lowest held-out loss, which may be `before`.
     Measurement best;
-    /// The student's state dict at `best`, in memory. Null when the report has problems.
+    /// The student's state dict at `best`, in memory.
     CheckpointPtr weights;
 };
 
-/// Trains the student on the teacher's outputs, or the stored ones. Writes nothing, but checks `output`
-/// first if there is one. Progress counts the teacher's samples; `onStep` follows the training.
-/// Once training has begun, a request to stop ends it with the best weights so far.
-Distillation distill(const Trial &trial, const Training &training, const std::optional<OutputRequest> &output,
+/// Zeros, with the keys, dtypes and shapes that the trained weights will have.
+CheckpointPtr likeWeightsOf(const Model &student);
+
+/// Trains the student on the teacher's outputs, or the stored ones. Progress counts the teacher's samples;
+/// `onStep` follows the training. Once that has begun, a request to stop ends it with the best weights so
+/// far.
+Distillation distill(Participants &models, const Trial &trial, const Training &training,
                      const std::function<void(const CurvePoint &)> &onStep, const Context &context);
 
 } // namespace tensorgraft

@@ -1,7 +1,6 @@
 #include "core/run/label.h"
 
 #include "core/run/binding.h"
-#include "core/run/saving.h"
 #include "core/stats/statistics.h"
 
 #include <fmt/core.h>
@@ -44,13 +43,8 @@ CheckpointPtr batchOf(KeyedTensors tensors, const Samples &samples)
 
 } // namespace
 
-Labelling label(const Trial &trial, const OutputRequest &output, const Context &context)
+CheckpointPtr label(Participants &models, const Trial &trial, const Context &context)
 {
-    Participants models(trial, Participants::Who::TeacherAlone, context);
-    checkOutput({}, output, models.report.files);
-    if (hasProblems(models.report.diagnostics))
-        return {models.report};
-
     const auto arguments =
         models.teacher ? models.teacher->script().arguments() : std::vector<compute::Argument>();
     const Samples samples =
@@ -60,19 +54,18 @@ Labelling label(const Trial &trial, const OutputRequest &output, const Context &
     if (trial.teacher && targets.empty())
         throw FileError(trial.teacher->script, "the teacher returns nothing");
     for (const KeyedTensor &target : targets) {
-        if (statisticsOf(*target.tensor, {context.stop}).finite < target.tensor->count()) {
-            models.report.diagnostics.push_back({Diagnostic::Severity::Warning, "outputs",
-                                                 fmt::format("{} holds NaN or infinities", target.name)});
-        }
+        const Statistics values = statisticsOf(*target.tensor, {context.stop});
+        // An infinity may be meant, as in a masked logit.
+        if (values.nans > 0)
+            context.problem("values", target.name + " holds NaN");
+        else if (values.infinities > 0)
+            context.warn("outputs", target.name + " holds infinities");
         tensors.push_back(target);
     }
 
     const bool passesThrough =
         !trial.teacher && samples.file && samples.usedKeys != std::vector<std::string>{"tensor"};
-    Labelling result{models.report, passesThrough ? samples.file : batchOf(tensors, samples)};
-    std::ranges::copy(save(result.batch, output, result.report.files, {context.stop}),
-                      std::back_inserter(result.report.diagnostics));
-    return result;
+    return passesThrough ? samples.file : batchOf(tensors, samples);
 }
 
 } // namespace tensorgraft

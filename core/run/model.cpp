@@ -1,5 +1,6 @@
 #include "core/run/model.h"
 
+#include "core/base/problem_kinds.h"
 #include "core/compute/compute.h"
 #include "core/formats/format.h"
 #include "core/run/binding.h"
@@ -76,7 +77,9 @@ void Model::load(const Context &context)
     }
     if (!m_weights)
         m_weights = weightsFor(m_spec, m_script->slotList(), *m_file, m_name, context);
-    for (std::size_t i = 0; i < m_weights->tensors.size() && !hasProblems(diagnostics()); ++i) {
+    if (isImpossible(diagnostics()))
+        return;
+    for (std::size_t i = 0; i < m_weights->tensors.size(); ++i) {
         context.throwIfStopped();
         if (const TensorPtr &tensor = m_weights->tensors[i])
             m_script->write(i, tensor->readAll(context).data());

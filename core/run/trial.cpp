@@ -48,11 +48,11 @@ Participants::Participants(const Trial &trial, Who who, const Context &context)
     }
     for (const CheckpointPtr &file : {trial.samples.file, trial.forStudent().file}) {
         if (file)
-            report.files.push_back(file);
+            files.push_back(file);
     }
     const auto add = [&](const Model &model) {
-        std::ranges::copy(model.diagnostics(), std::back_inserter(report.diagnostics));
-        std::ranges::copy(model.files(), std::back_inserter(report.files));
+        std::ranges::copy(model.diagnostics(), std::back_inserter(diagnostics));
+        std::ranges::copy(model.files(), std::back_inserter(files));
     };
     if (trial.teacher)
         add(teacher.emplace("teacher", *trial.teacher, context));
@@ -60,8 +60,8 @@ Participants::Participants(const Trial &trial, Who who, const Context &context)
         return;
     add(student.emplace("student", trial.student, context));
     if (!trial.teacher) {
-        report.files.push_back(openCheckpoint(trial.expected, context));
-        stored = storedOutputs(*report.files.back(), trial, *student);
+        files.push_back(openCheckpoint(trial.expected, context));
+        stored = storedOutputs(*files.back(), trial, *student);
     }
 }
 
@@ -69,7 +69,7 @@ KeyedTensors Participants::teacherOutputs(const Trial &trial, const Context &con
 {
     if (teacher) {
         stored = teacher->outputsFor(trial.samples, trial.batchSize, context);
-        report.teacherDevice = teacher->device();
+        teacherDevice = teacher->device();
         teacher.reset();
     }
     return stored;

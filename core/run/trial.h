@@ -20,16 +20,6 @@ struct Trial {
     const Samples &forStudent() const { return studentSamples ? *studentSamples : samples; }
 };
 
-/// What there is to say about a run, apart from its result. With a problem, nothing was run.
-struct RunReport {
-    Diagnostics diagnostics;
-    /// Where each model ran in the end; empty when it did not.
-    std::string teacherDevice;
-    std::string studentDevice;
-    /// All that was read, so that none of it is overwritten.
-    std::vector<CheckpointPtr> files;
-};
-
 /// A trial's models, loaded. This runs their code.
 struct Participants {
     enum class Who { TeacherAlone, Both };
@@ -42,7 +32,12 @@ struct Participants {
     std::optional<Model> teacher;
     KeyedTensors stored;
     std::optional<Model> student;
-    RunReport report;
+    /// With a problem among these, the models must not be run.
+    Diagnostics diagnostics;
+    /// All that was read.
+    std::vector<CheckpointPtr> files;
+    /// Where the teacher ran in the end; empty until it has.
+    std::string teacherDevice;
 };
 
 } // namespace tensorgraft

@@ -1,5 +1,6 @@
 #include "core/run/weights.h"
 
+#include "core/base/problem_kinds.h"
 #include "core/base/text.h"
 #include "core/formats/format.h"
 #include "core/run/key_patterns.h"
@@ -43,8 +44,6 @@ public:
         const CheckpointPtr file = openCheckpoint(spec.weights, context);
         const Rooted rooted(file, wantedRoots(spec.root));
         m_weights.files = {file};
-        for (const Finding &finding : file->contents().findings)
-            context.warn("input", file->path() + ": " + finding.diagnostic.message);
         tellRoot(rooted);
         KeyedTensors offered;
         for (const Item *item : rooted.items()) {
@@ -62,11 +61,11 @@ public:
             request.target = std::make_shared<Checkpoint>(contentsOf(ownTensors(script)), script.path());
             request.targetRoot = wholeFile;
         }
-        const Plan plan = makePlan(request);
+        const Plan plan = makePlan(request, context);
         m_weights.files = plan.inputs;
         m_weights.diagnostics = plan.diagnostics;
         tellRoot(plan.source);
-        if (plan.hasProblems())
+        if (isImpossible(plan.diagnostics))
             return std::move(m_weights);
         KeyedTensors offered;
         for (const PlannedTensor &planned : plan.tensors)

@@ -5,23 +5,23 @@ install(TARGETS tensorgraft DESTINATION bin)
 install(DIRECTORY resources/ DESTINATION share/tensorgraft)
 install(FILES README.md LICENSE packaging/NOTICE DESTINATION share/doc/tensorgraft)
 install(DIRECTORY docs DESTINATION share/doc/tensorgraft)
-install(DIRECTORY api/example DESTINATION share/doc/tensorgraft/api)
-install(FILES api/tensorgraft.h DESTINATION share/doc/tensorgraft/api) # the manual links it
+install(DIRECTORY app/library/example DESTINATION share/doc/tensorgraft/app/library)
+install(FILES app/library/tensorgraft.h DESTINATION share/doc/tensorgraft/app/library) # the manual links it
 
 set(manual ${PROJECT_BINARY_DIR}/app/manual)
 install(FILES ${manual}/tensorgraft.1 DESTINATION share/man/man1)
 install(FILES ${manual}/tensorgraft.bash DESTINATION share/bash-completion/completions RENAME tensorgraft)
 install(FILES ${manual}/_tensorgraft DESTINATION share/zsh/site-functions)
 
-install(TARGETS tensorgraft-api EXPORT Tensorgraft DESTINATION lib)
-install(FILES api/tensorgraft.h DESTINATION include)
+install(TARGETS tensorgraft-library EXPORT Tensorgraft DESTINATION lib)
+install(FILES app/library/tensorgraft.h DESTINATION include)
 install(EXPORT Tensorgraft NAMESPACE Tensorgraft:: FILE TensorgraftConfig.cmake DESTINATION lib/cmake/Tensorgraft)
 write_basic_package_version_file(TensorgraftConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/TensorgraftConfigVersion.cmake DESTINATION lib/cmake/Tensorgraft)
 
 # All that `cmake --install` needs.
 add_custom_target(tensorgraft-installed)
-add_dependencies(tensorgraft-installed tensorgraft-programs tensorgraft-manual tensorgraft-api)
+add_dependencies(tensorgraft-installed tensorgraft-programs tensorgraft-manual tensorgraft-library)
 
 if(TENSORGRAFT_COMPUTE)
     install(TARGETS tensorgraft-compute DESTINATION lib/tensorgraft)

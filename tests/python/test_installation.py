@@ -48,7 +48,7 @@ def test_the_program_finds_its_parts(prefix):
 
 
 def test_the_example_builds_and_computes(prefix, tmp_path):
-    example = prefix / "share/doc/tensorgraft/api/example"
+    example = prefix / "share/doc/tensorgraft/app/library/example"
     output_of("cmake", "-GNinja", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", tmp_path)
     source = DEMO / "source.safetensors"

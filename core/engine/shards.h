@@ -2,7 +2,7 @@
 
 #include "core/checkpoint/checkpoint.h"
 
-// What a Hugging Face model folder holds.
+// The files that hold the weights of a folder output.
 namespace tensorgraft {
 
 struct Shard {
@@ -18,8 +18,6 @@ std::string shardIndex(const std::vector<Shard> &shards);
 
 /// The weights that a new output replaces, whatever their number of shards.
 bool isWeightsFile(std::string_view name);
-/// Configuration and tokenizer files.
-bool isCompanionFile(std::string_view name);
 
 /// "5GB", "500MiB" or a number of bytes. Throws Error.
 std::int64_t parseByteSize(std::string_view text);

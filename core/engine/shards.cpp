@@ -1,4 +1,4 @@
-#include "core/engine/model_folder.h"
+#include "core/engine/shards.h"
 
 #include "core/base/json.h"
 #include "core/base/text.h"
@@ -64,17 +64,6 @@ bool isWeightsFile(std::string_view name)
         return false;
     const std::vector<std::string> words = splitText(name.substr(0, name.size() - suffix.size()), '-');
     return words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]);
-}
-
-bool isCompanionFile(std::string_view name)
-{
-    constexpr std::string_view beginnings[] = {
-        "tokenizer",      "vocab",       "merges.", "special_tokens_map.", "added_tokens.",
-        "chat_template.", "normalizer.", "spiece.", "sentencepiece.",      "bpe.codes"};
-    constexpr std::string_view endings[] = {"_config.json", ".tiktoken", ".spm"};
-    return name == "config.json" ||
-           std::ranges::any_of(beginnings, [&](std::string_view part) { return name.starts_with(part); }) ||
-           std::ranges::any_of(endings, [&](std::string_view part) { return name.ends_with(part); });
 }
 
 std::int64_t parseByteSize(std::string_view text)

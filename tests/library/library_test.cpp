@@ -1,4 +1,4 @@
-#include "api/tensorgraft.h"
+#include "app/library/tensorgraft.h"
 #include "core/base/installation.h"
 #include "core/base/json.h"
 #include "tests/support/check.h"
@@ -11,7 +11,7 @@ namespace tg = tensorgraft::v1;
 using tensorgraft::parseJson;
 using tensorgraft::resourcePath;
 
-class ApiTest : public QObject {
+class LibraryTest : public QObject {
     Q_OBJECT
 
     QTemporaryDir m_folder;
@@ -83,12 +83,12 @@ private slots:
         VERIFY_CONTAINS(planning({{"keep-rest", "false"}}), "takes no value");
         VERIFY_CONTAINS(planning({{"recipe", ""}}), "needs a value");
         VERIFY_CONTAINS(planning({{"dtype", "float16"}, {"dtype", "float32"}}), "more than once");
-        VERIFY_CONTAINS(planning({{"set", "heads=2"}}), "need a recipe");
-        VERIFY_CONTAINS(planning({{"target-root", "model"}}), "needs a target");
+        VERIFY_CONTAINS(planning({{"set", "heads=2"}}), "there is no --recipe");
+        VERIFY_CONTAINS(planning({{"target-root", "model"}}), "needs a --target");
         VERIFY_CONTAINS(failureOf([&] { (void)tg::diff(m_source, m_source, {{"atol", "-1"}}); }),
                         "a finite number from 0");
     }
 };
 
-QTEST_APPLESS_MAIN(ApiTest)
-#include "api_test.moc"
+QTEST_APPLESS_MAIN(LibraryTest)
+#include "library_test.moc"

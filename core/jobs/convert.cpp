@@ -1,0 +1,102 @@
+#include "core/jobs/convert.h"
+
+#include "core/base/diagnostic_report.h"
+#include "core/compute/compute.h"
+#include "core/engine/shards.h"
+#include "core/formats/format.h"
+#include "core/jobs/writing.h"
+
+namespace tensorgraft::jobs {
+namespace {
+
+Value reportOf(const PlannedTensor &planned)
+{
+    constexpr std::string_view origins[] = {"rule", "copied", "kept", "initialised", "tied"};
+    return Value::Map{{"key", planned.key},
+                      {"dtype", planned.tensor ? Value(dtypeName(planned.tensor->dtype())) : Value()},
+                      {"shape", planned.tensor ? Value::listOf(planned.tensor->shape()) : Value()},
+                      {"origin", origins[static_cast<int>(planned.origin)]},
+                      {"from", Value::listOf(planned.sources)},
+                      {"expression", planned.expression}};
+}
+
+/// The source, where the output is the same model in another format or dtype.
+const Checkpoint *originalOf(const PlanRequest &request)
+{
+    const bool isCopy = request.recipe.rules.empty() && !request.target && request.sources.size() == 1;
+    return isCopy ? request.sources.front().checkpoint.get() : nullptr;
+}
+
+} // namespace
+
+OutputRequest outputRequestFrom(const Options &options)
+{
+    return {options.text("--output"), options.has("--force"),
+            options.has("--max-shard-size") ? parseByteSize(options.text("--max-shard-size")) : 0};
+}
+
+ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
+{
+    return {std::move(planned), outputRequestFrom(options), options.has("--dry-run"), options.all("--allow")};
+}
+
+std::vector<std::string_view> outputExtensions()
+{
+    std::vector<std::string_view> extensions;
+    for (const Format &format : allFormats())
+        std::ranges::copy(format.extensions, std::back_inserter(extensions));
+    return extensions;
+}
+
+std::string_view ConvertResult::formatName() const
+{
+    return conversion.format->name;
+}
+
+std::int64_t ConvertResult::tensorCount() const
+{
+    return std::ranges::count_if(conversion.output->items(), &Item::isTensor);
+}
+
+Value ConvertResult::json() const
+{
+    const Plan &plan = planned->plan;
+    Value report = Value::Map{{"output", conversion.request.path},
+                              {"format", formatName()},
+                              {"written", !files.empty()},
+                              {"files", Value::listOf(files)},
+                              {"bytes", conversion.tensorBytes},
+                              {"root", plan.source.root()},
+                              {"other_roots", Value::listOf(plan.source.otherRoots())},
+                              {"target_root", plan.target ? Value(plan.target->root()) : Value()},
+                              {"missing", Value::listOf(plan.missing)},
+                              {"unused", Value::listOf(plan.unused)},
+                              {"dropped", Value::listOf(plan.dropped)},
+                              {"left_out", Value::listOf(plan.leftOut)}};
+    addDiagnostics(report, diagnostics);
+    Value::List tensors;
+    for (const PlannedTensor &tensor : plan.tensors)
+        tensors.push_back(reportOf(tensor));
+    report.set("tensors", std::move(tensors));
+    return report;
+}
+
+ConvertResult run(const ConvertRequest &request, const Context &context)
+{
+    const PlanResult &planned = *request.planned;
+    Policy policy(planned.request);
+    policy.allow(request.allow);
+    compute::checkDevice(context.device);
+
+    Log log(policy, context);
+    const InputFiles inputs = inputFilesOf(planned.request);
+    ConvertResult result{
+        {.recipePath = planned.recipePath}, request.planned, prepareConversion(planned.plan, request.output)};
+    result.replaces = checkWriting(result.conversion, inputs, originalOf(planned.request), log);
+    if (!request.dryRun)
+        result.files = write(result.conversion, inputs, log, log.context());
+    result.diagnostics = log.diagnostics();
+    return result;
+}
+
+} // namespace tensorgraft::jobs

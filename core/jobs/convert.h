@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/jobs/output_guard.h"
+#include "core/jobs/plan.h"
+
+namespace tensorgraft::jobs {
+
+struct ConvertRequest {
+    PlanResultPtr planned;
+    OutputRequest output;
+    bool dryRun = false;
+    /// Kinds of problem, besides those that the plan's request allows.
+    std::vector<std::string> allow;
+};
+
+/// From --output, --force, --max-shard-size, --dry-run and --allow.
+ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned);
+
+struct ConvertResult : Result {
+    PlanResultPtr planned;
+    Conversion conversion;
+    /// Whether something that is there was, or would be, replaced.
+    bool replaces = false;
+    /// The paths written.
+    std::vector<std::string> files;
+
+    std::string_view formatName() const;
+    std::int64_t tensorCount() const;
+    Value json() const;
+};
+
+/// Writes the output whole, or with a problem not at all. Progress counts tensor bytes.
+ConvertResult run(const ConvertRequest &request, const Context &context = {});
+
+/// From --output, --force and --max-shard-size.
+OutputRequest outputRequestFrom(const Options &options);
+
+/// The extensions that choose a format, with their dot.
+std::vector<std::string_view> outputExtensions();
+
+} // namespace tensorgraft::jobs

@@ -1,0 +1,26 @@
+#include "core/jobs/device.h"
+
+#include "core/compute/compute.h"
+#include "core/ops/op.h"
+#include "core/recipe/recipe.h"
+
+#include <algorithm>
+
+namespace tensorgraft::jobs {
+
+void dedicateTo(const std::string &device)
+{
+    compute::useOnly(device);
+}
+
+std::string deviceFor(const Recipe &recipe, const std::string &device)
+{
+    const bool computes = std::ranges::any_of(recipe.rules, [](const Rule &rule) {
+        return std::ranges::any_of(
+            rule.ops, [](const OpStep &step) { return findOp(step.name).group >= Op::Group::Adapt; });
+    });
+    const std::string name = computes ? compute::status(device).device : std::string();
+    return name.empty() ? "cpu" : name;
+}
+
+} // namespace tensorgraft::jobs

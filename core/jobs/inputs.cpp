@@ -1,0 +1,117 @@
+#include "core/jobs/inputs.h"
+
+#include "core/io/file.h"
+#include "core/recipe/parse_setting.h"
+#include "core/recipe/pattern.h"
+
+#include <fmt/core.h>
+
+#include <unordered_set>
+
+namespace tensorgraft::jobs {
+namespace {
+
+PlanSource openNamed(const std::string &text, const Context &context)
+{
+    // Lightning names its files `epoch=3.ckpt`, so a path that exists is never split.
+    const std::size_t equals = text.find('=');
+    const bool named = equals != std::string::npos && !FileStamp::of(text) &&
+                       isIdentifier("_" + text.substr(0, equals)) && FileStamp::of(text.substr(equals + 1));
+    PlanSource source = open(named ? text.substr(equals + 1) : text, context);
+    source.prefix = named ? text.substr(0, equals) : "";
+    return source;
+}
+
+} // namespace
+
+PlanSource open(const std::string &path, const Context &context)
+{
+    std::vector<Finding> told;
+    Context opening = context;
+    opening.onDiagnostic = [&](const Diagnostic &diagnostic) { told.push_back({diagnostic}); };
+    PlanSource source = openSource(path, opening);
+    if (!told.empty()) {
+        Contents contents = source.checkpoint->contents();
+        std::ranges::move(told, std::back_inserter(contents.findings));
+        source.checkpoint =
+            std::make_shared<Checkpoint>(std::move(contents), path, source.checkpoint->folder());
+    }
+    return source;
+}
+
+PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sources,
+                            const std::optional<PlanSource> &target)
+{
+    if (options.has("--target-root") && !target)
+        throw Error("--target-root needs a --target");
+    if (options.has("--set") && !options.has("--recipe"))
+        throw Error("--set sets a param of a recipe, and there is no --recipe");
+    if (options.has("--reverse") && !options.has("--recipe"))
+        throw Error("--reverse undoes a recipe, and there is no --recipe");
+
+    PlanRequest request{.sources = std::move(sources),
+                        .sourceRoot = options.text("--root"),
+                        .targetRoot = options.text("--target-root"),
+                        .keepRest = options.has("--keep-rest"),
+                        .reverse = options.has("--reverse"),
+                        .allow = options.all("--allow")};
+    if (options.has("--recipe"))
+        request.recipe = loadRecipe(options.text("--recipe"));
+    for (const std::string &setting : options.all("--set"))
+        request.params.push_back(parseSetting(setting));
+    if (options.has("--dtype"))
+        request.dtype = parseDType(options.text("--dtype"));
+    if (target)
+        request.setTarget(*target);
+    return request;
+}
+
+PlanRequest openPlanRequest(const Options &options, std::string_view sources, std::string_view target,
+                            const Context &context)
+{
+    std::vector<PlanSource> opened;
+    for (const std::string &source : options.all(sources))
+        opened.push_back(openNamed(source, context));
+    return planRequestFrom(options, std::move(opened),
+                           options.has(target) ? std::optional(open(options.text(target), context))
+                                               : std::nullopt);
+}
+
+Diagnostics findingsIn(const Checkpoint &checkpoint, const std::function<bool(const std::string &)> &isUsed)
+{
+    Diagnostics diagnostics;
+    for (const auto &[diagnostic, keys] : checkpoint.contents().findings) {
+        if (keys.empty() || !isUsed || std::ranges::any_of(keys, isUsed))
+            diagnostics.emplace_back(diagnostic).message.insert(0, checkpoint.path() + ": ");
+    }
+    return diagnostics;
+}
+
+Diagnostics findingsIn(const Rooted &rooted)
+{
+    return findingsIn(*rooted.checkpoint(), [prefix = rooted.wholeKey("")](const std::string &key) {
+        return key.starts_with(prefix);
+    });
+}
+
+Diagnostics findingsFor(const Plan &plan)
+{
+    Diagnostics diagnostics;
+    for (const CheckpointPtr &input : plan.inputs) {
+        if (input->contents().findings.empty())
+            continue;
+        const std::unordered_set<std::string_view> dropped(plan.dropped.begin(), plan.dropped.end());
+        const std::string prefix = plan.source.wholeKey("");
+        const auto isUsed = [&](const std::string &key) {
+            // Several sources have other keys in the plan than in their files.
+            if (input != plan.source.checkpoint())
+                return true;
+            return key.starts_with(prefix) ? !dropped.contains(std::string_view(key).substr(prefix.size()))
+                                           : plan.output.keepRest;
+        };
+        std::ranges::move(findingsIn(*input, isUsed), std::back_inserter(diagnostics));
+    }
+    return diagnostics;
+}
+
+} // namespace tensorgraft::jobs

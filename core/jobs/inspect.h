@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/jobs/inputs.h"
+#include "core/jobs/result.h"
+#include "core/stats/statistics.h"
+
+namespace tensorgraft::jobs {
+
+struct InspectRequest {
+    std::string path;
+    /// Empty for detection.
+    std::string root;
+    bool statistics = false;
+    std::vector<std::string> allow;
+};
+
+/// From FILE, --root, --stats and --allow.
+InspectRequest inspectRequestFrom(const Options &options);
+
+struct InspectResult : Result {
+    Rooted rooted;
+    /// One for each item of the checkpoint; none at all unless they were asked for.
+    std::vector<std::optional<Statistics>> statistics;
+
+    Value json() const;
+};
+
+/// What is wrong with the headers only warns, since the listing shows them as they are. Values that fail
+/// their checksum are a problem. Progress counts bytes.
+InspectResult run(const InspectRequest &request, const Context &context = {});
+
+/// As the JSON has them.
+Value::Map fieldsOf(const Statistics &statistics);
+
+} // namespace tensorgraft::jobs

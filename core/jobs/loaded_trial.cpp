@@ -1,0 +1,102 @@
+#include "core/jobs/loaded_trial.h"
+
+#include "core/base/problem_kinds.h"
+#include "core/compute/compute.h"
+#include "core/jobs/writing.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::jobs {
+namespace {
+
+ModelSpec specOf(const TrialRequest::Model &model, std::string_view role, const std::string &device)
+{
+    ModelSpec spec = readModelSpec(model.path);
+    spec.overrideWeights(model.weights);
+    spec.overrideDevice(device);
+    spec.root = model.root.empty() ? spec.root : model.root;
+    spec.output = model.output;
+    if (!spec.root.empty() && spec.weights.empty())
+        throw Error(fmt::format("--{0}-root needs --{0}-weights", role));
+    return spec;
+}
+
+Trial trialOf(const TrialRequest &request, const Context &context)
+{
+    Trial trial{.batchSize = request.batchSize};
+    if (!request.teacher.path.empty()) {
+        trial.teacher = specOf(request.teacher, "teacher", request.device);
+    } else {
+        trial.expected = request.expected.empty() ? request.inputs.file : request.expected;
+        trial.expectedKey = request.teacher.output;
+    }
+    const auto samplesFrom = [&](const TrialRequest::Inputs &inputs) {
+        if (inputs.images)
+            return samplesOf({{"", inputs.images}}, "the images");
+        if (!inputs.shapes.empty())
+            return randomSamples(inputs.shapes, request.seed);
+        return readSamples(inputs.file, inputs.keys, context,
+                           inputs.file == trial.expected ? trial.expectedKey : "");
+    };
+    trial.samples = samplesFrom(request.inputs);
+    if (request.studentInputs.images || !request.studentInputs.file.empty())
+        trial.studentSamples = samplesFrom(request.studentInputs);
+    if (!request.student.path.empty())
+        trial.student = specOf(request.student, "student", request.device);
+    trial.student.plan = request.plan;
+    return trial;
+}
+
+} // namespace
+
+Policy policyOf(const TrialRequest &request)
+{
+    Policy policy = request.plan ? Policy(*request.plan) : Policy();
+    policy.allow(request.allow);
+    return policy;
+}
+
+LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log)
+    : m_log(log), m_trial(trialOf(request, log.context())),
+      m_inputFiles(request.plan ? inputFilesOf(*request.plan) : InputFiles())
+{
+    compute::checkDevice(log.context().device);
+    m_inputFiles.others.insert(m_inputFiles.others.end(), {request.teacher.path, request.student.path});
+    if (!log.attempt([&] { m_models.emplace(m_trial, who, log.context()); }))
+        return;
+    m_inputFiles.checkpoints = m_models->files;
+    for (const CheckpointPtr &file : m_models->files)
+        log.add(findingsIn(*file));
+    log.add(m_models->diagnostics);
+}
+
+void LoadedTrial::checkOutput(const CheckpointPtr &like, const OutputRequest &output) const
+{
+    Conversion conversion = conversionOf(like, output);
+    guardConversion(conversion, m_inputFiles);
+    std::ranges::move(checkOtherWeights(conversion, nullptr), std::back_inserter(conversion.diagnostics));
+    // The rest is said when it is written.
+    std::erase_if(conversion.diagnostics,
+                  [](const Diagnostic &one) { return !one.isProblem() || isAllowable(one.kind); });
+    m_log.add(conversion.diagnostics);
+}
+
+bool LoadedTrial::save(const CheckpointPtr &content, const OutputRequest &output, std::stop_token stop) const
+{
+    Conversion conversion = conversionOf(content, output);
+    checkWriting(conversion, m_inputFiles, nullptr, m_log);
+    return !write(conversion, m_inputFiles, m_log,
+                  {.stop = std::move(stop), .onDiagnostic = m_log.context().onDiagnostic})
+                .empty();
+}
+
+void LoadedTrial::fill(TrialResult &result, bool hasStudentRun) const
+{
+    result.diagnostics = m_log.diagnostics();
+    result.recipePath = m_trial.student.plan ? m_trial.student.plan->recipe.path : "";
+    result.samples = m_trial.samples.count;
+    result.teacherDevice = m_models ? m_models->teacherDevice : "";
+    result.studentDevice = hasStudentRun ? m_models->student->device() : "";
+}
+
+} // namespace tensorgraft::jobs

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/jobs/inputs.h"
+#include "core/jobs/result.h"
+
+namespace tensorgraft::jobs {
+
+struct PlanResult : Result {
+    PlanRequest request;
+    /// Its own diagnostics are not yet judged: show the result's.
+    Plan plan;
+
+    Value json() const;
+};
+using PlanResultPtr = std::shared_ptr<const PlanResult>;
+
+/// Reads no tensor data.
+PlanResult run(PlanRequest request, const Context &context = {});
+
+} // namespace tensorgraft::jobs
