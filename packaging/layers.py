@@ -1,4 +1,4 @@
-"""Checks that includes point one way between the folders."""
+"""Checks that includes point one way between the folders, and that the front ends decide nothing."""
 
 import re
 
@@ -10,6 +10,7 @@ CORE = [
     "stats",
     "compute",
     "formats",
+    "model",
     "ops",
     "recipe",
     "plan",
@@ -17,6 +18,8 @@ CORE = [
     "diff",
     "match",
     "run",
+    "edit",
+    "jobs",
 ]
 WIDGETS = [
     "jobs",
@@ -35,7 +38,7 @@ WIDGETS = [
 # From the bottom up. A folder may include itself and those before it; its subfolders count as part of it.
 LAYERS = [
     *(f"core/{name}/" for name in CORE),
-    "api/",
+    "app/library/",
     "app/allocator/",
     "app/cli/",
     "app/manual/",
@@ -47,9 +50,18 @@ LAYERS = [
 RESERVED = {
     r"ATen/|c10/|torch/|core/compute/torch/": ("core/compute/torch/",),
     r"Q[A-Zt]|qcustomplot": ("widgets/", "app/gui/", "tests/"),
-    r"api/": ("api/", "tests/"),
-    r"app/": ("app/cli/", "app/manual/", "tests/"),
+    r"app/library/": ("app/library/", "tests/"),
+    r"app/(?!library/)": ("app/cli/", "app/manual/", "tests/"),
+    # The front ends get these through the requests and results of core/jobs.
+    r"core/(compute|formats|model|plan|engine|match|run)/": ("core/", "tests/"),
+    r"core/jobs/(policy|writing|loaded_trial)\.h": ("core/jobs/", "tests/"),
 }
+# The headers of core/jobs bring more along than their types. These open, plan, judge or write.
+STEPS_OF_A_JOB = re.compile(
+    r"(?<![\w.>:])(?:tensorgraft::)?(openCheckpoint|openSource|makePlan|prepareConversion|runConversion"
+    r"|diffTensors|pairByName|pairByPlan|match|proposeLink|Participants|readModelSpec|readSamples"
+    r"|compareOutputs|compute::[a-z]\w*)\(|\b(plan\.(?:diagnostics|hasProblems))"
+)
 # The folders of core/formats that each may include. Pickles, PyTorch and NumPy files hold one another, so
 # those three are one knot; nothing else may join it.
 FORMAT_BUILDS_ON = {
@@ -93,3 +105,14 @@ def breaches(name: str, includes: list[str]) -> list[str]:
         }:
             found.append(f"{name}: the format {user} may not include {header}")
     return found
+
+
+def decisions(name: str, text: str) -> list[str]:
+    """Where a front end takes a step of a job by itself."""
+    if not name.startswith(("app/", "widgets/")) or name.startswith("app/manual/"):
+        return []
+    code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", text)
+    return [
+        f"{name}: a front end leaves {found[found.lastindex or 0]} to core/jobs or core/edit"
+        for found in STEPS_OF_A_JOB.finditer(code)
+    ]

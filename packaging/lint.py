@@ -48,6 +48,7 @@ def with_project_headers(name: str) -> list[str]:
 
 def layers_hold(names: list[str]) -> bool:
     breaches = [breach for name in names for breach in layers.breaches(name, includes(name))]
+    breaches += [breach for name in names for breach in layers.decisions(name, (PROJECT / name).read_text())]
     for breach in breaches:
         print(breach)
     return not breaches

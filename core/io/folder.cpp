@@ -22,7 +22,13 @@ bool isInside(const fs::path &path, const fs::path &folder)
 bool isBlobOfSnapshot(const fs::path &path, const fs::path &folder)
 {
     for (fs::path above = folder; above.has_relative_path(); above = above.parent_path()) {
-        if (above.filename() == "snapshots" && isInside(path, above.parent_path() / "blobs"))
+        if (above.filename() != "snapshots")
+            continue;
+        // A repository's blobs may in turn be links to those that the whole cache shares.
+        const fs::path shared = above.parent_path().parent_path() / "blobs";
+        std::error_code absent;
+        if (isInside(path, above.parent_path() / "blobs") ||
+            (isInside(path, shared) && fs::exists(shared / ".huggingface-shared-blobs", absent)))
             return true;
     }
     return false;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/jobs/output_guard.h"
 #include "core/jobs/trial.h"
 #include "core/run/distill.h"
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/engine/conversion.h"
 #include "core/jobs/trial.h"
 
 namespace tensorgraft::jobs {

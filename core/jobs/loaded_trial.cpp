@@ -57,16 +57,17 @@ Policy policyOf(const TrialRequest &request)
 }
 
 LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log)
-    : m_log(log), m_trial(trialOf(request, log.context())),
-      m_inputFiles(request.plan ? inputFilesOf(*request.plan) : InputFiles())
+    : m_log(log), m_trial(trialOf(request, log.context())), m_inputFiles(request.alsoOpen)
 {
     compute::checkDevice(log.context().device);
-    m_inputFiles.others.insert(m_inputFiles.others.end(), {request.teacher.path, request.student.path});
+    m_inputFiles.others.insert(m_inputFiles.others.end(), {request.teacher.path, request.student.path,
+                                                           request.plan ? request.plan->recipe.path : ""});
     if (!log.attempt([&] { m_models.emplace(m_trial, who, log.context()); }))
         return;
-    m_inputFiles.checkpoints = m_models->files;
-    for (const CheckpointPtr &file : m_models->files)
+    for (const CheckpointPtr &file : m_models->files) {
+        m_inputFiles.checkpoints.push_back(file);
         log.add(findingsIn(*file));
+    }
     log.add(m_models->diagnostics);
 }
 

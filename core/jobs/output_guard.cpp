@@ -49,6 +49,13 @@ bool isTaken(const std::string &path, const fs::path &place)
     return false;
 }
 
+bool isAmong(const std::string &path, const std::vector<FileStamp> &files)
+{
+    const std::optional<FileStamp> stamp = FileStamp::of(path);
+    return stamp &&
+           std::ranges::any_of(files, [&](const FileStamp &file) { return file.isSameFile(*stamp); });
+}
+
 void checkReplaceable(const std::string &path, const std::vector<FileStamp> &inputs)
 {
     std::error_code absent;
@@ -57,9 +64,7 @@ void checkReplaceable(const std::string &path, const std::vector<FileStamp> &inp
         throw FileError(path, "it is a folder, and the output needs its name for a file");
     if (fs::is_other(status))
         throw FileError(path, "it is a pipe, a socket or a device, which is never replaced; choose a file");
-    const std::optional<FileStamp> stamp = FileStamp::of(path);
-    if (stamp &&
-        std::ranges::any_of(inputs, [&](const FileStamp &input) { return input.isSameFile(*stamp); }))
+    if (isAmong(path, inputs))
         throw FileError(path, "it is also an input, which is never replaced; choose another output");
 }
 
@@ -146,17 +151,15 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
 
     std::vector<std::string> others = folder.list();
     std::erase_if(others, [&](const std::string &name) {
-        return !folder.hasFile(name) ||
-               (conversion.isFolder() ? isWeightsFile(name) || !isNamedAsWeights(name)
-                                      : name == file || !isStandardWeightsName(name));
+        const bool isReplaced = conversion.isFolder() ? isWeightsFile(name) : name == file;
+        return isReplaced || !isStandardWeightsName(name) || !folder.hasFile(name);
     });
     if (others.empty())
         return {};
-    return {
-        {Diagnostic::Severity::Problem, "other_weights",
-         fmt::format("{} also holds {}, which a library might load in place of the output; move that away, "
-                     "or choose another folder",
-                     folder.path(), listSome(others))}};
+    return {{Diagnostic::Severity::Problem, "other_weights",
+             fmt::format("{} also holds {}, which a library may load in place of the output; move that away, "
+                         "or choose another folder",
+                         folder.path(), listSome(others))}};
 }
 
 } // namespace tensorgraft::jobs

@@ -19,8 +19,8 @@ InputFiles inputFilesOf(const PlanRequest &request);
 bool guardFile(const std::string &path, bool force, const InputFiles &inputs);
 bool guardConversion(const Conversion &conversion, const InputFiles &inputs);
 
-/// A problem, when the output would share its model's folder with other weights that a library might load
-/// instead. `original` is the checkpoint that the output merely copies, or null: its own folder may have
+/// A problem, when the output would share its model's folder with other weights that a library loads.
+/// `original` is the checkpoint that the output merely copies, or null: its own folder may have
 /// both.
 Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *original);
 

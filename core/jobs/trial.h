@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/jobs/inputs.h"
+#include "core/jobs/output_guard.h"
 #include "core/jobs/result.h"
 #include "core/run/agreement.h"
 
@@ -41,6 +42,8 @@ struct TrialRequest {
     std::int64_t seed = 0;
     std::int64_t batchSize = 32;
     std::vector<std::string> allow;
+    /// What the front end has open besides, which no output may replace either.
+    InputFiles alsoOpen;
 };
 
 /// From the options that docs/command-line.md lists for all three. Opens the files of `--source`.

@@ -82,15 +82,10 @@ bool hasConfig(const Folder &folder)
                                [&](const Field &kind) { return folder.hasFile(kind.name); });
 }
 
-bool isNamedAsWeights(std::string_view name)
-{
-    return endsWithOneOf(name, "weight_endings") && !name.starts_with('.') &&
-           !startsWithOneOf(name, "training_state");
-}
-
 bool isStandardWeightsName(std::string_view name)
 {
-    return isNamedAsWeights(name) && isOneOf(name.substr(0, name.find_first_of(".-")), "weight_stems");
+    return endsWithOneOf(name, "weight_endings") &&
+           isOneOf(name.substr(0, name.find_first_of(".-")), "weight_stems");
 }
 
 } // namespace tensorgraft

@@ -13,9 +13,8 @@ std::vector<std::string> companionsOf(const Checkpoint &checkpoint);
 /// Whether the folder has a file with the name of a library's config.
 bool hasConfig(const Folder &folder);
 
-/// Weights of any format, or their index, but not a trainer's state.
-bool isNamedAsWeights(std::string_view name);
-/// Those that a library looks for by itself, such as `pytorch_model.bin`, with their shards and variants.
+/// Weights that a library looks for by itself, such as `pytorch_model.bin`, or their shards, index or
+/// variants.
 bool isStandardWeightsName(std::string_view name);
 
 } // namespace tensorgraft

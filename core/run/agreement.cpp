@@ -1,6 +1,7 @@
 #include "core/run/agreement.h"
 
 #include "core/base/text.h"
+#include "core/stats/statistics.h"
 #include "core/tensor/cast.h"
 
 #include <fmt/core.h>
@@ -201,14 +202,19 @@ Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &studen
                std::sqrt(pair.difference->sums.squaresB / pair.teacher.tensor->count()) <= tolerance.atol;
     };
     // A student that returns only zeros would agree too.
-    const bool provesNothing = std::ranges::all_of(agreement.outputs, isNearZero);
+    const bool provesNothing = std::ranges::all_of(agreement.outputs, [&](const OutputPair &pair) {
+        if (!isNearZero(pair))
+            return false;
+        const Statistics values = statisticsOf(*pair.teacher.tensor, context);
+        return std::max(-values.min, values.max) <= tolerance.atol;
+    });
     for (const OutputPair &pair : agreement.outputs) {
         if (isNearZero(pair)) {
             agreement.diagnostics.push_back(
                 {provesNothing ? Severity::Problem : Severity::Warning, "outputs",
-                 fmt::format("'{}' is itself within the tolerance of zero, so its agreement proves nothing; "
-                             "lower the tolerance, or use other inputs",
-                             pair.name())});
+                 fmt::format(
+                     "'{}' is itself within the tolerance of zero, so its agreement proves {}", pair.name(),
+                     provesNothing ? "nothing; lower the tolerance, or use other inputs" : "little")});
         }
     }
     return agreement;

@@ -15,6 +15,8 @@ def installed_with(folder, module):
     """A copy of the program that finds `module`, or none, in place of the LibTorch module."""
     (folder / "bin").mkdir(exist_ok=True)
     (folder / MODULE).parent.mkdir(parents=True, exist_ok=True)
+    if not (folder / "share").exists():
+        (folder / "share").symlink_to(BIN.parent / "share")
     if module:
         shutil.copy(module, folder / MODULE)
     return shutil.copy(BIN / "tensorgraft", folder / "bin")

@@ -105,7 +105,7 @@ def test_the_config_that_a_recipe_reads_is_an_input_too(tmp_path):
 
 def test_a_folder_is_sharded_and_takes_the_config_along(source, tmp_path):
     for name in ("config.json", "tokenizer.json", "README.md"):
-        (source.parent / name).write_text(f'{{"name": "{name}"}}')
+        (source.parent / name).write_text(f'{{"model_type": "{name}"}}')
     out = tmp_path / "out"
     convert(source, f"{out}/", "--max-shard-size", "800")
     shards = [f"model-0000{i}-of-00003.safetensors" for i in (1, 2, 3)]
@@ -138,26 +138,20 @@ def test_force_on_a_folder_replaces_only_the_weights(from_inside, source, tmp_pa
     assert names_in(tmp_path) == [source.parent.name, "out"]
 
 
-def test_a_second_application_warns(source, tmp_path):
+def test_a_second_application_stops(source, tmp_path):
     recipe = write_recipe(tmp_path, "name: halve\nrules: [{from: w1, ops: [{scale: 0.5}]}]")
     assert not convert(source, tmp_path / "once.safetensors", "--recipe", recipe)["warnings"]
     with safe_open(tmp_path / "once.safetensors", "pt") as file:
         assert file.metadata()["tensorgraft.recipe"] == "halve"
-    again = convert(tmp_path / "once.safetensors", tmp_path / "twice.safetensors", "--recipe", recipe)
-    assert [warning["kind"] for warning in again["warnings"]] == ["applied_twice"]
+    again = convert(
+        tmp_path / "once.safetensors", tmp_path / "twice.safetensors", "--recipe", recipe, status=1
+    )
+    assert [problem["kind"] for problem in again["problems"]] == ["applied_twice"]
     convert(tmp_path / "once.safetensors", tmp_path / "back.safetensors", "--recipe", recipe, "--reverse")
     assert_same_bits(load_file(tmp_path / "back.safetensors")["w1"], load_file(source)["w1"])
     assert not convert(tmp_path / "back.safetensors", tmp_path / "again.safetensors", "--recipe", recipe)[
         "warnings"
     ]
-
-
-def test_an_overflowing_cast_is_reported(tmp_path):
-    save_file(
-        {"big": torch.tensor([1.0, 7e4]), "mask": torch.tensor([-torch.inf])}, tmp_path / "in.safetensors"
-    )
-    (warning,) = convert(tmp_path / "in.safetensors", tmp_path / "out.pt", "--dtype", "float16")["warnings"]
-    assert warning["message"].startswith("big: ") and "infinite" in warning["message"]
 
 
 def test_several_sources_take_prefixes(tmp_path):

@@ -220,7 +220,7 @@ def test_roots_and_plain_values(tmp_path):
         torch.save(state, tmp_path / f"{name}.pth")
     paths = tmp_path / "a.pth", tmp_path / "b.pth"
 
-    result = report("diff", *paths)
+    result = report("diff", *paths, "--root", "model")
     assert [tuple(value.values()) for value in result["values"]] == [
         ("a", "only_a", 1, None),
         ("b", "only_b", None, 1),
@@ -242,4 +242,4 @@ def test_bad_input_is_refused(tmp_path):
     a = saved(tmp_path / "a.safetensors", {"w": torch.randn(4)})
     assert "absent.pth" in refusal("diff", a, tmp_path / "absent.pth")
     assert "--atol" in refusal("diff", a, a, "--atol=-1")
-    assert "empty path" in refusal("diff", a, "")
+    assert "B is empty" in refusal("diff", a, "")

@@ -74,9 +74,9 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     recipe = tmp_path / "rename.yaml"
     recipe.write_text("tensorgraft: 1\nrules: [{from: w<i>, to: v<i>}]")
     shards = lambda size: ["--max-shard-size", size] if size else []  # noqa: E731
-    (source.parent / "config.json").write_text('{"is": "old"}')
+    (source.parent / "config.json").write_text('{"model_type": "old"}')
     run("convert", source, "-o", output, "--force", *shards(old_shard), cwd=place)
-    (source.parent / "config.json").write_text('{"is": "new"}')
+    (source.parent / "config.json").write_text('{"model_type": "new"}')
     notes = (place / output if old_shard else place) / "notes"
     notes.mkdir()
     (notes / "log.txt").write_text("mine")

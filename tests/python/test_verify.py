@@ -474,3 +474,9 @@ def test_noise_and_outputs_without_a_batch_axis_are_reported(x):
 )
 def test_refusals(pair, arguments, cause):
     assert cause in refusal(*arguments)
+
+
+def test_outputs_within_the_tolerance_of_zero_prove_nothing(pair, x):
+    largest = pair[0](x).abs().max().item()
+    result = report(*PAIR, "--input", "x.npy", "--atol", 10 * largest, status=1)
+    assert not result["agree"] and "proves nothing" in result["problems"][0]["message"]

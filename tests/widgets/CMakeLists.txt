@@ -3,6 +3,8 @@ find_package(Qt6 REQUIRED COMPONENTS Widgets)
 add_library(tensorgraft-widgets-test-support STATIC toy_models.cpp workbench.cpp)
 target_link_libraries(tensorgraft-widgets-test-support PUBLIC tensorgraft-widgets tensorgraft-test-support)
 add_qt_tests(widgets tensorgraft-widgets-test-support)
+target_link_libraries(front_ends_test PRIVATE tensorgraft-library)
+add_dependencies(front_ends_test tensorgraft)
 
 add_executable(window_benchmark window_benchmark.cpp)
 target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)

@@ -96,7 +96,8 @@ private slots:
     void theCommandLineQuotesItsPaths()
     {
         Workbench bench(fused());
-        QCOMPARE(commandLineFor(bench.document, "/it's $here.pth", "cpu"),
+        bench.document.setDevice("cpu");
+        QCOMPARE(commandLineFor(bench.document, "/it's $here.pth"),
                  "tensorgraft convert " + bench.path("source.safetensors") +
                      R"( --keep-rest --device cpu -o '/it'\''s $here.pth')");
         bench.setRecipe(splitRecipe);

@@ -181,7 +181,7 @@ private slots:
                 [&](const Context &context) {
                     started.release();
                     released.acquire();
-                    context.warn("stale");
+                    context.warn("input", "stale");
                     return QString("slow");
                 },
                 hear);

@@ -1,6 +1,6 @@
 #include "widgets/common/file_dialogs.h"
 
-#include "core/formats/format.h"
+#include "core/jobs/convert.h"
 #include "widgets/common/plain_text.h"
 
 #include <QFileDialog>
@@ -70,10 +70,8 @@ void chooseOutput(QWidget *parent, const QString &title, const QString &suggeste
                   const PathChosen &chosen)
 {
     QStringList patterns;
-    for (const Format &format : allFormats()) {
-        for (const std::string_view extension : format.extensions)
-            patterns << '*' + displayText(extension);
-    }
+    for (const std::string_view extension : jobs::outputExtensions())
+        patterns << '*' + displayText(extension);
     QFileDialog *dialog =
         makeDialog(parent, title, QFileDialog::tr("Checkpoints (%1)").arg(patterns.join(' ')), chosen);
     dialog->setAcceptMode(QFileDialog::AcceptSave);
@@ -84,11 +82,9 @@ void chooseOutput(QWidget *parent, const QString &title, const QString &suggeste
 
 QString outputExtensionFor(const QString &path)
 {
-    for (const Format &format : allFormats()) {
-        for (const std::string_view extension : format.extensions) {
-            if (path.endsWith(displayText(extension)))
-                return displayText(extension);
-        }
+    for (const std::string_view extension : jobs::outputExtensions()) {
+        if (path.endsWith(displayText(extension)))
+            return displayText(extension);
     }
     return ".safetensors";
 }

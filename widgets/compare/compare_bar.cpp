@@ -15,7 +15,7 @@ namespace tensorgraft {
 
 CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     : QWidget(parent), m_comparison(comparison), m_search(new QLineEdit),
-      m_differencesOnly(new QCheckBox(tr("&Differences only"))),
+      m_differencesOnly(new QCheckBox(tr("&Differences only"))), m_verdict(boldLabel({})),
       m_summary(new ElidedLabel(ElidedLabel::Look::Title)),
       m_progress(new ProgressMeter(tr("Progress of the comparison"))), m_stopOrResume(new QPushButton),
       m_export(new QPushButton(tr("Export CSV…"))), m_trouble(new ElidedLabel(ElidedLabel::Look::Plain))
@@ -26,13 +26,16 @@ CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     m_search->setFixedWidth(fontMetrics().averageCharWidth() * 26);
     m_progress->setFixedWidth(110);
     m_summary->setObjectName("summary");
-    m_summary->setContentsMargins(8, 0, 8, 0);
+    m_summary->setContentsMargins(0, 0, 8, 0);
+    m_verdict->setAccessibleName(tr("Verdict"));
     m_trouble->setObjectName("trouble");
     m_stopOrResume->setObjectName("stopOrResume");
 
     auto *row = new QHBoxLayout;
     row->addWidget(m_search);
     row->addWidget(m_differencesOnly);
+    row->addSpacing(8);
+    row->addWidget(m_verdict);
     row->addWidget(m_summary, 1);
     row->addWidget(m_progress);
     row->addWidget(m_stopOrResume);
@@ -97,19 +100,17 @@ void CompareBar::updateState()
         summary << QString::fromStdString(m_comparison->summaryOf(0).describe());
     if (left > 0)
         summary << tr("%1 not compared yet").arg(left);
+    const std::optional<bool> agrees = isRunning ? std::nullopt : m_comparison->agrees();
+    m_verdict->setText(!agrees ? QString() : *agrees ? tr("They agree:") : tr("They do not agree:"));
+    m_verdict->setVisible(agrees.has_value());
     m_summary->setText(summary.join(", "));
     m_progress->setVisible(isRunning);
     m_stopOrResume->setVisible(isRunning || !files || left > 0);
     m_stopOrResume->setText(isRunning ? tr("Stop") : tr("Compare"));
     m_export->setEnabled(files && !isRunning);
 
-    QStringList troubles = {m_comparison->trouble()};
-    constexpr std::size_t mostDiagnostics = 5;
-    for (std::size_t i = 0; files && i < std::min(files->diagnostics.size(), mostDiagnostics); ++i)
-        troubles << displayText(files->diagnostics[i].message);
-    troubles.removeAll(QString());
-    m_trouble->setText(troubles.join("  ·  "));
-    m_trouble->setVisible(!troubles.isEmpty());
+    m_trouble->setText(m_comparison->trouble());
+    m_trouble->setVisible(!m_comparison->trouble().isEmpty());
 }
 
 } // namespace tensorgraft

@@ -36,6 +36,7 @@ private:
     Tolerance m_tolerance;
     QLineEdit *m_search;
     QCheckBox *m_differencesOnly;
+    QLabel *m_verdict;
     QLabel *m_summary;
     ProgressMeter *m_progress;
     QPushButton *m_stopOrResume;

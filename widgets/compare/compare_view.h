@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/diff/mend.h"
-#include "core/plan/plan.h"
+#include "core/jobs/plan.h"
 
 #include <QWidget>
 

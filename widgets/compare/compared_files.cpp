@@ -53,11 +53,13 @@ LayerGrid::LayerGrid(const TensorPairs &pairs)
     }
 }
 
-ComparedFiles::ComparedFiles(const PlanRequest &request, const Plan &plan)
-    : pairs(pairByPlan(request, plan)), values(changedValues(plan.source, *plan.target)),
-      diagnostics(diagnosticsBesidePairs(plan)), tree(leavesOf(pairs)), grid(pairs), rows(tree.size()),
+ComparedFiles::ComparedFiles(const jobs::DiffResult &paired)
+    : pairs(paired.pairs), values(paired.values), tree(leavesOf(pairs)), grid(pairs), rows(tree.size()),
       leaves(pairs.size())
 {
+    for (const ValueChange &change : paired.metadata)
+        values.emplace_back(change).key.insert(0, "metadata: ");
+
     // An unused source tensor may have the name of an output.
     std::unordered_multimap<std::string_view, std::size_t> unplaced;
     for (std::size_t pair = 0; pair < pairs.size(); ++pair)

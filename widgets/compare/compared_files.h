@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/diff/diff.h"
+#include "core/jobs/diff.h"
 #include "widgets/document/key_tree.h"
 
 #include <map>
@@ -33,8 +33,8 @@ struct ComparedFiles {
     };
 
     TensorPairs pairs;
+    /// Plain values, and then metadata.
     std::vector<ValueChange> values;
-    Diagnostics diagnostics;
     KeyTree tree;
     LayerGrid grid;
     /// By the tree's ids.
@@ -42,7 +42,7 @@ struct ComparedFiles {
     /// The id of each pair's leaf.
     std::vector<int> leaves;
 
-    ComparedFiles(const PlanRequest &request, const Plan &plan);
+    explicit ComparedFiles(const jobs::DiffResult &paired);
 };
 
 } // namespace tensorgraft

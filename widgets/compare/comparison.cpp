@@ -10,6 +10,19 @@
 
 namespace tensorgraft {
 
+namespace {
+
+QString troubleIn(const Diagnostics &diagnostics)
+{
+    constexpr std::size_t mostShown = 5;
+    QStringList messages;
+    for (std::size_t i = 0; i < std::min(diagnostics.size(), mostShown); ++i)
+        messages << displayText(diagnostics[i].message);
+    return messages.join("  ·  ");
+}
+
+} // namespace
+
 /// Results on their way from the workers, which can make them faster than views can take them.
 class Comparison::Inbox {
 public:
@@ -41,31 +54,26 @@ Comparison::Comparison(QObject *parent) : QObject(parent)
     m_collector.setInterval(30);
     connect(&m_collector, &QTimer::timeout, this, &Comparison::collect);
     connect(&m_runner, &JobRunner::progressed, this, &Comparison::progressed);
-    connect(&m_runner, &JobRunner::warned, this,
-            [this](const QString &message) { m_trouble = displayText(message.toStdString()); });
 }
 
 void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, const std::string &device)
 {
     m_trouble.clear();
+    m_agrees.reset();
     m_inbox = nullptr;
     m_runner.start(
-        [this, request, tolerance, device, before = Found{m_found.files, m_found.diffs}](const Context &job) {
-            const auto files = freedOnWorker<const ComparedFiles>(request, makePlan(request));
-            const auto fresh = std::make_shared<Found>(Found{files, std::vector<DiffPtr>(files->pairs.size()),
-                                                             std::vector<DiffSummary>(files->tree.size())});
-            const auto inbox = std::make_shared<Inbox>();
-            m_runner.post(job, [this, fresh, inbox] {
-                m_inbox = inbox;
-                adopt(std::move(*fresh));
-            });
-            compare(files->pairs, before, tolerance, {job.stop, device, job.onWarning, job.onProgress},
-                    *inbox);
-            return true;
+        [this, request, tolerance, device,
+         before = Found{m_found.files, m_found.diffs, {}, m_found.isClean}](Context context) {
+            context.device = device;
+            return compare({request, tolerance}, before, context);
         },
-        [this](const Outcome<bool> &outcome) {
-            if (!outcome.value)
-                m_trouble = displayText(outcome.error.toStdString());
+        [this](const Outcome<Verdict> &outcome) {
+            if (outcome.value) {
+                m_agrees = outcome.value->agrees;
+                m_found.isClean = !hasProblems(outcome.value->diagnostics);
+            }
+            m_trouble = outcome.value ? troubleIn(outcome.value->diagnostics)
+                                      : displayText(outcome.error.toStdString());
             if (!m_inbox)
                 adopt({});
         });
@@ -73,32 +81,37 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
     emit stateChanged();
 }
 
-/// After a change to the recipe most pairs are the very tensors that were identical before; those are not
-/// read.
-void Comparison::compare(const TensorPairs &pairs, const Found &before, const Tolerance &tolerance,
-                         const Context &context, Inbox &inbox)
+Comparison::Verdict Comparison::compare(jobs::DiffRequest request, const Found &before,
+                                        const Context &context)
 {
-    std::map<std::pair<const Tensor *, const Tensor *>, DiffPtr> identical;
-    for (std::size_t i = 0; i < before.diffs.size(); ++i) {
+    // After a change to the recipe, most pairs are the very tensors that were identical before.
+    std::map<std::pair<const Tensor *, const Tensor *>, const TensorDiff *> identical;
+    for (std::size_t i = 0; i < before.diffs.size() && before.isClean; ++i) {
         if (before.diffs[i] && before.diffs[i]->status == DiffStatus::Identical)
-            identical[{before.files->pairs[i].a.get(), before.files->pairs[i].b.get()}] = before.diffs[i];
+            identical[{before.files->pairs[i].a.get(), before.files->pairs[i].b.get()}] =
+                before.diffs[i].get();
     }
-    TensorPairs unread;
-    std::vector<std::size_t> positions;
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-        if (const auto known = identical.find({pairs[i].a.get(), pairs[i].b.get()});
-            known != identical.end()) {
-            inbox.put(i, known->second);
-        } else {
-            unread.push_back(pairs[i]);
-            positions.push_back(i);
-        }
-    }
-    diffTensors(unread, tolerance, context, [&](std::size_t i, TensorDiff diff) {
-        diff.renamedFrom = positions[diff.renamedFrom];
-        diff.renamedTo = positions[diff.renamedTo];
-        inbox.put(positions[i], std::make_shared<const TensorDiff>(std::move(diff)));
-    });
+    request.known = [&](const TensorPair &pair) {
+        const auto known = identical.find({pair.a.get(), pair.b.get()});
+        return known == identical.end() ? nullptr : known->second;
+    };
+
+    const auto inbox = std::make_shared<Inbox>();
+    request.onPaired = [&](const jobs::DiffResult &paired) {
+        const auto files = freedOnWorker<const ComparedFiles>(paired);
+        const auto fresh = std::make_shared<Found>(Found{files, std::vector<DiffPtr>(files->pairs.size()),
+                                                         std::vector<DiffSummary>(files->tree.size())});
+        m_runner.post(context, [this, fresh, inbox, trouble = troubleIn(paired.diagnostics)] {
+            m_inbox = inbox;
+            m_trouble = trouble;
+            adopt(std::move(*fresh));
+        });
+    };
+    request.onCompared = [&](std::size_t pair, const TensorDiff &diff) {
+        inbox->put(pair, std::make_shared<const TensorDiff>(diff));
+    };
+    jobs::DiffResult result = jobs::run(request, context);
+    return {result.ok(), std::move(result.diagnostics)};
 }
 
 void Comparison::stop()
@@ -113,6 +126,7 @@ void Comparison::clear()
 {
     m_inbox = nullptr;
     m_trouble.clear();
+    m_agrees.reset();
     stop();
     collect();
 }

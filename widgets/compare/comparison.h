@@ -20,8 +20,10 @@ public:
     void clear();
 
     bool isRunning() const { return m_collector.isActive(); }
-    /// Why the last run failed, or else what it warned of.
+    /// Why the last run failed, or else its first diagnostics.
     const QString &trouble() const { return m_trouble; }
+    /// What `diff` would answer; empty until a run has finished.
+    std::optional<bool> agrees() const { return m_agrees; }
 
     /// Null until the keys are known.
     const std::shared_ptr<const ComparedFiles> &files() const { return m_found.files; }
@@ -50,16 +52,23 @@ private:
         std::shared_ptr<const ComparedFiles> files;
         std::vector<DiffPtr> diffs;
         std::vector<DiffSummary> summaries;
+        /// Whether its run ended without a problem. Otherwise reading again must tell that problem again.
+        bool isClean = false;
+    };
+    struct Verdict {
+        bool agrees = false;
+        Diagnostics diagnostics;
     };
     class Inbox;
 
-    static void compare(const TensorPairs &pairs, const Found &before, const Tolerance &tolerance,
-                        const Context &context, Inbox &inbox);
+    /// On a worker.
+    Verdict compare(jobs::DiffRequest request, const Found &before, const Context &context);
     void adopt(Found found);
     void collect();
 
     Found m_found;
     QString m_trouble;
+    std::optional<bool> m_agrees;
     /// Null until m_found belongs to the running job.
     std::shared_ptr<Inbox> m_inbox;
     QTimer m_collector;

@@ -10,7 +10,7 @@
 
 namespace tensorgraft {
 
-QString commandLineFor(const Document &document, const QString &output, const QString &device)
+QString commandLineFor(const Document &document, const QString &output)
 {
     QStringList words{"tensorgraft", "convert", document.path(Side::Source)};
     if (!document.path(Side::Target).isEmpty())
@@ -19,8 +19,8 @@ QString commandLineFor(const Document &document, const QString &output, const QS
         words << "--recipe" << (document.savedRecipe().isEmpty() ? "recipe.yaml" : document.savedRecipe());
     else if (document.path(Side::Target).isEmpty())
         words << "--keep-rest";
-    if (device != "auto")
-        words << "--device" << device;
+    if (document.device() != "auto")
+        words << "--device" << QString::fromStdString(document.device());
     words << "-o" << output;
     std::vector<std::string> plain;
     for (const QString &word : words)
@@ -28,10 +28,9 @@ QString commandLineFor(const Document &document, const QString &output, const QS
     return QString::fromStdString(shellCommand(plain));
 }
 
-Message copyCommandLine(const Document &document, const QString &output, const QString &device,
-                        QAction *saveRecipe)
+Message copyCommandLine(const Document &document, const QString &output, QAction *saveRecipe)
 {
-    const QString command = commandLineFor(document, output, device);
+    const QString command = commandLineFor(document, output);
     QGuiApplication::clipboard()->setText(command);
     const QString copied = QObject::tr("Copied: ") + displayText(command.toStdString());
     if (document.isBlank() || !document.savedRecipe().isEmpty())

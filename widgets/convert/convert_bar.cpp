@@ -1,15 +1,16 @@
 #include "widgets/convert/convert_bar.h"
 
+#include "core/base/problem_kinds.h"
 #include "core/base/text.h"
-#include "core/compute/compute.h"
-#include "core/engine/conversion.h"
-#include "core/formats/format.h"
-#include "core/ops/op.h"
+#include "core/edit/decisions.h"
+#include "core/jobs/convert.h"
+#include "core/jobs/device.h"
 #include "core/recipe/edit_recipe.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/freed_on_worker.h"
 #include "widgets/common/plain_text.h"
+#include "widgets/document/device_box.h"
 #include "widgets/document/document.h"
 
 #include <QBoxLayout>
@@ -26,27 +27,11 @@ namespace tensorgraft {
 namespace {
 
 using Tone = Message::Tone;
-using ConversionPtr = std::shared_ptr<const Conversion>;
+using ResultPtr = std::shared_ptr<const jobs::ConvertResult>;
 
-/// `force` is set exactly when there is something to replace, so a file that appears later is safe.
-ConversionPtr prepareFor(const Plan &plan, const QString &path)
+ResultPtr runJob(const jobs::ConvertRequest &request, const Context &context)
 {
-    const QFileInfo there(path);
-    const bool replaces = there.isDir()
-                              ? !QDir(path).isEmpty(QDir::AllEntries | QDir::Hidden | QDir::NoDotAndDotDot)
-                              : there.exists() || there.isSymLink();
-    return freedOnWorker<Conversion>(prepareConversion(plan, {path.toStdString(), replaces}));
-}
-
-/// Asking loads LibTorch, which a recipe that only moves bytes never needs.
-QString deviceFor(const Recipe &recipe, const std::string &device)
-{
-    const bool computes = std::ranges::any_of(recipe.rules, [](const Rule &rule) {
-        return std::ranges::any_of(
-            rule.ops, [](const OpStep &step) { return findOp(step.name).group >= Op::Group::Adapt; });
-    });
-    const std::string name = computes ? compute::status(device).device : std::string();
-    return name.empty() || name == "cpu" ? "CPU" : QString::fromStdString(name);
+    return freedOnWorker<jobs::ConvertResult>(jobs::run(request, context));
 }
 
 /// The first of that severity, and how many follow; empty when there is none.
@@ -104,7 +89,6 @@ ConvertBar::ConvertBar(Document &document, QWidget *parent)
         else
             hide();
     });
-    connect(m_device, &QComboBox::activated, this, &ConvertBar::deviceChanged);
     connect(m_dtype, &QComboBox::activated, this, [this](int index) {
         m_document.edit(tr("Set Output Dtype"),
                         [index, name = m_dtype->currentText().toStdString()](const PlanRequest &request) {
@@ -129,7 +113,7 @@ void ConvertBar::layOut()
     m_dtype->setAccessibleName(tr("Output dtype"));
     m_dtype->addItems({tr("unchanged"), "float32", "bfloat16", "float16"});
     m_device->setAccessibleName(tr("Device"));
-    m_device->addItems({"auto", "cpu", "cuda"});
+    bindDeviceBox(m_device, m_document);
     m_progress->makeThin();
 
     auto *settings = new QHBoxLayout(m_settings);
@@ -178,17 +162,6 @@ QString ConvertBar::outputPath() const
     return QDir::isAbsolutePath(path) ? path : QDir::currentPath() + '/' + path;
 }
 
-QString ConvertBar::device() const
-{
-    return m_device->currentText();
-}
-
-void ConvertBar::setDevice(const QString &device)
-{
-    m_device->setCurrentText(device);
-    emit deviceChanged();
-}
-
 void ConvertBar::keyPressEvent(QKeyEvent *event)
 {
     if (event->key() == Qt::Key_Escape && !isConverting())
@@ -230,29 +203,44 @@ void ConvertBar::prepare()
             {Tone::Error, asSentence(tr("The recipe has a fault"), m_document.fault()->message)});
         return;
     }
-    m_preparer.start([mapping = m_document.mapping(),
-                      path = outputPath()](const Context &) { return prepareFor(mapping->plan, path); },
-                     [this](const Outcome<ConversionPtr> &outcome) {
+    // The dry run may replace anything, so that it tells whether there is something to replace.
+    const jobs::ConvertRequest request{m_document.mapping(), {outputPath().toStdString(), true}, true};
+    m_preparer.start([request](const Context &context) { return runJob(request, context); },
+                     [this](const Outcome<ResultPtr> &outcome) {
                          const bool starts = std::exchange(m_startsWhenReady, false);
                          if (outcome.value)
                              showPrepared(*outcome.value);
                          else if (!m_showsOutcome)
                              m_status->setMessage(
                                  {Tone::Error, asSentence(tr("Cannot write"), outcome.error)});
-                         if (starts && m_prepared && !m_prepared->request.force)
+                         if (starts && m_prepared && !m_prepared->replaces)
                              convert();
                      });
 }
 
-void ConvertBar::showPrepared(const ConversionPtr &conversion)
+Message ConvertBar::messageOnProblems(const Diagnostics &diagnostics)
 {
-    if (hasProblems(conversion->diagnostics)) {
-        m_status->setMessage({Tone::Error,
-                              firstOf(conversion->diagnostics, Diagnostic::Severity::Problem, "problem"),
-                              {{tr("Show Problems"), [this] { emit problemsRequested(); }}}});
+    Message message{Tone::Error, firstOf(diagnostics, Diagnostic::Severity::Problem, "problem")};
+    if (m_document.mapping() && m_document.mapping()->problems > 0)
+        message.choices.push_back({tr("Show Problems"), [this] { emit problemsRequested(); }});
+    if (const std::string &kind = diagnostics.front().kind; isAllowable(kind)) {
+        const QString title = tr("Allow %1").arg(QString::fromStdString(kind));
+        message.choices.push_back({title, [this, title, kind] {
+                                       m_document.edit(title, [kind](const PlanRequest &request) {
+                                           return allowKind(request.recipe, kind);
+                                       });
+                                   }});
+    }
+    return message;
+}
+
+void ConvertBar::showPrepared(const ResultPtr &prepared)
+{
+    if (!prepared->ok()) {
+        m_status->setMessage(messageOnProblems(prepared->diagnostics));
         return;
     }
-    m_prepared = conversion;
+    m_prepared = prepared;
     updateControls();
     if (m_showsOutcome)
         return;
@@ -267,45 +255,54 @@ void ConvertBar::showPrepared(const ConversionPtr &conversion)
     if (!mapping.plan.dropped.empty())
         steps << tr("%1 dropped").arg(mapping.plan.dropped.size());
     QString text = tr("Will write %1 as %2: %3. ")
-                       .arg(bytesText(static_cast<double>(conversion->tensorBytes)),
-                            displayText(conversion->format->name), steps.join(", "));
-    if (conversion->request.force)
+                       .arg(bytesText(static_cast<double>(prepared->conversion.tensorBytes)),
+                            displayText(prepared->formatName()), steps.join(", "));
+    if (prepared->replaces)
         text += tr("This replaces what is there. ");
-    const QString warning = firstOf(conversion->diagnostics, Diagnostic::Severity::Warning, "warning");
+    const QString warning = firstOf(prepared->diagnostics, Diagnostic::Severity::Warning, "warning");
     m_status->setMessage(
-        {warning.isEmpty() && !conversion->request.force ? Tone::Plain : Tone::Warning, text + warning});
+        {warning.isEmpty() && !prepared->replaces ? Tone::Plain : Tone::Warning, text + warning});
 }
 
 void ConvertBar::convert()
 {
-    const ConversionPtr conversion = m_prepared;
+    // A file that has appeared since the dry run is safe.
+    const jobs::ConvertRequest request{m_prepared->planned,
+                                       {m_prepared->conversion.request.path, m_prepared->replaces}};
+    const std::int64_t bytes = m_prepared->conversion.tensorBytes;
     m_deviceInUse.clear();
     m_clock.start();
     m_writer.start(
-        [this, conversion, mapping = m_document.mapping(), device = device().toStdString()](Context context) {
+        [this, request, device = m_document.device()](Context context) {
             context.device = device;
-            compute::checkDevice(device);
-            m_writer.post(
-                context, [this, name = deviceFor(mapping->request.recipe, device)] { m_deviceInUse = name; });
-            return runConversion(*conversion, context);
+            m_writer.post(context, [this, name = jobs::deviceFor(request.planned->request.recipe, device)] {
+                m_deviceInUse = name == "cpu" ? "CPU" : QString::fromStdString(name);
+            });
+            return runJob(request, context);
         },
-        [this, conversion](const Outcome<ConversionResult> &outcome) {
+        [this](const Outcome<ResultPtr> &outcome) {
             if (!outcome.value) {
                 finish(m_writer.wasAskedToStop()
                            ? Message{Tone::Warning, tr("Cancelled. The output was left as it was.")}
                            : Message{Tone::Error, asSentence(tr("Writing failed"), outcome.error)});
                 return;
             }
-            const QString warning =
-                firstOf(outcome.value->diagnostics, Diagnostic::Severity::Warning, "warning");
+            const jobs::ConvertResult &result = **outcome.value;
+            if (!result.ok()) {
+                Message message = messageOnProblems(result.diagnostics);
+                message.text.prepend(tr("Nothing was written. "));
+                finish(message);
+                return;
+            }
+            const QString warning = firstOf(result.diagnostics, Diagnostic::Severity::Warning, "warning");
             finish({warning.isEmpty() ? Tone::Good : Tone::Warning,
                     tr("Wrote %1 to %2 in %3, on %4. ")
-                            .arg(bytesText(static_cast<double>(conversion->tensorBytes)),
-                                 displayText(conversion->request.path),
+                            .arg(bytesText(static_cast<double>(result.conversion.tensorBytes)),
+                                 displayText(result.conversion.request.path),
                                  durationText(static_cast<double>(m_clock.elapsed()) / 1000), m_deviceInUse) +
                         warning});
         });
-    showProgress(0, conversion->tensorBytes);
+    showProgress(0, bytes);
     updateControls();
 }
 
@@ -336,7 +333,7 @@ void ConvertBar::updateControls()
     m_progress->setVisible(isConverting());
     m_start->setEnabled(m_prepared && !isConverting());
     if (m_prepared)
-        m_start->setText(m_prepared->request.force ? tr("Replace") : tr("Write"));
+        m_start->setText(m_prepared->replaces ? tr("Replace") : tr("Write"));
     m_cancel->setText(isConverting() ? tr("Cancel") : tr("Close"));
 }
 

@@ -13,7 +13,9 @@ class QPushButton;
 
 namespace tensorgraft {
 
-struct Conversion;
+namespace jobs {
+struct ConvertResult;
+}
 class Document;
 
 /// Asks for the output, says what would be written, and writes it in the background.
@@ -28,12 +30,8 @@ public:
     bool isConverting() const { return m_writer.isRunning(); }
     /// Absolute; a last `/` means a folder.
     QString outputPath() const;
-    /// Where LibTorch computes.
-    QString device() const;
-    void setDevice(const QString &device);
 
 signals:
-    void deviceChanged();
     void problemsRequested();
 
 protected:
@@ -44,7 +42,9 @@ private:
     void showRecipe();
     void browse();
     void prepare();
-    void showPrepared(const std::shared_ptr<const Conversion> &conversion);
+    void showPrepared(const std::shared_ptr<const jobs::ConvertResult> &prepared);
+    /// With the offer to allow the first.
+    Message messageOnProblems(const Diagnostics &diagnostics);
     void convert();
     void showProgress(qint64 done, qint64 total);
     void finish(const Message &message);
@@ -62,7 +62,7 @@ private:
     MessageBar *m_status;
 
     /// Null unless it can be run as the window now stands.
-    std::shared_ptr<const Conversion> m_prepared;
+    std::shared_ptr<const jobs::ConvertResult> m_prepared;
     bool m_startsWhenReady = false;
     /// The outcome of a conversion stays until something is changed.
     bool m_showsOutcome = false;

@@ -1,10 +1,9 @@
 #include "widgets/document/document.h"
 
-#include "core/formats/format.h"
+#include "core/jobs/save.h"
 
 #include <QElapsedTimer>
 #include <QFileInfo>
-#include <QSaveFile>
 
 namespace tensorgraft {
 namespace {
@@ -37,12 +36,12 @@ struct Planned {
 };
 
 Planned planText(const std::string &text, PlanRequest request, const Suggestions &suggestions,
-                 const MappedPlanPtr &previous)
+                 const MappedPlanPtr &previous, const Context &context)
 {
     Document::RecipeFault fault;
     try {
         request.recipe = parseRecipe(text);
-        return {request.sources.empty() ? nullptr : mapPlan(request, suggestions, previous.get())};
+        return {request.sources.empty() ? nullptr : mapPlan(request, suggestions, previous.get(), context)};
     } catch (const RecipeError &error) {
         fault = {error.line(), QString::fromStdString(error.cause())};
     } catch (const Error &error) {
@@ -54,7 +53,7 @@ Planned planText(const std::string &text, PlanRequest request, const Suggestions
         previous->request.target == request.target)
         return {previous, fault};
     request.recipe = {};
-    return {mapPlan(request, {}, previous.get()), fault};
+    return {mapPlan(request, {}, previous.get(), context), fault};
 }
 
 } // namespace
@@ -105,13 +104,20 @@ QString Document::savedRecipe() const
 
 std::vector<FileStamp> Document::checkpointStamps() const
 {
-    std::vector<FileStamp> stamps;
-    for (const CheckpointPtr &file :
-         {m_request.sources.empty() ? nullptr : m_request.sources.front().checkpoint, m_request.target}) {
-        if (file && file->folder())
-            std::ranges::move(file->folder()->openedFiles(), std::back_inserter(stamps));
-    }
-    return stamps;
+    return filesReadFor(inputFiles().checkpoints);
+}
+
+jobs::InputFiles Document::inputFiles() const
+{
+    jobs::InputFiles files = jobs::inputFilesOf(m_request);
+    files.others = {m_recipePath.toStdString()};
+    return files;
+}
+
+void Document::setDevice(const std::string &device)
+{
+    if (std::exchange(m_device, device) != device)
+        emit deviceChanged();
 }
 
 void Document::open(Side side, const QString &path)
@@ -119,9 +125,7 @@ void Document::open(Side side, const QString &path)
     const QString full = absolute(path);
     enqueueHere([this, full] { emit opening(full); });
     enqueue({[this, side, full](const State &, const Context &context) {
-        const std::string name = full.toStdString();
-        const PlanSource file =
-            side == Side::Source ? openSource(name, context) : PlanSource{openCheckpoint(name, context)};
+        const PlanSource file = jobs::open(full.toStdString(), context);
         return [this, side, full, file] {
             setFile(side, full, file);
             emit opened(full);
@@ -192,10 +196,10 @@ void Document::resetRecipe(std::string text, const QString &path, const QString 
 void Document::saveRecipe(const QString &path, const Done &done)
 {
     const auto save = [this, full = absolute(path)](const State &state, const Context &) {
-        QSaveFile file(full);
-        if (!file.open(QIODevice::WriteOnly) || file.write(QByteArray::fromStdString(state.text)) < 0 ||
-            !file.commit())
-            throw FileError(full.toStdString(), "cannot save: " + file.errorString().toStdString());
+        // Saving goes through a link, as in any editor.
+        const QString real = QFileInfo(full).canonicalFilePath();
+        jobs::saveFile((real.isEmpty() ? full : real).toStdString(), state.text, true,
+                       jobs::inputFilesOf(state.request));
         return [this, full, stamp = FileStamp::of(full.toStdString())] {
             m_recipePath = full;
             m_recipeStamp = stamp;
@@ -296,16 +300,17 @@ void Document::replan()
     m_needsPlan = !m_tasks.empty();
     if (m_needsPlan)
         return;
-    m_planner.start([text = m_text, request = m_request, suggestions = m_suggestions, previous = m_mapping](
-                        const Context &) { return planText(text, request, suggestions, previous); },
-                    [this](const Outcome<Planned> &outcome) {
-                        m_mapping = outcome.value ? outcome.value->mapping : nullptr;
-                        m_fault = outcome.value ? outcome.value->fault : RecipeFault{0, outcome.error};
-                        emit mappingChanged();
-                        if (!outcome.value)
-                            emit failed(outcome.error);
-                        setBusy(!m_tasks.empty() || m_planner.isRunning());
-                    });
+    m_planner.start(
+        [text = m_text, request = m_request, suggestions = m_suggestions, previous = m_mapping](
+            const Context &context) { return planText(text, request, suggestions, previous, context); },
+        [this](const Outcome<Planned> &outcome) {
+            m_mapping = outcome.value ? outcome.value->mapping : nullptr;
+            m_fault = outcome.value ? outcome.value->fault : RecipeFault{0, outcome.error};
+            emit mappingChanged();
+            if (!outcome.value)
+                emit failed(outcome.error);
+            setBusy(!m_tasks.empty() || m_planner.isRunning());
+        });
 }
 
 void Document::setBusy(bool busy)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/io/file.h"
+#include "core/jobs/output_guard.h"
 #include "widgets/document/mapped_plan.h"
 #include "widgets/jobs/job_runner.h"
 
@@ -49,6 +49,13 @@ public:
     std::vector<FileStamp> checkpointStamps() const;
     const std::optional<FileStamp> &recipeStamp() const { return m_recipeStamp; }
 
+    /// The open checkpoints and the recipe's file.
+    jobs::InputFiles inputFiles() const;
+
+    /// Where LibTorch computes, for every view. It is no part of the recipe, and no undo step.
+    const std::string &device() const { return m_device; }
+    void setDevice(const std::string &device);
+
     void open(Side side, const QString &path);
     void closeTarget();
     /// These three forget the undo history. A template is not saved back to its file.
@@ -70,6 +77,7 @@ public:
 signals:
     void pathsChanged();
     void textChanged();
+    void deviceChanged();
     /// The mapping, or the fault.
     void mappingChanged();
     void busyChanged(bool busy);
@@ -106,6 +114,7 @@ private:
 
     std::array<QString, 2> m_paths;
     PlanRequest m_request;
+    std::string m_device = "auto";
     std::string m_text;
     QString m_recipePath;
     QString m_builtIn;

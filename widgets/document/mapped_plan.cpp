@@ -114,7 +114,7 @@ public:
             link(plan.source.keyOf(*item), key, Status::Mapped);
         for (const std::string &key : plan.dropped)
             mark(m_source, key, Status::Ignored);
-        for (const Diagnostic &diagnostic : plan.diagnostics)
+        for (const Diagnostic &diagnostic : m_mapping.diagnostics)
             markProblem(diagnostic);
         for (const std::string &key : plan.missing)
             set(m_target, key, Status::Missing);
@@ -219,15 +219,15 @@ std::string MappedPlan::wholeOutputKey(const KeyNode &node) const
     return plan.output.keepRest ? plan.source.wholeKey(node.key) : node.key;
 }
 
-MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous)
+MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous,
+                      const Context &context)
 {
     // The trees take about as long as the plan, and do not depend on it.
     auto sourceTree = std::async(std::launch::async, treeUnder, request.sources.front().checkpoint,
                                  request.recipe.sourceRoots, previous, Side::Source);
     auto targetTree = std::async(request.target ? std::launch::async : std::launch::deferred, treeUnder,
                                  request.target, request.recipe.targetRoots, previous, Side::Target);
-    Plan made = makePlan(request);
-    const auto mapping = freedOnWorker<MappedPlan>(MappedPlan{std::move(request), std::move(made)});
+    const auto mapping = freedOnWorker<MappedPlan>(MappedPlan{jobs::run(std::move(request), context)});
     const Plan &plan = mapping->plan;
     auto &[source, target] = mapping->sides;
 
@@ -248,7 +248,7 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
     }
     for (const PlannedTensor &planned : plan.tensors)
         mapping->outputBytes += planned.tensor ? planned.tensor->bytes() : 0;
-    mapping->problems = static_cast<int>(countWith(Diagnostic::Severity::Problem, plan.diagnostics));
+    mapping->problems = static_cast<int>(countWith(Diagnostic::Severity::Problem, mapping->diagnostics));
     return mapping;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/match/match.h"
+#include "core/jobs/match.h"
+#include "core/jobs/plan.h"
 #include "widgets/document/key_tree.h"
 
 #include <span>
@@ -50,9 +51,7 @@ struct MappedSide {
 using Suggestions = std::vector<std::shared_ptr<const Suggestion>>;
 
 /// All that the window shows of a plan. Made on a worker, and immutable.
-struct MappedPlan {
-    PlanRequest request;
-    Plan plan;
+struct MappedPlan : jobs::PlanResult {
     std::array<MappedSide, 2> sides;
     /// Those that the recipe has not yet overtaken.
     Suggestions suggestions;
@@ -68,7 +67,8 @@ struct MappedPlan {
 
 using MappedPlanPtr = std::shared_ptr<const MappedPlan>;
 
-/// Reuses the trees of `previous`, which may be null, where they still hold. Throws what makePlan() does.
-MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous);
+/// Reuses the trees of `previous`, which may be null, where they still hold. Throws what planning does.
+MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous,
+                      const Context &context = {});
 
 } // namespace tensorgraft

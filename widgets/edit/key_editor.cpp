@@ -1,12 +1,12 @@
 #include "widgets/edit/key_editor.h"
 
+#include "core/edit/link_edits.h"
+#include "core/edit/tensor_edits.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
-#include "widgets/document/link_edits.h"
-#include "widgets/document/rule_placement.h"
 #include "widgets/edit/op_dialog.h"
 #include "widgets/edit/rename_dialog.h"
 #include "widgets/edit/text_prompt.h"
@@ -55,26 +55,6 @@ std::string destinationOf(const MappedPlan &mapping, const KeyDrop &drop)
     const KeyTree &tree = mapping.tree(Side::Target);
     const int group = drop.isOntoGroup ? tree.findLike({key, KeyNode::Kind::Group}) : -1;
     return group < 0 ? std::string(groupOf(key)) : key + tree[group].separator;
-}
-
-/// A rule that joins or splits starts from source tensors.
-Recipe addJoinOrSplit(const PlanRequest &request, const Keys &keys, const OpStep &step, const Keys &results)
-{
-    const Plan plan = makePlan(request);
-    Rule rule{.ops = {step}};
-    for (const std::string &key : keys) {
-        const PlannedTensor *planned = plan.find(key);
-        if (!planned || planned->sources.size() != 1 ||
-            (planned->rule >= 0 && !request.recipe.rules[planned->rule].ops.empty()))
-            throw Error(key + " is already made by ops; add this one to its rule instead");
-        rule.from.push_back(escapePlaceholders(planned->sources.front()));
-    }
-    for (const std::string &key : results) {
-        if (plan.find(key) && std::ranges::count(keys, key) == 0)
-            throw Error("there is already a key " + key);
-        rule.to.push_back(escapePlaceholders(key));
-    }
-    return placeRules(request, {rule});
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "widgets/document/tensor_edits.h"
+#include "core/edit/tensor_edits.h"
 
 #include <QAction>
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/edit/tensor_edits.h"
 #include "widgets/document/mapped_plan.h"
-#include "widgets/document/tensor_edits.h"
 #include "widgets/jobs/job_runner.h"
 
 #include <QDialog>

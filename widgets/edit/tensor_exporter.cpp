@@ -1,6 +1,6 @@
 #include "widgets/edit/tensor_exporter.h"
 
-#include "core/engine/conversion.h"
+#include "core/jobs/save.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/plain_text.h"
@@ -27,14 +27,20 @@ TensorPtr currentTensor(const MapView &map)
     return tensor && tensor->hasData() ? tensor : nullptr;
 }
 
-void writeAlone(const std::string &key, const TensorPtr &tensor, const std::vector<CheckpointPtr> &inputs,
-                const std::string &path, const Context &context)
+CheckpointPtr alone(const std::string &key, const TensorPtr &tensor)
 {
-    const auto alone = std::make_shared<Checkpoint>(
+    return std::make_shared<Checkpoint>(
         Contents{.tree = mapNode({{{key}, tensorNode(tensor)}}), .nests = false});
-    Plan plan = makePlan({.sources = {{alone}}, .sourceRoot = std::string(wholeFile)});
-    plan.inputs.insert(plan.inputs.end(), inputs.begin(), inputs.end());
-    runConversion(prepareConversion(plan, {path, true}), context);
+}
+
+Message messageFor(const Outcome<jobs::Result> &outcome, const QString &path)
+{
+    if (outcome.value && outcome.value->ok())
+        return {Message::Tone::Good, asSentence(TensorExporter::tr("Exported"), path)};
+    return {Message::Tone::Error,
+            asSentence(TensorExporter::tr("Nothing was exported"),
+                       outcome.value ? QString::fromStdString(outcome.value->diagnostics.front().message)
+                                     : outcome.error)};
 }
 
 } // namespace
@@ -61,23 +67,21 @@ TensorExporter::TensorExporter(Document &document, MapView &map, Notices &notice
 void TensorExporter::exportCurrent()
 {
     const std::string key = m_map.currentNode()->key;
-    const auto write = [this, key, tensor = currentTensor(m_map),
-                        inputs = m_document.mapping()->plan.inputs](const QString &path) {
+    const auto write = [this, key, tensor = currentTensor(m_map), inputs = m_document.inputFiles(),
+                        allow = m_document.mapping()->request.recipe.allow](const QString &path) {
         m_notices.post(topic,
                        {Message::Tone::Plain,
                         tr("Exporting %1…").arg(displayText(key)),
                         {{tr("Cancel"), [this] { m_writer.cancel(); }}}},
                        false);
+        const jobs::SaveRequest request{alone(key, tensor), {path.toStdString(), true}, inputs, allow};
         m_writer.start(
-            [=](const Context &context) {
-                writeAlone(key, tensor, inputs, path.toStdString(), context);
-                return true;
+            [request, device = m_document.device()](Context context) {
+                context.device = device;
+                return jobs::run(request, context);
             },
-            [this, path](const Outcome<bool> &outcome) {
-                m_notices.post(topic, outcome.value
-                                          ? Message{Message::Tone::Good, asSentence(tr("Exported"), path)}
-                                          : Message{Message::Tone::Error,
-                                                    asSentence(tr("Nothing was exported"), outcome.error)});
+            [this, path](const Outcome<jobs::Result> &outcome) {
+                m_notices.post(topic, messageFor(outcome, path));
             });
     };
     chooseOutput(&m_map, tr("Export Tensor"), displayText(key).replace('/', '.') + ".safetensors", true,

@@ -1,11 +1,11 @@
 #include "widgets/edit/value_editor.h"
 
+#include "core/edit/tensor_edits.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
-#include "widgets/document/tensor_edits.h"
 #include "widgets/edit/text_prompt.h"
 #include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"

@@ -82,14 +82,14 @@ void StatisticsTable::display(const std::vector<ShownTensor> &tensors, const std
             for (const auto &entry : unread) {
                 try {
                     const Statistics statistics =
-                        *statisticsOf({entry.second}, {job.stop, device, job.onWarning}).front();
+                        *statisticsOf({entry.second}, {job.stop, device, job.onDiagnostic}).front();
                     m_runner.post(job, [this, entry, statistics] {
                         fill(entry.first, m_known.emplace_back(entry.second, statistics).second);
                     });
                 } catch (const Error &error) {
                     m_runner.post(
                         job, [this, column = entry.first] { setCell(MinRow, column, tr("unreadable")); });
-                    job.warn(error.what());
+                    job.warn("input", error.what());
                 }
             }
             return true;

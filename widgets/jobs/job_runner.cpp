@@ -76,8 +76,8 @@ Context JobRunner::newContext()
 {
     const Context job{m_stop.get_token()};
     Context context = job;
-    context.onWarning = [this, job](const std::string &message) {
-        post(job, [this, message] { emit warned(QString::fromStdString(message)); });
+    context.onDiagnostic = [this, job](const Diagnostic &told) {
+        post(job, [this, message = told.message] { emit warned(QString::fromStdString(message)); });
     };
     const auto lastReport = std::make_shared<std::atomic<Clock::time_point>>();
     context.onProgress = [this, job, lastReport](std::int64_t done, std::int64_t total) {

@@ -57,6 +57,7 @@ signals:
     void runningChanged(bool running);
     /// At most 20 times a second, and when `done` reaches `total`.
     void progressed(qint64 done, qint64 total);
+    /// From a preview, which only shows values. A job of core/jobs has its diagnostics in its result.
     void warned(const QString &message);
 
 private:

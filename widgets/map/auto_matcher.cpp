@@ -1,7 +1,6 @@
 #include "widgets/map/auto_matcher.h"
 
-#include "core/recipe/edit_recipe.h"
-#include "core/recipe/format_recipe.h"
+#include "core/jobs/match.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
@@ -16,18 +15,13 @@ struct Found {
     QString remarks;
 };
 
-std::string identityOf(Rule rule)
-{
-    rule.comment.clear();
-    return formatRule(rule);
-}
-
 Found findSuggestions(const MappedPlan &mapping, const std::set<std::string> &rejected,
                       const Context &context)
 {
-    const Plan &plan = mapping.plan;
     MatchResult result =
-        match(plan.source, *plan.target, {.guide = &plan, .independentRules = true}, context);
+        jobs::run(jobs::MatchRequest{mapping.request, {.guide = &mapping.plan, .independentRules = true}},
+                  context)
+            .found;
     Found found;
     for (Suggestion &suggestion : result.suggestions) {
         if (!rejected.contains(identityOf(suggestion.rule)))
@@ -53,8 +47,8 @@ AutoMatcher::AutoMatcher(Document &document, QObject *parent)
     : QObject(parent), m_document(document),
       m_match(makeAction(
           this, tr("&Auto-match"), Qt::CTRL | Qt::Key_M, [this] { start(); }, "match")),
-      m_acceptAll(
-          makeAction(this, tr("Accept A&ll"), Qt::CTRL | Qt::SHIFT | Qt::Key_M, [this] { accept(open()); })),
+      m_acceptAll(makeAction(this, tr("Accept A&ll"), Qt::CTRL | Qt::SHIFT | Qt::Key_M,
+                             [this] { add(open(), Doubts::Keep); })),
       m_acceptSure(makeAction(this, tr("Accept Su&re"), {},
                               [this] {
                                   Suggestions sure = open();
@@ -128,17 +122,17 @@ void AutoMatcher::start()
 
 void AutoMatcher::accept(const Suggestions &suggestions)
 {
+    add(suggestions, Doubts::Settle);
+}
+
+void AutoMatcher::add(const Suggestions &suggestions, Doubts doubts)
+{
     m_document.edit(tr("Accept %1").arg(countOf(std::ssize(suggestions), "Suggestion")),
-                    [suggestions](const PlanRequest &request) {
-                        std::set<std::string> present;
-                        for (const Rule &rule : request.recipe.rules)
-                            present.insert(identityOf(rule));
+                    [suggestions, doubts](const PlanRequest &request) {
                         std::vector<Rule> rules;
-                        for (const auto &suggestion : suggestions) {
-                            if (!present.contains(identityOf(suggestion->rule)))
-                                rules.push_back(suggestion->rule);
-                        }
-                        return insertRules(request.recipe, request.recipe.rules.size(), rules);
+                        for (const auto &suggestion : suggestions)
+                            rules.push_back(suggestion->rule);
+                        return acceptRules(request.recipe, std::move(rules), doubts);
                     });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/edit/decisions.h"
 #include "widgets/document/mapped_plan.h"
 #include "widgets/jobs/job_runner.h"
 
@@ -23,6 +24,7 @@ public:
     /// Shows below the trees that it runs, and posts its failures.
     void reportTo(MapView &map, Notices &notices);
 
+    /// For those that the user has picked, which settles their doubts. Accept All leaves them standing.
     void accept(const Suggestions &suggestions);
     /// They are not suggested again for these files.
     void reject(const Suggestions &suggestions);
@@ -38,6 +40,7 @@ signals:
     void failed(const QString &message);
 
 private:
+    void add(const Suggestions &suggestions, Doubts doubts);
     void start();
     void enableActions();
     Suggestions open() const;

@@ -1,10 +1,10 @@
 #include "widgets/map/linker.h"
 
 #include "core/base/text.h"
+#include "core/edit/tensor_edits.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
-#include "widgets/document/tensor_edits.h"
 #include "widgets/map/key_drag.h"
 #include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"
@@ -92,10 +92,7 @@ void Linker::preview(const KeyDrop &drop)
         return;
     m_previews.start(
         [mapping = m_document.mapping(), request = requestFor(drop)](const Context &) {
-            const Plan &plan = mapping->plan;
-            return messageFor(tr("Link"), request,
-                              proposeLink(plan.source, *plan.target, request.from, request.to, request.scope))
-                .text;
+            return messageFor(tr("Link"), request, previewLink(mapping->plan, request)).text;
         },
         [this](const Outcome<QString> &outcome) { m_drag.showHint(outcome.value.value_or(outcome.error)); });
 }

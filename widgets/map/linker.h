@@ -1,6 +1,6 @@
 #pragma once
 
-#include "widgets/document/link_edits.h"
+#include "core/edit/link_edits.h"
 #include "widgets/jobs/job_runner.h"
 
 #include <QAction>

@@ -131,7 +131,7 @@ Message RowExplainer::explainMismatch(const KeyNode &node) const
 {
     const PlannedTensor *planned = m_map.inspectedOutput();
     const bool isSource = m_map.activeView().keys().side() == Side::Source;
-    for (const Diagnostic &problem : m_document.mapping()->plan.diagnostics) {
+    for (const Diagnostic &problem : m_document.mapping()->diagnostics) {
         if ((planned && problem.key == planned->key) ||
             (isSource ? problem.sourceKey : problem.key) == node.key)
             return {Tone::Error, displayText(problem.message)};
@@ -149,18 +149,16 @@ void RowExplainer::lookForFix(const PlannedTensor &planned, const Message &messa
     if (source < 0 || mapping.side(Side::Source).linksOf(source).size() != 1)
         return;
     const LinkRequest request{planned.sources, {planned.key}};
-    m_fixes.start(
-        [request, mapping = m_document.mapping()](const Context &) {
-            return proposeLink(mapping->plan.source, *mapping->plan.target, request.from, request.to,
-                               request.scope);
-        },
-        [this, request, offer = message](const Outcome<LinkProposal> &outcome) mutable {
-            if (!outcome.value || outcome.value->rules.empty() || !outcome.value->fits)
-                return;
-            offer.text += '\n' + asSentence(tr("Fix"), QString::fromStdString(outcome.value->summary));
-            offer.choices = {{tr("Fix"), [this, request] { m_linker.link(request); }}};
-            m_map.setDescription(offer);
-        });
+    m_fixes.start([request, mapping = m_document.mapping()](
+                      const Context &) { return previewLink(mapping->plan, request); },
+                  [this, request, offer = message](const Outcome<LinkProposal> &outcome) mutable {
+                      if (!outcome.value || outcome.value->rules.empty() || !outcome.value->fits)
+                          return;
+                      offer.text +=
+                          '\n' + asSentence(tr("Fix"), QString::fromStdString(outcome.value->summary));
+                      offer.choices = {{tr("Fix"), [this, request] { m_linker.link(request); }}};
+                      m_map.setDescription(offer);
+                  });
 }
 
 } // namespace tensorgraft

@@ -1,5 +1,7 @@
 #include "widgets/plots/export.h"
 
+#include "core/jobs/save.h"
+#include "widgets/jobs/input_holder.h"
 #include "widgets/jobs/job_runner.h"
 
 #include <QAction>
@@ -8,19 +10,18 @@
 #include <QFileDialog>
 #include <QGuiApplication>
 #include <QMessageBox>
-#include <QSaveFile>
 
 namespace tensorgraft {
 namespace {
 
 void writeInBackground(QWidget *owner, const QString &path, const std::function<QByteArray()> &content)
 {
+    const auto *holder = dynamic_cast<const InputHolder *>(owner->window());
     auto *runner = new JobRunner(owner);
     runner->start(
-        [path, content](const Context & /*context*/) {
-            QSaveFile file(path);
-            if (!file.open(QIODevice::WriteOnly) || file.write(content()) < 0 || !file.commit())
-                throw FileError(path.toStdString(), "cannot write it: " + file.errorString().toStdString());
+        [path, content,
+         inputs = holder ? holder->inputFiles() : jobs::InputFiles()](const Context & /*context*/) {
+            jobs::saveFile(path.toStdString(), content().toStdString(), true, inputs);
             return true;
         },
         [owner, runner](const Outcome<bool> &outcome) {

@@ -93,7 +93,7 @@ RecipeTabs::RecipeTabs(Document &document, MapView &map, AutoMatcher &matcher, Q
                 });
     }
     connect(m_problems, &RowList::doubleClicked, this, [this](const QModelIndex &index) {
-        if (const int line = m_document.mapping()->plan.diagnostics[index.row()].line; line > 0) {
+        if (const int line = m_document.mapping()->diagnostics[index.row()].line; line > 0) {
             setCurrentWidget(m_textPage);
             m_editor->goToLine(line);
         }
@@ -168,9 +168,9 @@ void RecipeTabs::showMapping()
     if (fault && !m_editor->isVisible())
         showProblems();
 
-    const int problems = mapping ? static_cast<int>(mapping->plan.diagnostics.size()) : 0;
+    const int problems = mapping ? static_cast<int>(mapping->diagnostics.size()) : 0;
     m_problems->setRows(std::min(problems, mostListedProblems + 1),
-                        [mapping](int index) { return rowFor(mapping->plan.diagnostics, index); });
+                        [mapping](int index) { return rowFor(mapping->diagnostics, index); });
     const int suggestions = mapping ? static_cast<int>(mapping->suggestions.size()) : 0;
     const bool allAccepted = suggestions == 0 && m_suggestions->model()->rowCount() > 0;
     m_suggestions->setRows(suggestions,
@@ -208,7 +208,7 @@ void RecipeTabs::revealRule(int index)
 
 void RecipeTabs::revealProblem(int index)
 {
-    const Diagnostic &diagnostic = m_document.mapping()->plan.diagnostics[index];
+    const Diagnostic &diagnostic = m_document.mapping()->diagnostics[index];
     m_map.reveal(Side::Source, diagnostic.sourceKey);
     m_map.reveal(Side::Target, diagnostic.key);
 }

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/ops/op.h"
 #include "widgets/common/actions.h"
+#include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/recipe/op_form.h"
 #include "widgets/recipe/value_field.h"
@@ -87,7 +88,7 @@ RuleForm::RuleForm(const Rule &rule, QWidget *parent)
     m_also->setChecked(rule.also);
     m_also->setToolTip(tr("Leave the tensors for later rules too"));
     m_optional->setChecked(rule.optional);
-    m_optional->setToolTip(tr("Say nothing when it matches nothing, and skip keys that the target lacks"));
+    m_optional->setToolTip(tr("It may match nothing, and skips keys that the target lacks"));
     connect(m_when, &ValueField::committed, this, &RuleForm::committed);
     auto *flags = new QHBoxLayout;
     for (QCheckBox *flag : {m_also, m_optional}) {
@@ -112,6 +113,18 @@ RuleForm::RuleForm(const Rule &rule, QWidget *parent)
     fields->addRow(QString(), flags);
     auto *layout = new QVBoxLayout(this);
     layout->setContentsMargins(8, 8, 8, 8);
+    if (!rule.doubt.empty()) {
+        auto *doubt = new MessageBar(tr("Doubt"));
+        const auto settle = [this, doubt] {
+            m_rule.doubt.clear();
+            doubt->hide();
+            emit committed();
+        };
+        doubt->setMessage({Message::Tone::Warning,
+                           asSentence(tr("In doubt"), QString::fromStdString(rule.doubt)),
+                           {{tr("It Is Right"), settle}}});
+        layout->addWidget(doubt);
+    }
     layout->addLayout(fields);
     layout->addLayout(m_opsLayout);
     layout->addStretch(1);

@@ -154,7 +154,7 @@ void RulesPanel::showRules()
     m_mapping = m_document.mapping();
     std::vector<bool> troubled(m_mapping ? m_mapping->request.recipe.rules.size() : 0);
     for (int i = 0; m_mapping && i < m_mapping->problems; ++i) {
-        if (const int rule = m_mapping->plan.diagnostics[i].rule; rule >= 0)
+        if (const int rule = m_mapping->diagnostics[i].rule; rule >= 0)
             troubled[rule] = true;
     }
     const QScopedValueRollback quiet(m_isQuiet, true);

@@ -98,7 +98,7 @@ void YamlEditor::markLines()
     if (m_document.fault()) {
         hues.emplace(m_document.fault()->line, Hue::Red);
     } else if (m_document.mapping()) {
-        for (const Diagnostic &diagnostic : m_document.mapping()->plan.diagnostics) {
+        for (const Diagnostic &diagnostic : m_document.mapping()->diagnostics) {
             if (diagnostic.line > 0 && diagnostic.severity != Diagnostic::Severity::Note &&
                 hues.size() < mostMarkedLines)
                 hues.emplace(diagnostic.line,

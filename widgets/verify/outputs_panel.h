@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/run/agreement.h"
+#include "core/jobs/trial.h"
 #include "widgets/jobs/job_runner.h"
 
 #include <QWidget>

@@ -52,11 +52,6 @@ RunSettings RunForm::settings() const
     return settings;
 }
 
-void RunForm::setDevice(const QString &device)
-{
-    m_device->setCurrentText(device);
-}
-
 void RunForm::setHasPlan(bool hasPlan)
 {
     if (!m_userChoseWeights)
@@ -149,10 +144,8 @@ void RunForm::addRunning()
         ->setText(QString::number(defaultOutputTolerance.atol));
     addCount(tr("Batch size"), &RunSettings::batchSize, 1, INT_MAX, static_cast<int>(Trial().batchSize));
     addCount(tr("Seed"), &RunSettings::seed, 0, INT_MAX, 0);
-    m_device = addChoice(tr("Device"), tr("Device for models"), {"auto", "cpu", "cuda"},
-                         [this](RunSettings &settings, int) { settings.device = m_device->currentText(); });
+    m_device = addChoice(tr("Device"), tr("Device for models"), {}, [](RunSettings &, int) {});
     m_device->setToolTip(tr("With auto, a model file may name a device of its own"));
-    connect(m_device, &QComboBox::textActivated, this, &RunForm::deviceChosen);
 }
 
 void RunForm::addTraining()

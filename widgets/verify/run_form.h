@@ -20,13 +20,13 @@ public:
     explicit RunForm(QWidget *parent = nullptr);
 
     RunSettings settings() const;
-    void setDevice(const QString &device);
+    /// Empty, for the owner to bind.
+    QComboBox *deviceBox() const { return m_device; }
     /// Whether a source is open. The first one makes the plan the student's weights, unless the user chose.
     void setHasPlan(bool hasPlan);
 
 signals:
     void changed();
-    void deviceChosen(const QString &device);
 
 private:
     using Reader = std::function<void(RunSettings &)>;

@@ -40,7 +40,7 @@ std::array<float, 3> channelsOf(const char *field, const QString &typed, Zero ze
     return channels;
 }
 
-Samples imageSamples(const RunSettings &settings, const QString &size, const Context &context)
+TensorPtr imagesAt(const RunSettings &settings, const QString &size, const Context &context)
 {
     constexpr int longestSide = 16384;
     const QStringList sides = partsOf(size, R"([\s,x×])");
@@ -55,67 +55,65 @@ Samples imageSamples(const RunSettings &settings, const QString &size, const Con
                                settings.crops,
                                channelsOf("Mean", settings.mean, Zero::Allowed),
                                channelsOf("Deviation", settings.deviation, Zero::Refused)};
-    return samplesOf({{"", imageBatch(paths, how, context)}}, "the images");
+    return imageBatch(paths, how, context);
 }
 
-void addInputs(Trial &trial, const RunSettings &settings, bool hasStudent, const Context &context)
+std::string pathOf(const QString &typed)
 {
-    const auto read = [&](const QString &path) {
-        const std::string file = withHomeExpanded(path).toStdString();
-        return readSamples(file, wordsOf(settings.keys), context,
-                           file == trial.expected ? trial.expectedKey : "");
-    };
+    return withHomeExpanded(typed).toStdString();
+}
+
+void addInputs(jobs::TrialRequest &trial, const RunSettings &settings, bool hasStudent,
+               const Context &context)
+{
     switch (settings.inputs) {
     case RunSettings::Inputs::Random:
-        if (wordsOf(settings.shapes).empty())
+        trial.inputs.shapes = wordsOf(settings.shapes);
+        if (trial.inputs.shapes.empty())
             throw Error("give the shape of the inputs");
-        trial.samples = randomSamples(wordsOf(settings.shapes), settings.seed);
         break;
     case RunSettings::Inputs::File:
         if (settings.teacher.inputFile.isEmpty())
             throw Error("choose a file of inputs");
-        trial.samples = read(settings.teacher.inputFile);
-        if (hasStudent && !settings.student.inputFile.isEmpty())
-            trial.studentSamples = read(settings.student.inputFile);
+        trial.inputs = {pathOf(settings.teacher.inputFile), wordsOf(settings.keys)};
+        if (hasStudent)
+            trial.studentInputs = {pathOf(settings.student.inputFile), wordsOf(settings.keys)};
         break;
     case RunSettings::Inputs::Images:
-        trial.samples = imageSamples(settings, settings.teacher.imageSize, context);
+        trial.inputs.images = imagesAt(settings, settings.teacher.imageSize, context);
         if (hasStudent && !settings.student.imageSize.isEmpty())
-            trial.studentSamples = imageSamples(settings, settings.student.imageSize, context);
+            trial.studentInputs.images = imagesAt(settings, settings.student.imageSize, context);
         break;
     }
 }
 
-ModelSpec specOf(const RunSettings::ModelFields &fields, const QString &device)
+jobs::TrialRequest::Model modelOf(const RunSettings::ModelFields &fields)
 {
-    ModelSpec spec = readModelSpec(withHomeExpanded(fields.model).toStdString());
-    spec.overrideWeights(withHomeExpanded(fields.weights).toStdString());
-    spec.overrideDevice(device == "auto" ? "" : device.toStdString());
-    spec.output = fields.output.toStdString();
-    return spec;
+    return {.path = pathOf(fields.model),
+            .weights = pathOf(fields.weights),
+            .output = fields.output.toStdString()};
 }
 
 } // namespace
 
-Trial RunSettings::trial(Participants::Who who, const Context &context) const
+jobs::TrialRequest RunSettings::trial(bool hasStudent, const Context &context) const
 {
-    const bool hasStudent = who == Participants::Who::Both;
-    Trial result{.batchSize = batchSize};
-    if (!teacherIsStored && !teacher.model.isEmpty()) {
-        result.teacher = specOf(teacher, device);
-    } else if (hasStudent) {
-        const bool usesLabels = teacher.model.isEmpty() && inputs == Inputs::File;
-        result.expected = withHomeExpanded(usesLabels ? teacher.inputFile : teacher.model).toStdString();
-        result.expectedKey = teacher.output.toStdString();
-        if (result.expected.empty())
-            throw Error("choose a teacher");
-    }
+    if (hasStudent && teacher.model.isEmpty() && (inputs != Inputs::File || teacher.inputFile.isEmpty()))
+        throw Error("choose a teacher");
     if (hasStudent && student.model.isEmpty())
         throw Error("choose a student");
+
+    // `auto` leaves the choice to the model files.
+    jobs::TrialRequest request{.teacher = modelOf(teacher),
+                               .device = context.device == "auto" ? "" : context.device,
+                               .seed = seed,
+                               .batchSize = batchSize};
+    if (teacherIsStored)
+        request.expected = std::exchange(request.teacher.path, {});
     if (hasStudent)
-        result.student = specOf(student, device);
-    addInputs(result, *this, hasStudent, context);
-    return result;
+        request.student = modelOf(student);
+    addInputs(request, *this, hasStudent, context);
+    return request;
 }
 
 Tolerance RunSettings::tolerance() const

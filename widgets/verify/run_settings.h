@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/run/distill.h"
+#include "core/jobs/distill.h"
 
 #include <QString>
 
@@ -34,8 +34,6 @@ struct RunSettings {
     QString mean;
     QString deviation;
 
-    /// `auto` leaves the choice to the model files.
-    QString device;
     int seed = 0;
     int batchSize = 1;
     QString atol;
@@ -48,8 +46,8 @@ struct RunSettings {
     int heldOutPercent = 0;
     QString freeze;
 
-    /// Reads files, so it is for a worker. Runs no model.
-    Trial trial(Participants::Who who, const Context &context) const;
+    /// Reads the images, so it is for a worker.
+    jobs::TrialRequest trial(bool hasStudent, const Context &context) const;
     Tolerance tolerance() const;
     Training training() const;
 };

@@ -1,10 +1,11 @@
 #include "widgets/verify/verify_view.h"
 
-#include "core/run/label.h"
-#include "core/run/saving.h"
-#include "core/run/verify.h"
+#include "core/jobs/label.h"
+#include "core/jobs/save.h"
+#include "core/jobs/verify.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/plain_text.h"
+#include "widgets/document/device_box.h"
 #include "widgets/document/document.h"
 #include "widgets/plots/surface.h"
 #include "widgets/verify/line_plot.h"
@@ -26,7 +27,6 @@ namespace tensorgraft {
 namespace {
 
 using Tone = Message::Tone;
-using Who = Participants::Who;
 
 constexpr int curveIntervalMs = 100;
 
@@ -70,9 +70,7 @@ VerifyView::VerifyView(Document &document, QWidget *parent)
     });
     connect(&m_runner, &JobRunner::runningChanged, this, &VerifyView::updateControls);
     connect(&m_runner, &JobRunner::progressed, m_progress, &ProgressMeter::setProgress);
-    connect(&m_runner, &JobRunner::warned, this, [this](const QString &message) {
-        addRemarks({{Diagnostic::Severity::Warning, {}, message.toStdString()}});
-    });
+    bindDeviceBox(m_form->deviceBox(), document);
     connect(m_form, &RunForm::changed, this, &VerifyView::markStale);
     connect(&document, &Document::mappingChanged, this, [this] {
         m_form->setHasPlan(m_document.mapping() != nullptr);
@@ -136,45 +134,47 @@ void VerifyView::layOut()
 
 void VerifyView::verify()
 {
-    startTrial(tr("Running the models…"), Who::Both,
-               [this](const RunSettings &settings, const Trial &trial, const Context &context) {
-                   return [this, result = tensorgraft::verify(trial, settings.tolerance(), context),
-                           samples = trial.samples.count] {
-                       if (!showReport(result.report))
-                           return;
-                       const bool agrees = result.agreement.holds();
-                       m_verdict =
-                           (agrees ? tr("The outputs agree on %1: %2. The student ran on %3.")
-                                   : tr("The outputs differ on %1: %2. The student ran on %3."))
-                               .arg(countOf(samples, "sample"), displayText(result.agreement.figures()),
-                                    displayText(result.report.studentDevice));
-                       m_status->setMessage({agrees ? Tone::Good : Tone::Error, m_verdict});
-                       m_outputs->display(result.agreement);
-                       if (m_isStale)
-                           markStale();
-                   };
+    startTrial(tr("Running the models…"), true,
+               [this](const RunSettings &settings, const jobs::TrialRequest &trial, const Context &context) {
+                   return
+                       [this, result = jobs::run(jobs::VerifyRequest{trial, settings.tolerance()}, context)] {
+                           if (!showReport(result))
+                               return;
+                           const bool agrees = result.ok();
+                           m_verdict = (agrees ? tr("The outputs agree on %1: %2. The student ran on %3.")
+                                               : tr("The outputs differ on %1: %2. The student ran on %3."))
+                                           .arg(countOf(result.samples, "sample"),
+                                                displayText(result.agreement.figures()),
+                                                displayText(result.studentDevice));
+                           m_status->setMessage({agrees ? Tone::Good : Tone::Error, m_verdict});
+                           m_outputs->display(result.agreement);
+                           if (m_isStale)
+                               markStale();
+                       };
                });
 }
 
 void VerifyView::label(const QString &path)
 {
-    startTrial(tr("Labelling…"), Who::TeacherAlone,
-               [this, path](const RunSettings &, const Trial &trial, const Context &context) {
-                   const QString text =
-                       (trial.teacher ? tr("Wrote %1 with the teacher's outputs to %2.")
-                                      : tr("Wrote %1 to %2, unchanged, since there is no teacher."))
-                           .arg(countOf(trial.samples.count, "sample"), displayText(path.toStdString()));
-                   return [this, text, report = tensorgraft::label(trial, outputAt(path), context).report] {
-                       if (showReport(report))
-                           m_status->setMessage({Tone::Good, text});
-                   };
-               });
+    startTrial(
+        tr("Labelling…"), false,
+        [this, path](const RunSettings &, const jobs::TrialRequest &trial, const Context &context) {
+            const jobs::LabelResult result = jobs::run(jobs::LabelRequest{trial, outputAt(path)}, context);
+            const QString text =
+                (trial.teacher.path.empty() ? tr("Wrote %1 to %2, unchanged, since there is no teacher.")
+                                            : tr("Wrote %1 with the teacher's outputs to %2."))
+                    .arg(countOf(result.samples, "sample"), displayText(result.output));
+            return [this, text, result] {
+                if (showReport(result))
+                    m_status->setMessage({Tone::Good, text});
+            };
+        });
 }
 
 void VerifyView::distill()
 {
-    startTrial(tr("Labelling the inputs…"), Who::Both,
-               [this](const RunSettings &settings, const Trial &trial, const Context &context) {
+    startTrial(tr("Labelling the inputs…"), true,
+               [this](const RunSettings &settings, const jobs::TrialRequest &trial, const Context &context) {
                    const Training training = settings.training();
                    std::vector<CurvePoint> points;
                    QElapsedTimer sinceShown;
@@ -186,8 +186,8 @@ void VerifyView::distill()
                        m_runner.post(context, [this, shown = std::exchange(points, {}),
                                                steps = training.steps] { showCurve(shown, steps); });
                    };
-                   const auto result = std::make_shared<const Distillation>(
-                       tensorgraft::distill(trial, training, {}, onStep, context));
+                   const auto result = std::make_shared<const jobs::DistillResult>(
+                       jobs::run(jobs::DistillRequest{trial, training, {}, onStep}, context));
                    return [this, result, steps = training.steps] { showDistillation(result, steps); };
                });
     m_isTraining = isRunning();
@@ -196,23 +196,24 @@ void VerifyView::distill()
 void VerifyView::saveWeights(const QString &path)
 {
     start(tr("Saving the weights…"), [this, path, trained = m_trained](const Context &context) {
-        return
-            [this, path, remarks = save(trained->weights, outputAt(path), trained->report.files, context)] {
-                m_needsSaving = false;
-                addRemarks(remarks);
-                m_status->setMessage({Tone::Good, tr("Wrote the weights of step %1 to %2.")
-                                                      .arg(QString::number(m_trained->best.step),
-                                                           displayText(path.toStdString()))});
-            };
+        const jobs::SaveRequest request{trained->distillation.weights, outputAt(path), trained->inputs};
+        return [this, path, result = jobs::run(request, context)] {
+            if (!showReport(result))
+                return;
+            m_needsSaving = false;
+            m_status->setMessage({Tone::Good, tr("Wrote the weights of step %1 to %2.")
+                                                  .arg(QString::number(m_trained->distillation.best.step),
+                                                       displayText(path.toStdString()))});
+        };
     });
 }
 
-void VerifyView::startTrial(const QString &doing, Who who, const TrialJob &job)
+void VerifyView::startTrial(const QString &doing, bool hasStudent, const TrialJob &job)
 {
     const RunSettings settings = m_form->settings();
     m_verdict.clear();
     m_isStale = false;
-    m_usedPlan = who == Who::Both && settings.studentIsPlanned;
+    m_usedPlan = hasStudent && settings.studentIsPlanned;
     m_outputs->display({});
     m_outputs->show();
     m_loss->hide();
@@ -226,11 +227,13 @@ void VerifyView::startTrial(const QString &doing, Who who, const TrialJob &job)
         m_status->setMessage({Tone::Error, asSentence(tr("Nothing was run"), cause)});
         return;
     }
-    start(doing, [settings, who, mapping, job](Context context) {
-        context.device = settings.device.toStdString();
-        Trial trial = settings.trial(who, context);
+    start(doing, [settings, hasStudent, mapping, job, device = m_document.device(),
+                  open = m_document.inputFiles()](Context context) {
+        context.device = device;
+        jobs::TrialRequest trial = settings.trial(hasStudent, context);
+        trial.alsoOpen = open;
         if (mapping)
-            trial.student.plan = mapping->request;
+            trial.plan = mapping->request;
         return job(settings, trial, context);
     });
 }
@@ -251,14 +254,14 @@ void VerifyView::start(const QString &doing, const Job &job)
     });
 }
 
-bool VerifyView::showReport(const RunReport &report)
+bool VerifyView::showReport(const jobs::Result &result)
 {
-    addRemarks(report.diagnostics);
-    const auto problems = countWith(Diagnostic::Severity::Problem, report.diagnostics);
+    addRemarks(result.diagnostics);
+    const auto problems = countWith(Diagnostic::Severity::Problem, result.diagnostics);
     m_outputs->setVisible(problems == 0);
     if (problems > 0)
         m_status->setMessage(
-            {Tone::Error, tr("The weights do not fit: %1, listed below.").arg(countOf(problems, "problem"))});
+            {Tone::Error, tr("It stopped at %1, listed below.").arg(countOf(problems, "problem"))});
     return problems == 0;
 }
 
@@ -289,26 +292,28 @@ void VerifyView::showCurve(const std::vector<CurvePoint> &newPoints, std::int64_
                                            .arg(numberText(last.loss ? *last.loss : *last.heldOutLoss, 4))});
 }
 
-void VerifyView::showDistillation(const std::shared_ptr<const Distillation> &result, std::int64_t steps)
+void VerifyView::showDistillation(const std::shared_ptr<const jobs::DistillResult> &outcome,
+                                  std::int64_t steps)
 {
-    if (!showReport(result->report))
+    if (!showReport(*outcome))
         return;
-    showCurve(result->curve, steps);
-    const bool isHeldOut = !result->heldOutSamples.empty();
-    m_outputs->display(result->best.agreement, isHeldOut ? tr(" held out") : QString());
+    const Distillation &result = outcome->distillation;
+    showCurve(result.curve, steps);
+    const bool isHeldOut = !result.heldOutSamples.empty();
+    m_outputs->display(result.best.agreement, isHeldOut ? tr(" held out") : QString());
     const QString ends[] = {tr("Finished after %1."), tr("Stopped after %1."), tr("Diverged after %1.")};
-    QString text = ends[static_cast<int>(result->end)].arg(countOf(result->curve.back().step, "step")) + ' ';
-    if (result->best.step > 0) {
-        m_trained = result;
+    QString text = ends[static_cast<int>(result.end)].arg(countOf(result.curve.back().step, "step")) + ' ';
+    if (result.best.step > 0) {
+        m_trained = outcome;
         m_needsSaving = true;
-        text += tr("The best weights, of step %1, are ready to save.").arg(result->best.step);
+        text += tr("The best weights, of step %1, are ready to save.").arg(result.best.step);
     } else {
         text += tr("No step lowered the loss.");
     }
     text += (isHeldOut ? tr("\nHeld out, before: %1. After: %2.") : tr("\nBefore: %1. After: %2."))
-                .arg(figuresOf(result->before), figuresOf(result->best));
+                .arg(figuresOf(result.before), figuresOf(result.best));
     m_status->setMessage(
-        {result->end == Distillation::End::Finished && result->best.step > 0 ? Tone::Good : Tone::Warning,
+        {result.end == Distillation::End::Finished && result.best.step > 0 ? Tone::Good : Tone::Warning,
          text});
 }
 

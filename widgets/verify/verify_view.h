@@ -22,7 +22,6 @@ class VerifyView : public QWidget {
 public:
     explicit VerifyView(Document &document, QWidget *parent = nullptr);
 
-    RunForm &form() const { return *m_form; }
     bool isRunning() const { return m_runner.isRunning(); }
     /// Whether closing would lose training, finished or not.
     bool hasUnsavedWork() const { return m_isTraining || m_needsSaving; }
@@ -32,8 +31,8 @@ public:
 private:
     /// Runs on a worker, and what it returns on this thread.
     using Job = std::function<std::function<void()>(const Context &)>;
-    using TrialJob =
-        std::function<std::function<void()>(const RunSettings &, const Trial &, const Context &)>;
+    using TrialJob = std::function<std::function<void()>(const RunSettings &, const jobs::TrialRequest &,
+                                                         const Context &)>;
 
     void layOut();
     void verify();
@@ -41,12 +40,12 @@ private:
     void distill();
     void saveWeights(const QString &path);
 
-    void startTrial(const QString &doing, Participants::Who who, const TrialJob &job);
+    void startTrial(const QString &doing, bool hasStudent, const TrialJob &job);
     void start(const QString &doing, const Job &job);
-    /// Returns false, and says so, when nothing was run.
-    bool showReport(const RunReport &report);
+    /// Returns false, and says so, when there is a problem.
+    bool showReport(const jobs::Result &result);
     void showCurve(const std::vector<CurvePoint> &newPoints, std::int64_t steps);
-    void showDistillation(const std::shared_ptr<const Distillation> &result, std::int64_t steps);
+    void showDistillation(const std::shared_ptr<const jobs::DistillResult> &result, std::int64_t steps);
     void addRemarks(const Diagnostics &diagnostics);
     void markStale();
     void updateControls();
@@ -67,7 +66,7 @@ private:
     bool m_usedPlan = false;
     bool m_isStale = false;
     std::vector<CurvePoint> m_curve;
-    std::shared_ptr<const Distillation> m_trained;
+    std::shared_ptr<const jobs::DistillResult> m_trained;
     bool m_isTraining = false;
     bool m_needsSaving = false;
     JobRunner m_runner;

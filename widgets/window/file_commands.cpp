@@ -116,8 +116,8 @@ void FileCommands::reportProgress()
         std::vector<std::string> warnings;
         for (const CheckpointPtr &file :
              m_document.mapping() ? m_document.mapping()->plan.inputs : std::vector<CheckpointPtr>())
-            warnings.insert(warnings.end(), file->contents().warnings.begin(),
-                            file->contents().warnings.end());
+            std::ranges::transform(file->contents().findings, std::back_inserter(warnings),
+                                   [](const Finding &finding) { return finding.diagnostic.message; });
         if (!warnings.empty())
             m_notices.post(warningsTopic,
                            {Tone::Warning, asSentence(tr("Noticed while opening"),

@@ -1,9 +1,9 @@
 #include "widgets/window/inspection.h"
 
+#include "core/edit/tensor_edits.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/compare/compare_view.h"
 #include "widgets/document/document.h"
-#include "widgets/document/tensor_edits.h"
 #include "widgets/inspect/tensor_inspector.h"
 #include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"
@@ -54,17 +54,6 @@ InspectedTensors tensorsOf(const MappedPlan &mapping, const PlannedTensor &plann
     return tensors;
 }
 
-Recipe applyMends(const PlanRequest &request, const Mends &mends)
-{
-    const Plan plan = makePlan(request);
-    std::vector<TensorChange> changes;
-    for (const Mend &mend : mends)
-        changes.push_back({plan.find(mend.key) || mend.sources.empty() ? mend.key : mend.sources.front(),
-                           {mend.targetKey},
-                           mend.ops});
-    return changeTensors(request, changes);
-}
-
 } // namespace
 
 Inspection::Inspection(Document &document, MapView &map, TensorInspector &inspector, CompareView &compare)
@@ -72,6 +61,8 @@ Inspection::Inspection(Document &document, MapView &map, TensorInspector &inspec
 {
     connect(&map, &MapView::currentChanged, this, &Inspection::inspect);
     connect(&document, &Document::mappingChanged, this, &Inspection::compare);
+    connect(&document, &Document::deviceChanged, this, &Inspection::inspect);
+    connect(&document, &Document::deviceChanged, this, &Inspection::compare);
     connect(&inspector, &TensorInspector::cellEdited, this, [this](const Shape &index, const Value &value) {
         const TensorChange change{m_editedKey,
                                   {m_editedKey},
@@ -83,13 +74,6 @@ Inspection::Inspection(Document &document, MapView &map, TensorInspector &inspec
         m_document.edit(tr("Mend"),
                         [mends](const PlanRequest &request) { return applyMends(request, mends); });
     });
-}
-
-void Inspection::setDevice(const std::string &device)
-{
-    m_device = device;
-    inspect();
-    compare();
 }
 
 void Inspection::inspect()
@@ -107,14 +91,14 @@ void Inspection::inspect()
         (isTarget ? tensors.target : tensors.source) =
             titled(isTarget ? tr("Target") : tr("Source"), node->key, node->tensor);
     }
-    tensors.device = m_device;
+    tensors.device = m_document.device();
     m_inspector.show(tensors);
 }
 
 void Inspection::compare()
 {
     if (m_document.mapping())
-        m_compare.compare(m_document.mapping()->request, m_device);
+        m_compare.compare(m_document.mapping()->request, m_document.device());
 }
 
 } // namespace tensorgraft

@@ -17,9 +17,6 @@ class Inspection : public QObject {
 public:
     Inspection(Document &document, MapView &map, TensorInspector &inspector, CompareView &compare);
 
-    /// Where LibTorch computes.
-    void setDevice(const std::string &device);
-
 private:
     void inspect();
     void compare();
@@ -28,7 +25,6 @@ private:
     MapView &m_map;
     TensorInspector &m_inspector;
     CompareView &m_compare;
-    std::string m_device = "auto";
     /// The output key whose cells can be edited.
     std::string m_editedKey;
 };

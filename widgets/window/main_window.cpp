@@ -101,6 +101,11 @@ MainWindow::~MainWindow()
     m_document.undoStack().disconnect(this);
 }
 
+jobs::InputFiles MainWindow::inputFiles() const
+{
+    return m_document.inputFiles();
+}
+
 void MainWindow::buildWorkspace()
 {
     auto *inspector = new TensorInspector;
@@ -122,12 +127,13 @@ void MainWindow::buildWorkspace()
     m_editActions = m_editor->actions() + (new ValueEditor(m_document, *m_map))->actions();
     m_editActions << makeSeparator(this) << (new TensorExporter(m_document, *m_map, *m_notices))->actions();
     new RowExplainer(m_document, *m_map, *m_linker, *m_matcher);
-    auto *inspection = new Inspection(m_document, *m_map, *inspector, *compare);
+    new Inspection(m_document, *m_map, *inspector, *compare);
     auto *status = new DeviceStatus;
     statusBar()->setSizeGripEnabled(false);
     // Permanent, or a menu's empty status tips would hide it.
     statusBar()->addPermanentWidget(status, 1);
-    shareDevice(inspection, status);
+    connect(&m_document, &Document::deviceChanged, status,
+            [this, status] { status->setDevice(QString::fromStdString(m_document.device())); });
     connect(m_convertBar, &ConvertBar::problemsRequested, this, &MainWindow::showProblems);
 
     m_screens->addWidget(new WelcomePage(m_document, *m_files, m_pageActions[VerifyPage]));
@@ -143,16 +149,6 @@ void MainWindow::buildWorkspace()
     layout->addWidget(m_screens, 1);
 }
 
-void MainWindow::shareDevice(Inspection *inspection, DeviceStatus *status)
-{
-    connect(&m_verify->form(), &RunForm::deviceChosen, m_convertBar, &ConvertBar::setDevice);
-    connect(m_convertBar, &ConvertBar::deviceChanged, inspection, [this, inspection, status] {
-        inspection->setDevice(m_convertBar->device().toStdString());
-        status->setDevice(m_convertBar->device());
-        m_verify->form().setDevice(m_convertBar->device());
-    });
-}
-
 void MainWindow::buildCommands()
 {
     QAction *undo = m_document.undoStack().createUndoAction(this);
@@ -165,8 +161,7 @@ void MainWindow::buildCommands()
         this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
     QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [this] {
         m_notices->post(tr("Command line"),
-                        copyCommandLine(m_document, m_convertBar->outputPath(), m_convertBar->device(),
-                                        m_files->saveRecipeAction()));
+                        copyCommandLine(m_document, m_convertBar->outputPath(), m_files->saveRecipeAction()));
     });
     const auto follow = [this, convert, copy] {
         const MappedPlanPtr &mapping = m_document.mapping();

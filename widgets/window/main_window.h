@@ -1,5 +1,7 @@
 #pragma once
 
+#include "widgets/jobs/input_holder.h"
+
 #include <QMainWindow>
 
 #include <memory>
@@ -11,9 +13,7 @@ namespace tensorgraft {
 
 class AutoMatcher;
 class ConvertBar;
-class DeviceStatus;
 class Document;
-class Inspection;
 class FileCommands;
 class KeyEditor;
 class Linker;
@@ -23,12 +23,13 @@ class RecipeTabs;
 class VerifyView;
 
 /// Lays the parts out and wires them to one document, which must outlive it.
-class MainWindow : public QMainWindow {
+class MainWindow : public QMainWindow, public InputHolder {
 public:
     explicit MainWindow(Document &document);
     ~MainWindow() override;
 
     MapView &map() const { return *m_map; }
+    jobs::InputFiles inputFiles() const override;
 
 protected:
     void closeEvent(QCloseEvent *event) override;
@@ -44,7 +45,6 @@ private:
     void showProblems();
     QAction *makeThemeMenu();
     QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
-    void shareDevice(Inspection *inspection, DeviceStatus *status);
     void showTitle();
 
     Document &m_document;

@@ -40,7 +40,7 @@ void PlanSummary::summarise()
         setText(m_document.fault() ? tr("The recipe has a fault") : countOf(mapping->problems, "problem"));
         return;
     }
-    const auto warnings = countWith(Diagnostic::Severity::Warning, mapping->plan.diagnostics);
+    const auto warnings = countWith(Diagnostic::Severity::Warning, mapping->diagnostics);
     setIcon(glyphOf(warnings > 0 ? Status::Unused : Status::Mapped));
     setText(tr("Ready: %1, %2")
                 .arg(countOf(std::ssize(mapping->plan.tensors), "tensor"),

@@ -1,9 +1,9 @@
-#include "widgets/document/link_edits.h"
+#include "core/edit/link_edits.h"
 
+#include "core/edit/rule_placement.h"
+#include "core/edit/tensor_edits.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
-#include "widgets/document/rule_placement.h"
-#include "widgets/document/tensor_edits.h"
 
 #include <unordered_set>
 
@@ -45,13 +45,17 @@ bool isAtOrUnder(std::string_view key, std::string_view row)
            (key.size() == row.size() || key[row.size()] == '.' || key[row.size()] == '/');
 }
 
+LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
+{
+    return proposeLink(plan.source, *plan.target, link.from, link.to, link.scope);
+}
+
 LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
 {
     const Plan before = makePlan(request);
     if (!before.target)
         throw Error("there is no target to link to");
-    LinkResult result{request.recipe,
-                      proposeLink(before.source, *before.target, link.from, link.to, link.scope)};
+    LinkResult result{request.recipe, previewLink(before, link)};
     if (result.proposal.rules.empty())
         throw Error(result.proposal.summary);
     if (!before.tensors.empty())

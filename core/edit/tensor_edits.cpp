@@ -1,10 +1,10 @@
-#include "widgets/document/tensor_edits.h"
+#include "core/edit/tensor_edits.h"
 
 #include "core/base/text.h"
+#include "core/edit/rule_placement.h"
 #include "core/ops/op.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
-#include "widgets/document/rule_placement.h"
 
 #include <map>
 #include <unordered_set>
@@ -280,6 +280,37 @@ private:
 Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes)
 {
     return changes.empty() ? request.recipe : TensorEditor(request, changes).apply();
+}
+
+Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string> &keys, const OpStep &step,
+                      const std::vector<std::string> &results)
+{
+    const Plan plan = makePlan(request);
+    Rule rule{.ops = {step}};
+    for (const std::string &key : keys) {
+        const PlannedTensor *planned = plan.find(key);
+        if (!planned || planned->sources.size() != 1 ||
+            (planned->rule >= 0 && !request.recipe.rules[planned->rule].ops.empty()))
+            throw Error(key + " is already made by ops; add this one to its rule instead");
+        rule.from.push_back(escapePlaceholders(planned->sources.front()));
+    }
+    for (const std::string &key : results) {
+        if (plan.find(key) && std::ranges::count(keys, key) == 0)
+            throw Error("there is already a key " + key);
+        rule.to.push_back(escapePlaceholders(key));
+    }
+    return placeRules(request, {rule});
+}
+
+Recipe applyMends(const PlanRequest &request, const Mends &mends)
+{
+    const Plan plan = makePlan(request);
+    std::vector<TensorChange> changes;
+    for (const Mend &mend : mends)
+        changes.push_back({plan.find(mend.key) || mend.sources.empty() ? mend.key : mend.sources.front(),
+                           {mend.targetKey},
+                           mend.ops});
+    return changeTensors(request, changes);
 }
 
 Recipe dropSources(const PlanRequest &request, const std::vector<std::string> &sourceKeys)

@@ -1,4 +1,4 @@
-#include "widgets/document/rule_placement.h"
+#include "core/edit/rule_placement.h"
 
 #include "core/base/text.h"
 #include "core/recipe/edit_recipe.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/diff/mend.h"
 #include "core/plan/plan.h"
 
 // What editing tensors does to a recipe. These plan, so they belong on a worker.
@@ -16,6 +17,13 @@ struct TensorChange {
 
 /// Changes those tensors and no others, with as few rules as it can. Throws Error when it cannot.
 Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes);
+
+/// Makes `results` of `keys`, which must still be as the source has them, with an op that joins or splits.
+Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string> &keys, const OpStep &step,
+                      const std::vector<std::string> &results);
+
+/// What `diff` found would make the output equal its target.
+Recipe applyMends(const PlanRequest &request, const Mends &mends);
 
 /// Leaves source tensors and values out, with all that is made of them.
 Recipe dropSources(const PlanRequest &request, const std::vector<std::string> &sourceKeys);

@@ -34,6 +34,9 @@ struct LinkResult {
 /// Whether `key` is the tensor or lies in the group that `row` names.
 bool isAtOrUnder(std::string_view key, std::string_view row);
 
+/// What addLink() would propose. The plan has a target.
+LinkProposal previewLink(const Plan &plan, const LinkRequest &link);
+
 /// Throws Error, with the reason, for a link that is refused.
 LinkResult addLink(const PlanRequest &request, const LinkRequest &link);
 
