@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS tensorgraft DESTINATION bin)
 install(DIRECTORY resources/ DESTINATION share/tensorgraft)
-install(FILES README.md LICENSE packaging/NOTICE DESTINATION share/doc/tensorgraft)
+install(FILES README.md CHANGELOG.md LICENSE packaging/NOTICE DESTINATION share/doc/tensorgraft)
 install(DIRECTORY docs DESTINATION share/doc/tensorgraft)
 install(DIRECTORY app/library/example DESTINATION share/doc/tensorgraft/app/library)
 install(FILES app/library/tensorgraft.h DESTINATION share/doc/tensorgraft/app/library) # the manual links it

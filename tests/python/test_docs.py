@@ -9,7 +9,7 @@ import walkthrough
 from safetensors.torch import load_file, save_file
 from support import PROJECT, convert, run
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [*PROJECT.glob("*.md"), *sorted((PROJECT / "docs").glob("*.md"))]
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / "recipes.md").read_text(), re.DOTALL)
 
 
@@ -51,3 +51,11 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
+
+
+def test_the_manual_lists_the_kinds_that_can_be_allowed():
+    manual = (PROJECT / "docs" / "command-line.md").read_text()
+    table = manual[manual.index("into warnings:") : manual.index("can never be allowed")]
+    listed = {kind for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE) for kind in re.findall(r"\w+", cell)}
+    source = (PROJECT / "core" / "base" / "problem_kinds.cpp").read_text()
+    assert listed == set(re.findall(r'"(\w+)",', source))
