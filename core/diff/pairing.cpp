@@ -70,10 +70,11 @@ void addPairsOutsideRoots(TensorPairs &pairs, const Rooted &a, const Rooted &b)
 {
     std::set<std::string> keys;
     for (const auto &[side, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
-        if (!side->isDetected())
-            continue;
-        for (const Item *item : weightsOutside(*side))
-            keys.insert(item->key);
+        // A recipe that names a root means to leave the rest, but two copies of that can still differ.
+        for (const Item *item : weightsOutside(*side)) {
+            if (side->isDetected() || other->checkpoint()->find(item->key))
+                keys.insert(item->key);
+        }
         for (const Item &item : side->checkpoint()->items()) {
             const auto holds = [&](const std::string &root) { return item.key.starts_with(root + '/'); };
             if (item.isTensor() && !side->contains(item) && other->checkpoint()->find(item.key) &&

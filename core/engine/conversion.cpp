@@ -30,9 +30,9 @@ bool isWritten(const Conversion &conversion, const std::string &name)
 void listCarriedFiles(const Plan &plan, Conversion &conversion)
 {
     const Checkpoint &model = *(plan.target ? *plan.target : plan.source).checkpoint();
-    const std::vector<std::string> companions = companionsOf(model);
+    Companions companions = companionsOf(model);
     std::vector<std::string> carried;
-    for (const std::string &name : companions) {
+    for (const std::string &name : companions.sure) {
         if (isWritten(conversion, name))
             continue;
         try {
@@ -55,11 +55,15 @@ void listCarriedFiles(const Plan &plan, Conversion &conversion)
         conversion.diagnostics.push_back(
             {Severity::Note, "carried",
              fmt::format("copied from {}: {}", model.folder()->path(), listSome(carried, 8))});
-    } else if (companions.empty() && model.folder() && hasConfig(*model.folder())) {
+    }
+    std::erase_if(companions.possible, [&](const std::string &name) { return isWritten(conversion, name); });
+    if (!companions.possible.empty()) {
         conversion.diagnostics.push_back(
-            {Severity::Note, "left_out",
-             fmt::format("nothing is copied from beside {}: no library loads it with the config there",
-                         model.path())});
+            {Severity::Warning, "left_out",
+             fmt::format(
+                 "not copied, since nothing shows that they belong to {}: {}; if they do, name their folder "
+                 "or copy them",
+                 model.path(), listSome(companions.possible, 8))});
     }
 }
 

@@ -21,9 +21,11 @@ Value reportOf(const PlannedTensor &planned)
 }
 
 /// The source, where the output is the same model in another format or dtype.
-const Checkpoint *originalOf(const PlanRequest &request)
+const Checkpoint *originalOf(const PlanResult &planned)
 {
-    const bool isCopy = request.recipe.rules.empty() && !request.target && request.sources.size() == 1;
+    const PlanRequest &request = planned.request;
+    const bool isCopy = request.recipe.rules.empty() && !request.target && request.sources.size() == 1 &&
+                        planned.plan.source.isDetected();
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
 }
 
@@ -92,7 +94,7 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
     const InputFiles inputs = inputFilesOf(planned.request);
     ConvertResult result{
         {.recipePath = planned.recipePath}, request.planned, prepareConversion(planned.plan, request.output)};
-    result.replaces = checkWriting(result.conversion, inputs, originalOf(planned.request), log);
+    result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
     if (!request.dryRun)
         result.files = write(result.conversion, inputs, log, log.context());
     result.diagnostics = log.diagnostics();

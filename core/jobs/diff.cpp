@@ -138,7 +138,7 @@ DiffResult run(const DiffRequest &request, const Context &context)
     DiffResult result = needsPlan(files) ? pairUpByPlan(files, log) : pairUpByName(files, log);
     result.recipePath = files.recipe.path;
     // A root that the user names is all that they ask about.
-    if (files.sourceRoot.empty())
+    if (files.sourceRoot.empty() && files.targetRoot.empty())
         addPairsOutsideRoots(result.pairs, result.a, result.b);
     noteUncompared(result.a, result.pairs, &TensorPair::a, log);
     noteUncompared(result.b, result.pairs, &TensorPair::b, log);

@@ -1,10 +1,10 @@
 #include "core/jobs/loaded_trial.h"
 
-#include "core/base/problem_kinds.h"
 #include "core/compute/compute.h"
 #include "core/jobs/writing.h"
 
 #include <fmt/core.h>
+#include <set>
 
 namespace tensorgraft::jobs {
 namespace {
@@ -64,9 +64,15 @@ LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log
                                                            request.plan ? request.plan->recipe.path : ""});
     if (!log.attempt([&] { m_models.emplace(m_trial, who, log.context()); }))
         return;
+    const bool namesRoot =
+        (m_trial.teacher && !m_trial.teacher->root.empty()) || !m_trial.student.root.empty() ||
+        (request.plan && !wantedRoots(request.plan->sourceRoot, request.plan->recipe.sourceRoots).empty());
+    std::set<std::string> seen;
     for (const CheckpointPtr &file : m_models->files) {
         m_inputFiles.checkpoints.push_back(file);
-        log.add(findingsIn(*file));
+        // What concerns only training state is no reason to stop.
+        if (seen.insert(file->path()).second)
+            log.add(namesRoot ? findingsIn(*file) : findingsIn(Rooted(file)));
     }
     log.add(m_models->diagnostics);
 }
@@ -78,7 +84,7 @@ void LoadedTrial::checkOutput(const CheckpointPtr &like, const OutputRequest &ou
     std::ranges::move(checkOtherWeights(conversion, nullptr), std::back_inserter(conversion.diagnostics));
     // The rest is said when it is written.
     std::erase_if(conversion.diagnostics,
-                  [](const Diagnostic &one) { return !one.isProblem() || isAllowable(one.kind); });
+                  [&](const Diagnostic &one) { return !m_log.policy().judged(one).isProblem(); });
     m_log.add(conversion.diagnostics);
 }
 

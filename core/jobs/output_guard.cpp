@@ -13,17 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of a model that was named by its folder, also the files that no job has had to open.
+/// Also the files of a model's folder that no job has had to open.
 std::vector<FileStamp> stampsOf(const InputFiles &inputs)
 {
     std::vector<std::string> paths = inputs.others;
     for (const CheckpointPtr &checkpoint : inputs.checkpoints) {
         const FolderPtr &folder = checkpoint->folder();
-        std::error_code absent;
-        if (!folder || !fs::is_directory(checkpoint->path(), absent))
-            continue;
-        std::vector<std::string> names = companionsOf(*checkpoint);
-        std::ranges::copy_if(folder->list(), std::back_inserter(names), isStandardWeightsName);
+        std::vector<std::string> names = companionsOf(*checkpoint).sure;
+        if (std::error_code absent; folder && fs::is_directory(checkpoint->path(), absent))
+            std::ranges::copy_if(folder->list(), std::back_inserter(names), isStandardWeightsName);
         for (const std::string &name : names)
             paths.push_back(fs::path(folder->path()) / name);
     }
@@ -143,10 +141,10 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
     std::error_code absent;
     // One file among others is not a model's folder, unless a library would take it for one.
     if (!folder.hasFolder(".") ||
-        (!conversion.isFolder() && !(isStandardWeightsName(file) && hasConfig(folder))))
+        (!conversion.isFolder() && !(isStandardWeightsName(file) && hasLibraryConfig(folder))))
         return {};
     if (original && original->folder() && fs::equivalent(original->folder()->path(), folder.path(), absent) &&
-        !companionsOf(*original).empty())
+        !companionsOf(*original).sure.empty())
         return {};
 
     std::vector<std::string> others = folder.list();

@@ -14,10 +14,14 @@ Value PlanResult::json() const
 
 PlanResult run(PlanRequest request, const Context &context)
 {
-    Log log(Policy(request), context, Log::OnProblem::Continue);
-    Plan plan = makePlan(request, log.context());
-    const Diagnostics findings = findingsFor(plan);
-    plan.diagnostics.insert(plan.diagnostics.begin(), findings.begin(), findings.end());
+    Log log(Policy(request), context);
+    // All of it goes into the plan, from which a conversion judges it again.
+    Diagnostics found;
+    Context planning = context;
+    planning.onDiagnostic = [&](const Diagnostic &told) { found.push_back(told); };
+    Plan plan = makePlan(request, planning);
+    std::ranges::move(findingsFor(plan), std::back_inserter(found));
+    plan.diagnostics.insert(plan.diagnostics.begin(), found.begin(), found.end());
     log.add(plan.diagnostics);
     return {{log.diagnostics(), request.recipe.path}, std::move(request), std::move(plan)};
 }

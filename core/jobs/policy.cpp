@@ -28,10 +28,9 @@ void Policy::allow(const std::vector<std::string> &kinds)
 
 void Policy::trustComparison()
 {
-    for (const std::string &kind : allowableKinds()) {
-        if (kind != "checksum" && kind != "absent_data" && kind != "duplicate_key")
-            m_allowed.emplace(kind, "");
-    }
+    for (const char *kind : {"ambiguous", "applied_twice", "doubt", "empty", "incomplete", "no_match",
+                             "outside_root", "preset", "root", "untied", "unused", "values"})
+        m_allowed.emplace(kind, "");
 }
 
 Diagnostic Policy::judged(Diagnostic diagnostic) const

@@ -20,7 +20,7 @@ public:
 
     void allow(const std::vector<std::string> &kinds);
     /// For a job that answers by comparing: a recipe that might be wrong is what it is there to judge.
-    /// Damage to an input still stops it.
+    /// A fault of an input still stops it.
     void trustComparison();
 
     /// An allowed problem becomes a warning. The message says that it was allowed, or that it could be.
@@ -45,6 +45,7 @@ public:
     Log &operator=(const Log &) = delete;
 
     const Context &context() const { return m_context; }
+    const Policy &policy() const { return m_policy; }
     void add(const Diagnostics &diagnostics);
     bool hasProblems() const;
     /// Throws Cancelled if there is a problem, as context() does.

@@ -2,6 +2,7 @@
 
 #include "core/base/installation.h"
 #include "core/base/json.h"
+#include "core/base/text.h"
 #include "core/io/folder.h"
 
 #include <algorithm>
@@ -35,7 +36,43 @@ bool endsWithOneOf(std::string_view name, std::string_view field)
                                [&](const Value &part) { return name.ends_with(part.asText()); });
 }
 
-/// Any program may have a `config.json`; a library's has one of its fields.
+bool hasConfig(const Folder &folder)
+{
+    return std::ranges::any_of(known("configs").asMap(),
+                               [&](const Field &kind) { return folder.hasFile(kind.name); });
+}
+
+} // namespace
+
+Companions companionsOf(const Checkpoint &checkpoint)
+{
+    const FolderPtr &folder = checkpoint.folder();
+    std::error_code absent;
+    const bool isNamedAsFolder = std::filesystem::is_directory(checkpoint.path(), absent);
+    const bool isConfigured = folder && hasConfig(*folder);
+    if (!folder || !(isConfigured || isNamedAsFolder))
+        return {};
+    const bool isRecognised = hasLibraryConfig(*folder);
+    const bool isStandard = std::ranges::any_of(folder->openedFiles(), [](const FileStamp &file) {
+        return isStandardWeightsName(std::filesystem::path(file.path).filename().string());
+    });
+    // Each alone is met by chance in a folder of downloads.
+    const bool isModelFolder =
+        isConfigured && int{isNamedAsFolder} + int{isRecognised} + int{isStandard} >= 2;
+
+    Companions companions;
+    for (const std::string &name : folder->list()) {
+        const bool isLoaded = isOneOf(name, "loaded_files");
+        const bool isLikeOne =
+            startsWithOneOf(name, "companion_beginnings") || endsWithOneOf(name, "companion_endings");
+        if (!(isLoaded || isLikeOne) || !folder->hasFile(name))
+            continue;
+        const bool isSure = isModelFolder && (isLoaded || (isNamedAsFolder && isRecognised));
+        (isSure ? companions.sure : companions.possible).push_back(name);
+    }
+    return companions;
+}
+
 bool hasLibraryConfig(const Folder &folder)
 {
     return std::ranges::any_of(known("configs").asMap(), [&](const Field &kind) {
@@ -49,43 +86,21 @@ bool hasLibraryConfig(const Folder &folder)
     });
 }
 
-} // namespace
-
-std::vector<std::string> companionsOf(const Checkpoint &checkpoint)
-{
-    const FolderPtr &folder = checkpoint.folder();
-    if (!folder || !hasConfig(*folder))
-        return {};
-    std::error_code absent;
-    const bool isNamedAsFolder = std::filesystem::is_directory(checkpoint.path(), absent);
-    const bool isRecognised = hasLibraryConfig(*folder);
-    const bool isStandard = std::ranges::any_of(folder->openedFiles(), [](const FileStamp &file) {
-        return isStandardWeightsName(std::filesystem::path(file.path).filename().string());
-    });
-    // Each alone is met by chance in a folder of downloads.
-    if (int{isNamedAsFolder} + int{isRecognised} + int{isStandard} < 2)
-        return {};
-
-    std::vector<std::string> names = folder->list();
-    std::erase_if(names, [&](const std::string &name) {
-        const bool isLikeOne =
-            startsWithOneOf(name, "companion_beginnings") || endsWithOneOf(name, "companion_endings");
-        return !(isOneOf(name, "loaded_files") || (isNamedAsFolder && isRecognised && isLikeOne)) ||
-               !folder->hasFile(name);
-    });
-    return names;
-}
-
-bool hasConfig(const Folder &folder)
-{
-    return std::ranges::any_of(known("configs").asMap(),
-                               [&](const Field &kind) { return folder.hasFile(kind.name); });
-}
-
 bool isStandardWeightsName(std::string_view name)
 {
-    return endsWithOneOf(name, "weight_endings") &&
-           isOneOf(name.substr(0, name.find_first_of(".-")), "weight_stems");
+    std::vector<std::string> parts = splitText(name, '.');
+    if (parts.back() == "json" && std::erase(parts, "index") == 1)
+        parts.pop_back();
+    for (std::string &part : parts) {
+        const std::vector<std::string> words = splitText(part, '-');
+        if (words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]))
+            part = words[0];
+    }
+    // Meta numbers its ranks: `consolidated.00.pth`.
+    std::erase_if(parts, [](const std::string &part) {
+        return isOneOf(part, "variants") || (part.size() == 2 && parseInteger(part));
+    });
+    return isOneOf(joinText(parts, "."), "weights");
 }
 
 } // namespace tensorgraft

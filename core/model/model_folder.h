@@ -6,12 +6,17 @@
 
 namespace tensorgraft {
 
-/// The configuration and tokenizer files in a checkpoint's folder that are part of its model. A file that
-/// merely lies among others, as in Downloads, has none.
-std::vector<std::string> companionsOf(const Checkpoint &checkpoint);
+/// The names of the configuration and tokenizer files in a checkpoint's folder.
+struct Companions {
+    /// Part of its model. A file that merely lies among others, as in Downloads, has none.
+    std::vector<std::string> sure;
+    /// Named like such files, in a folder that may hold anything.
+    std::vector<std::string> possible;
+};
+Companions companionsOf(const Checkpoint &checkpoint);
 
-/// Whether the folder has a file with the name of a library's config.
-bool hasConfig(const Folder &folder);
+/// Any program may have a `config.json`; a library's has one of its fields.
+bool hasLibraryConfig(const Folder &folder);
 
 /// Weights that a library looks for by itself, such as `pytorch_model.bin`, or their shards, index or
 /// variants.

@@ -38,6 +38,15 @@ def test_weights_beside_the_root_count(here, change, found):
     run("diff", "a.pth", "b.pth", "--root", "model")
 
 
+def test_also_when_a_recipe_names_the_root(here):
+    checkpoint("a.pth")
+    checkpoint("b.pth", logit_scale=torch.tensor([1.0]))
+    (here / "r.yaml").write_text(
+        "tensorgraft: 1\nsource: {root: [model, /]}\ntarget: {root: [model, /]}\nrules: [from: <k...>]\n"
+    )
+    assert disagreeing("a.pth", "b.pth", "--recipe", "r.yaml") == {"/logit_scale": "changed"}
+
+
 def test_training_state_does_not(here):
     checkpoint("a.pth", logit_scale=None)
     checkpoint("b.pth", logit_scale=None, optimizer={"state": {0: {"exp_avg": torch.zeros(2)}}})

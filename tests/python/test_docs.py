@@ -56,6 +56,10 @@ def test_links(page):
 def test_the_manual_lists_the_kinds_that_can_be_allowed():
     manual = (PROJECT / "docs" / "command-line.md").read_text()
     table = manual[manual.index("into warnings:") : manual.index("can never be allowed")]
-    listed = {kind for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE) for kind in re.findall(r"\w+", cell)}
+    listed = {
+        kind
+        for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+        for kind in re.findall(r"\w+", cell)
+    }
     source = (PROJECT / "core" / "base" / "problem_kinds.cpp").read_text()
     assert listed == set(re.findall(r'"(\w+)",', source))

@@ -36,6 +36,10 @@ def test_match_replaces_no_file_of_a_folder(model, name):
     before = (model / name).read_bytes()
     assert "also an input" in refusal("match", "in", "b.safetensors", "-o", f"in/{name}", "--force")
     assert "also an input" in refusal("match", "b.safetensors", "in", "-o", f"in/{name}", "--force")
+    if name != "pytorch_model.bin":
+        assert "an input" in refusal(
+            "match", "in/model.safetensors", "b.safetensors", "-o", f"in/{name}", "--force"
+        )
     assert (model / name).read_bytes() == before
 
 
@@ -115,11 +119,10 @@ def test_an_empty_folder_needs_no_force(model):
 )
 def test_a_folder_never_holds_two_models(model, here, other):
     (here / "out").mkdir()
-    for name in (other, "optimizer.pt", "training_args.bin"):
+    for name in (other, "optimizer.pt", "training_args.bin", "model.step-5.safetensors"):
         (here / "out" / name).write_bytes(b"old")
     assert other in messages(convert("in", "out/", status=1), "other_weights")
-    assert "can be allowed" in refusal("convert", "in", "-o", "out/", "--allow", "other_weights")
-    assert len(os.listdir("out")) == 3
+    assert len(os.listdir("out")) == 4
     (here / "out" / other).unlink()
     convert("in", "out/")
 
@@ -129,6 +132,15 @@ def test_one_file_does_not_hide_behind_another_models_weights(model):
     assert "model.safetensors" in messages(said, "other_weights")
     # The same model may lie there in two formats.
     convert("in/model.safetensors", "in/pytorch_model.bin")
+    torch.save({"model": WEIGHTS, "ema": {"a": torch.zeros(1)}}, "in/pytorch_model.bin")
+    convert("in/pytorch_model.bin", "in/model.safetensors", "--root", "ema", status=1)
+
+
+def test_a_folder_of_experiments_is_no_models_folder(here):
+    (here / "config.json").write_text('{"lr": 1}')
+    torch.save(WEIGHTS, "pytorch_model.bin")
+    save_file(WEIGHTS, "b.safetensors")
+    convert("b.safetensors", "model.safetensors")
 
 
 @pytest.mark.parametrize(
@@ -152,7 +164,8 @@ def test_only_a_models_own_files_come_along(here, source, name, config, copied):
         (folder / neighbour).write_text("private")
     if config:
         (folder / "config.json").write_text(config)
-    convert(folder / name if source == "file" else folder, "out/")
+    said = convert(folder / name if source == "file" else folder, "out/")
+    assert ("desktop_config.json" in messages(said, "left_out")) == bool(config or source == "folder")
     assert sorted(os.listdir("out")) == sorted([*copied, "model.safetensors"])
 
 

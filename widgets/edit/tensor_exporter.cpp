@@ -35,12 +35,15 @@ CheckpointPtr alone(const std::string &key, const TensorPtr &tensor)
 
 Message messageFor(const Outcome<jobs::Result> &outcome, const QString &path)
 {
-    if (outcome.value && outcome.value->ok())
-        return {Message::Tone::Good, asSentence(TensorExporter::tr("Exported"), path)};
-    return {Message::Tone::Error,
-            asSentence(TensorExporter::tr("Nothing was exported"),
-                       outcome.value ? QString::fromStdString(outcome.value->diagnostics.front().message)
-                                     : outcome.error)};
+    const Diagnostics &diagnostics = outcome.value ? outcome.value->diagnostics : Diagnostics();
+    const QString first =
+        diagnostics.empty() ? outcome.error : QString::fromStdString(diagnostics.front().message);
+    if (!outcome.value || !outcome.value->ok())
+        return {Message::Tone::Error, asSentence(TensorExporter::tr("Nothing was exported"), first)};
+    const QString done = asSentence(TensorExporter::tr("Exported"), path);
+    if (countWith(Diagnostic::Severity::Warning, diagnostics) == 0)
+        return {Message::Tone::Good, done};
+    return {Message::Tone::Warning, done + ' ' + asSentence(TensorExporter::tr("Warning"), first)};
 }
 
 } // namespace

@@ -18,16 +18,18 @@ struct Found {
 Found findSuggestions(const MappedPlan &mapping, const std::set<std::string> &rejected,
                       const Context &context)
 {
-    MatchResult result =
-        jobs::run(jobs::MatchRequest{mapping.request, {.guide = &mapping.plan, .independentRules = true}},
-                  context)
-            .found;
+    jobs::MatchOutcome outcome = jobs::run(
+        jobs::MatchRequest{mapping.request, {.guide = &mapping.plan, .independentRules = true}}, context);
+    MatchResult &result = outcome.found;
     Found found;
     for (Suggestion &suggestion : result.suggestions) {
         if (!rejected.contains(identityOf(suggestion.rule)))
             found.suggestions.push_back(std::make_shared<Suggestion>(std::move(suggestion)));
     }
     QStringList remarks;
+    if (!outcome.diagnostics.empty())
+        remarks << asSentence(AutoMatcher::tr("In the files"),
+                              QString::fromStdString(outcome.diagnostics.front().message));
     if (!result.missing.empty())
         remarks << AutoMatcher::tr("No source was found for %1.")
                        .arg(countOf(std::ssize(result.missing), "target tensor"));
