@@ -1,5 +1,6 @@
 """Checks that includes point one way between the folders, and that the front ends decide nothing."""
 
+import graphlib
 import re
 
 CORE = [
@@ -62,23 +63,33 @@ STEPS_OF_A_JOB = re.compile(
     r"|diffTensors|pairByName|pairByPlan|match|proposeLink|Participants|readModelSpec|readSamples"
     r"|compareOutputs|compute::[a-z]\w*)\(|\b(plan\.(?:diagnostics|hasProblems))"
 )
-# The folders of core/formats that each may include. Pickles, PyTorch and NumPy files hold one another, so
-# those three are one knot; nothing else may join it.
+# The folders of core/formats, and the others that each may include. "" is the files at its top, which say
+# what a format is.
 FORMAT_BUILDS_ON = {
-    "pickle": {"pytorch", "numpy"},
-    "pytorch": {"pickle", "zip"},
-    "numpy": {"pickle", "zip"},
-    "distributed": {"pickle", "pytorch"},
-    "gguf": {"chunks"},
-    "hdf5": {"chunks", "zip"},
-    "onnx": {"chunks"},
-    "orbax": {"chunks", "flax"},
+    "": set(),
+    "containers": {""},
+    **{name: {"", "containers"} for name in ("flax", "gguf", "hdf5", "ndarray", "onnx", "safetensors", "shapes")},
+    "orbax": {"", "containers", "flax"},
+    "pytorch": {"", "containers", "ndarray"},
+    # Any pickle may hold torch's tensors, even one in an npy file.
+    "distributed": {"", "containers", "pytorch"},
+    "numpy": {"", "containers", "ndarray", "pytorch"},
+    "pickle": {"", "containers", "pytorch"},
 }
+FORMAT_BUILDS_ON["open"] = set(FORMAT_BUILDS_ON)
+
+
+def require_no_cycle(builds_on: dict[str, set[str]]) -> None:
+    """Raises graphlib.CycleError, with the folders of the cycle."""
+    graphlib.TopologicalSorter(builds_on).prepare()
+
+
+require_no_cycle(FORMAT_BUILDS_ON)
 
 
 def format_of(path: str) -> str | None:
-    found = re.match(r"core/formats/(\w+)/", path)
-    return found[1] if found else None
+    found = re.match(r"core/formats/(?:(\w+)/)?", path)
+    return found[1] or "" if found else None
 
 
 def height(path: str) -> int | None:
@@ -98,12 +109,12 @@ def breaches(name: str, includes: list[str]) -> list[str]:
             found.append(f"{name}: {header} lies above {LAYERS[own]}")
         elif any(re.match(kind, header) and not name.startswith(users) for kind, users in RESERVED.items()):
             found.append(f"{name}: {LAYERS[own]} may not include {header}")
-        elif (user := format_of(name)) and format_of(header) not in {
+        elif (user := format_of(name)) is not None and format_of(header) not in {
             None,
             user,
             *FORMAT_BUILDS_ON.get(user, ()),
         }:
-            found.append(f"{name}: the format {user} may not include {header}")
+            found.append(f"{name}: core/formats/{user} may not include {header}")
     return found
 
 

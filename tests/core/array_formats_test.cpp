@@ -1,7 +1,7 @@
 // Properties of Flax, HDF5, GGUF, ONNX and zarr. The real libraries judge these formats in tests/python.
 #include "core/base/json.h"
 #include "core/base/parallel.h"
-#include "core/formats/chunks/chunked_tensor.h"
+#include "core/formats/containers/chunks/chunked_tensor.h"
 #include "core/formats/format.h"
 #include "core/formats/hdf5/rehearsal.h"
 #include "core/formats/orbax/pytree.h"

@@ -2,12 +2,12 @@
 // The real libraries judge the values in tests/python.
 
 #include "core/base/json.h"
-#include "core/formats/detect.h"
-#include "core/formats/little_endian.h"
+#include "core/formats/containers/little_endian.h"
+#include "core/formats/containers/pickle/literals.h"
+#include "core/formats/containers/zip/zip_archive.h"
+#include "core/formats/open/detect.h"
 #include "core/formats/output_file.h"
-#include "core/formats/pickle/literals.h"
 #include "core/formats/pytorch/module_paths.h"
-#include "core/formats/zip/zip_archive.h"
 #include "core/tensor/stored.h"
 #include "tests/support/check.h"
 #include "tests/support/tensors.h"

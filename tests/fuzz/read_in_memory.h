@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/formats/detect.h"
+#include "core/formats/open/detect.h"
 #include "core/formats/pytorch/pytorch.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
-#include "core/formats/accidents.h"
+#include "core/formats/containers/zip/zip_archive.h"
 #include "core/formats/numpy/numpy.h"
-#include "core/formats/zip/zip_archive.h"
+#include "core/formats/open/accidents.h"
 #include "tests/fuzz/read_in_memory.h"
 
 using namespace tensorgraft;

@@ -4,9 +4,9 @@
 
 #include "core/formats/distributed/distributed.h"
 
+#include "core/formats/containers/pickle/describe.h"
 #include "core/formats/distributed/tiling.h"
 #include "core/formats/path_tree.h"
-#include "core/formats/pickle/describe.h"
 #include "core/formats/pytorch/archive.h"
 
 #include <fmt/core.h>

@@ -1,5 +1,5 @@
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 #include "core/tensor/cast.h"
 
 #include <fmt/core.h>

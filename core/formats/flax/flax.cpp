@@ -1,7 +1,7 @@
 #include "core/formats/flax/flax.h"
 
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 
 #include <algorithm>
 

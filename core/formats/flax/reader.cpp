@@ -1,7 +1,6 @@
-// msgpack libraries parse from memory only, and a checkpoint must be listed without reading its arrays.
 #include "core/base/text.h"
-#include "core/formats/field_reader.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/containers/msgpack.h"
+#include "core/formats/flax/serialization.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -11,17 +10,7 @@ namespace {
 
 constexpr std::int64_t maxEntries = 4'000'000;
 
-/// What a value's first bytes say.
-struct Header {
-    enum class Kind { Plain, Text, Bytes, List, Map, Extension };
-
-    Kind kind = Kind::Plain;
-    /// In bytes, or in entries for a container.
-    std::int64_t size = 0;
-    Value value;
-    /// Set when `value` would not be written back as the same thing.
-    std::string_view typeName;
-};
+using Header = MsgpackHeader;
 
 class TreeReader {
 public:
@@ -51,56 +40,12 @@ private:
 
     void skip(std::int64_t length) { m_in.skip(length, length > m_in.remaining() ? place() : ""); }
 
-    /// An unsigned number of 1, 2, 4 or 8 bytes.
-    std::uint64_t readUnsigned(int widthLog2)
-    {
-        std::uint64_t number = 0;
-        for (int i = 0; i < 1 << widthLog2; ++i)
-            number = number << 8U | m_in.byte();
-        return number;
-    }
-
-    Header sized(Kind kind, int widthLog2)
-    {
-        return {kind, static_cast<std::int64_t>(readUnsigned(widthLog2))};
-    }
-
     Header readHeader()
     {
-        const std::uint8_t marker = m_in.byte();
-        if (marker < 0x80 || marker >= 0xe0)
-            return {.value = static_cast<std::int8_t>(marker)};
-        if (marker < 0xa0)
-            return {marker < 0x90 ? Kind::Map : Kind::List, marker & 0x0f};
-        if (marker < 0xc0)
-            return {Kind::Text, marker & 0x1f};
-        switch (marker) {
-        case 0xc0: return {};
-        case 0xc1: fail("has the byte 0xc1, which msgpack never uses");
-        case 0xc2: return {.value = false};
-        case 0xc3: return {.value = true};
-        case 0xca: return {.value = double{m_in.number<float>()}, .typeName = "float32"};
-        case 0xcb: return {.value = m_in.number<double>()};
-        case 0xd0: return {.value = m_in.number<std::int8_t>()};
-        case 0xd1: return {.value = m_in.number<std::int16_t>()};
-        case 0xd2: return {.value = m_in.number<std::int32_t>()};
-        case 0xd3: return {.value = m_in.number<std::int64_t>()};
-        default: break;
-        }
-        if (marker <= 0xc6)
-            return sized(Kind::Bytes, marker - 0xc4);
-        if (marker <= 0xc9)
-            return sized(Kind::Extension, marker - 0xc7);
-        if (marker <= 0xcf) {
-            const std::uint64_t number = readUnsigned(marker - 0xcc);
-            return number >> 63U ? Header{.value = std::to_string(number), .typeName = "int"}
-                                 : Header{.value = number};
-        }
-        if (marker <= 0xd8)
-            return {Kind::Extension, 1 << (marker - 0xd4)};
-        if (marker <= 0xdb)
-            return sized(Kind::Text, marker - 0xd9);
-        return marker <= 0xdd ? sized(Kind::List, marker - 0xdb) : sized(Kind::Map, marker - 0xdd);
+        std::optional<Header> header = readMsgpackHeader(m_in);
+        if (!header)
+            fail("has the byte 0xc1, which msgpack never uses");
+        return std::move(*header);
     }
 
     /// Python 2 wrote text and bytes alike, so either serves for the other.

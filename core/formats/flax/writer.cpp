@@ -1,5 +1,5 @@
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 #include "core/formats/output_checks.h"
 #include "core/formats/output_file.h"
 #include "core/tensor/stored.h"

@@ -7,7 +7,7 @@
 #include "core/base/checked.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/formats/field_reader.h"
+#include "core/formats/containers/field_reader.h"
 #include "core/formats/gguf/tensor_types.h"
 
 #include <fmt/core.h>

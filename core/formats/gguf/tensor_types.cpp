@@ -2,7 +2,7 @@
 // ggml's order, so that the results have the same bits.
 #include "core/formats/gguf/tensor_types.h"
 
-#include "core/formats/chunks/packed_blocks.h"
+#include "core/formats/containers/chunks/packed_blocks.h"
 #include "core/tensor/small_float.h"
 
 #include <fmt/core.h>

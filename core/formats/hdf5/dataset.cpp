@@ -1,8 +1,8 @@
 #include "core/formats/hdf5/dataset.h"
 
 #include "core/base/text.h"
-#include "core/formats/chunks/chunked_tensor.h"
-#include "core/formats/chunks/decoded_chunks.h"
+#include "core/formats/containers/chunks/chunked_tensor.h"
+#include "core/formats/containers/chunks/decoded_chunks.h"
 #include "core/formats/hdf5/types.h"
 
 #include <fmt/core.h>

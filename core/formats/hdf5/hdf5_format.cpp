@@ -1,8 +1,8 @@
 #include "core/formats/hdf5/hdf5_format.h"
 
+#include "core/formats/containers/zip/zip_archive.h"
 #include "core/formats/hdf5/reader.h"
 #include "core/formats/hdf5/writer.h"
-#include "core/formats/zip/zip_archive.h"
 
 namespace tensorgraft {
 namespace {

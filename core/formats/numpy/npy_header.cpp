@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/base/value.h"
-#include "core/formats/little_endian.h"
+#include "core/formats/containers/little_endian.h"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/formats/numpy/arrays.h"
+#include "core/formats/ndarray/arrays.h"
 
 // An npy file is the magic, two version bytes, the header's length (u16 in version 1, then u32), the header,
 // and the elements. The header is a Python dict literal with `descr`, `fortran_order` and `shape`.

@@ -1,12 +1,12 @@
 #include "core/formats/numpy/numpy.h"
 
 #include "core/base/text.h"
+#include "core/formats/containers/zip/zip_archive.h"
+#include "core/formats/containers/zip/zip_writer.h"
+#include "core/formats/ndarray/pickled_arrays.h"
 #include "core/formats/numpy/npy_header.h"
-#include "core/formats/numpy/pickled_arrays.h"
 #include "core/formats/output_checks.h"
-#include "core/formats/pickle/graph.h"
-#include "core/formats/zip/zip_archive.h"
-#include "core/formats/zip/zip_writer.h"
+#include "core/formats/pytorch/graph.h"
 
 #include <fmt/core.h>
 
@@ -51,12 +51,12 @@ Contents readNpy(const Input &input)
     const NpyHeader header = readNpyHeader(*input.bytes, "the array");
     if (!header.elementBytes) {
         const std::int64_t size = input.bytes->size();
-        pickle::Graph graph{.pickle = pickle::unpickle(input.bytes, header.dataOffset, size),
-                            .fileBytes = size};
+        pytorch::Graph graph{.pickle = pickle::unpickle(input.bytes, header.dataOffset, size),
+                             .fileBytes = size};
         // np.save wraps a dict of weights in an array of rank 0.
         const pickle::Object *objects = objectsOf(*graph.pickle.root);
         const pickle::Object *only = objects && header.shape.empty() ? &objects->at(0) : nullptr;
-        Contents contents = pickle::contentsOf(std::move(graph), "npy", only);
+        Contents contents = pytorch::contentsOf(std::move(graph), "npy", only);
         if (only || contents.tree->kind != Node::Kind::Tensor)
             return contents;
     }

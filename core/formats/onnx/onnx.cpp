@@ -10,6 +10,7 @@ namespace tensorgraft {
 namespace {
 
 using namespace onnx;
+using namespace protobuf;
 
 enum ModelField {
     IrVersion = 1,

@@ -1,9 +1,9 @@
 #include "core/formats/onnx/tensors.h"
 
 #include "core/base/text.h"
-#include "core/formats/chunks/chunked_tensor.h"
-#include "core/formats/chunks/decoded_chunks.h"
-#include "core/formats/chunks/packed_blocks.h"
+#include "core/formats/containers/chunks/chunked_tensor.h"
+#include "core/formats/containers/chunks/decoded_chunks.h"
+#include "core/formats/containers/chunks/packed_blocks.h"
 #include "core/formats/onnx/scattered.h"
 
 #include <fmt/core.h>
@@ -12,6 +12,8 @@
 
 namespace tensorgraft::onnx {
 namespace {
+
+using namespace protobuf;
 
 enum TensorField {
     Dims = 1,

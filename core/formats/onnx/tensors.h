@@ -1,9 +1,11 @@
 #pragma once
 
-#include "core/formats/onnx/wire.h"
+#include "core/formats/containers/protobuf.h"
 #include "core/io/folder.h"
 
 namespace tensorgraft::onnx {
+
+using protobuf::Span;
 
 struct NamedTensor {
     std::string name;

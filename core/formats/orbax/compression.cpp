@@ -1,6 +1,6 @@
 #include "core/formats/orbax/compression.h"
 
-#include "core/formats/field_reader.h"
+#include "core/formats/containers/field_reader.h"
 
 #include <fmt/core.h>
 #define ZLIB_CONST

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/formats/chunks/decoded_chunks.h"
+#include "core/formats/containers/chunks/decoded_chunks.h"
 
 namespace tensorgraft::orbax {
 

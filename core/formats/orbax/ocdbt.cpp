@@ -9,7 +9,7 @@
 #include "core/formats/orbax/ocdbt.h"
 
 #include "core/base/text.h"
-#include "core/formats/field_reader.h"
+#include "core/formats/containers/field_reader.h"
 #include "core/formats/orbax/compression.h"
 
 #include <fmt/core.h>

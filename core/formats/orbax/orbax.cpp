@@ -3,7 +3,7 @@
 
 #include "core/base/json.h"
 #include "core/formats/flax/flax.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 #include "core/formats/orbax/pytree.h"
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 #include "core/formats/orbax/pytree.h"
 
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 #include "core/formats/orbax/ocdbt.h"
 #include "core/formats/orbax/zarr.h"
 #include "core/formats/path_tree.h"

@@ -2,7 +2,7 @@
 
 #include "core/base/checked.h"
 #include "core/base/text.h"
-#include "core/formats/chunks/chunked_tensor.h"
+#include "core/formats/containers/chunks/chunked_tensor.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 

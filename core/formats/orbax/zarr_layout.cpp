@@ -1,7 +1,7 @@
 #include "core/formats/orbax/zarr_layout.h"
 
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 
 #include <fmt/core.h>
 

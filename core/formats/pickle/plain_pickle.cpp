@@ -1,7 +1,7 @@
 #include "core/formats/pickle/plain_pickle.h"
 
 #include "core/base/text.h"
-#include "core/formats/pickle/graph.h"
+#include "core/formats/pytorch/graph.h"
 
 #include <fmt/core.h>
 
@@ -17,9 +17,9 @@ bool recognises(const Input &input)
 Contents read(const Input &input)
 {
     const std::int64_t size = input.bytes->size();
-    pickle::Graph graph{.pickle = pickle::unpickle(input.bytes, 0, size), .fileBytes = size};
+    pytorch::Graph graph{.pickle = pickle::unpickle(input.bytes, 0, size), .fileBytes = size};
     const std::int64_t rest = size - graph.pickle.end;
-    Contents contents = pickle::contentsOf(std::move(graph), "pickle");
+    Contents contents = pytorch::contentsOf(std::move(graph), "pickle");
     if (rest > 0)
         contents.warn(fmt::format("only its first pickle is read, and {} follow", formatBytes(rest)));
     return contents;

@@ -53,7 +53,7 @@ std::optional<std::string> Archive::folderOf(const ZipArchive &zip)
 Contents Archive::read(const std::string &name) const
 {
     const ByteSourcePtr bytes = open(name + ".pkl");
-    pickle::Graph graph{
+    Graph graph{
         .pickle = pickle::unpickle(bytes, 0, m_fileBytes), .fileBytes = m_fileBytes, .isTorchFile = true};
     graph.storages.reserve(graph.pickle.persistents.size());
     std::pmr::monotonic_buffer_resource memory;
@@ -70,7 +70,7 @@ Contents Archive::read(const std::string &name) const
             storage = storageIn(open(name + '/' + id->key), 0, type, id->count, id->key, m_byteOrder);
         graph.storages[persistent] = storage;
     }
-    Contents contents = pickle::contentsOf(std::move(graph), "pytorch");
+    Contents contents = contentsOf(std::move(graph), "pytorch");
     if (failsChecksum(*m_zip.find(m_folder + name + ".pkl"), *bytes))
         contents.warn(name + ".pkl does not match its checksum, so the file may be damaged");
     return contents;

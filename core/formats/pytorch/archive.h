@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/formats/pickle/graph.h"
-#include "core/formats/zip/zip_archive.h"
+#include "core/formats/containers/zip/zip_archive.h"
+#include "core/formats/pytorch/graph.h"
 
 namespace tensorgraft::pytorch {
 

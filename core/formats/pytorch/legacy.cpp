@@ -4,8 +4,8 @@
 
 #include "core/formats/pytorch/legacy.h"
 
-#include "core/formats/little_endian.h"
-#include "core/formats/pickle/graph.h"
+#include "core/formats/containers/little_endian.h"
+#include "core/formats/pytorch/graph.h"
 #include "core/formats/pytorch/storage_id.h"
 
 #include <fmt/core.h>
@@ -30,7 +30,7 @@ bool recognises(const Input &input)
            start.starts_with("L119547037146038801333356L") || isTar(input.head);
 }
 
-pickle::Graph readGraph(const ByteSourcePtr &bytes)
+Graph readGraph(const ByteSourcePtr &bytes)
 {
     std::int64_t offset = 0;
     const auto next = [&] {
@@ -40,7 +40,7 @@ pickle::Graph readGraph(const ByteSourcePtr &bytes)
     };
     for (int preamble = 0; preamble < 3; ++preamble)
         next();
-    pickle::Graph graph{.pickle = next(), .fileBytes = bytes->size(), .isTorchFile = true};
+    Graph graph{.pickle = next(), .fileBytes = bytes->size(), .isTorchFile = true};
 
     std::vector<std::pair<const Object *, StorageId>> uses;
     std::unordered_map<std::string, StorageId> ids;
@@ -85,8 +85,7 @@ pickle::Graph readGraph(const ByteSourcePtr &bytes)
 
 Contents read(const Input &input)
 {
-    return isTar(input.head) ? readTar(input.bytes)
-                             : pickle::contentsOf(readGraph(input.bytes), "pytorch-legacy");
+    return isTar(input.head) ? readTar(input.bytes) : contentsOf(readGraph(input.bytes), "pytorch-legacy");
 }
 
 } // namespace
@@ -98,7 +97,7 @@ Format legacyFormat()
 
 StoragePtr readLegacyStorage(const ByteSourcePtr &bytes)
 {
-    pickle::Graph graph = readGraph(bytes);
+    Graph graph = readGraph(bytes);
     return graph.storages[graph.pickle.root];
 }
 

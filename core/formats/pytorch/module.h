@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/formats/pickle/object.h"
+#include "core/formats/containers/pickle/object.h"
 
 #include <functional>
 

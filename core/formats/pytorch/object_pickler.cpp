@@ -1,8 +1,8 @@
 #include "core/formats/pytorch/object_pickler.h"
 
 #include "core/base/text.h"
+#include "core/formats/containers/pickle/describe.h"
 #include "core/formats/output_checks.h"
-#include "core/formats/pickle/describe.h"
 
 #include <fmt/core.h>
 
@@ -11,10 +11,8 @@
 namespace tensorgraft::pytorch {
 namespace {
 
-using pickle::Graph;
 using pickle::Object;
 using pickle::Op;
-using pickle::Origin;
 using pickle::Slot;
 using Kind = Object::Kind;
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/formats/containers/pickle/pickler.h"
 #include "core/formats/loss_list.h"
-#include "core/formats/pickle/graph.h"
-#include "core/formats/pickle/pickler.h"
+#include "core/formats/pytorch/graph.h"
 #include "core/formats/pytorch/tree_pickler.h"
 
 #include <functional>
@@ -29,7 +29,7 @@ protected:
     /// Writes what takes the place of an object's member.
     virtual void writeChild(const Child &child) = 0;
 
-    static bool isOriginal(const pickle::Origin *origin, const TensorPtr &tensor);
+    static bool isOriginal(const Origin *origin, const TensorPtr &tensor);
     /// Of what is being written.
     std::string key() const;
 
@@ -43,10 +43,10 @@ protected:
         return known != memo.end();
     }
 
-    void writeTensor(const TensorPtr &tensor, const pickle::Origin *origin);
-    void writeObject(const pickle::Graph &graph, const pickle::Object &object);
+    void writeTensor(const TensorPtr &tensor, const Origin *origin);
+    void writeObject(const Graph &graph, const pickle::Object &object);
     /// Only the call, without the items and the state that follow it.
-    void writeCall(const pickle::Graph &graph, const pickle::Object &instance);
+    void writeCall(const Graph &graph, const pickle::Object &instance);
 
     pickle::Pickler m_out;
     PickledTree m_result;
@@ -65,15 +65,15 @@ private:
     void writeDenseParts(const TensorPtr &tensor, bool requiresGradient,
                          const std::function<void()> &between = {});
     /// Writes `tensor` in a storage of its own, but as the parameter or subclass that `original` was.
-    void writeTensorLike(const pickle::Graph &graph, const pickle::Object &original, const TensorPtr &tensor);
+    void writeTensorLike(const Graph &graph, const pickle::Object &original, const TensorPtr &tensor);
     /// False when the object stands for neither.
-    bool writeTensorOrStorage(const pickle::Graph &graph, const pickle::Object &object);
+    bool writeTensorOrStorage(const Graph &graph, const pickle::Object &object);
 
     void remember(const pickle::Object &object);
-    void writeSlot(const pickle::Graph &graph, pickle::Slot slot);
-    void writeItems(const pickle::Graph &graph, const pickle::Object &container, pickle::Op closing);
-    void writeInstance(const pickle::Graph &graph, const pickle::Object &instance);
-    void writeString(const pickle::Graph &graph, const pickle::Object &string);
+    void writeSlot(const Graph &graph, pickle::Slot slot);
+    void writeItems(const Graph &graph, const pickle::Object &container, pickle::Op closing);
+    void writeInstance(const Graph &graph, const pickle::Object &instance);
+    void writeString(const Graph &graph, const pickle::Object &string);
 
     Purpose m_purpose;
     int m_depth = 0;

@@ -1,8 +1,8 @@
 #include "core/formats/pytorch/pytorch.h"
 
+#include "core/formats/containers/zip/zip_writer.h"
 #include "core/formats/pytorch/archive.h"
 #include "core/formats/pytorch/tree_pickler.h"
-#include "core/formats/zip/zip_writer.h"
 
 namespace tensorgraft::pytorch {
 namespace {

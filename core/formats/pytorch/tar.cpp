@@ -5,8 +5,8 @@
 //             and as i64 the sizes, the strides and the offset.
 //   pickle:   the object, whose persistent ids are those keys.
 
-#include "core/formats/little_endian.h"
-#include "core/formats/pickle/graph.h"
+#include "core/formats/containers/little_endian.h"
+#include "core/formats/pytorch/graph.h"
 #include "core/formats/pytorch/legacy.h"
 #include "core/formats/pytorch/storage_id.h"
 
@@ -118,9 +118,9 @@ Contents readTar(const ByteSourcePtr &bytes)
 {
     const Storages storages = readStorages({tarMember(bytes, "storages")});
     const auto tensors = readTensors({tarMember(bytes, "tensors")}, storages);
-    pickle::Graph graph{.pickle = Records{tarMember(bytes, "pickle")}.next(),
-                        .fileBytes = bytes->size(),
-                        .isTorchFile = true};
+    Graph graph{.pickle = Records{tarMember(bytes, "pickle")}.next(),
+                .fileBytes = bytes->size(),
+                .isTorchFile = true};
     for (const pickle::Object *persistent : graph.pickle.persistents) {
         const pickle::Object &id = *persistent->items()[0];
         // A tuple is a module's class with its source.
@@ -131,7 +131,7 @@ Contents readTar(const ByteSourcePtr &bytes)
         else
             graph.storages[persistent] = std::make_shared<Storage>(storageCalled(storages, id));
     }
-    return pickle::contentsOf(std::move(graph), "pytorch-legacy");
+    return contentsOf(std::move(graph), "pytorch-legacy");
 }
 
 } // namespace tensorgraft::pytorch

@@ -14,10 +14,8 @@
 namespace tensorgraft::pytorch {
 namespace {
 
-using pickle::Graph;
 using pickle::Object;
 using pickle::Op;
-using pickle::Origin;
 using Kind = Object::Kind;
 
 const Origin *originOf(const NativePtr &native)
@@ -207,7 +205,7 @@ private:
         const bool isRenamed = std::ranges::any_of(node.children, [](const Child &child) {
             return !child.formerName.empty() && child.formerName != child.name.text;
         });
-        if (pickle::mirrorsItems(*instance)) {
+        if (mirrorsItems(*instance)) {
             m_out.op(Op::EmptyDict);
             writeEntries(node.children);
         } else if (const Object *metadata = instance->attribute("_metadata"); metadata && isRenamed) {
@@ -239,9 +237,9 @@ private:
     void writeObjectNode(const Node &node, const Origin *origin)
     {
         const bool hasSameNames =
-            origin && std::ranges::equal(
-                          node.children, origin->members, {}, &Child::name,
-                          [](const pickle::Member &member) -> const Name & { return member.child.name; });
+            origin &&
+            std::ranges::equal(node.children, origin->members, {}, &Child::name,
+                               [](const Member &member) -> const Name & { return member.child.name; });
         if (!hasSameNames && !(origin && origin->attributes)) {
             m_losses.changed(m_path.empty() ? "/" : key(), node.typeName + " is written as a plain dict");
             m_out.op(Op::EmptyDict);

@@ -1,6 +1,6 @@
 #include "core/formats/pytorch/weights_only.h"
 
-#include "core/formats/pickle/object.h"
+#include "core/formats/containers/pickle/object.h"
 #include "core/tensor/dtype.h"
 
 #include <algorithm>

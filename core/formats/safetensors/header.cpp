@@ -2,7 +2,7 @@
 
 #include "core/base/key_index.h"
 #include "core/base/text.h"
-#include "core/formats/little_endian.h"
+#include "core/formats/containers/little_endian.h"
 #include "core/tensor/stored.h"
 
 #include <fmt/core.h>

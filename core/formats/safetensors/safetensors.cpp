@@ -2,7 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/formats/little_endian.h"
+#include "core/formats/containers/little_endian.h"
 #include "core/formats/output_checks.h"
 #include "core/formats/output_file.h"
 #include "core/formats/safetensors/header.h"
