@@ -6,7 +6,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
-pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libzstd libxxhash libhwy)
+pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libisal libzstd libxxhash libhwy)
+# By its header, since the name of its CMake target differs between releases.
+find_path(UTF8CPP_INCLUDE_DIR utf8cpp/utf8.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
@@ -14,6 +16,7 @@ list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
 add_library(tensorgraft-core STATIC ${sources})
 include(ops/catalog.cmake)
 target_include_directories(tensorgraft-core PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(tensorgraft-core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(tensorgraft-core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB HDF5::HDF5

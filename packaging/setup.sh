@@ -19,7 +19,7 @@ system_packages() {
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
-            libhwy-dev libjemalloc-dev
+            libhwy-dev libjemalloc-dev libisal-dev libutfcpp-dev
         ;;
     test)
         echo xvfb xauth xdotool openbox imagemagick strace zsh man-db appstream desktop-file-utils \

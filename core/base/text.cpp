@@ -1,9 +1,9 @@
 #include "core/base/text.h"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <numeric>
 
@@ -18,15 +18,6 @@ std::string_view takeNumber(std::string_view &text)
     text.remove_prefix(end);
     digits.remove_prefix(std::min(digits.find_first_not_of('0'), digits.size()));
     return digits;
-}
-
-char32_t decodeUtf8(std::string_view sequence)
-{
-    const auto lead = static_cast<unsigned char>(sequence[0]);
-    char32_t code = sequence.size() == 1 ? lead : lead & (0x7fU >> sequence.size());
-    for (const char next : sequence.substr(1))
-        code = code << 6U | (static_cast<unsigned char>(next) & 0x3fU);
-    return code;
 }
 
 bool disturbsDisplay(char32_t code)
@@ -72,47 +63,27 @@ bool naturalLess(std::string_view a, std::string_view b)
     return left.empty() && right.empty() ? a < b : left.empty();
 }
 
-std::size_t utf8SequenceLength(std::string_view text)
-{
-    if (text.empty())
-        return 0;
-    const auto lead = static_cast<unsigned char>(text[0]);
-    if (lead < 0x80)
-        return 1;
-    const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc2 || lead > 0xf4 || text.size() < length)
-        return 0;
-    for (const char next : text.substr(1, length - 1)) {
-        if ((static_cast<unsigned char>(next) & 0xc0U) != 0x80)
-            return 0;
-    }
-    constexpr std::array<char32_t, 5> smallest = {0, 0, 0x80, 0x800, 0x10000};
-    const char32_t code = decodeUtf8(text.substr(0, length));
-    return code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
-}
-
 bool isUtf8(std::string_view text)
 {
-    while (const std::size_t length = utf8SequenceLength(text))
-        text.remove_prefix(length);
-    return text.empty();
+    return utf8::is_valid(text.begin(), text.end());
 }
 
 std::string printable(std::string_view text)
 {
-    const auto *unusual = std::ranges::find_if(text, [](unsigned char c) { return c < ' ' || c > '~'; });
-    std::string result(text.begin(), unusual);
-    text.remove_prefix(result.size());
-    while (!text.empty()) {
-        const std::size_t length = utf8SequenceLength(text);
-        const std::string_view sequence = text.substr(0, std::max<std::size_t>(length, 1));
-        if (length > 0 && !disturbsDisplay(decodeUtf8(sequence)))
-            result += sequence;
-        else if (length > 1)
-            result += fmt::format("\\u{:04x}", static_cast<std::uint32_t>(decodeUtf8(sequence)));
-        else
-            result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-        text.remove_prefix(sequence.size());
+    const auto *at = std::ranges::find_if(text, [](unsigned char c) { return c < ' ' || c > '~'; });
+    std::string result(text.begin(), at);
+    while (at != text.end()) {
+        const auto *const invalid = utf8::find_invalid(at, text.end());
+        while (at != invalid) {
+            const auto *const start = at;
+            const std::uint32_t code = utf8::unchecked::next(at);
+            if (!disturbsDisplay(code))
+                result.append(start, at);
+            else
+                result += code < 0x80 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
+        }
+        if (at != text.end())
+            result += fmt::format("\\x{:02x}", static_cast<unsigned char>(*at++));
     }
     return result;
 }

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
@@ -10,9 +11,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <iconv.h>
+#include <cstring>
 #include <map>
 #include <sstream>
+#include <unistd.h>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -151,22 +153,20 @@ private:
     std::int64_t m_expansion = 0;
 };
 
-std::string fromUtf16(std::string bytes, const std::string &path)
+/// `bytes` start with their byte-order mark.
+std::string fromUtf16(std::string_view bytes, const std::string &path)
 {
-    std::string text(2 * bytes.size(), '\0');
-    char *in = bytes.data();
-    char *out = text.data();
-    std::size_t inLeft = bytes.size();
-    std::size_t outLeft = text.size();
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if (reinterpret_cast<std::intptr_t>(converter) != -1) {
-        iconv(converter, &in, &inLeft, &out, &outLeft);
-        iconv_close(converter);
-    }
-    if (inLeft != 0)
+    std::u16string units(bytes.size() / 2, u'\0');
+    std::memcpy(units.data(), bytes.data(), 2 * units.size());
+    if (units[0] != u'\ufeff')
+        ::swab(bytes.data(), units.data(), 2 * std::ssize(units));
+    try {
+        if (bytes.size() % 2 != 0)
+            throw utf8::not_enough_room();
+        return utf8::utf16to8(units);
+    } catch (const utf8::exception &) {
         throw RecipeError(path, 0, "it starts as UTF-16 text but cannot be read as such; save it as UTF-8");
-    text.resize(text.size() - outLeft);
-    return text;
+    }
 }
 
 /// What word processors and web pages slip in, and YAML would take as part of a name without a word.
@@ -243,7 +243,7 @@ Value plainScalarValue(const std::string &text)
 std::string normaliseText(std::string_view bytes, const std::string &path)
 {
     const bool isUtf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-    const std::string utf8 = isUtf16 ? fromUtf16(std::string(bytes), path) : std::string(bytes);
+    const std::string utf8 = isUtf16 ? fromUtf16(bytes, path) : std::string(bytes);
     std::string_view rest = utf8;
     while (rest.starts_with("\ufeff"))
         rest.remove_prefix(3);

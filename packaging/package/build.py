@@ -17,6 +17,7 @@ COMPILED_IN = [
     "libhwy-dev",
     "libmsgpack-cxx-dev",
     "libsimdjson-dev",
+    "libutfcpp-dev",
     "nlohmann-json3-dev",
 ]
 

@@ -3,6 +3,7 @@
 #include "core/formats/containers/field_reader.h"
 
 #include <fmt/core.h>
+#include <isa-l/crc.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -75,16 +76,6 @@ bool decompressDeflate(const ByteSource &bytes, const DecodedChunks::Sink &sink,
     return status == Z_STREAM_END;
 }
 
-constexpr std::array<std::uint32_t, 256> crcTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t i = 0; i < table.size(); ++i) {
-        table[i] = i;
-        for (int bit = 0; bit < 8; ++bit)
-            table[i] = table[i] >> 1U ^ (table[i] & 1U ? 0x82f63b78 : 0);
-    }
-    return table;
-}();
-
 } // namespace
 
 void decompress(const ByteSource &bytes, Compression compression, const DecodedChunks::Sink &sink,
@@ -100,8 +91,9 @@ std::uint32_t crc32c(const ByteSource &bytes, const Context &context)
 {
     std::uint32_t crc = ~0U;
     const auto add = [&](const std::byte *piece, std::int64_t length) {
-        for (std::int64_t i = 0; i < length; ++i)
-            crc = crcTable[(crc ^ std::to_integer<std::uint32_t>(piece[i])) & 0xffU] ^ crc >> 8U;
+        // ISA-L only reads the bytes, though it does not say so.
+        crc = crc32_iscsi(reinterpret_cast<unsigned char *>(const_cast<std::byte *>(piece)),
+                          static_cast<int>(length), crc);
     };
     forEachPiece(bytes, add, context);
     return ~crc;

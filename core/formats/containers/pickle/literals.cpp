@@ -2,6 +2,8 @@
 
 #include "core/base/error.h"
 
+#include <utf8cpp/utf8.h>
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -56,10 +58,8 @@ void appendUtf8(std::string &out, std::uint32_t code)
 {
     if (code > 0x10ffff)
         throw Error("a string has a character beyond Unicode");
-    const unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    out += static_cast<char>((following == 0 ? 0 : 0xff80U >> following) | code >> (6 * following));
-    for (unsigned i = following; i-- > 0;)
-        out += static_cast<char>(0x80U | (code >> (6 * i) & 0x3fU));
+    // Unchecked, because a Python string may hold a lone surrogate.
+    utf8::unchecked::append(code, std::back_inserter(out));
 }
 
 std::string unquote(std::string_view quoted)
@@ -104,8 +104,8 @@ std::string decodeRawUnicode(std::string_view text)
 std::string latin1ToUtf8(std::string_view bytes)
 {
     std::string out;
-    while (!bytes.empty())
-        appendUtf8(out, takeByte(bytes));
+    const auto *codes = reinterpret_cast<const unsigned char *>(bytes.data());
+    utf8::unchecked::utf32to8(codes, codes + bytes.size(), std::back_inserter(out));
     return out;
 }
 
