@@ -119,6 +119,9 @@ bool holdsMap(const Value &value)
     return value.isMap() || (value.isList() && std::ranges::any_of(value.asList(), holdsMap));
 }
 
+/// Only the layout is ours; nlohmann spells reals and escapes. Its dump() cannot keep one tensor to a line or
+/// write in pieces, and is slower: for 100,000 tensors 150 ms and 35 MB more, against 33 ms. Leaving even
+/// plain strings to it would take 160 ms.
 struct JsonWriter {
     NonFinite nonFinite;
     /// Takes what is in `out`, now and then. May be empty.
