@@ -68,7 +68,10 @@ STEPS_OF_A_JOB = re.compile(
 FORMAT_BUILDS_ON = {
     "": set(),
     "containers": {""},
-    **{name: {"", "containers"} for name in ("flax", "gguf", "hdf5", "ndarray", "onnx", "safetensors", "shapes")},
+    **{
+        name: {"", "containers"}
+        for name in ("flax", "gguf", "hdf5", "ndarray", "onnx", "safetensors", "shapes")
+    },
     "orbax": {"", "containers", "flax"},
     "pytorch": {"", "containers", "ndarray"},
     # Any pickle may hold torch's tensors, even one in an npy file.

@@ -42,6 +42,10 @@ struct Format {
     /// Before anything is written, and without reading tensor data: a problem for what the format cannot
     /// hold, and a warning or a note for what it changes or leaves out.
     Diagnostics (*check)(const Checkpoint &output) = nullptr;
+    /// False for a leaf that `write` leaves out, as `check` tells.
+    bool (*holds)(const Node &leaf) = nullptr;
+    /// Like `check`, which sees all shards as one, but for the limits of each file. May be null.
+    Diagnostics (*checkFile)(const Checkpoint &shard) = nullptr;
     /// The same checkpoint gives the same bytes.
     void (*write)(const Checkpoint &output, OutputFile &file) = nullptr;
 };

@@ -2,6 +2,9 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/formats/hidden_weights.h"
+
+#include <fmt/core.h>
 
 namespace tensorgraft {
 
@@ -13,6 +16,23 @@ void LossList::unsupported(const std::string &key, const std::string &cause)
 void LossList::leftOut(const std::string &key, const std::string &cause)
 {
     add({Diagnostic::Severity::Warning, "left_out"}, key, cause);
+}
+
+void LossList::leftOut(const std::string &key, const Node &leaf, const std::string &cause)
+{
+    if (!mayHoldWeights(leaf)) {
+        leftOut(key, cause);
+        return;
+    }
+    weightsLeftOut(key,
+                   fmt::format("weights stored as {} cannot be decoded, and are left out; save them again as "
+                               "plain tensors, or drop them with a rule",
+                               printable(leaf.tensor ? leaf.tensor->storedAs() : leaf.typeName)));
+}
+
+void LossList::weightsLeftOut(const std::string &key, const std::string &cause)
+{
+    add({Diagnostic::Severity::Problem, "left_out"}, key, cause);
 }
 
 void LossList::changed(const std::string &key, const std::string &cause)
@@ -38,10 +58,10 @@ Diagnostics LossList::diagnostics() const
     return all;
 }
 
-void LossList::requireNoProblems() const
+void LossList::requireWritable() const
 {
     for (const Diagnostic &diagnostic : diagnostics()) {
-        if (diagnostic.severity == Diagnostic::Severity::Problem)
+        if (diagnostic.kind == "unsupported")
             throw Error(diagnostic.message);
     }
 }

@@ -1,4 +1,5 @@
 #include "core/formats/output_checks.h"
+#include "core/formats/hidden_weights.h"
 
 #include <fmt/core.h>
 
@@ -18,20 +19,33 @@ void addIfDecoded(LossList &losses, const std::string &key, const Tensor &tensor
                                         dtypeName(tensor.dtype())));
 }
 
+void addIfStripped(LossList &losses, const std::string &key, const Node &tensor)
+{
+    if (hidesWeights(tensor))
+        losses.weightsLeftOut(key, "these tensors have further tensors as attributes, which only a PyTorch "
+                                   "output keeps; save those under keys of their own");
+}
+
+bool isTensorOfNumbers(const Node &leaf)
+{
+    return leaf.tensor && leaf.tensor->dtype() != DType::Opaque;
+}
+
 LossList lossesOfTensorsOnly(const Checkpoint &output, std::string_view format,
-                             bool (*keepsOpaque)(const Node &node))
+                             bool (*holds)(const Node &leaf))
 {
     LossList losses;
     std::unordered_set<const Tensor *> written(output.items().size());
     for (const Item &item : output.items()) {
-        if (item.isTensor() && item.tensor()->dtype() != DType::Opaque) {
+        if (isTensorOfNumbers(*item.node)) {
             if (!written.insert(item.tensor().get()).second)
                 losses.untied(
                     item.key,
                     fmt::format("{} cannot hold tied tensors, so these are written as copies", format));
             addIfDecoded(losses, item.key, *item.tensor());
-        } else if (!item.isTensor() || !keepsOpaque || !keepsOpaque(*item.node)) {
-            losses.leftOut(item.key,
+            addIfStripped(losses, item.key, *item.node);
+        } else if (!holds(*item.node)) {
+            losses.leftOut(item.key, *item.node,
                            fmt::format("{} holds only tensors of numbers, so these are left out", format));
         }
     }

@@ -9,10 +9,13 @@ namespace tensorgraft {
 void addUnsupportedDType(LossList &losses, const std::string &key, DType dtype, std::string_view format);
 /// Tells of a quantised or sparse tensor, which is written as its values.
 void addIfDecoded(LossList &losses, const std::string &key, const Tensor &tensor);
+/// Tells of a tensor that is written without the tensors that were attached to it, such as its scales.
+void addIfStripped(LossList &losses, const std::string &key, const Node &tensor);
 
-/// For a format of nothing but dense tensors: what is left out, untied or decoded. It keeps the Opaque
-/// tensors for which `keepsOpaque` says so.
+bool isTensorOfNumbers(const Node &leaf);
+
+/// For a format of nothing but dense tensors: what is left out, untied or decoded. `holds` is the Format's.
 LossList lossesOfTensorsOnly(const Checkpoint &output, std::string_view format,
-                             bool (*keepsOpaque)(const Node &node) = nullptr);
+                             bool (*holds)(const Node &leaf));
 
 } // namespace tensorgraft

@@ -163,7 +163,7 @@ bool OutputFile::copyInKernel(const Batch &batch)
 {
     const TensorBlock &block = batch.blocks[0];
     const std::optional<FileRange> from = block.placement->tensor->fileRange(block.first, block.count);
-    if (batch.blocks.size() > 1 || !from)
+    if (batch.blocks.size() > 1 || !from || !from->file)
         return false;
     off64_t in = from->offset;
     off64_t out = batch.offset;

@@ -4,6 +4,7 @@
 #include "core/formats/containers/pickle/literals.h"
 #include "core/recipe/yaml_tree.h"
 #include "tests/support/check.h"
+#include "tests/support/tensors.h"
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;

@@ -320,11 +320,13 @@ private slots:
         const auto errorReading = [](const std::string &zip) {
             return errorOf([&] {
                 const ByteSourcePtr member = ZipArchive(bytesInMemory("file", zip)).open("x");
-                member->readText(0, member->size());
+                Buffer bytes(member->size());
+                member->read(0, bytes.size(), bytes.data(),
+                             {.onDiagnostic = [](const Diagnostic &problem) { throw Error(problem.kind); }});
             });
         };
         QCOMPARE(errorReading(deflatedZip("abc", 3, 0x352441c2)), "no error");
-        VERIFY_CONTAINS(errorReading(deflatedZip("abd", 3, 0x352441c2)), "checksum");
+        QCOMPARE(errorReading(deflatedZip("abd", 3, 0x352441c2)), "checksum");
         VERIFY_CONTAINS(errorReading(deflatedZip("abc", 4)), "cannot be decompressed");
         VERIFY_CONTAINS(errorReading(deflatedZip("abc", 1U << 31U)), "cannot hold");
     }
@@ -344,6 +346,33 @@ private slots:
         QCOMPARE(taken.at("q"), "net.qkv");
         QCOMPARE(taken.at("k"), "net.qkv");
         QVERIFY(!taken.contains("net") && !taken.contains("net.bn"));
+    }
+
+    void anOversizedSafetensorsHeaderIsKnownBeforeWriting()
+    {
+        const auto problemsWithMetadata = [](std::size_t bytes) {
+            const Checkpoint output({.tree = mapNode({}), .metadata = {{"a", std::string(bytes, 'x')}}});
+            return std::ssize(formatForOutput("x.safetensors").checkFile(output));
+        };
+        QCOMPARE(problemsWithMetadata(99'999'000), 0);
+        QCOMPARE(problemsWithMetadata(100'000'000), 1);
+    }
+
+    void everyWriterSaysWhatItHolds()
+    {
+        const NodePtr weights = tensorNode(shapeOnlyTensor(DType::Opaque, {256}, "", "TQ2_0"));
+        const NodePtr words = tensorNode(shapeOnlyTensor(DType::Opaque, {2}, "", "string"));
+        for (const Format &format : allFormats()) {
+            if (!format.write)
+                continue;
+            QVERIFY(format.holds(*tensorNode(randomTensor())));
+            for (const NodePtr &leaf : {weights, words}) {
+                QVERIFY(!format.holds(*leaf));
+                const Diagnostics told = format.check(Checkpoint({.tree = mapNode({{{"w"}, leaf}})}));
+                QCOMPARE(told.at(0).kind, "left_out");
+                QCOMPARE(told.at(0).isProblem(), leaf == weights);
+            }
+        }
     }
 
     void whatTorchCannotHoldIsTold()

@@ -146,7 +146,8 @@ def test_links_never_lead_to_other_files_or_round_in_circles(tmp_path):
         layout = h5py.VirtualLayout((4,), "f8")
         layout[:] = h5py.VirtualSource(str(tmp_path / "other.h5"), "secret", (4,))
         file.create_virtual_dataset("virtual", layout)
-    assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), {"alias": np.ones(2), "group/w": np.ones(2)})
+    loaded = restored(tmp_path / "in.h5", tmp_path, "--allow", "left_out")
+    assert_same_arrays(loaded, {"alias": np.ones(2), "group/w": np.ones(2)})
     warnings = str(report("inspect", tmp_path / "in.h5")["warnings"])
     assert all(f"'{name}'" in warnings for name in ("external", "stored", "virtual"))
 

@@ -92,7 +92,7 @@ def test_the_types_of_ml_dtypes(tmp_path):
         tmp_path / "source.npz", **{name: np.array([1.5, -3], getattr(ml_dtypes, name)) for name in names}
     )
     assert "taken for float8_e4m3fn" in str(report("inspect", tmp_path / "source.npz")["warnings"])
-    back, _ = rewritten(tmp_path / "source.npz", tmp_path)
+    back, _ = rewritten(tmp_path / "source.npz", tmp_path, "--allow", "guessed_dtype")
     for name in names:
         assert (back[name].dtype, back[name].float().tolist()) == (getattr(torch, name), [1.5, -3])
 
@@ -112,7 +112,7 @@ def test_arrays_without_numbers_stay_in_npz_only(tmp_path):
     np.savez_compressed(tmp_path / "source.npz", **arrays)
     assert not kinds(convert(tmp_path / "source.npz", tmp_path / "out.npz"))
     assert_same_arrays(np.load(tmp_path / "out.npz", allow_pickle=True), arrays)
-    back, said = rewritten(tmp_path / "source.npz", tmp_path)
+    back, said = rewritten(tmp_path / "source.npz", tmp_path, "--allow", "left_out")
     assert (list(back), kinds(said)) == (["w"], {"left_out"})
 
 

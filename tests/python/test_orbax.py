@@ -87,7 +87,8 @@ def test_zarr_layouts(tmp_path):
     (tmp_path / "checkpoint").write_bytes(msgpack.packb(tree))
     assert listing(tmp_path)["blosc"]["stored_as"] == "float32 in blosc"
     assert "'raw/0/0/0'" in str(report("inspect", tmp_path)["warnings"])
-    assert_same_arrays(restored(tmp_path, tmp_path), {name: array for name in layouts if name != "blosc"})
+    loaded = restored(tmp_path, tmp_path, "--allow", "absent_data", "--allow", "left_out")
+    assert_same_arrays(loaded, {name: array for name in layouts if name != "blosc"})
 
 
 def test_a_database_with_inner_nodes_and_several_versions(tmp_path):

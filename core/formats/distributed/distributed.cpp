@@ -64,9 +64,11 @@ private:
         if (m_stored)
             return *m_stored;
         try {
-            const TensorPtr tensor = pytorch::Archive(m_bytes).read().tree->tensor;
+            Contents contents = pytorch::Archive(m_bytes).read();
+            const TensorPtr tensor = contents.tree->tensor;
             if (!tensor || tensor->dtype() != dtype() || tensor->shape() != shape())
                 throw Error(fmt::format("a chunk is not the {} that .metadata says", describe(*this)));
+            m_findings = std::move(contents.findings);
             return *(m_stored = tensor);
         } catch (const FileError &) {
             throw;
@@ -79,11 +81,16 @@ private:
                       const Context &context) const override
     {
         stored().read(first, count, out, context);
+        for (const Finding &finding : m_findings)
+            context.tell({finding.diagnostic.severity, finding.diagnostic.kind,
+                          fmt::format("a chunk in {}: {}", m_bytes->name(), finding.diagnostic.message)});
     }
 
     ByteSourcePtr m_bytes;
     mutable std::mutex m_mutex;
     mutable TensorPtr m_stored;
+    /// Set together with m_stored.
+    mutable std::vector<Finding> m_findings;
 };
 
 class Reader {
@@ -120,7 +127,7 @@ public:
                 throw Error(fmt::format("'{}': {}", name, error.what()));
             }
         }
-        return {.tree = tree.build(), .format = "pytorch-distributed"};
+        return {.tree = tree.build(), .format = "pytorch-distributed", .findings = std::move(m_findings)};
     }
 
 private:
@@ -164,7 +171,14 @@ private:
                         fmt::format("'{}'", name));
     }
 
-    NodePtr valueOf(std::string_view name) { return pytorch::Archive(takeRange(name, {})).read().tree; }
+    NodePtr valueOf(std::string_view name)
+    {
+        const Contents contents = pytorch::Archive(takeRange(name, {})).read();
+        for (const Finding &finding : contents.findings)
+            m_findings.emplace_back(Finding{finding.diagnostic})
+                .diagnostic.message.insert(0, fmt::format("'{}': ", name));
+        return contents.tree;
+    }
 
     TensorPtr tensorOf(std::string_view name, const Object &description)
     {
@@ -199,6 +213,7 @@ private:
     std::map<std::pair<std::string_view, Shape>, const Object *> m_places;
     std::unordered_map<std::string_view, const Object *> m_paths;
     std::unordered_map<std::string_view, FilePtr> m_files;
+    std::vector<Finding> m_findings;
 };
 
 Contents read(const Input &input)

@@ -66,6 +66,7 @@ Format flaxFormat()
             .read = read,
             .extensions = {".msgpack"},
             .check = flax::check,
+            .holds = flax::canHold,
             .write = flax::write};
 }
 

@@ -85,13 +85,16 @@ private:
         return readExtension(header.size, start);
     }
 
-    NodePtr readInert(std::string typeName, std::int64_t size, std::int64_t start)
+    NodePtr readInert(std::string typeName, std::int64_t size, std::int64_t start, int extension = -1)
     {
         skip(size);
+        auto packed = std::make_shared<Packed>(bytesSince(start));
+        // Other libraries keep their arrays in extensions of their own. Msgpack's own have negative codes.
+        packed->hidesWeights = extension >= 0;
         return std::make_shared<Node>(Node{.kind = Node::Kind::Object,
                                            .value = "of " + counted(size, "byte"),
                                            .typeName = std::move(typeName),
-                                           .native = packedSince(start)});
+                                           .native = std::move(packed)});
     }
 
     void enterContainer(std::int64_t entries)
@@ -240,7 +243,7 @@ private:
             return sequenceNode(Node::Kind::Tuple, readItems(readSize(Kind::List)),
                                 std::make_shared<StoredAsTuple>());
         }
-        return readInert(fmt::format("msgpack extension {}", code), size, start);
+        return readInert(fmt::format("msgpack extension {}", code), size, start, code);
     }
 
     FieldReader m_in;

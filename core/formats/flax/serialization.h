@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/formats/format.h"
+#include "core/formats/hidden_weights.h"
 
 // Flax's use of msgpack, which is big-endian around little-endian elements. Extension 1 is an array,
 // itself the msgpack of [shape, dtype name, row-major bytes]; 2 is a complex number [re, im]; 3 is a
@@ -13,7 +14,7 @@ enum Extension : std::int8_t { ArrayExtension = 1, ComplexExtension, ScalarExten
 constexpr std::string_view chunkedMarker = "__msgpack_chunked_array__";
 
 /// The msgpack of a leaf or a name that the tree shows only in part. It is written back as it was.
-struct Packed final : NativeData {
+struct Packed final : NodeOrigin {
     explicit Packed(ByteSourcePtr packed) : bytes(std::move(packed)) {}
     ByteSourcePtr bytes;
 };
@@ -53,6 +54,7 @@ Value scalarValue(const Tensor &tensor);
 NodePtr readTree(const ByteSourcePtr &bytes, const Context &context);
 
 Diagnostics check(const Checkpoint &output);
+bool canHold(const Node &leaf);
 void write(const Checkpoint &output, OutputFile &file);
 
 } // namespace tensorgraft::flax

@@ -87,6 +87,18 @@ const Packed *packedOf(const NativePtr &native)
     return dynamic_cast<const Packed *>(native.get());
 }
 
+/// Why a leaf cannot be written, or nothing.
+std::string obstacle(const Node &node)
+{
+    if (node.kind == Node::Kind::Object && node.children.empty() && !packedOf(node.native))
+        return fmt::format("A Flax file cannot hold an object of type {}", printable(node.typeName));
+    if (node.tensor && node.tensor->dtype() == DType::Opaque &&
+        !dynamic_cast<const OpaqueArray *>(node.tensor.get())) {
+        return fmt::format("A Flax file cannot hold an array of type {}", printable(node.tensor->storedAs()));
+    }
+    return {};
+}
+
 class TreeWriter {
 public:
     Layout layout;
@@ -95,25 +107,13 @@ public:
     explicit TreeWriter(const Checkpoint &output) { addNode(layout, *output.tree(), {}, true); }
 
 private:
-    /// Why a leaf cannot be written, or nothing.
-    static std::string obstacle(const Node &node)
-    {
-        if (node.kind == Node::Kind::Object && node.children.empty() && !packedOf(node.native))
-            return fmt::format("A Flax file cannot hold an object of type {}", printable(node.typeName));
-        if (node.tensor && node.tensor->dtype() == DType::Opaque &&
-            !dynamic_cast<const OpaqueArray *>(node.tensor.get())) {
-            return fmt::format("A Flax file cannot hold an array of type {}",
-                               printable(node.tensor->storedAs()));
-        }
-        return {};
-    }
-
     /// `joinsChunks`: Flax looks for chunked arrays through maps, but not through lists.
     void addNode(Layout &out, const Node &node, const std::string &key, bool joinsChunks)
     {
         if (const Packed *packed = packedOf(node.native); packed && !node.tensor && node.children.empty()) {
             out.addPacked(packed->bytes, key);
         } else if (node.kind == Node::Kind::Tensor) {
+            addIfStripped(losses, key, node);
             addTensor(out, node.tensor, key, joinsChunks);
         } else if (node.kind == Node::Kind::Value) {
             if (!node.typeName.empty())
@@ -146,7 +146,8 @@ private:
         out.pack().pack_array(list.children.size());
         for (const Child &child : list.children) {
             if (const std::string why = obstacle(*child.node); !why.empty()) {
-                losses.leftOut(keyBelow(key, child), why + ", so None takes its place in the list");
+                losses.leftOut(keyBelow(key, child), *child.node,
+                               why + ", so None takes its place in the list");
                 out.pack().pack_nil();
             } else {
                 addNode(out, *child.node, keyBelow(key, child), false);
@@ -159,7 +160,7 @@ private:
         std::vector<const Child *> kept;
         for (const Child &child : map.children) {
             if (const std::string why = obstacle(*child.node); !why.empty())
-                losses.leftOut(keyBelow(key, child), why + ", so it is left out");
+                losses.leftOut(keyBelow(key, child), *child.node, why + ", so it is left out");
             else
                 kept.push_back(&child);
         }
@@ -293,10 +294,15 @@ Diagnostics check(const Checkpoint &output)
     return TreeWriter(output).losses.diagnostics();
 }
 
+bool canHold(const Node &leaf)
+{
+    return obstacle(leaf).empty();
+}
+
 void write(const Checkpoint &output, OutputFile &file)
 {
     const TreeWriter writer(output);
-    writer.losses.requireNoProblems();
+    writer.losses.requireWritable();
     std::vector<Placement> placements;
     std::int64_t offset = 0;
     for (const Layout::Piece &piece : writer.layout.pieces()) {

@@ -13,7 +13,6 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <unordered_set>
 
 namespace tensorgraft {
 namespace {
@@ -208,8 +207,9 @@ Part joinParts(const Input &input, Part opened, Contents &contents)
         throw Error(fmt::format("it claims to be number {} of {} parts", index, count));
     std::string stem = std::filesystem::path(input.path).filename();
     if (!stem.ends_with(partSuffix(index, count))) {
-        contents.warn(fmt::format("it is only part {} of {}; the others are found when its name ends in {}",
-                                  index + 1, count, partSuffix(index, count)));
+        contents.problem(
+            "partial", fmt::format("it is only part {} of {}; the others are found when its name ends in {}",
+                                   index + 1, count, partSuffix(index, count)));
         return opened;
     }
     stem.resize(stem.size() - partSuffix(index, count).size());
@@ -228,11 +228,6 @@ Contents read(const Input &input)
 {
     Contents contents{.format = "gguf", .nests = false};
     Part whole = joinParts(input, PartReader(input.bytes, input.context).read(), contents);
-    std::unordered_set<std::string_view> names;
-    for (const Child &tensor : whole.tensors) {
-        if (!names.insert(tensor.name.text).second)
-            throw Error(fmt::format("it has two tensors named '{}'", printable(tensor.name.text)));
-    }
     contents.tree = mapNode(std::move(whole.tensors));
     for (const auto &[name, value] : whole.pairs.asMap())
         contents.metadata.emplace_back(name, value.isText() ? value.asText() : toJson(value));

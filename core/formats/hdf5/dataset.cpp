@@ -76,7 +76,10 @@ TensorPtr readByLibrary(const SourceObject &object, const ElementType &type, con
     const auto decoded =
         std::make_shared<DecodedChunks>(object.file->bytes()->name(), type.dtype, shape, tile);
     return chunkedTensor(
-        type.dtype, shape, tile, [=](const Shape &position, std::int64_t index, const Context &) {
+        type.dtype, shape, tile, [=](const Shape &position, std::int64_t index, const Context &context) {
+            // A checksum is tested by any read, but not by the library's.
+            std::byte first{};
+            object.file->values()->read(0, 1, &first, context);
             ByteSourcePtr bytes = decoded->get(index, [&](const DecodedChunks::Sink &sink) {
                 try {
                     const Buffer block = readTile(object, shape, tile, position, elementBytes(type.dtype));
@@ -181,7 +184,7 @@ private:
         if (stored > 0 && std::cmp_less(stored, bytes))
             throw Error(fmt::format("it needs {} bytes, but has {}", bytes, stored));
         if (stored > 0 && H5Pget_layout(m_creation) == H5D_CONTIGUOUS) {
-            return rawTensor(object.file->bytes(), static_cast<std::int64_t>(H5Dget_offset(m_dataset)),
+            return rawTensor(object.file->values(), static_cast<std::int64_t>(H5Dget_offset(m_dataset)),
                              element.dtype, m_shape, fmt::format("'{}'", printable(object.key)),
                              element.order);
         }
@@ -205,8 +208,10 @@ NodePtr datasetNode(hid_t dataset, const std::shared_ptr<Origin> &origin)
 {
     const Handle creation(H5Dget_create_plist(dataset));
     // Even asking for a virtual dataset's shape may open the files that it names.
-    if (checked(H5Pget_layout(creation)) == H5D_VIRTUAL)
+    if (checked(H5Pget_layout(creation)) == H5D_VIRTUAL) {
+        origin->hidesWeights = true;
         return objectNode("HDF5 virtual dataset", {}, origin);
+    }
     const Handle space(H5Dget_space(dataset));
     if (H5Sget_simple_extent_type(space) == H5S_NULL) {
         origin->canBeCopied = true;

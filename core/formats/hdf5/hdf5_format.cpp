@@ -1,6 +1,7 @@
 #include "core/formats/hdf5/hdf5_format.h"
 
 #include "core/formats/containers/zip/zip_archive.h"
+#include "core/formats/hdf5/outline.h"
 #include "core/formats/hdf5/reader.h"
 #include "core/formats/hdf5/writer.h"
 
@@ -35,7 +36,12 @@ bool recognisesArchive(const Input &input)
 
 Contents readArchive(const Input &input)
 {
-    Contents contents = hdf5::readFile(ZipArchive(input.bytes).open(archivedWeights), input.context);
+    using enum ZipArchive::Testing;
+    const ZipArchive zip(input.bytes);
+    // Nothing reads the gaps of an HDF5 file, so the member would never be read whole.
+    Contents contents = hdf5::readFile(zip.open(archivedWeights, Never),
+                                       zip.open(archivedWeights, AtFirstRead), input.context);
+    zip.addProblemsTo(contents);
     contents.format = "keras";
     return contents;
 }
@@ -44,13 +50,15 @@ Contents readArchive(const Input &input)
 
 Format hdf5Format()
 {
-    return {.name = "hdf5",
-            .recognises = recognisesFile,
-            .read = [](const Input &input) { return hdf5::readFile(input.bytes, input.context); },
-            .extensions = {".h5", ".hdf5"},
-            .holdsMetadata = true,
-            .check = hdf5::check,
-            .write = hdf5::write};
+    return {
+        .name = "hdf5",
+        .recognises = recognisesFile,
+        .read = [](const Input &input) { return hdf5::readFile(input.bytes, input.bytes, input.context); },
+        .extensions = {".h5", ".hdf5"},
+        .holdsMetadata = true,
+        .check = hdf5::check,
+        .holds = hdf5::canHold,
+        .write = hdf5::write};
 }
 
 Format kerasArchiveFormat()

@@ -38,6 +38,27 @@ TensorPtr tensorOfNumbers(const Value &value)
     return nullptr;
 }
 
+const SourceObject *copyableOf(const Node &node)
+{
+    const auto *special = dynamic_cast<const SpecialDataset *>(node.tensor.get());
+    if (special && special->copyable())
+        return &*special->copyable();
+    const Origin *origin = originOf(node);
+    return node.kind == Node::Kind::Object && origin && origin->canBeCopied ? &origin->object : nullptr;
+}
+
+/// What a leaf is, when it cannot be written; else nothing.
+std::string obstacle(const Node &node)
+{
+    if (copyableOf(node) || dynamic_cast<const Link *>(node.native.get()))
+        return {};
+    if (node.kind == Node::Kind::Object && node.children.empty())
+        return "an object of type " + printable(node.typeName);
+    if (node.tensor && node.tensor->dtype() == DType::Opaque)
+        return "an array of type " + printable(node.tensor->storedAs());
+    return node.value.isText() && hasNul(node.value.asText()) ? "text with a NUL" : "";
+}
+
 class Outliner {
 public:
     explicit Outliner(LossList &losses) : m_losses(losses) {}
@@ -139,32 +160,11 @@ private:
         return at;
     }
 
-    static const SourceObject *copyableOf(const Node &node)
-    {
-        const auto *special = dynamic_cast<const SpecialDataset *>(node.tensor.get());
-        if (special && special->copyable())
-            return &*special->copyable();
-        const Origin *origin = originOf(node);
-        return node.kind == Node::Kind::Object && origin && origin->canBeCopied ? &origin->object : nullptr;
-    }
-
-    /// What a leaf is, when it cannot be written; else nothing.
-    static std::string obstacle(const Node &node)
-    {
-        if (copyableOf(node) || dynamic_cast<const Link *>(node.native.get()))
-            return {};
-        if (node.kind == Node::Kind::Object && node.children.empty())
-            return "an object of type " + printable(node.typeName);
-        if (node.tensor && node.tensor->dtype() == DType::Opaque)
-            return "an array of type " + printable(node.tensor->storedAs());
-        return node.value.isText() && hasNul(node.value.asText()) ? "text with a NUL" : "";
-    }
-
     void addChild(Entry &group, const Child &child, bool isListedLayer)
     {
         const Node &node = *child.node;
         if (const std::string what = obstacle(node); !what.empty()) {
-            m_losses.leftOut(group.key + (group.key.empty() ? "" : "/") + child.name.text,
+            m_losses.leftOut(group.key + (group.key.empty() ? "" : "/") + child.name.text, node,
                              fmt::format("The HDF5 file cannot hold {}, so it is left out", what));
             return;
         }
@@ -227,8 +227,10 @@ private:
             else
                 m_losses.untied(entry.key, "Tied tensors whose attributes differ each get their own copy");
         }
-        if (!entry.copyOf)
+        if (!entry.copyOf) {
+            addIfStripped(m_losses, entry.key, node);
             fillTensor(entry, node.tensor, origin);
+        }
         keepAttributes(entry, origin);
     }
 
@@ -257,6 +259,11 @@ private:
 };
 
 } // namespace
+
+bool canHold(const Node &leaf)
+{
+    return obstacle(leaf).empty();
+}
 
 Outline::Outline(const Checkpoint &output)
 {

@@ -31,6 +31,9 @@ struct Entry {
     std::vector<std::string> listed;
 };
 
+/// False for a leaf that an Outline leaves out.
+bool canHold(const Node &leaf);
+
 /// Every decision about an output, made without touching a file. It points into the checkpoint.
 struct Outline {
     explicit Outline(const Checkpoint &output);

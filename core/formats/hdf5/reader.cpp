@@ -34,8 +34,8 @@ NodePtr unfollowed(std::string typeName, std::shared_ptr<Link> link)
 
 class TreeReader {
 public:
-    TreeReader(const ByteSourcePtr &bytes, const Context &context)
-        : m_file(std::make_shared<SourceFile>(bytes)), m_context(context),
+    TreeReader(const ByteSourcePtr &bytes, const ByteSourcePtr &values, const Context &context)
+        : m_file(std::make_shared<SourceFile>(bytes, values)), m_context(context),
           m_insideOnly(H5Pcreate(H5P_LINK_ACCESS))
     {
         const auto refuse = [](const char *, const char *, const char *, const char *, unsigned *, hid_t,
@@ -175,6 +175,7 @@ private:
         if (link.info.type == H5L_TYPE_EXTERNAL)
             checked(H5Lunpack_elink_val(value.data(), value.size(), nullptr, &file, &path));
         auto target = std::make_shared<Link>();
+        target->hidesWeights = link.info.type == H5L_TYPE_EXTERNAL;
         target->file = file;
         target->path = path;
         return target;
@@ -212,11 +213,11 @@ private:
 
 } // namespace
 
-Contents readFile(const ByteSourcePtr &bytes, const Context &context)
+Contents readFile(const ByteSourcePtr &bytes, const ByteSourcePtr &values, const Context &context)
 {
     const Lock lock;
-    rehearse(*bytes, [&] { TreeReader(bytes, {}).read(); }, context);
-    return TreeReader(bytes, context).read();
+    rehearse(*bytes, [&] { TreeReader(bytes, values, {}).read(); }, context);
+    return TreeReader(bytes, values, context).read();
 }
 
 } // namespace tensorgraft::hdf5

@@ -6,7 +6,8 @@
 
 namespace tensorgraft::hdf5 {
 
-SourceFile::SourceFile(ByteSourcePtr bytes) : m_bytes(std::move(bytes))
+SourceFile::SourceFile(ByteSourcePtr bytes, ByteSourcePtr values)
+    : m_bytes(std::move(bytes)), m_values(std::move(values))
 {
     m_storage.size = m_bytes->size();
     m_storage.read = [this](std::int64_t offset, std::int64_t length, std::byte *out) {

@@ -3,6 +3,7 @@
 #include "core/checkpoint/node.h"
 #include "core/formats/hdf5/attributes.h"
 #include "core/formats/hdf5/driver.h"
+#include "core/formats/hidden_weights.h"
 
 // What the reader leaves in the tree for the writer.
 namespace tensorgraft::hdf5 {
@@ -10,15 +11,18 @@ namespace tensorgraft::hdf5 {
 /// A file that is being read. Use it under the Lock.
 class SourceFile {
 public:
-    explicit SourceFile(ByteSourcePtr bytes);
+    SourceFile(ByteSourcePtr bytes, ByteSourcePtr values);
 
     const ByteSourcePtr &bytes() const { return m_bytes; }
+    /// The same bytes, to read values from. The library reads without a Context, and in a child process.
+    const ByteSourcePtr &values() const { return m_values; }
     hid_t id() const { return m_file; }
     /// Turns the library's failure into a FileError that names `key`, or into the read error behind it.
     [[noreturn]] void fail(std::string_view key, const Error &error) const;
 
 private:
     ByteSourcePtr m_bytes;
+    ByteSourcePtr m_values;
     mutable Storage m_storage;
     Handle m_file;
 };
@@ -36,7 +40,7 @@ struct SourceObject {
 enum class Listing { None, Layers, Weights };
 
 /// A node's native data.
-struct Origin final : NativeData {
+struct Origin final : NodeOrigin {
     SourceObject object;
     std::vector<Attribute> attributes;
     bool tracksAttributeOrder = false;
@@ -52,7 +56,7 @@ struct Origin final : NativeData {
 };
 
 /// A link that is not followed, as a node's native data; or a soft link that is, as a name's.
-struct Link final : NativeData {
+struct Link final : NodeOrigin {
     /// Empty for a soft link.
     std::string file;
     std::string path;

@@ -178,7 +178,7 @@ Diagnostics check(const Checkpoint &output)
 void write(const Checkpoint &output, OutputFile &file)
 {
     const Outline outline(output);
-    outline.losses.requireNoProblems();
+    outline.losses.requireWritable();
     if (const SourceFile *source = sourceOf(outline.root)) {
         // The rehearsal writes the very bytes that the real run writes again.
         const Lock lock;

@@ -4,7 +4,7 @@
 
 namespace tensorgraft::numpy {
 
-/// One array. Read-only.
+/// One array, or several in a row. Read-only.
 Format npyFormat();
 /// A zip file of `<key>.npy`.
 Format npzFormat();

@@ -18,8 +18,10 @@ enum ModelField {
     ProducerVersion = 3,
     ModelVersion = 5,
     Graph = 7,
-    Properties = 14
+    Properties = 14,
+    Function = 25,
 };
+enum FunctionField { FunctionName = 1, FunctionNode = 7, Domain = 10, Overload = 13 };
 enum GraphField { GraphNode = 1, Initializer = 5, SparseInitializer = 15 };
 enum NodeField { Output = 2, NodeName = 3, OpType = 4, NodeAttribute = 5 };
 enum AttributeField {
@@ -31,6 +33,7 @@ enum AttributeField {
     Floats = 7,
     Integers = 8,
     Graphs = 11,
+    ReferredAttribute = 21,
     OneSparseTensor = 22,
 };
 
@@ -69,6 +72,8 @@ public:
                 contents.metadata.emplace_back(field.number == ProducerName ? "producer_name"
                                                                             : "producer_version",
                                                textAt(m_in, field.span));
+            } else if (field.holdsBytes(Function)) {
+                readFunction(field.span);
             } else if (field.holdsBytes(Properties)) {
                 contents.metadata.push_back(pairAt(m_in, field.span));
             }
@@ -103,6 +108,23 @@ private:
                 add(prefix, m_tensors.sparse(field.span));
             else if (field.holdsBytes(GraphNode))
                 readNode(field.span, nodes++, prefix, depth);
+        });
+    }
+
+    /// Its constants are under the name by which a node calls it.
+    void readFunction(Span function)
+    {
+        const std::string domain = textField(function, Domain);
+        const std::string overload = textField(function, Overload);
+        const std::string prefix =
+            fmt::format("{}{}{}{}{}/", domain, domain.empty() ? "" : ".", textField(function, FunctionName),
+                        overload.empty() ? "" : ":", overload);
+        if (prefix.size() > maxPrefixBytes)
+            throw Error(fmt::format("the name of a function exceeds {} bytes", maxPrefixBytes));
+        std::int64_t nodes = 0;
+        forEachField(m_in, function, [&](const WireField &field) {
+            if (field.holdsBytes(FunctionNode))
+                readNode(field.span, nodes++, prefix, 0);
         });
     }
 
@@ -144,9 +166,11 @@ private:
         });
     }
 
-    /// Null for strings.
+    /// Null for strings, and where the caller of a function gives the value.
     TensorPtr constantOf(Span attribute)
     {
+        if (!textField(attribute, ReferredAttribute).empty())
+            return nullptr;
         const std::string name = textField(attribute, AttributeName);
         const bool isScalar = !name.ends_with('s');
         if (name == "value_float" || name == "value_floats")

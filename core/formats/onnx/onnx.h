@@ -4,7 +4,7 @@
 
 namespace tensorgraft {
 
-/// The initialisers and Constant nodes of an ONNX model, and of its subgraphs.
+/// The initialisers and Constant nodes of an ONNX model, and of its subgraphs and functions.
 Format onnxFormat();
 
 } // namespace tensorgraft

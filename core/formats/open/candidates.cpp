@@ -56,6 +56,38 @@ bool isNamedLikeWeights(const std::string &name)
                                [&](const char *extension) { return name.ends_with(extension); });
 }
 
+/// As "model.safetensors.index.json" and "model.safetensors.index.fp16.json" are.
+bool isNamedLikeIndex(const std::string &name)
+{
+    const std::size_t end = name.rfind(".index.");
+    return end != std::string::npos && name.ends_with(".json") && isNamedLikeWeights(name.substr(0, end));
+}
+
+/// What the Trainer of transformers and Accelerate save beside the weights.
+bool isTrainingState(std::string_view name)
+{
+    return std::ranges::any_of(std::array{"training_args", "optimizer", "scheduler", "scaler", "rng_state",
+                                          "random_states", "sampler"},
+                               [&](const char *start) { return name.starts_with(start); });
+}
+
+/// Both have standard names. A whole file beside shards is left over from another save, or they are.
+bool couldBeMeantInstead(const fs::path &other, const fs::path &chosen, const Context &context)
+{
+    const auto isAdapter = [](const fs::path &file) {
+        return file.filename().string().starts_with("adapter_");
+    };
+    if (other != chosen.string() + ".index.json")
+        return isAdapter(other) != isAdapter(chosen);
+    try {
+        const Input index = inputAt(other, context);
+        return std::ranges::any_of(shardsNamedBy(index),
+                                   [&](const std::string &shard) { return index.folder->hasFile(shard); });
+    } catch (const Error &) {
+        return false;
+    }
+}
+
 class Search {
 public:
     Search(std::string top, const Context &context) : m_top(std::move(top)), m_context(context) {}
@@ -66,6 +98,7 @@ public:
         std::vector<std::string> found;
         std::vector<fs::path> below;
         std::set<std::string> shards;
+        bool hasBrokenIndex = false;
         for (const std::string &name : Folder(m_top / folder).list()) {
             m_context.throwIfStopped();
             if (++m_entries > maxEntries)
@@ -76,22 +109,28 @@ public:
                 continue;
             try {
                 const Input input = inputAt(m_top / folder / name, m_context);
-                if (detectFormat(input) ||
+                const std::vector<std::string> named = shardsNamedBy(input);
+                const bool isBrokenIndex = named.empty() && isNamedLikeIndex(name);
+                hasBrokenIndex = hasBrokenIndex || isBrokenIndex;
+                if (isBrokenIndex || detectFormat(input) ||
                     (!input.isFolder() && isNamedLikeWeights(name) && failedDownload(input.head)))
                     found.push_back(folder / name);
                 else if (input.isFolder())
                     below.push_back(folder / name);
                 if (const auto first = firstGgufPart(name); first && input.folder->hasFile(*first))
                     shards.insert(folder / name);
-                for (const std::string &shard : shardsNamedBy(input))
+                for (const std::string &shard : named)
                     shards.insert((folder / shard).lexically_normal());
             } catch (const Error &) {
                 // Opening it will name the cause.
-                if (isNamedLikeWeights(name))
+                hasBrokenIndex = hasBrokenIndex || isNamedLikeIndex(name);
+                if (isNamedLikeWeights(name) || isNamedLikeIndex(name))
                     found.push_back(folder / name);
             }
         }
-        std::erase_if(found, [&](const std::string &name) { return shards.contains(name); });
+        std::erase_if(found, [&](const std::string &name) {
+            return shards.contains(name) || (hasBrokenIndex && isNamedLikeShard(name));
+        });
         if (found.empty() && depth < maxSearchDepth) {
             for (const fs::path &next : below)
                 std::ranges::move(run(next, depth + 1), std::back_inserter(found));
@@ -139,6 +178,32 @@ FolderChoice chooseInFolder(const std::string &folder, const Context &context)
     }
     std::erase(candidates, *chosen);
     return {fs::path(folder) / *chosen, std::move(candidates)};
+}
+
+void addPassedOver(Contents &contents, const FolderChoice &choice, const Context &context)
+{
+    const std::string chosen = fs::path(choice.path).filename();
+    std::vector<std::string> rivals;
+    std::vector<std::string> expected;
+    std::vector<std::string> unknown;
+    for (const std::string &other : choice.others) {
+        const std::string name = fs::path(other).filename();
+        if (isStandard(name) &&
+            couldBeMeantInstead(fs::path(choice.path).replace_filename(name), choice.path, context))
+            rivals.push_back(other);
+        else
+            (isStandard(name) || isTrainingState(name) ? expected : unknown).push_back(other);
+    }
+    const auto passedOver = [&](const std::vector<std::string> &names) {
+        return fmt::format("of the folder's checkpoints, {} is read, and not {}", chosen, listSome(names, 8));
+    };
+    if (!rivals.empty())
+        contents.problem("ambiguous",
+                         passedOver(rivals) + ", which may hold other weights; name the file that is meant");
+    if (!unknown.empty())
+        contents.warn(passedOver(unknown));
+    if (!expected.empty())
+        contents.findings.push_back({{Diagnostic::Severity::Note, "input", passedOver(expected)}});
 }
 
 } // namespace tensorgraft

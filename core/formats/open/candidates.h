@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/base/context.h"
-
-#include <vector>
+#include "core/checkpoint/checkpoint.h"
 
 namespace tensorgraft {
 
@@ -16,5 +14,9 @@ struct FolderChoice {
 /// The checkpoint that a folder stands for, when the folder is not one itself: its only one, or the one that
 /// Hugging Face's libraries would load. Throws FileError, with the candidates, when there is none or several.
 FolderChoice chooseInFolder(const std::string &folder, const Context &context);
+
+/// A note for the same model in other formats and for training state, a problem where another file could as
+/// well be the model, and a warning for the rest.
+void addPassedOver(Contents &contents, const FolderChoice &choice, const Context &context);
 
 } // namespace tensorgraft

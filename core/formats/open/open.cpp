@@ -1,11 +1,7 @@
-#include "core/base/text.h"
 #include "core/formats/open/candidates.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/shard_index.h"
-
-#include <fmt/core.h>
-
-#include <filesystem>
+#include "core/formats/open/tree_checks.h"
 
 namespace tensorgraft {
 
@@ -13,20 +9,21 @@ CheckpointPtr openCheckpoint(const std::string &path, const Context &context)
 {
     try {
         Input input = inputAt(path, context);
-        std::vector<std::string> passedOver;
+        Contents found;
         if (input.isFolder() && !detectFormat(input)) {
-            FolderChoice choice = chooseInFolder(path, context);
+            const FolderChoice choice = chooseInFolder(path, context);
             input = inputAt(choice.path, context);
-            passedOver = std::move(choice.others);
+            addPassedOver(found, choice, context);
         }
-        Contents contents = readInput(input);
-        const std::string name = std::filesystem::path(input.path).filename();
-        if (!passedOver.empty()) {
-            contents.warn(fmt::format("of the folder's checkpoints, {} is read, and not {}", name,
-                                      listSome(passedOver, 8)));
-        }
-        if (isNamedLikeShard(name))
-            contents.warn(name + " is one shard of a model; its folder or index opens them all");
+        auto checkpoint = std::make_shared<Checkpoint>(readInput(input), path, input.folder);
+        addIfOneShard(found, input);
+        addRepeatedKeys(found, *checkpoint);
+        addUngatheredTensors(found, *checkpoint);
+        if (found.findings.empty())
+            return checkpoint;
+        Contents contents = checkpoint->contents();
+        checkpoint.reset();
+        std::ranges::move(found.findings, std::back_inserter(contents.findings));
         return std::make_shared<Checkpoint>(std::move(contents), path, input.folder);
     } catch (const FileError &) {
         throw;

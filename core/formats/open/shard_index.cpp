@@ -3,17 +3,22 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/formats/open/detect.h"
+#include "core/formats/open/tree_checks.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <unordered_set>
 
 namespace tensorgraft {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::int64_t maxIndexBytes = 256 << 20;
+constexpr std::string_view kerasSuffix = ".weights.h5";
 
 bool recognises(const Input &input)
 {
@@ -34,8 +39,12 @@ Value readIndex(const Input &input)
 std::vector<std::string> shardsOf(const Value::Map &weightMap)
 {
     std::set<std::string_view> distinct;
-    for (const Field &field : weightMap)
-        distinct.insert(field.value.asText());
+    for (const Field &field : weightMap) {
+        // Keras lists the files of a layer that lies in several.
+        for (const Value &file :
+             field.value.isList() ? std::span(field.value.asList()) : std::span(&field.value, 1))
+            distinct.insert(file.asText());
+    }
     std::vector<std::string> names(distinct.begin(), distinct.end());
     std::ranges::sort(names, naturalLess);
     return names;
@@ -75,6 +84,9 @@ Contents read(const Input &input)
     const std::vector<std::string> shards = shardsOf(weightMap);
     if (shards.empty())
         throw Error("its weight_map is empty");
+    if (shards[0].ends_with(kerasSuffix))
+        throw Error("it is the index of Keras's shards, which cannot be read together; save the weights "
+                    "without max_shard_size");
     requirePresent(*input.folder, shards);
     std::unordered_map<std::string_view, std::string_view> unmet;
     unmet.reserve(weightMap.size());
@@ -87,18 +99,25 @@ Contents read(const Input &input)
     std::unordered_set<std::string> unlisted;
     std::vector<std::string> unlistedInOrder;
     std::vector<std::string> repeated;
+    std::vector<std::string> repeatedPlaces;
     for (const std::string &name : shards) {
         const Checkpoint shard(readShard(input, name));
         const Contents &contents = shard.contents();
         whole.format = whole.format.empty() ? contents.format : whole.format;
         whole.orderHasMeaning = whole.orderHasMeaning && contents.orderHasMeaning;
         whole.metadata = whole.metadata.empty() ? contents.metadata : whole.metadata;
-        for (const Finding &finding : contents.findings)
+        Contents found{.findings = contents.findings};
+        addRepeatedKeys(found, shard);
+        for (const Finding &finding : found.findings)
             whole.findings.emplace_back(finding).diagnostic.message.insert(0, name + ": ");
         for (const Item &item : shard.items()) {
             const auto listed = shardOf.find(item.key);
             if (listed != shardOf.end() ? listed->second != name : !unlisted.insert(item.key).second) {
-                repeated.push_back(fmt::format("{} in {}", item.key, name));
+                // A plain value, such as the step, may well be in every shard.
+                if (item.isTensor()) {
+                    repeated.push_back(item.key);
+                    repeatedPlaces.push_back(fmt::format("{} in {}", printable(item.key), name));
+                }
                 continue;
             }
             if (listed == shardOf.end())
@@ -113,11 +132,35 @@ Contents read(const Input &input)
                 fmt::format("it puts '{}' in {}, which does not have it", field.name, unmet[field.name]));
     }
     if (!unlistedInOrder.empty())
-        whole.warn("its shards also hold these, which the index lacks: " + listSome(unlistedInOrder));
+        whole.warn("these are read too, though the index lacks them: " + listSome(unlistedInOrder));
     if (!repeated.empty())
-        whole.warn("these are in another shard too, and are ignored: " + listSome(repeated));
+        whole.problem("duplicate_key",
+                      "these are in another shard too, and only that copy is read; the shards may "
+                      "come from different saves, so download or save them again: " +
+                          listSome(repeatedPlaces),
+                      repeated);
     whole.tree = mapNode(std::move(children));
     return whole;
+}
+
+/// The name of an index in the same folder that has this file among several shards, or nothing.
+std::string indexNaming(const fs::path &file, const Context &context)
+{
+    std::error_code unreadable;
+    for (fs::directory_iterator entry(fs::absolute(file, unreadable).parent_path(), unreadable), end;
+         entry != end; entry.increment(unreadable)) {
+        std::string name = entry->path().filename();
+        if (!name.ends_with(".index.json") && !name.ends_with(".weights.json"))
+            continue;
+        try {
+            const std::vector<std::string> shards = shardsNamedBy(inputAt(entry->path(), context));
+            if (shards.size() > 1 && std::ranges::count(shards, file.filename().string()) > 0)
+                return name;
+        } catch (
+            const Error &) { // NOLINT(bugprone-empty-catch): it is no input, so its damage does not matter
+        }
+    }
+    return {};
 }
 
 } // namespace
@@ -139,8 +182,31 @@ std::vector<std::string> shardsNamedBy(const Input &input)
 
 bool isNamedLikeShard(std::string_view name)
 {
-    return name.find("-of-0") != std::string_view::npos &&
-           (name.ends_with(".safetensors") || name.ends_with(".bin"));
+    const std::size_t of = name.rfind("-of-0");
+    if (of == std::string_view::npos || of == 0 || !isDigit(name[of - 1]))
+        return false;
+    const std::string_view rest = name.substr(of + 4);
+    const std::size_t digits = rest.find_first_not_of("0123456789");
+    // Numbered from 0, the last shard is "of" its own number. GGUF's parts find each other.
+    const bool isOnlyShard = parseInteger(rest.substr(0, digits)) == 1 && name[of - 1] == '1';
+    return digits != std::string_view::npos && !isOnlyShard && !name.ends_with(".gguf");
+}
+
+void addIfOneShard(Contents &contents, const Input &input)
+{
+    // A list of shapes may be named after the shard that it describes.
+    if (input.isFolder() || input.path.ends_with(".json"))
+        return;
+    const std::string name = fs::path(input.path).filename();
+    const std::string index = indexNaming(input.path, input.context);
+    if (index.empty() && !isNamedLikeShard(name))
+        return;
+    contents.problem("partial",
+                     fmt::format("{} is one shard of a model; {}", name,
+                                 name.ends_with(kerasSuffix) ? "save the weights without max_shard_size"
+                                 : index.empty()
+                                     ? "put the others and their index beside it, and name the folder"
+                                     : "name " + index + " or its folder to read them all"));
 }
 
 } // namespace tensorgraft

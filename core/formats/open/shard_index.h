@@ -14,4 +14,7 @@ std::vector<std::string> shardsNamedBy(const Input &input);
 /// As "model-00001-of-00003.safetensors" is.
 bool isNamedLikeShard(std::string_view name);
 
+/// For a file that is one of several shards, as its name or an index beside it says.
+void addIfOneShard(Contents &contents, const Input &input);
+
 } // namespace tensorgraft

@@ -63,6 +63,7 @@ Contents readStep(const Input &input)
 {
     Contents whole{.format = "orbax", .orderHasMeaning = false};
     std::vector<Child> trees;
+    std::vector<std::vector<Finding>> findings;
     for (const std::string &item : itemsOf(*input.folder)) {
         const Store files = folderStore(input.folder, item + '/');
         if (!isTree(*input.folder, item + '/')) {
@@ -71,7 +72,14 @@ Contents readStep(const Input &input)
         }
         Contents contents = readPytree(files, input.context);
         trees.push_back({{item}, contents.tree});
-        std::ranges::move(contents.findings, std::back_inserter(whole.findings));
+        findings.push_back(std::move(contents.findings));
+    }
+    for (std::size_t i = 0; i < trees.size(); ++i) {
+        for (Finding &finding : findings[i]) {
+            for (std::string &key : finding.keys)
+                key.insert(0, trees.size() == 1 ? "" : trees[i].name.text + '/');
+            whole.findings.push_back(std::move(finding));
+        }
     }
     whole.tree = trees.size() == 1 ? trees[0].node : mapNode(trees);
     return whole;

@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/flax/serialization.h"
+#include "core/formats/input_checks.h"
 #include "core/formats/orbax/ocdbt.h"
 #include "core/formats/orbax/zarr.h"
 #include "core/formats/path_tree.h"
@@ -12,6 +13,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace tensorgraft::orbax {
 namespace {
@@ -86,13 +88,21 @@ private:
     {
         Contents contents{
             .tree = std::move(tree), .format = m_isT5x ? "t5x" : "orbax", .orderHasMeaning = false};
-        if (!m_filled.empty()) {
-            contents.warn("absent chunks read as their array's fill value, which is wrong if the copy "
-                          "is incomplete: " +
-                          listSome(m_filled));
+        if (!m_absentChunks.empty()) {
+            // A plain number, such as the step, is no weight.
+            const auto lacksChunks = [&](const Item &item) { return m_filled.contains(item.tensor()); };
+            const std::string cause = fmt::format(
+                "the chunks {} are absent and read as the fill value, and nothing tells whether they were "
+                "never stored or the copy is incomplete; compare it with the original",
+                listSome(m_absentChunks));
+            addProblem(contents, "absent_data", cause, keysWhere(contents.tree, lacksChunks));
+            if (contents.findings.empty())
+                contents.warn(cause);
         }
         if (!m_reinterpreted.empty())
-            contents.warn("uint16 is read as bfloat16, as T5X does: " + listSome(m_reinterpreted));
+            contents.findings.push_back(
+                {{Diagnostic::Severity::Note, "input",
+                  "uint16 is read as bfloat16, as T5X does: " + listSome(m_reinterpreted)}});
         return contents;
     }
 
@@ -109,8 +119,12 @@ private:
         if (type == "string")
             throw Error(fmt::format("the string '{}' is missing from '_strings.json'", printable(name)));
         const bool isBuiltIn = type == "jax.Array" || type == "np.ndarray" || type == "scalar";
-        if (!isBuiltIn && !m_arrays(name + "/.zarray") && !m_arrays(name + "/zarr.json"))
-            return objectNode(type);
+        if (!isBuiltIn && !m_arrays(name + "/.zarray") && !m_arrays(name + "/zarr.json")) {
+            // A handler of the user's own has stored it, and only that knows what it is.
+            const auto origin = std::make_shared<NodeOrigin>();
+            origin->hidesWeights = true;
+            return objectNode(type, {}, origin);
+        }
         TensorPtr tensor = array(name, nullptr);
         if (type == "scalar" && tensor->rank() == 0 && tensor->hasData())
             return valueNode(flax::scalarValue(*tensor));
@@ -172,10 +186,13 @@ private:
             if (!absent.empty() && isSet("store_array_data_equal_to_fill_value"))
                 throw Error(fmt::format("the chunk '{}' is missing, so the checkpoint is incomplete",
                                         printable(absent)));
+            TensorPtr tensor = zarrTensor(m_arrays, folder, std::move(layout));
             // A database's index would show a loss.
-            if (!absent.empty() && !m_isDatabase)
-                m_filled.push_back("'" + printable(absent) + "'");
-            return zarrTensor(m_arrays, folder, std::move(layout));
+            if (!absent.empty() && !m_isDatabase) {
+                m_absentChunks.push_back("'" + printable(absent) + "'");
+                m_filled.insert(tensor);
+            }
+            return tensor;
         } catch (const FileError &) {
             throw;
         } catch (const Error &error) {
@@ -189,7 +206,9 @@ private:
     Value m_metadata;
     Value m_strings;
     bool m_isT5x = false;
-    std::vector<std::string> m_filled;
+    /// The first of each array in m_filled.
+    std::vector<std::string> m_absentChunks;
+    std::unordered_set<TensorPtr> m_filled;
     std::vector<std::string> m_reinterpreted;
 };
 

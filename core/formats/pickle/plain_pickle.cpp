@@ -1,9 +1,7 @@
 #include "core/formats/pickle/plain_pickle.h"
 
-#include "core/base/text.h"
+#include "core/formats/input_checks.h"
 #include "core/formats/pytorch/graph.h"
-
-#include <fmt/core.h>
 
 namespace tensorgraft {
 namespace {
@@ -18,10 +16,9 @@ Contents read(const Input &input)
 {
     const std::int64_t size = input.bytes->size();
     pytorch::Graph graph{.pickle = pickle::unpickle(input.bytes, 0, size), .fileBytes = size};
-    const std::int64_t rest = size - graph.pickle.end;
+    const std::int64_t end = graph.pickle.end;
     Contents contents = pytorch::contentsOf(std::move(graph), "pickle");
-    if (rest > 0)
-        contents.warn(fmt::format("only its first pickle is read, and {} follow", formatBytes(rest)));
+    addIfFollowed(contents, *input.bytes, end, "first pickle");
     return contents;
 }
 

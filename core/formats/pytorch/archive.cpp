@@ -4,21 +4,12 @@
 #include "core/formats/pytorch/storage_id.h"
 
 #include <fmt/core.h>
-#include <libdeflate.h>
 
 namespace tensorgraft::pytorch {
 namespace {
 
-/// A larger pickle holds arrays, which opening should not read.
+/// A larger pickle may hold arrays, which opening should not read.
 constexpr std::int64_t largestChecked = 16 << 20;
-
-bool failsChecksum(const ZipMember &member, const ByteSource &bytes)
-{
-    if (member.crc == 0 || bytes.size() > largestChecked)
-        return false;
-    const std::string text = bytes.readText(0, bytes.size());
-    return libdeflate_crc32(0, text.data(), text.size()) != member.crc;
-}
 
 } // namespace
 
@@ -50,9 +41,29 @@ std::optional<std::string> Archive::folderOf(const ZipArchive &zip)
     return std::nullopt;
 }
 
+ByteSourcePtr Archive::openStructure(const std::string &name) const
+{
+    using enum ZipArchive::Testing;
+    const ZipMember *member = m_zip.find(m_folder + name);
+    return m_zip.open(m_folder + name,
+                      member && member->size <= largestChecked ? AtFirstRead : OnceReadWhole);
+}
+
+void Archive::addIfDamaged(Contents &contents, const std::string &name, const ByteSource &structure)
+{
+    // Any read tells of a failed test, and the last byte is at hand even in a compressed member.
+    std::byte last{};
+    structure.read(
+        structure.size() - 1, 1, &last, {.onDiagnostic = [&](const Diagnostic &failure) {
+            contents.problem(
+                failure.kind,
+                name + " does not match its checksum, so the file is damaged; download or save it again");
+        }});
+}
+
 Contents Archive::read(const std::string &name) const
 {
-    const ByteSourcePtr bytes = open(name + ".pkl");
+    const ByteSourcePtr bytes = openStructure(name + ".pkl");
     Graph graph{
         .pickle = pickle::unpickle(bytes, 0, m_fileBytes), .fileBytes = m_fileBytes, .isTorchFile = true};
     graph.storages.reserve(graph.pickle.persistents.size());
@@ -71,8 +82,7 @@ Contents Archive::read(const std::string &name) const
         graph.storages[persistent] = storage;
     }
     Contents contents = contentsOf(std::move(graph), "pytorch");
-    if (failsChecksum(*m_zip.find(m_folder + name + ".pkl"), *bytes))
-        contents.warn(name + ".pkl does not match its checksum, so the file may be damaged");
+    addIfDamaged(contents, name + ".pkl", *bytes);
     return contents;
 }
 

@@ -18,6 +18,11 @@ public:
     bool has(std::string_view name) const { return m_zip.find(m_folder + std::string(name)) != nullptr; }
     ByteSourcePtr open(std::string_view name) const { return m_zip.open(m_folder + std::string(name)); }
     ByteOrder byteOrder() const { return m_byteOrder; }
+    const ZipArchive &zip() const { return m_zip; }
+
+    /// For a member that describes the others. Once it is parsed, addIfDamaged() tells of its checksum.
+    ByteSourcePtr openStructure(const std::string &name) const;
+    static void addIfDamaged(Contents &contents, const std::string &name, const ByteSource &structure);
 
     /// The tree of `<name>.pkl`, whose storages are under `<name>/`.
     Contents read(const std::string &name = "data") const;

@@ -4,7 +4,9 @@
 #include "core/base/text.h"
 #include "core/formats/containers/pickle/byte_strings.h"
 #include "core/formats/containers/pickle/describe.h"
+#include "core/formats/input_checks.h"
 #include "core/formats/ndarray/pickled_arrays.h"
+#include "core/formats/pytorch/hidden_tensors.h"
 #include "core/formats/pytorch/module.h"
 #include "core/formats/pytorch/tensor_finder.h"
 
@@ -63,7 +65,7 @@ bool isDictLike(const Object &instance)
 class TreeBuilder {
 public:
     explicit TreeBuilder(std::shared_ptr<Graph> graph)
-        : m_graph(std::move(graph)), m_finder(*m_graph),
+        : m_graph(std::move(graph)), m_finder(*m_graph), m_hidden(m_finder),
           m_maxWeight((32 << 20) + 64 * std::min(m_graph->pickle.end, 32 * m_graph->fileBytes))
     {
         m_built.reserve(m_graph->pickle.persistents.size());
@@ -90,6 +92,7 @@ public:
             contents.warn(fmt::format("it holds {}, deep inside objects, which only a PyTorch output keeps",
                                       counted(hidden, "unlisted tensor")));
         }
+        addRanksParts(contents);
         return contents;
     }
 
@@ -106,11 +109,37 @@ private:
     {
         std::vector<const Object *> unlisted;
         for (const Object *instance : m_graph->pickle.instances) {
-            if (m_finder.tensorOf(*instance) && !m_built.contains(instance))
+            // The root is not built where it is the array in which np.save wraps a dict.
+            if (m_finder.tensorOf(*instance) && !m_built.contains(instance) &&
+                instance != m_graph->pickle.root)
                 unlisted.push_back(instance);
         }
-        return std::ranges::count_if(unlisted,
-                                     [&](const Object *object) { return !m_finder.isPart(*object); });
+        return std::ranges::count_if(unlisted, [&](const Object *object) {
+            return !m_finder.isPart(*object) && !m_hidden.hasMet(*object);
+        });
+    }
+
+    void addRanksParts(Contents &contents) const
+    {
+        const std::string cause =
+            "it has only one rank's part of a DTensor or ShardedTensor; gather the state dict "
+            "before saving it, or save it with torch.distributed.checkpoint";
+        std::unordered_set<const Node *> parts;
+        for (const Object *object : m_finder.ranksParts()) {
+            const auto built = m_built.find(object);
+            if (built == m_built.end())
+                continue;
+            // With no shard on this rank, or several, it has no one key.
+            if (!built->second.node->tensor) {
+                contents.problem("partial", cause);
+                return;
+            }
+            parts.insert(built->second.node.get());
+        }
+        if (!parts.empty())
+            addProblem(contents, "partial", cause, keysWhere(contents.tree, [&](const Item &item) {
+                           return parts.contains(item.node.get());
+                       }));
     }
 
     /// Shared objects are shared nodes, but whatever lists the tree pays for each use.
@@ -131,12 +160,15 @@ private:
         return origin;
     }
 
-    NodePtr inert(const Object &object, std::string typeName, const std::string &description = {}) const
+    NodePtr inert(const Object &object, std::string typeName, const std::string &description = {},
+                  bool hidesWeights = false) const
     {
+        const auto origin = originOf(object, Node::Kind::Object);
+        origin->hidesWeights = hidesWeights;
         return std::make_shared<Node>(Node{.kind = Node::Kind::Object,
                                            .value = description.empty() ? Value() : Value(description),
                                            .typeName = std::move(typeName),
-                                           .native = originOf(object, Node::Kind::Object)});
+                                           .native = origin});
     }
 
     NodePtr build(const Object &object)
@@ -275,12 +307,15 @@ private:
             if (NodePtr holder = arrayOfObjects(object))
                 return holder;
             ++m_tensorsMet;
-            return tensorNode(std::move(tensor), originOf(object, Node::Kind::Tensor));
+            const auto origin = originOf(object, Node::Kind::Tensor);
+            origin->hidesWeights = m_hidden.areAttachedTo(
+                object, [this](const Object &other) { return m_built.contains(&other); });
+            return tensorNode(std::move(tensor), origin);
         }
         if (const StoragePtr storage = m_finder.storageOf(object))
-            return inert(object, std::string(storage->type->name), formatBytes(storage->bytes->size()));
+            return inert(object, std::string(storage->type->name), formatBytes(storage->bytes->size()), true);
         if (object.kind == Kind::Persistent)
-            return inert(object, "persistent id", describe(*object.items()[0]));
+            return inert(object, "persistent id", describe(*object.items()[0]), true);
         if (const Object *string = byteStringOf(object)) {
             return inert(object, isBuiltin(object.called(), "bytearray") ? "bytearray" : "bytes",
                          describeBytes(*string));
@@ -320,12 +355,25 @@ private:
     NodePtr module(const Object &object)
     {
         std::vector<Member> members;
-        for (ModuleTensor &found : tensorsOfModule(
-                 object, [&](const Object &candidate) { return m_finder.tensorOf(candidate) != nullptr; },
-                 [&](std::int64_t work) { addWeight(work); })) {
+        ModuleParts parts = partsOfModule(
+            object, [&](const Object &candidate) { return m_finder.tensorOf(candidate) != nullptr; },
+            [&](std::int64_t work) { addWeight(work); });
+        for (ModuleAttribute &found : parts.tensors) {
             if (!found.isInStateDict)
                 m_beyondStateDict.push_back(found.name);
             members.push_back(member({std::move(found.name)}, found.slot));
+        }
+        const auto isListed = [&](const Object &other) {
+            return m_built.contains(&other) || parts.modules.contains(&other);
+        };
+        for (ModuleAttribute &found : parts.objects) {
+            const Object &attribute = **found.slot;
+            if (!m_hidden.areInAttribute(attribute, isListed))
+                continue;
+            ++m_tensorsMet;
+            const std::string type = attribute.kind == Kind::Instance ? classOf(attribute) : "container";
+            members.push_back(
+                {{{std::move(found.name)}, inert(attribute, type, "with tensors inside", true)}, found.slot});
         }
         return objectWith(object, std::move(members));
     }
@@ -379,6 +427,7 @@ private:
 
     std::shared_ptr<Graph> m_graph;
     TensorFinder m_finder;
+    HiddenTensors m_hidden;
     std::pmr::monotonic_buffer_resource m_memory;
     std::pmr::unordered_map<const Object *, Built> m_built{&m_memory};
     std::vector<std::string> m_path;

@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/checkpoint.h"
 #include "core/formats/containers/pickle/object.h"
+#include "core/formats/hidden_weights.h"
 #include "core/formats/pytorch/storage.h"
 
 namespace tensorgraft::pytorch {
@@ -25,7 +26,7 @@ struct Member {
 };
 
 /// Where a node or a name came from, so that a torch file can get it back as it was.
-struct Origin final : NativeData {
+struct Origin final : NodeOrigin {
     std::shared_ptr<const Graph> graph;
     const pickle::Object *object = nullptr;
     /// What the node was when it was read.

@@ -5,6 +5,7 @@
 #include "core/formats/pytorch/legacy.h"
 
 #include "core/formats/containers/little_endian.h"
+#include "core/formats/input_checks.h"
 #include "core/formats/pytorch/graph.h"
 #include "core/formats/pytorch/storage_id.h"
 
@@ -30,9 +31,9 @@ bool recognises(const Input &input)
            start.starts_with("L119547037146038801333356L") || isTar(input.head);
 }
 
-Graph readGraph(const ByteSourcePtr &bytes)
+/// Moves `offset` to its end.
+Graph readGraph(const ByteSourcePtr &bytes, std::int64_t &offset)
 {
-    std::int64_t offset = 0;
     const auto next = [&] {
         pickle::Pickle pickle = pickle::unpickle(bytes, offset, bytes->size());
         offset = pickle.end;
@@ -85,7 +86,12 @@ Graph readGraph(const ByteSourcePtr &bytes)
 
 Contents read(const Input &input)
 {
-    return isTar(input.head) ? readTar(input.bytes) : contentsOf(readGraph(input.bytes), "pytorch-legacy");
+    if (isTar(input.head))
+        return readTar(input.bytes);
+    std::int64_t offset = 0;
+    Contents contents = contentsOf(readGraph(input.bytes, offset), "pytorch-legacy");
+    addIfFollowed(contents, *input.bytes, offset, "last storage");
+    return contents;
 }
 
 } // namespace
@@ -97,7 +103,8 @@ Format legacyFormat()
 
 StoragePtr readLegacyStorage(const ByteSourcePtr &bytes)
 {
-    Graph graph = readGraph(bytes);
+    std::int64_t offset = 0;
+    Graph graph = readGraph(bytes, offset);
     return graph.storages[graph.pickle.root];
 }
 

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 namespace tensorgraft::pytorch {
 namespace {
@@ -13,22 +12,33 @@ namespace {
 using pickle::Object;
 using pickle::Slot;
 
+/// A module has a dozen of these, for its hooks.
+bool isEmptyOrderedDict(const Object &object)
+{
+    return object.entries().empty() && object.called() == "collections.OrderedDict";
+}
+
+bool isTorchsOwn(std::string_view attribute)
+{
+    return attribute == "_parameters" || attribute == "_buffers" || attribute == "_modules" ||
+           attribute.ends_with("_hooks");
+}
+
 struct ModuleWalk {
     const std::function<bool(const Object &)> &isTensor;
     const std::function<void(std::int64_t)> &spend;
-    std::vector<ModuleTensor> inStateDict;
-    std::vector<ModuleTensor> others;
+    ModuleParts parts;
+    std::vector<ModuleAttribute> others;
     std::vector<const Object *> enclosing;
 
-    /// Calls `visit(name, slot)` for the entries that are not None.
+    /// Calls `visit(name, slot)` for the entries that are neither plain values nor empty.
     template <typename Visit>
     void forEachEntry(const Object &dict, const std::string &prefix, const Visit &visit) const
     {
         const auto entries = dict.entries();
         for (std::size_t i = 0; i < entries.size(); i += 2) {
             spend(1 + std::ssize(prefix) / 8);
-            if (entries[i + 1]->kind == Object::Kind::Instance ||
-                entries[i + 1]->kind == Object::Kind::Persistent) {
+            if (!entries[i + 1]->items().empty() && !isEmptyOrderedDict(*entries[i + 1])) {
                 spend(std::ssize(prefix) + std::ssize(entries[i]->text()));
                 visit(entries[i]->text(), &entries[i + 1]);
             }
@@ -55,16 +65,19 @@ struct ModuleWalk {
         if (enclosing.size() == maxTreeDepth)
             throw Error(fmt::format("its modules nest more than {} deep", maxTreeDepth));
         enclosing.push_back(&module);
+        parts.modules.insert(&module);
         const auto transient = transientBuffersOf(module);
         for (const std::string_view group : {"_parameters", "_buffers"}) {
             forEachEntry(*module.attribute(group), prefix, [&](std::string_view name, Slot slot) {
                 const bool isKept = !transient.contains(name);
-                (isKept ? inStateDict : others).push_back({prefix + std::string(name), slot, isKept});
+                (isKept ? parts.tensors : others).push_back({prefix + std::string(name), slot, isKept});
             });
         }
         forEachEntry(*module.part(Object::State), prefix, [&](std::string_view name, Slot slot) {
             if (isTensor(**slot))
                 others.push_back({prefix + std::string(name), slot, false});
+            else if (!isTorchsOwn(name))
+                parts.objects.push_back({prefix + std::string(name), slot, false});
         });
         forEachEntry(*module.attribute("_modules"), prefix, [&](std::string_view name, Slot slot) {
             if (isModule(**slot))
@@ -81,20 +94,19 @@ bool isModule(const Object &object)
     return object.attribute("_parameters") && object.attribute("_buffers") && object.attribute("_modules");
 }
 
-std::vector<ModuleTensor> tensorsOfModule(const Object &module,
-                                          const std::function<bool(const Object &)> &isTensor,
-                                          const std::function<void(std::int64_t)> &spend)
+ModuleParts partsOfModule(const Object &module, const std::function<bool(const Object &)> &isTensor,
+                          const std::function<void(std::int64_t)> &spend)
 {
     ModuleWalk walk{isTensor, spend};
     walk.walk(module, "");
-    std::vector<ModuleTensor> tensors = std::move(walk.inStateDict);
+    std::vector<ModuleAttribute> &tensors = walk.parts.tensors;
     // An attribute is often just another name for a parameter.
     std::unordered_set<const Object *> listed;
-    for (const ModuleTensor &tensor : tensors)
+    for (const ModuleAttribute &tensor : tensors)
         listed.insert(*tensor.slot);
     std::ranges::copy_if(walk.others, std::back_inserter(tensors),
-                         [&](const ModuleTensor &other) { return listed.insert(*other.slot).second; });
-    return tensors;
+                         [&](const ModuleAttribute &other) { return listed.insert(*other.slot).second; });
+    return std::move(walk.parts);
 }
 
 } // namespace tensorgraft::pytorch

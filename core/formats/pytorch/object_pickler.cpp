@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/formats/containers/pickle/describe.h"
 #include "core/formats/output_checks.h"
+#include "core/formats/pytorch/distributed_tensors.h"
 
 #include <fmt/core.h>
 
@@ -37,11 +38,6 @@ bool isArray(const Object &tensor)
 }
 
 } // namespace
-
-bool ObjectPickler::isOriginal(const Origin *origin, const TensorPtr &tensor)
-{
-    return origin && origin->graph->tensors.at(origin->object) == tensor;
-}
 
 std::string ObjectPickler::key() const
 {
@@ -140,7 +136,8 @@ void ObjectPickler::writeTensorLike(const Graph &graph, const Object &original, 
         if (hasState)
             writeObject(graph, arguments->at(3));
         m_out.op(Op::Tuple);
-    } else if (function.starts_with("torch._tensor._rebuild_from_type") && arguments->size == 4) {
+    } else if (function.starts_with("torch._tensor._rebuild_from_type") && arguments->size == 4 &&
+               !isDistributedTensor(original)) {
         m_out.global(function);
         m_out.op(Op::Mark);
         writeDenseParts(tensor, requiredGradient(arguments->at(2)),
@@ -219,7 +216,8 @@ void ObjectPickler::writeInstance(const Graph &graph, const Object &instance)
 void ObjectPickler::writeString(const Graph &graph, const Object &string)
 {
     const bool isSkipped = m_purpose == Purpose::Check && !string.characters;
-    const std::string characters = isSkipped ? std::string(256, ' ') : graph.pickle.charactersOf(string);
+    const std::string characters =
+        isSkipped ? std::string(256, ' ') : graph.pickle.charactersOf(string, m_context);
     switch (string.kind) {
     case Kind::BigInteger: m_out.bigInteger(characters); break;
     case Kind::Bytes: m_out.bytes(characters); break;

@@ -23,13 +23,12 @@ protected:
         std::unordered_map<const pickle::Object *, const Child *> replacedTensors;
     };
 
-    explicit ObjectPickler(Purpose purpose) : m_purpose(purpose) {}
+    ObjectPickler(Purpose purpose, const Context &context) : m_purpose(purpose), m_context(context) {}
     ~ObjectPickler() = default;
 
     /// Writes what takes the place of an object's member.
     virtual void writeChild(const Child &child) = 0;
 
-    static bool isOriginal(const Origin *origin, const TensorPtr &tensor);
     /// Of what is being written.
     std::string key() const;
 
@@ -76,6 +75,7 @@ private:
     void writeString(const Graph &graph, const pickle::Object &string);
 
     Purpose m_purpose;
+    const Context &m_context;
     int m_depth = 0;
     std::map<std::pair<const Tensor *, const pickle::Object *>, std::uint32_t> m_tensors;
     std::unordered_map<const void *, std::size_t> m_storages;

@@ -1,6 +1,7 @@
 #include "core/formats/pytorch/pytorch.h"
 
 #include "core/formats/containers/zip/zip_writer.h"
+#include "core/formats/output_file.h"
 #include "core/formats/pytorch/archive.h"
 #include "core/formats/pytorch/tree_pickler.h"
 
@@ -24,8 +25,10 @@ bool recognises(const Input &input)
 Contents read(const Input &input)
 {
     const Archive archive(input.bytes);
-    return archive.has("constants.pkl") || !archive.has("data.pkl") ? readTorchScript(archive)
-                                                                    : archive.read();
+    Contents contents =
+        archive.has("constants.pkl") || !archive.has("data.pkl") ? readTorchScript(archive) : archive.read();
+    archive.zip().addProblemsTo(contents);
+    return contents;
 }
 
 Diagnostics check(const Checkpoint &output)
@@ -41,7 +44,7 @@ Diagnostics check(const Checkpoint &output)
 /// There is no `.format_version`, since with one torch may assume its own exact layout of the zip file.
 void write(const Checkpoint &output, OutputFile &file)
 {
-    PickledTree pickled = pickleTree(*output.tree(), Purpose::Write);
+    PickledTree pickled = pickleTree(*output.tree(), Purpose::Write, file.context());
     std::vector<NewZipMember> members;
     members.push_back({"archive/data.pkl", std::move(pickled.pickle)});
     members.push_back({"archive/byteorder", "little"});
@@ -62,6 +65,7 @@ Format zipFormat()
             .read = read,
             .extensions = {".pt", ".pth", ".bin", ".ckpt", ".pth.tar"},
             .check = check,
+            .holds = canHold,
             .write = write};
 }
 

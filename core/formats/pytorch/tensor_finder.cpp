@@ -3,6 +3,7 @@
 #include "core/formats/containers/pickle/byte_strings.h"
 #include "core/formats/containers/pickle/describe.h"
 #include "core/formats/ndarray/pickled_arrays.h"
+#include "core/formats/pytorch/distributed_tensors.h"
 #include "core/formats/pytorch/encoded_tensors.h"
 #include "core/formats/pytorch/legacy.h"
 #include "core/tensor/cast.h"
@@ -53,7 +54,9 @@ TensorPtr TensorFinder::tensorOf(const Object &object)
     if (const auto known = m_graph.tensors.find(&object); known != m_graph.tensors.end())
         return known->second;
     TensorPtr tensor;
-    if (function.starts_with("torch."))
+    if (isDistributedTensor(object))
+        tensor = distributed(object);
+    else if (function.starts_with("torch."))
         tensor = evaluate(function, *object.part(Object::Arguments), object.part(Object::State));
     else
         tensor = numpy::pickledArray(m_graph.pickle, object);
@@ -113,6 +116,15 @@ TensorPtr TensorFinder::evaluate(std::string_view function, const Object &argume
                                "it was saved from the meta device, and has no values", "meta");
     }
     return nullptr;
+}
+
+TensorPtr TensorFinder::distributed(const Object &object)
+{
+    const Object *stored = localTensorOf(object);
+    TensorPtr local = stored ? optionalPart(*stored) : nullptr;
+    if (!local || isOneRanksPart(object, *local))
+        m_ranksParts.insert(&object);
+    return local ? asStoredIn(object, std::move(local)) : nullptr;
 }
 
 TensorPtr TensorFinder::optionalPart(const Object &object)

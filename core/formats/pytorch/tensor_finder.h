@@ -18,8 +18,11 @@ public:
 
     /// Whether another tensor was made of this one, as a sparse tensor is of its indices.
     bool isPart(const pickle::Object &object) const { return m_parts.contains(&object); }
+    /// The distributed tensors met so far of which other ranks hold more.
+    const std::unordered_set<const pickle::Object *> &ranksParts() const { return m_ranksParts; }
 
 private:
+    TensorPtr distributed(const pickle::Object &object);
     TensorPtr evaluate(std::string_view function, const pickle::Object &arguments,
                        const pickle::Object *state);
     TensorPtr optionalPart(const pickle::Object &object);
@@ -33,6 +36,7 @@ private:
 
     Graph &m_graph;
     std::unordered_set<const pickle::Object *> m_parts;
+    std::unordered_set<const pickle::Object *> m_ranksParts;
     std::pmr::monotonic_buffer_resource m_memory;
     /// By storage, and by dtype, offset, shape and strides in a row. Equal views are tied.
     std::pmr::map<std::pair<const Storage *, std::pmr::vector<std::int64_t>>, TensorPtr> m_views{&m_memory};

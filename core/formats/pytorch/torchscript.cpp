@@ -81,7 +81,7 @@ void addJsonModule(const Value &module, const std::string &prefix, const Tensors
 
 Contents readModelJson(const Archive &archive)
 {
-    const ByteSourcePtr json = archive.open("model.json");
+    const ByteSourcePtr json = archive.openStructure("model.json");
     if (json->size() > maxModelJsonBytes)
         throw Error("its model.json is over the limit of 64 MiB");
     const Value model = parseJson(json->readText(0, json->size()));
@@ -101,7 +101,9 @@ Contents readModelJson(const Archive &archive)
     }
     if (!constants.empty())
         children.push_back({{"constants"}, mapNode(std::move(constants))});
-    return {.tree = mapNode(std::move(children)), .format = "torchscript"};
+    Contents contents{.tree = mapNode(std::move(children)), .format = "torchscript"};
+    Archive::addIfDamaged(contents, "model.json", *json);
+    return contents;
 }
 
 } // namespace
@@ -112,7 +114,9 @@ Contents readTorchScript(const Archive &archive)
         return readModelJson(archive);
     Contents contents = archive.read();
     std::vector<Child> children = tensorsOf(contents);
-    if (std::vector<Child> constants = tensorsOf(archive.read("constants")); !constants.empty())
+    const Contents unnamed = archive.read("constants");
+    std::ranges::copy(unnamed.findings, std::back_inserter(contents.findings));
+    if (std::vector<Child> constants = tensorsOf(unnamed); !constants.empty())
         children.push_back({{"constants"}, mapNode(std::move(constants))});
     contents.tree = mapNode(std::move(children));
     contents.format = "torchscript";

@@ -44,7 +44,7 @@ const Node &withoutAddedKey(const Node &tree)
 
 class TreePickler final : ObjectPickler {
 public:
-    explicit TreePickler(Purpose purpose) : ObjectPickler(purpose) {}
+    TreePickler(Purpose purpose, const Context &context) : ObjectPickler(purpose, context) {}
 
     PickledTree run(const Node &tree)
     {
@@ -63,13 +63,6 @@ public:
     }
 
 private:
-    static bool canHold(const Node &node)
-    {
-        if (node.kind == Node::Kind::Tensor)
-            return node.tensor->dtype() != DType::Opaque || isOriginal(originOf(node), node.tensor);
-        return node.kind != Node::Kind::Object || originOf(node) || !node.children.empty();
-    }
-
     void writeChild(const Child &child) override
     {
         m_path.push_back(child.name.text);
@@ -77,7 +70,8 @@ private:
         if (canHold(*child.node)) {
             writeNode(*child.node);
         } else {
-            m_losses.leftOut(key(), "a PyTorch file cannot hold these, so None takes their places");
+            m_losses.leftOut(key(), *child.node,
+                             "a PyTorch file cannot hold these, so None takes their places");
             m_out.op(Op::None);
         }
         m_scope = enclosing;
@@ -188,7 +182,7 @@ private:
                 writeChild(child);
             } else {
                 m_losses.leftOut(m_path.empty() ? child.name.text : key() + '/' + child.name.text,
-                                 "a PyTorch file cannot hold these, so they are left out");
+                                 *child.node, "a PyTorch file cannot hold these, so they are left out");
             }
         }
         m_out.op(Op::SetItems);
@@ -263,9 +257,13 @@ private:
                 scope.replacedTensors.emplace(*slot, &node.children[i]);
         }
         if (!scope.replacedSlots.empty()) {
-            // A member that stays is written as itself, even where one that it was tied to is replaced.
-            for (std::size_t i = 0; hasSameNames && i < node.children.size(); ++i)
-                scope.replacedSlots.emplace(origin->members[i].slot, &node.children[i]);
+            // A member that stays is written as itself, even where one that it was tied to is replaced. An
+            // object that was never opened follows the tensors that it refers to.
+            for (std::size_t i = 0; hasSameNames && i < node.children.size(); ++i) {
+                const Node &member = *node.children[i].node;
+                if (member.tensor || !hidesWeights(member))
+                    scope.replacedSlots.emplace(origin->members[i].slot, &node.children[i]);
+            }
             m_scope = &scope;
         }
         writeObject(*origin->graph, *origin->object);
@@ -278,9 +276,18 @@ private:
 
 } // namespace
 
-PickledTree pickleTree(const Node &tree, Purpose purpose)
+bool canHold(const Node &node)
 {
-    return TreePickler(purpose).run(tree);
+    const Origin *origin = originOf(node);
+    if (node.kind == Node::Kind::Tensor)
+        return node.tensor->dtype() != DType::Opaque ||
+               (origin && origin->graph->tensors.at(origin->object) == node.tensor);
+    return node.kind != Node::Kind::Object || origin || !node.children.empty();
+}
+
+PickledTree pickleTree(const Node &tree, Purpose purpose, const Context &context)
+{
+    return TreePickler(purpose, context).run(tree);
 }
 
 } // namespace tensorgraft::pytorch

@@ -20,6 +20,9 @@ enum class Purpose {
 };
 
 /// What came from a pickle goes back as it was, but for the changes in the tree.
-PickledTree pickleTree(const Node &tree, Purpose purpose);
+PickledTree pickleTree(const Node &tree, Purpose purpose, const Context &context = {});
+
+/// False for a leaf that pickleTree() leaves out.
+bool canHold(const Node &node);
 
 } // namespace tensorgraft::pytorch

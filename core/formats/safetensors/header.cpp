@@ -3,6 +3,7 @@
 #include "core/base/key_index.h"
 #include "core/base/text.h"
 #include "core/formats/containers/little_endian.h"
+#include "core/formats/input_checks.h"
 #include "core/tensor/stored.h"
 
 #include <fmt/core.h>
@@ -141,8 +142,9 @@ Contents read(const ByteSourcePtr &bytes)
             throw Error(fmt::format("tensor '{}': {}", field.key, error.what()));
         }
     }
-    if (!repeated.empty())
-        contents.warn("its header repeats names, of which the last counts: " + listSome(repeated));
+    addProblem(contents, "duplicate_key",
+               "its header repeats these names, and only the last of each is read; save it again",
+               std::move(repeated));
 
     std::vector<Child> children;
     children.reserve(entries.size());

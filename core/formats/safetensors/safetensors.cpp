@@ -46,7 +46,7 @@ Layout layOut(const Checkpoint &output)
 {
     std::vector<Placement> placements;
     for (const Item &item : output.items()) {
-        if (item.isTensor() && item.tensor()->dtype() != DType::Opaque)
+        if (isTensorOfNumbers(*item.node))
             placements.push_back({item.key, item.tensor()});
     }
     std::int64_t end = 0;
@@ -84,19 +84,37 @@ Layout layOut(const Checkpoint &output)
     return layout;
 }
 
-void requireHeaderWithinLimit(const Layout &layout)
+/// Cheap, and never too small: an escape takes at most six bytes, and a number twenty-one.
+std::int64_t mostHeaderBytes(const Checkpoint &output)
 {
-    if (std::ssize(layout.header) - 8 > maxHeaderBytes) {
-        throw Error(fmt::format("the header would take {}, and safetensors allows {}; write shards instead",
-                                formatBytes(std::ssize(layout.header)), formatBytes(maxHeaderBytes)));
-    }
+    std::int64_t bytes = 64;
+    for (const auto &[name, text] : output.contents().metadata)
+        bytes += 6 * (std::ssize(name) + std::ssize(text)) + 8;
+    for (const Item &item : output.items())
+        bytes +=
+            item.isTensor() ? 6 * std::ssize(item.key) + 21 * std::ssize(item.tensor()->shape()) + 100 : 0;
+    return bytes;
+}
+
+Diagnostics checkFile(const Checkpoint &shard)
+{
+    if (mostHeaderBytes(shard) <= maxHeaderBytes)
+        return {};
+    const std::int64_t bytes = std::ssize(layOut(shard).header) - 8;
+    if (bytes <= maxHeaderBytes)
+        return {};
+    return {
+        {Diagnostic::Severity::Problem, "unsupported",
+         fmt::format(
+             "the header would take {}, and safetensors allows {}; write a folder of smaller shards instead",
+             formatBytes(bytes), formatBytes(maxHeaderBytes))}};
 }
 
 Diagnostics check(const Checkpoint &output)
 {
-    LossList losses = lossesOfTensorsOnly(output, "safetensors");
+    LossList losses = lossesOfTensorsOnly(output, "safetensors", isTensorOfNumbers);
     for (const Item &item : output.items()) {
-        if (!item.isTensor() || item.tensor()->dtype() == DType::Opaque)
+        if (!isTensorOfNumbers(*item.node))
             continue;
         if (dtypeCodeOf(*item.tensor()).empty())
             addUnsupportedDType(losses, item.key, item.tensor()->dtype(), "safetensors");
@@ -109,8 +127,8 @@ Diagnostics check(const Checkpoint &output)
 void write(const Checkpoint &output, OutputFile &file)
 {
     const Layout layout = layOut(output);
-    // Here and not in `check`, which sees all shards as one.
-    requireHeaderWithinLimit(layout);
+    if (std::ssize(layout.header) - 8 > maxHeaderBytes)
+        throw Error(checkFile(output).at(0).message);
     file.write(0, layout.header);
     file.writeTensors(layout.placements);
 }
@@ -126,6 +144,8 @@ Format safetensorsFormat()
             .nests = false,
             .holdsMetadata = true,
             .check = check,
+            .holds = isTensorOfNumbers,
+            .checkFile = checkFile,
             .write = write};
 }
 

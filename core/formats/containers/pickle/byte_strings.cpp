@@ -21,10 +21,11 @@ bool continuesCharacter(char byte)
 }
 
 /// The Latin-1 bytes of the characters that start in one piece of some UTF-8.
-std::string decodePiece(const ByteSource &text, std::int64_t index)
+std::string decodePiece(const ByteSource &text, std::int64_t index, const Context &context)
 {
     const std::int64_t start = index * pieceBytes;
-    const std::string piece = text.readText(start, std::min(pieceBytes + 1, text.size() - start));
+    std::string piece(std::min(pieceBytes + 1, text.size() - start), '\0');
+    text.read(start, std::ssize(piece), reinterpret_cast<std::byte *>(piece.data()), context);
     const std::int64_t end = std::min(pieceBytes, std::ssize(piece));
     std::string bytes;
     bytes.reserve(end);
@@ -47,7 +48,7 @@ std::vector<std::int64_t> pieceStarts(const ByteSource &text, const Context &con
     std::vector<std::int64_t> starts = {0};
     for (std::int64_t index = 0; index * pieceBytes < text.size(); ++index) {
         context.throwIfStopped();
-        starts.push_back(starts.back() + std::ssize(decodePiece(text, index)));
+        starts.push_back(starts.back() + std::ssize(decodePiece(text, index, context)));
     }
     return starts;
 }
@@ -77,7 +78,7 @@ private:
         const std::vector<std::int64_t> &all = starts(context);
         std::int64_t index = std::ranges::upper_bound(all, offset) - all.begin() - 1;
         for (std::int64_t done = 0; done < length; ++index) {
-            const std::string piece = decodePiece(*m_text, index);
+            const std::string piece = decodePiece(*m_text, index, context);
             if (std::ssize(piece) != all[index + 1] - all[index])
                 throw FileError(name(), "the file changed while it was being read; open it again");
             const std::string_view part =

@@ -120,9 +120,13 @@ const Object *Object::attribute(std::string_view name) const
     return part(State) ? part(State)->find(name) : nullptr;
 }
 
-std::string Pickle::charactersOf(const Object &object) const
+std::string Pickle::charactersOf(const Object &object, const Context &context) const
 {
-    return object.characters ? std::string(object.text()) : bytes->readText(object.number, object.size);
+    if (object.characters)
+        return std::string(object.text());
+    std::string text(object.size, '\0');
+    bytes->read(object.number, object.size, reinterpret_cast<std::byte *>(text.data()), context);
+    return text;
 }
 
 ByteSourcePtr Pickle::sourceOf(const Object &object) const

@@ -92,7 +92,7 @@ struct Pickle {
     std::vector<const Object *> persistents;
     std::shared_ptr<std::pmr::monotonic_buffer_resource> memory;
 
-    std::string charactersOf(const Object &object) const;
+    std::string charactersOf(const Object &object, const Context &context = {}) const;
     /// Without reading what was left in the file.
     ByteSourcePtr sourceOf(const Object &object) const;
 };

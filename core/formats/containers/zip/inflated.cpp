@@ -7,6 +7,7 @@
 #include <libdeflate.h>
 #include <zlib.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <mutex>
@@ -21,11 +22,11 @@ constexpr std::int64_t passesBeforeUnpacking = 3;
 /// Anything smaller stays in the cache while it is in use.
 constexpr std::int64_t smallestToUnpack = 8 * pieceBytes;
 
-struct Stream {
+struct Stream : MemberChecksum {
     ByteSourcePtr compressed;
-    std::int64_t size = 0;
-    std::uint32_t crc = 0;
-    std::string what;
+    mutable std::atomic<bool> isDamaged = false;
+
+    std::string what() const { return "the zip member '" + name + "'"; }
 };
 
 /// One pass over a stream.
@@ -57,21 +58,17 @@ public:
             const int status = inflate(&m_zlib, Z_NO_FLUSH);
             m_consumed += length - m_zlib.avail_in;
             if (status != Z_OK && (status != Z_STREAM_END || m_zlib.avail_out > 0))
-                fail("cannot be decompressed");
+                throw FileError(m_stream.compressed->name(),
+                                m_stream.what() + " cannot be decompressed, so the file is damaged");
         }
         m_position += out.size();
         m_crc = libdeflate_crc32(m_crc, out.data(), out.size());
         if (m_position == m_stream.size && m_stream.crc != 0 && m_crc != m_stream.crc)
-            fail("does not match its checksum");
+            m_stream.isDamaged = true;
         return out;
     }
 
 private:
-    [[noreturn]] void fail(const std::string &how) const
-    {
-        throw FileError(m_stream.compressed->name(), m_stream.what + " " + how + ", so the file is damaged");
-    }
-
     const Stream &m_stream;
     z_stream m_zlib{};
     std::int64_t m_consumed = 0;
@@ -81,7 +78,7 @@ private:
 
 FilePtr unpackToTemporaryFile(const Stream &stream, const Context &context)
 {
-    const std::string action = "unpack " + stream.what + " into this folder (TMPDIR names another)";
+    const std::string action = "unpack " + stream.what() + " into this folder (TMPDIR names another)";
     Descriptor descriptor = openScratchFile(action);
     for (Inflater inflater(stream); inflater.position() < stream.size;) {
         const Buffer piece = inflater.next(pieceBytes, context);
@@ -98,14 +95,21 @@ FilePtr unpackToTemporaryFile(const Stream &stream, const Context &context)
 
 class InflatedBytes final : public ByteSource {
 public:
-    explicit InflatedBytes(Stream stream)
-        : ByteSource(stream.compressed->name(), stream.size), m_stream(std::move(stream))
+    InflatedBytes(ByteSourcePtr compressed, MemberChecksum member)
+        : ByteSource(compressed->name(), member.size), m_stream{std::move(member), std::move(compressed)}
     {
     }
 
 private:
     void readBytes(std::int64_t offset, std::int64_t length, std::byte *out,
                    const Context &context) const override
+    {
+        inflateRange(offset, length, out, context);
+        if (m_stream.isDamaged)
+            m_stream.tellFailure(name(), context);
+    }
+
+    void inflateRange(std::int64_t offset, std::int64_t length, std::byte *out, const Context &context) const
     {
         std::unique_lock lock(m_mutex);
         if (m_inflatedBytes == 0 && offset == 0 && length <= headerBytes) {
@@ -158,9 +162,9 @@ private:
 
 } // namespace
 
-ByteSourcePtr inflated(ByteSourcePtr compressed, std::int64_t size, std::uint32_t crc, std::string what)
+ByteSourcePtr inflated(ByteSourcePtr compressed, MemberChecksum member)
 {
-    return std::make_shared<InflatedBytes>(Stream{std::move(compressed), size, crc, std::move(what)});
+    return std::make_shared<InflatedBytes>(std::move(compressed), std::move(member));
 }
 
 } // namespace tensorgraft

@@ -4,6 +4,7 @@
 #include "core/formats/containers/little_endian.h"
 #include "core/formats/containers/zip/inflated.h"
 #include "core/formats/containers/zip/records.h"
+#include "core/formats/input_checks.h"
 
 #include <fmt/core.h>
 
@@ -28,6 +29,7 @@ constexpr std::int64_t maxExpansion = 1032;
 struct Directory {
     std::int64_t offset = 0;
     std::int64_t size = 0;
+    std::optional<std::int64_t> nextArchive;
 };
 
 /// Nothing unless the record, at `position` in the file, directly follows the directory that it names.
@@ -37,11 +39,14 @@ std::optional<Directory> directoryOf(const ByteSource &bytes, std::string_view r
     const std::string locator =
         position >= locatorBytes ? bytes.readText(position - locatorBytes, locatorBytes) : "";
     if (locator.starts_with(locatorSignature)) {
+        const std::int64_t locatorOffset = position - locatorBytes;
         position = numberAt<std::int64_t>(locator, 8);
         if (!fitsWithin(position, end64Bytes, bytes.size()))
             return std::nullopt;
         const std::string record64 = bytes.readText(position, end64Bytes);
-        if (!record64.starts_with(end64Signature))
+        // Where two zip files follow each other, the second one's offsets may lead to the first one's record.
+        if (!record64.starts_with(end64Signature) ||
+            numberAt<std::int64_t>(record64, 4) != locatorOffset - position - 12)
             return std::nullopt;
         directory = {numberAt<std::int64_t>(record64, 48), numberAt<std::int64_t>(record64, 40)};
     }
@@ -61,8 +66,11 @@ Directory findDirectory(const ByteSource &bytes)
             const std::string_view record = std::string_view(tail).substr(at);
             if (!record.starts_with(endSignature))
                 continue;
-            if (const std::optional<Directory> directory = directoryOf(bytes, record, start + at))
+            if (std::optional<Directory> directory = directoryOf(bytes, record, start + at)) {
+                if (record.substr(endBytes).starts_with(localSignature))
+                    directory->nextArchive = start + at + endBytes;
                 return *directory;
+            }
         }
     }
     throw Error(
@@ -132,8 +140,11 @@ ZipArchive::ZipArchive(ByteSourcePtr bytes) : m_bytes(std::move(bytes))
             m_members.push_back(std::move(member));
     }
     m_byName = KeyIndex(m_members.size());
-    for (std::size_t i = m_members.size(); i-- > 0;)
-        m_byName.add(m_members[i].name, i, m_members, &ZipMember::name);
+    for (std::size_t i = m_members.size(); i-- > 0;) {
+        if (m_byName.add(m_members[i].name, i, m_members, &ZipMember::name))
+            m_repeatedNames.push_back(m_members[i].name);
+    }
+    m_nextArchive = directory.nextArchive;
 }
 
 bool ZipArchive::recognises(std::string_view head)
@@ -153,7 +164,7 @@ const ZipMember *ZipArchive::find(std::string_view name) const
     return m_byName.find(name, m_members, &ZipMember::name);
 }
 
-ByteSourcePtr ZipArchive::open(const ZipMember &member) const
+ByteSourcePtr ZipArchive::open(const ZipMember &member, Testing testing) const
 {
     const std::string what = "the zip member '" + member.name + "'";
     if (member.isEncrypted)
@@ -173,16 +184,35 @@ ByteSourcePtr ZipArchive::open(const ZipMember &member) const
         throwDamaged(what + " is not where it should be");
     const std::int64_t offset = member.headerOffset + localHeaderBytes + numberAt<std::uint16_t>(header, 26) +
                                 numberAt<std::uint16_t>(header, 28);
+    m_bytes->requireRange(offset, member.compressedSize, what);
+    MemberChecksum checksum{member.name, member.size, testing == Testing::Never ? 0 : member.crc};
+    const bool isAtFirstRead = testing == Testing::AtFirstRead && checksum.crc != 0;
+    if (member.method == stored && checksum.crc != 0)
+        return checkedBytes(m_bytes, offset, std::move(checksum), isAtFirstRead ? 0 : member.size);
     ByteSourcePtr data = subrange(m_bytes, offset, member.compressedSize, what);
-    return member.method == stored ? data : inflated(std::move(data), member.size, member.crc, what);
+    if (member.method == stored)
+        return data;
+    return isAtFirstRead ? checkedBytes(open(member, Testing::Never), 0, std::move(checksum), 0)
+                         : inflated(std::move(data), std::move(checksum));
 }
 
-ByteSourcePtr ZipArchive::open(std::string_view name) const
+ByteSourcePtr ZipArchive::open(std::string_view name, Testing testing) const
 {
     const ZipMember *member = find(name);
     if (!member)
         throw Error(fmt::format("the zip member '{}' is missing", name));
-    return open(*member);
+    return open(*member, testing);
+}
+
+void ZipArchive::addProblemsTo(Contents &contents) const
+{
+    if (!m_repeatedNames.empty())
+        contents.problem("duplicate_key",
+                         "several of its zip members have one name, and only the last is read; "
+                         "save the file anew instead of appending to it: " +
+                             printable(listSome(m_repeatedNames)));
+    if (m_nextArchive)
+        addIfFollowed(contents, *m_bytes, *m_nextArchive, "first zip archive");
 }
 
 } // namespace tensorgraft

@@ -7,6 +7,8 @@
 
 namespace tensorgraft {
 
+struct Contents;
+
 struct ZipMember {
     std::string name;
     std::int64_t size = 0;
@@ -37,16 +39,25 @@ public:
     /// The last member of that name, or null.
     const ZipMember *find(std::string_view name) const;
 
-    /// The member's uncompressed bytes, which may outlive the archive. A deflated member's checksum is
-    /// tested when its end is read; a stored member is a plain range, and is not tested.
-    ByteSourcePtr open(const ZipMember &member) const;
+    /// When a member's checksum is tested. A failure is the problem `checksum`, told to the Context of the
+    /// read that finds it and of every later one.
+    enum class Testing { OnceReadWhole, AtFirstRead, Never };
+
+    /// The member's uncompressed bytes, which may outlive the archive.
+    ByteSourcePtr open(const ZipMember &member, Testing testing = Testing::OnceReadWhole) const;
     /// Throws Error when there is no such member.
-    ByteSourcePtr open(std::string_view name) const;
+    ByteSourcePtr open(std::string_view name, Testing testing = Testing::OnceReadWhole) const;
+
+    /// For members of one name, and for a second zip file that was saved into the same file.
+    void addProblemsTo(Contents &contents) const;
 
 private:
     ByteSourcePtr m_bytes;
     std::vector<ZipMember> m_members;
     KeyIndex m_byName;
+    std::vector<std::string> m_repeatedNames;
+    /// Where a second zip file starts, if one does.
+    std::optional<std::int64_t> m_nextArchive;
 };
 
 } // namespace tensorgraft
