@@ -85,6 +85,25 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
     listCarriedFiles(plan, conversion);
 }
 
+std::vector<Shard> shardsOf(const Conversion &conversion)
+{
+    const std::int64_t limit = conversion.request.maxShardBytes;
+    return splitIntoShards(conversion.output, limit > 0 ? limit : defaultShardBytes);
+}
+
+Diagnostics checkFiles(const Conversion &conversion)
+{
+    const auto check = conversion.format->checkFile;
+    Diagnostics asOneFile = check ? check(*conversion.output) : Diagnostics();
+    if (asOneFile.empty() || !conversion.isFolder())
+        return asOneFile;
+    for (const Shard &shard : shardsOf(conversion)) {
+        if (Diagnostics found = check(*shard.content); !found.empty())
+            return found;
+    }
+    return {};
+}
+
 void copyFile(const std::string &path, OutputFile &out)
 {
     const FilePtr file = File::open(path);
@@ -132,9 +151,7 @@ public:
 
     void writeFolder()
     {
-        const std::int64_t limit = m_conversion.request.maxShardBytes;
-        const std::vector<Shard> shards =
-            splitIntoShards(m_conversion.output, limit > 0 ? limit : defaultShardBytes);
+        const std::vector<Shard> shards = shardsOf(m_conversion);
         for (const Shard &shard : shards)
             writeCheckpoint(shard.fileName, *shard.content);
         if (shards.size() > 1)
@@ -172,6 +189,7 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
     if (conversion.format->check)
         std::ranges::move(conversion.format->check(*conversion.output), std::back_inserter(diagnostics));
+    std::ranges::move(checkFiles(conversion), std::back_inserter(diagnostics));
     if (conversion.isFolder())
         listFolderFiles(plan, conversion);
     else if (std::erase_if(diagnostics, [](const Diagnostic &d) { return d.kind == "file"; }) +

@@ -148,3 +148,10 @@ def test_published_models(hub, tmp_path, name):
     assert_same_tensors(load_file(tmp_path / "out.safetensors"), expected)
     for output in tmp_path.iterdir():
         output.unlink()
+
+
+def test_a_dry_run_refuses_a_header_over_the_limit_unless_shards_divide_it(here):
+    torch.save({letter * 3_000_000: torch.ones(1) for letter in map(chr, range(1, 8))}, "source")
+    for output in ("out.safetensors", "out/"):
+        assert "the header would take" in str(convert("source", output, "--dry-run", status=1)["problems"])
+    convert("source", "out/", "--dry-run", "--max-shard-size", "16")
