@@ -20,8 +20,6 @@ bool naturalLess(std::string_view a, std::string_view b);
 /// invalid UTF-8 become escapes.
 std::string printable(std::string_view text);
 
-/// The length of the valid UTF-8 sequence that starts `text`, or 0.
-std::size_t utf8SequenceLength(std::string_view text);
 bool isUtf8(std::string_view text);
 
 /// The whole text as a decimal integer.

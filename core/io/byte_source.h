@@ -10,7 +10,8 @@ namespace tensorgraft {
 
 class File;
 
-/// Where bytes lie in a file exactly as they are, so that the kernel can copy them.
+/// Where bytes lie in a file exactly as they are, so that the kernel can copy them. `file` is null for those
+/// that are as cheap to read, but must be read because their checksum is tested on the way.
 struct FileRange {
     const File *file = nullptr;
     std::int64_t offset = 0;
