@@ -1,7 +1,7 @@
 #include "core/formats/flax/flax.h"
 
 #include "core/base/text.h"
-#include "core/formats/flax/msgpack.h"
+#include "core/formats/flax/serialization.h"
 
 #include <algorithm>
 
@@ -66,6 +66,7 @@ Format flaxFormat()
             .read = read,
             .extensions = {".msgpack"},
             .check = flax::check,
+            .holds = flax::canHold,
             .write = flax::write};
 }
 

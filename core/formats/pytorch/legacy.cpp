@@ -4,8 +4,9 @@
 
 #include "core/formats/pytorch/legacy.h"
 
-#include "core/formats/little_endian.h"
-#include "core/formats/pickle/graph.h"
+#include "core/formats/containers/little_endian.h"
+#include "core/formats/input_checks.h"
+#include "core/formats/pytorch/graph.h"
 #include "core/formats/pytorch/storage_id.h"
 
 #include <fmt/core.h>
@@ -30,9 +31,9 @@ bool recognises(const Input &input)
            start.starts_with("L119547037146038801333356L") || isTar(input.head);
 }
 
-pickle::Graph readGraph(const ByteSourcePtr &bytes)
+/// Moves `offset` to its end.
+Graph readGraph(const ByteSourcePtr &bytes, std::int64_t &offset)
 {
-    std::int64_t offset = 0;
     const auto next = [&] {
         pickle::Pickle pickle = pickle::unpickle(bytes, offset, bytes->size());
         offset = pickle.end;
@@ -40,7 +41,7 @@ pickle::Graph readGraph(const ByteSourcePtr &bytes)
     };
     for (int preamble = 0; preamble < 3; ++preamble)
         next();
-    pickle::Graph graph{.pickle = next(), .fileBytes = bytes->size(), .isTorchFile = true};
+    Graph graph{.pickle = next(), .fileBytes = bytes->size(), .isTorchFile = true};
 
     std::vector<std::pair<const Object *, StorageId>> uses;
     std::unordered_map<std::string, StorageId> ids;
@@ -85,8 +86,12 @@ pickle::Graph readGraph(const ByteSourcePtr &bytes)
 
 Contents read(const Input &input)
 {
-    return isTar(input.head) ? readTar(input.bytes)
-                             : pickle::contentsOf(readGraph(input.bytes), "pytorch-legacy");
+    if (isTar(input.head))
+        return readTar(input.bytes);
+    std::int64_t offset = 0;
+    Contents contents = contentsOf(readGraph(input.bytes, offset), "pytorch-legacy");
+    addIfFollowed(contents, *input.bytes, offset, "last storage");
+    return contents;
 }
 
 } // namespace
@@ -98,7 +103,8 @@ Format legacyFormat()
 
 StoragePtr readLegacyStorage(const ByteSourcePtr &bytes)
 {
-    pickle::Graph graph = readGraph(bytes);
+    std::int64_t offset = 0;
+    Graph graph = readGraph(bytes, offset);
     return graph.storages[graph.pickle.root];
 }
 

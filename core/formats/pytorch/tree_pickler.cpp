@@ -14,10 +14,8 @@
 namespace tensorgraft::pytorch {
 namespace {
 
-using pickle::Graph;
 using pickle::Object;
 using pickle::Op;
-using pickle::Origin;
 using Kind = Object::Kind;
 
 const Origin *originOf(const NativePtr &native)
@@ -46,7 +44,7 @@ const Node &withoutAddedKey(const Node &tree)
 
 class TreePickler final : ObjectPickler {
 public:
-    explicit TreePickler(Purpose purpose) : ObjectPickler(purpose) {}
+    TreePickler(Purpose purpose, const Context &context) : ObjectPickler(purpose, context) {}
 
     PickledTree run(const Node &tree)
     {
@@ -65,13 +63,6 @@ public:
     }
 
 private:
-    static bool canHold(const Node &node)
-    {
-        if (node.kind == Node::Kind::Tensor)
-            return node.tensor->dtype() != DType::Opaque || isOriginal(originOf(node), node.tensor);
-        return node.kind != Node::Kind::Object || originOf(node) || !node.children.empty();
-    }
-
     void writeChild(const Child &child) override
     {
         m_path.push_back(child.name.text);
@@ -79,7 +70,8 @@ private:
         if (canHold(*child.node)) {
             writeNode(*child.node);
         } else {
-            m_losses.leftOut(key(), "a PyTorch file cannot hold these, so None takes their places");
+            m_losses.leftOut(key(), *child.node,
+                             "a PyTorch file cannot hold these, so None takes their places");
             m_out.op(Op::None);
         }
         m_scope = enclosing;
@@ -190,7 +182,7 @@ private:
                 writeChild(child);
             } else {
                 m_losses.leftOut(m_path.empty() ? child.name.text : key() + '/' + child.name.text,
-                                 "a PyTorch file cannot hold these, so they are left out");
+                                 *child.node, "a PyTorch file cannot hold these, so they are left out");
             }
         }
         m_out.op(Op::SetItems);
@@ -207,7 +199,7 @@ private:
         const bool isRenamed = std::ranges::any_of(node.children, [](const Child &child) {
             return !child.formerName.empty() && child.formerName != child.name.text;
         });
-        if (pickle::mirrorsItems(*instance)) {
+        if (mirrorsItems(*instance)) {
             m_out.op(Op::EmptyDict);
             writeEntries(node.children);
         } else if (const Object *metadata = instance->attribute("_metadata"); metadata && isRenamed) {
@@ -239,9 +231,9 @@ private:
     void writeObjectNode(const Node &node, const Origin *origin)
     {
         const bool hasSameNames =
-            origin && std::ranges::equal(
-                          node.children, origin->members, {}, &Child::name,
-                          [](const pickle::Member &member) -> const Name & { return member.child.name; });
+            origin &&
+            std::ranges::equal(node.children, origin->members, {}, &Child::name,
+                               [](const Member &member) -> const Name & { return member.child.name; });
         if (!hasSameNames && !(origin && origin->attributes)) {
             m_losses.changed(m_path.empty() ? "/" : key(), node.typeName + " is written as a plain dict");
             m_out.op(Op::EmptyDict);
@@ -265,9 +257,13 @@ private:
                 scope.replacedTensors.emplace(*slot, &node.children[i]);
         }
         if (!scope.replacedSlots.empty()) {
-            // A member that stays is written as itself, even where one that it was tied to is replaced.
-            for (std::size_t i = 0; hasSameNames && i < node.children.size(); ++i)
-                scope.replacedSlots.emplace(origin->members[i].slot, &node.children[i]);
+            // A member that stays is written as itself, even where one that it was tied to is replaced. An
+            // object that was never opened follows the tensors that it refers to.
+            for (std::size_t i = 0; hasSameNames && i < node.children.size(); ++i) {
+                const Node &member = *node.children[i].node;
+                if (member.tensor || !hidesWeights(member))
+                    scope.replacedSlots.emplace(origin->members[i].slot, &node.children[i]);
+            }
             m_scope = &scope;
         }
         writeObject(*origin->graph, *origin->object);
@@ -280,9 +276,18 @@ private:
 
 } // namespace
 
-PickledTree pickleTree(const Node &tree, Purpose purpose)
+bool canHold(const Node &node)
 {
-    return TreePickler(purpose).run(tree);
+    const Origin *origin = originOf(node);
+    if (node.kind == Node::Kind::Tensor)
+        return node.tensor->dtype() != DType::Opaque ||
+               (origin && origin->graph->tensors.at(origin->object) == node.tensor);
+    return node.kind != Node::Kind::Object || origin || !node.children.empty();
+}
+
+PickledTree pickleTree(const Node &tree, Purpose purpose, const Context &context)
+{
+    return TreePickler(purpose, context).run(tree);
 }
 
 } // namespace tensorgraft::pytorch
