@@ -7,15 +7,37 @@
 #include <algorithm>
 
 namespace tensorgraft {
+namespace {
+
+/// Whether the key's last segments are one of the names in that list.
+bool endsWithOneOf(std::string_view key, std::string_view list)
+{
+    static const Value known = parseJson(readSmallFile(resourcePath("buffers.json"), 1 << 20));
+    return std::ranges::any_of(known.at(list).asList(), [&](const Value &name) {
+        if (!key.ends_with(name.asText()))
+            return false;
+        const std::string_view before = key.substr(0, key.size() - name.asText().size());
+        return before.empty() || before.ends_with('.') || before.ends_with('/');
+    });
+}
+
+} // namespace
+
+bool namesDerivedBuffer(std::string_view key)
+{
+    return endsWithOneOf(key, "names");
+}
+
+bool namesTiedHead(std::string_view key)
+{
+    return endsWithOneOf(key, "tied_heads");
+}
 
 bool isDerivedBuffer(std::string_view key, const Tensor &tensor)
 {
-    static const Value known = parseJson(readSmallFile(resourcePath("buffers.json"), 1 << 20));
-    const Value leaf = key.substr(key.find_last_of("./") + 1);
     const Shape &shape = tensor.shape();
     const bool isMask = shape.size() == 4 && shape[0] == 1 && shape[1] == 1 && shape[2] == shape[3];
-    return std::ranges::count(known.at("names").asList(), leaf) > 0 ||
-           (isMask && std::ranges::count(known.at("masks").asList(), leaf) > 0);
+    return namesDerivedBuffer(key) || (isMask && endsWithOneOf(key, "masks"));
 }
 
 } // namespace tensorgraft

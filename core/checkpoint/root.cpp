@@ -52,8 +52,13 @@ bool soundsLikeTraining(std::string_view name)
 
 bool isWeight(const Item &item, std::string_view root)
 {
-    return item.isTensor() && item.tensor()->count() > 0 && !isDerivedBuffer(item.key, *item.tensor()) &&
-           !isTrainingState(item.key, *item.tensor(), root);
+    if (!item.isTensor())
+        return false;
+    const Tensor &tensor = *item.tensor();
+    // NumPy's texts, such as the names of the classes.
+    const bool isText = tensor.storedAs().starts_with("<U") || tensor.storedAs().starts_with("|S");
+    return tensor.count() > 0 && !isText && !isDerivedBuffer(item.key, tensor) &&
+           !isTrainingState(item.key, tensor, root);
 }
 
 /// A tensor, seen from one of the containers above it.

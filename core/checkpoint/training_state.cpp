@@ -13,34 +13,13 @@ using Words = std::vector<std::string>;
 // A container with one of these words or names holds state, even under the names of the weights.
 const Names optimizerWords = {"opt",        "optim",     "optims",     "optimizer",
                               "optimizers", "optimiser", "optimisers", "adam"};
-const Names stateWords = {"scheduler", "schedulers", "sched",      "rng",     "rngs",
-                          "prng",      "callbacks",  "dataloader", "sampler", "amp"};
-const Names stateNames = {"args",
-                          "cfg",
-                          "config",
-                          "meta",
-                          "metadata",
-                          "hparams",
-                          "hyper_parameters",
-                          "chrono",
-                          "loops",
-                          "hooks",
-                          "history",
-                          "metrics",
-                          "message_hub",
-                          "extra_state",
-                          "param_states",
-                          "param_groups",
-                          "random_state",
-                          "random_states",
-                          "dynamic_scale",
-                          "scaler",
-                          "scaler_state",
-                          "scaler_state_dict",
-                          "grad_scaler",
-                          "gradscaler",
-                          "loss_scaler",
-                          "fp16_scaler"};
+const Names stateWords = {"scheduler", "schedulers", "sched",   "rng", "rngs",  "prng",
+                          "callbacks", "dataloader", "sampler", "amp", "scaler"};
+const Names stateNames = {"args",         "cfg",           "config",           "meta",
+                          "metadata",     "hparams",       "hyper_parameters", "chrono",
+                          "loops",        "hooks",         "history",          "metrics",
+                          "message_hub",  "extra_state",   "param_states",     "param_groups",
+                          "random_state", "random_states", "dynamic_scale",    "gradscaler"};
 // These mostly name a record of the run, but a `loss` or a `metric_fc` may have weights of its own.
 const Names recordWords = {
     "loss",      "losses",     "criterion", "metric", "metrics",    "history", "log",     "logs",
