@@ -79,6 +79,34 @@ public:
         m_data.set("rules", std::move(items));
     }
 
+    void removeFromRule(std::size_t index, const std::string &name)
+    {
+        const RuleList list = ruleList();
+        const Span item = list.items.at(index);
+        Value::List items = ruleData();
+        items[index] = withField(items[index], std::vector{name}, nullptr);
+        const std::string margin(list.indent, ' ');
+        // With a space for its dash, a rule is a map like any other.
+        std::string text = m_lines.text(item);
+        text[list.indent] = ' ';
+        YamlLines rule(text);
+        const std::vector<Span> fields = rule.entriesIn(rule.all());
+        const auto field = std::ranges::find_if(
+            fields, [&](Span entry) { return rule.codeOf(entry.first).starts_with(name + ':'); });
+        if (field == fields.end() || rule.codeOf(fields.front().first).starts_with('{')) {
+            m_lines.replace(item, margin + "- " + formatYaml(items[index]) + '\n');
+        } else {
+            rule.remove(*field);
+            const std::size_t first = rule.entriesIn(rule.all()).front().first;
+            text = rule.text({first, rule.all().end});
+            text[list.indent] = '-';
+            text.insert(0, rule.text({0, first}));
+            m_lines.remove(item);
+            m_lines.insert(item.first, text);
+        }
+        m_data.set("rules", std::move(items));
+    }
+
     /// `indices` descend.
     void removeRules(const std::vector<std::size_t> &indices)
     {
@@ -231,6 +259,16 @@ Recipe replaceRule(const Recipe &recipe, std::size_t index, const Rule &rule)
     requireBelow(index, recipe.rules.size());
     Patch patch(recipe);
     patch.replaceRule(index, rule);
+    return patch.finish();
+}
+
+Recipe removeDoubt(const Recipe &recipe, std::size_t index)
+{
+    requireBelow(index, recipe.rules.size());
+    if (recipe.rules[index].doubt.empty())
+        return recipe;
+    Patch patch(recipe);
+    patch.removeFromRule(index, "doubt");
     return patch.finish();
 }
 

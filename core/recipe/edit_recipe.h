@@ -9,6 +9,8 @@ namespace tensorgraft {
 /// `position` is an index into the rules, or their number to append.
 Recipe insertRules(const Recipe &recipe, std::size_t position, const std::vector<Rule> &rules);
 Recipe replaceRule(const Recipe &recipe, std::size_t index, const Rule &rule);
+/// Leaves the rest of the rule as it is written. A rule without a doubt is no error.
+Recipe removeDoubt(const Recipe &recipe, std::size_t index);
 /// The comment lines directly above a rule go with it.
 Recipe removeRules(const Recipe &recipe, std::vector<std::size_t> indices);
 /// Afterwards the rule has the index `to`.

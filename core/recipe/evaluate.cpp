@@ -61,6 +61,7 @@ public:
     {
         return name == m_name ? std::nullopt : m_outer.capturedText(name);
     }
+    void throwIfStopped() const override { m_outer.throwIfStopped(); }
 
 private:
     const Scope &m_outer;
@@ -132,6 +133,7 @@ Value comprehension(const Expression &loop, const Scope &scope)
     const SharedValue items = refer(loop.operands[yielded], scope);
     Value::List results;
     for (const Value &item : items->asList()) {
+        scope.throwIfStopped();
         const LoopScope inner(scope, loop.text, {items, &item});
         if (!isTrue(evaluate(loop.operands.back(), inner)))
             continue;
@@ -188,6 +190,7 @@ Value compute(const Expression &expression, const Scope &scope)
     case Kind::Call: break;
     }
     const Value::List arguments = operands();
+    scope.throwIfStopped();
     std::optional<Value> result = callPureFunction(expression.text, arguments);
     return result ? std::move(*result) : scope.call(expression.text, arguments);
 }

@@ -58,6 +58,8 @@ public:
     {
         return std::nullopt;
     }
+    /// Called in loops. Throws Cancelled.
+    virtual void throwIfStopped() const {}
 };
 
 /// Throws Error, also when it takes unreasonably long or makes unreasonably large values.

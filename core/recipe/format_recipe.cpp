@@ -142,6 +142,8 @@ std::string formatRecipe(const Recipe &recipe)
         text += formatRule(rule);
     if (recipe.unmatched != Recipe::Unmatched::Copy)
         text += recipe.unmatched == Recipe::Unmatched::Drop ? "unmatched: drop\n" : "unmatched: error\n";
+    if (!recipe.allow.empty())
+        text += fmt::format("allow: {}\n", formatYaml(Value::listOf(recipe.allow)));
     return text;
 }
 

@@ -110,22 +110,32 @@ Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
     return output;
 }
 
-/// A scalar counts as it is spelled, because `1.10` and `1.1` are different keys.
-void appendContent(const YamlNode &node, std::string &content)
+/// A scalar counts as it is spelled, because `1.10` and `1.1` are different keys. What only decides whether a
+/// job stops does not count; `section` is the field of the document that the node is in.
+void appendContent(const YamlNode &node, int depth, std::string_view section, std::string &content)
 {
+    if ((depth == 1 && (section == "allow" || section == "former_hashes")) ||
+        (depth == 3 && section == "rules" && node.name == "doubt"))
+        return;
     const bool isText = node.kind == Kind::Scalar && node.toValue().isText();
     content += fmt::format("({}:{}{}{:d}{}:{}", node.name.size(), node.name, static_cast<int>(node.kind),
                            isText, node.text.size(), node.text);
     for (const YamlNode &child : node.children)
-        appendContent(child, content);
+        appendContent(child, depth + 1, depth == 0 ? std::string_view(child.name) : section, content);
     content += ')';
 }
 
 std::string hashOf(const YamlNode &document)
 {
     std::string content;
-    appendContent(document, content);
+    appendContent(document, 0, {}, content);
     return fmt::format("{:016x}", XXH64(content.data(), content.size(), 0));
+}
+
+/// One text, or a list that may be empty.
+Names readWords(const RecipeReader &reader, const YamlNode *node)
+{
+    return node && node->kind != Kind::Scalar && node->children.empty() ? Names() : reader.texts(node);
 }
 
 } // namespace
@@ -142,10 +152,11 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
         checkVersion(reader, document);
     reader.requireFields(document, "a recipe",
                          {"tensorgraft", "name", "description", "params", "choices", "let", "require", "seed",
-                          "source", "target", "rules", "unmatched", "allow", "output"});
+                          "source", "target", "rules", "unmatched", "allow", "former_hashes", "output"});
     checkVersion(reader, document);
 
     recipe.hash = hashOf(document);
+    recipe.formerHashes = readWords(reader, document.find("former_hashes"));
     recipe.name = reader.text(document.find("name"));
     if (const YamlNode *description = document.find("description");
         description && description->kind != Kind::Null)
@@ -162,7 +173,7 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
     recipe.lets = readSettings(reader, document.find("let"), visibleToLets);
     recipe.unmatched = readUnmatched(reader, document.find("unmatched"));
     if (const YamlNode *allow = document.find("allow")) {
-        recipe.allow = reader.texts(allow);
+        recipe.allow = readWords(reader, allow);
         reader.at(allow->line, [&] { std::ranges::for_each(recipe.allow, requireAllowable); });
     }
     if (const YamlNode *output = document.find("output"))

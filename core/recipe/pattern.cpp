@@ -168,6 +168,14 @@ std::optional<std::string> Pattern::asKey() const
     return key;
 }
 
+std::size_t Pattern::plainLength() const
+{
+    std::size_t length = 0;
+    for (const Part &part : parts)
+        length += part.text.size();
+    return length;
+}
+
 std::optional<Bindings> Pattern::match(std::string_view key) const
 {
     // Most keys fail on some plain part, which is much quicker to see than by trying captures.

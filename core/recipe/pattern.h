@@ -47,6 +47,8 @@ struct Pattern {
 
     /// The one key that it matches, when it has no captures.
     std::optional<std::string> asKey() const;
+    /// How many characters are not captures.
+    std::size_t plainLength() const;
     std::optional<Bindings> match(std::string_view key) const;
 };
 

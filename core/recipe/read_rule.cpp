@@ -33,6 +33,9 @@ public:
                                {"from", "to", "drop", "keep", "init", "ops", "when", "expect", "also",
                                 "optional", "shape", "doubt"});
         m_rule.line = m_node.line;
+        requireAtMost("ops", maxOpsInRule);
+        requireAtMost("from", maxKeysInRule);
+        requireAtMost("to", maxKeysInRule);
         readPatterns();
         m_rule.when = condition(m_node.find("when"));
         m_rule.also = m_reader.flag(m_node.find("also"));
@@ -58,6 +61,14 @@ private:
         Names names = m_captures;
         names.insert(names.end(), ruleNames.begin(), ruleNames.end());
         return names;
+    }
+
+    void requireAtMost(std::string_view field, std::size_t limit) const
+    {
+        if (const YamlNode *list = m_node.find(field); list && list->children.size() > limit) {
+            m_reader.fail(list->nameLine, fmt::format("'{}' has {} entries, and a rule may have at most {}",
+                                                      field, list->children.size(), limit));
+        }
     }
 
     void forbid(std::string_view verb, std::initializer_list<std::string_view> fields) const
@@ -129,6 +140,9 @@ private:
             if (std::ranges::count(*names, name) == 0)
                 names->push_back(name);
         }
+        if (m_allCaptures.size() > maxNames)
+            m_reader.fail(m_node.line,
+                          fmt::format("a recipe may have at most {} names of captures", maxNames));
     }
 
     std::string condition(const YamlNode *node) const

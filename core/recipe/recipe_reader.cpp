@@ -116,6 +116,8 @@ void RecipeReader::declare(const YamlNode &node)
     if (isConstant(node.name) ||
         std::ranges::count(recipeNames, node.name) + std::ranges::count(ruleNames, node.name) > 0)
         fail(node.nameLine, fmt::format("the name '{}' is already taken", node.name));
+    if (m_constants.size() == maxNames)
+        fail(node.nameLine, fmt::format("a recipe may have at most {} params and lets", maxNames));
     m_constants.push_back(node.name);
 }
 

@@ -52,6 +52,41 @@ private slots:
         QCOMPARE(insertRules(sample(), 2, {dropX}).text, head + first + second + added + tail);
     }
 
+    void removesADoubtAndNothingElse_data()
+    {
+        QTest::addColumn<QString>("before");
+        QTest::addColumn<QString>("after");
+        QTest::newRow("in the middle") << "  - from: a  # why\n    doubt: a guess\n    to: [b]\n"
+                                       << "  - from: a  # why\n    to: [b]\n";
+        QTest::newRow("first") << "  - doubt: a guess\n    from: a\n" << "  - from: a\n";
+        QTest::newRow("below the dash") << "-\n  doubt: a guess\n  from: a\n" << " \n- from: a\n";
+        QTest::newRow("a block") << "  - from: a\n    doubt: |\n      to: a\n      guess\n"
+                                 << "  - from: a\n";
+        QTest::newRow("braces") << "  - {from: a, doubt: a guess}  # why\n" << "  - {from: a}  # why\n";
+    }
+
+    void removesADoubtAndNothingElse()
+    {
+        QFETCH(QString, before);
+        QFETCH(QString, after);
+        const std::string top = "tensorgraft: 1\nrules:\n";
+        const Recipe doubted = parseRecipe(top + before.toStdString() + tail);
+        const Recipe settled = removeDoubt(doubted, 0);
+        QCOMPARE(settled.text, top + after.toStdString() + tail);
+        QCOMPARE(settled.hash, doubted.hash);
+    }
+
+    void editsKeepDoubtsAndAllowances()
+    {
+        Recipe recipe =
+            parseRecipe("tensorgraft: 1\nallow: [unused]\nrules: [{from: a, doubt: 'which: a or b?'}]");
+        Rule renamed = recipe.rules[0];
+        renamed.to = {"b"};
+        recipe = moveRule(insertRules(replaceRule(recipe, 0, renamed), 1, {dropX}), 0, 1);
+        QCOMPARE(recipe.rules[1].doubt, "which: a or b?");
+        QCOMPARE(recipe.allow, std::vector<std::string>{"unused"});
+    }
+
     void insertsIntoAnyLayout_data()
     {
         QTest::addColumn<QString>("text");
