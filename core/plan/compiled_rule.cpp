@@ -1,5 +1,6 @@
 #include "core/plan/compiled_rule.h"
 
+#include "core/checkpoint/buffers.h"
 #include "core/recipe/template.h"
 
 namespace tensorgraft {
@@ -22,6 +23,25 @@ CompiledStep compileStep(const OpStep &step)
             step.line};
 }
 
+bool endsInDerivedBuffer(const Pattern &pattern)
+{
+    std::vector<std::string> endings = {""};
+    for (const Pattern::Part &part : pattern.parts) {
+        if (!part.capture) {
+            for (std::string &ending : endings)
+                ending += part.text;
+        } else {
+            // A character that no name has stands for whatever an open capture takes.
+            endings = part.capture->words.empty() ? std::vector<std::string>{""} : part.capture->words;
+            const bool startsSegment = &part == pattern.parts.data() || (&part - 1)->text.ends_with('.') ||
+                                       (&part - 1)->text.ends_with('/');
+            for (std::string &ending : endings)
+                ending.insert(0, startsSegment && !ending.empty() ? "" : "*");
+        }
+    }
+    return std::ranges::all_of(endings, namesDerivedBuffer);
+}
+
 } // namespace
 
 bool CompiledRule::isSwitchedOff(const RecipeScope &scope) const
@@ -31,6 +51,20 @@ bool CompiledRule::isSwitchedOff(const RecipeScope &scope) const
     } catch (const Error &) {
         return false;
     }
+}
+
+bool CompiledRule::isAboutBuffers() const
+{
+    return std::ranges::all_of(patterns, endsInDerivedBuffer) &&
+           std::ranges::all_of(partners, endsInDerivedBuffer);
+}
+
+bool CompiledRule::takesTheRest() const
+{
+    return !when && inputs.size() <= 1 && std::ranges::all_of(patterns, [](const Pattern &pattern) {
+        return !pattern.parts.empty() && pattern.parts.back().capture &&
+               pattern.parts.back().capture->crossesSegments;
+    });
 }
 
 std::vector<std::string> CompiledRule::outputKeys(const MatchScope &scope,

@@ -42,6 +42,10 @@ struct CompiledRule {
 
     /// Whether its condition is false whatever it matches, as when a param decides it.
     bool isSwitchedOff(const RecipeScope &scope) const;
+    /// Whether its patterns can match nothing but derived buffers, so that no weight depends on it.
+    bool isAboutBuffers() const;
+    /// Whether it takes all that is left below some prefix, and so says nothing about any one key.
+    bool takesTheRest() const;
     std::vector<std::string> outputKeys(const MatchScope &scope,
                                         const std::vector<std::string> &inputKeys) const;
 };

@@ -1,4 +1,5 @@
 #include "core/base/text.h"
+#include "core/plan/diagnostics.h"
 #include "core/plan/mapping.h"
 #include "core/recipe/template.h"
 
@@ -6,8 +7,6 @@
 
 namespace tensorgraft {
 namespace {
-
-using Severity = Diagnostic::Severity;
 
 bool fills(const Rule &rule)
 {
@@ -29,44 +28,65 @@ void checkRequirements(const Recipe &recipe, const RecipeScope &scope, Diagnosti
     }
 }
 
-void checkMatchCount(const CompiledRule &compiled, const RecipeScope &scope, Mapping &mapping)
+/// A rule for whatever is left cannot be misspelt, and nothing may be left. One that renames or changes
+/// the rest is not such: it may have been meant to follow the earlier rules.
+bool isCatchAll(const CompiledRule &compiled, const RecipeScope &scope)
+{
+    const Rule &rule = *compiled.rule;
+    return compiled.takesTheRest() && compiled.patterns[0].parts.size() == 1 &&
+           compiled.patterns.size() == 1 &&
+           (fills(rule) ? scope.target() != nullptr : rule.to.empty() && rule.ops.empty());
+}
+
+/// Why a rule matches nothing, and what to do.
+std::string adviceFor(const CompiledRule &compiled, const RecipeScope &scope)
+{
+    const bool isFill = fills(*compiled.rule);
+    if (isFill && !scope.target())
+        return ", since there is no target; give one with --target";
+    const Rooted &side = isFill ? *scope.target() : *scope.source();
+    std::string fitting;
+    for (const Pattern &pattern : compiled.patterns) {
+        scope.finderFor(side).visitCandidates(pattern, [&](const Item &item) {
+            if (fitting.empty() && pattern.match(side.keyOf(item)))
+                fitting = side.keyOf(item);
+            return fitting.empty();
+        });
+    }
+    if (fitting.empty())
+        return fmt::format(" in the {}; correct it", isFill ? "target" : "source");
+    return fmt::format(": {} fits, but {}{}; change that", fitting,
+                       isFill ? "is filled already" : "an earlier rule takes it",
+                       compiled.when ? " or it fails the `when`" : "");
+}
+
+void checkMatchCount(const Recipe &recipe, const CompiledRule &compiled, const RecipeScope &scope,
+                     Mapping &mapping)
 {
     const Rule &rule = *compiled.rule;
     const std::int64_t count = mapping.matchCounts[compiled.index];
     if ((count > 0 && rule.expect.isNull()) || compiled.isSwitchedOff(scope))
         return;
-    const std::string subject = fmt::format("the rule for {}", listSome(rule.from, 2));
     if (!rule.expect.isNull()) {
         const std::int64_t expected = evaluate(parseValueTemplate(rule.expect), scope).asInteger();
         if (count != expected && !(count == 0 && rule.optional)) {
             mapping.diagnostics.push_back(
-                {Severity::Problem,
-                 "expect",
-                 fmt::format("{} matches {}, and expects {}", subject, counted(count, "tensor"), expected),
-                 {},
-                 {},
-                 compiled.index,
-                 rule.line});
+                ruleProblem(recipe, compiled.index, "expect",
+                            fmt::format("matches {}, and expects {}", counted(count, "tensor"), expected)));
         }
-    } else if (!rule.optional) {
-        const std::string_view why = !fills(rule)     ? ""
-                                     : scope.target() ? " that is still unfilled"
-                                                      : ", since there is no target";
-        mapping.diagnostics.push_back({Severity::Warning,
-                                       "no_match",
-                                       fmt::format("{} matches nothing{}", subject, why),
-                                       {},
-                                       {},
-                                       compiled.index,
-                                       rule.line});
+    } else if (!rule.optional && !mapping.excused.contains(compiled.index) && !compiled.isAboutBuffers() &&
+               !isCatchAll(compiled, scope)) {
+        mapping.diagnostics.push_back(ruleProblem(
+            recipe, compiled.index, "no_match",
+            fmt::format("matches nothing{}, or mark the rule `optional: true`", adviceFor(compiled, scope))));
     }
 }
 
 } // namespace
 
-Mapping mapForward(const Recipe &recipe, const RecipeScope &scope)
+Mapping mapForward(const Recipe &recipe, const RecipeScope &scope, bool hasOneSource)
 {
-    Mapper mapper(recipe, scope, *scope.source(), scope.target());
+    Mapper mapper(recipe, scope, *scope.source(), scope.target(), hasOneSource);
     Mapping &mapping = mapper.mapping();
     checkRequirements(recipe, scope, mapping.diagnostics);
     // What the rules would add to a failed requirement is only its consequences.
@@ -81,14 +101,16 @@ Mapping mapForward(const Recipe &recipe, const RecipeScope &scope)
     mapper.settleUnmatched(recipe.unmatched);
     mapper.fillTies();
     for (const CompiledRule &rule : rules) {
+        scope.throwIfStopped();
         try {
             if (fills(*rule.rule))
                 mapper.fill(rule);
-            checkMatchCount(rule, scope, mapping);
+            checkMatchCount(recipe, rule, scope, mapping);
         } catch (const Error &error) {
             mapper.report(rule, {}, error);
         }
     }
+    mapper.fillTies();
     mapping.addTold();
     return std::move(mapping);
 }

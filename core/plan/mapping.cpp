@@ -1,6 +1,8 @@
 #include "core/plan/mapping.h"
 
 #include "core/base/text.h"
+#include "core/checkpoint/buffers.h"
+#include "core/plan/diagnostics.h"
 #include "core/recipe/template.h"
 #include "core/tensor/stored.h"
 
@@ -13,6 +15,9 @@ namespace {
 
 using Severity = Diagnostic::Severity;
 using Origin = PlannedTensor::Origin;
+
+/// Rules may give this many tensors more than a multiple of the source's.
+constexpr std::size_t maxExtraOutputs = 2'000'000;
 
 Origin originOf(const Rule &rule)
 {
@@ -33,12 +38,11 @@ Bindings groupOf(const CompiledRule &rule, Bindings bindings)
 
 } // namespace
 
-void Mapping::tell(Severity severity, int rule, int line, const std::string &key, const std::string &message)
+void Mapping::tell(const Diagnostic &diagnostic)
 {
-    Told &told = m_told.try_emplace({line, message}, Told{{severity, "op", message, key, {}, rule, line}})
-                     .first->second;
-    if (!key.empty())
-        told.keys.push_back(key);
+    Told &told = m_told.try_emplace({diagnostic.line, diagnostic.message}, Told{diagnostic}).first->second;
+    if (!diagnostic.key.empty())
+        told.keys.push_back(diagnostic.key);
 }
 
 void Mapping::addTold()
@@ -51,8 +55,9 @@ void Mapping::addTold()
 }
 
 Mapper::Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &origin,
-               const Rooted *destination)
-    : m_recipe(recipe), m_scope(scope), m_origin(origin), m_destination(destination), m_taken(origin),
+               const Rooted *destination, bool hasOneSource)
+    : m_recipe(recipe), m_scope(scope), m_origin(origin), m_destination(destination),
+      m_hasOneSource(hasOneSource), m_taken(origin), m_lastRules(origin.checkpoint()->items().size(), -1),
       m_draftKeys(origin.items().size())
 {
     m_mapping.matchCounts.resize(recipe.rules.size());
@@ -64,6 +69,7 @@ std::vector<CompiledRule> Mapper::compileRules()
 {
     std::vector<CompiledRule> rules;
     for (int index = 0; index < std::ssize(m_recipe.rules); ++index) {
+        m_scope.throwIfStopped();
         try {
             rules.push_back(compileRule(m_recipe, index, m_scope));
         } catch (const Error &error) {
@@ -77,6 +83,7 @@ void Mapper::report(const CompiledRule &rule, const std::string &key, const Erro
 {
     const auto *step = dynamic_cast<const StepError *>(&error);
     const bool aboutSource = rule.rule->kind == Rule::Kind::Move || rule.rule->kind == Rule::Kind::Drop;
+    m_mapping.excused.insert(rule.index);
     m_mapping.diagnostics.push_back({Severity::Problem,
                                      rule.reversed ? "irreversible"
                                      : step        ? "op"
@@ -88,9 +95,11 @@ void Mapper::report(const CompiledRule &rule, const std::string &key, const Erro
 
 OpChain Mapper::chainOf(const CompiledRule &rule)
 {
-    return {rule, m_scope, m_recipe.seed,
-            [this, &rule](Severity severity, const std::string &key, const std::string &message, int line) {
-                m_mapping.tell(severity, rule.index, line, key, message);
+    // No file can have been forgotten, and the recipe claims to know every key of this one.
+    const bool mayCountFromOne = m_hasOneSource && m_recipe.unmatched == Recipe::Unmatched::Error;
+    return {rule, m_scope, m_recipe.seed, mayCountFromOne, [this, &rule](Diagnostic told) {
+                told.rule = rule.index;
+                m_mapping.tell(told);
             }};
 }
 
@@ -98,28 +107,31 @@ std::vector<std::pair<const Item *, Bindings>> Mapper::candidates(const Compiled
                                                                   const Rooted &side)
 {
     std::vector<std::pair<const Item *, Bindings>> found;
-    ItemSet seen(side);
-    const auto consider = [&](const Item *item, const Pattern &pattern) {
-        if (!item || (&side == &m_origin && m_taken.contains(item)))
-            return;
-        try {
-            std::optional<Bindings> bindings = pattern.match(side.keyOf(*item));
-            if (bindings && (!rule.solve || rule.solve(*bindings)) &&
-                (rule.patterns.size() == 1 || seen.insert(item)))
-                found.emplace_back(item, std::move(*bindings));
-        } catch (const Error &error) {
-            report(rule, std::string(side.keyOf(*item)), error);
-        }
-    };
+    std::unordered_set<const Item *> seen;
     for (const Pattern &pattern : rule.patterns) {
-        if (const std::optional<std::string> key = pattern.asKey()) {
-            consider(side.find(*key), pattern);
-            continue;
-        }
-        for (const Item *item : side.items())
-            consider(item, pattern);
+        m_scope.finderFor(side).visitCandidates(pattern, [&](const Item &item) {
+            if (&side == &m_origin && m_taken.contains(&item))
+                return true;
+            std::optional<Bindings> bindings;
+            try {
+                bindings = pattern.match(side.keyOf(item));
+                if (bindings && (!rule.solve || rule.solve(*bindings)) &&
+                    (rule.patterns.size() == 1 || seen.insert(&item).second))
+                    found.emplace_back(&item, std::move(*bindings));
+            } catch (const Error &error) {
+                report(rule, std::string(side.keyOf(item)), error);
+                // A pattern that gives up on one key has spent long on it, and would on the next.
+                return bindings.has_value();
+            }
+            return true;
+        });
     }
     return found;
+}
+
+int &Mapper::lastRuleOf(const Item *item)
+{
+    return m_lastRules[item - m_origin.checkpoint()->items().data()];
 }
 
 std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const Item &lead, Bindings bindings)
@@ -141,23 +153,43 @@ std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const It
     }
     if (absent.empty())
         return match;
-    if (!rule.rule->optional)
-        m_halfMatches.push_back({&lead, rule.rule, rule.index, absent});
+    noteHalfMatch(rule, lead, match.lane.bindings, absent);
     return std::nullopt;
 }
 
-void Mapper::noteLeadless(const CompiledRule &rule, const ItemSet &matched)
+void Mapper::noteHalfMatch(const CompiledRule &rule, const Item &item, const Bindings &bindings,
+                           const std::string &absent)
+{
+    if (rule.rule->optional || !item.isTensor() || isDerivedBuffer(item.key, *item.tensor()))
+        return;
+    const auto isMeant = [&] {
+        try {
+            Lane lane{bindings};
+            for (const Expression &input : rule.inputs)
+                lane.inputKeys.push_back(evaluate(input, MatchScope(m_scope, bindings)).asText());
+            return holds(rule, lane);
+        } catch (const Error &) {
+            // The condition asks about the absent tensor.
+            return true;
+        }
+    };
+    if (!rule.when || isMeant())
+        m_halfMatches.push_back({&item, rule.index, absent});
+}
+
+void Mapper::noteLeadless(const CompiledRule &rule)
 {
     if (rule.partners.empty() || rule.rule->optional || rule.reversed)
         return;
     CompiledRule byPartner = rule;
     byPartner.patterns = rule.partners;
     for (const auto &[item, bindings] : candidates(byPartner, m_origin)) {
-        if (matched.contains(item) || bindings.size() != rule.patterns[0].captureNames().size())
+        m_scope.throwIfStopped();
+        if (lastRuleOf(item) == rule.index || bindings.size() != rule.patterns[0].captureNames().size())
             continue;
         const std::string key = evaluate(rule.inputs[rule.lead], MatchScope(m_scope, bindings)).asText();
         if (const Item *lead = m_origin.find(key); !lead || m_taken.contains(lead))
-            m_halfMatches.push_back({item, rule.rule, rule.index, key});
+            noteHalfMatch(rule, *item, bindings, key);
     }
 }
 
@@ -181,13 +213,13 @@ void Mapper::take(const CompiledRule &rule)
     const bool takesValues = drops || (rule.steps.empty() && rule.inputs.size() == 1);
     std::vector<std::vector<Lane>> groups;
     std::map<Bindings, std::size_t> groupPositions;
-    ItemSet isMatched(m_origin);
     std::vector<const Item *> matched;
     const auto noteMatched = [&](const Item *item) {
-        if (isMatched.insert(item))
+        if (std::exchange(lastRuleOf(item), rule.index) != rule.index)
             matched.push_back(item);
     };
     for (auto &[item, bindings] : candidates(rule, m_origin)) {
+        m_scope.throwIfStopped();
         if (!item->isTensor() && !takesValues)
             continue;
         try {
@@ -216,7 +248,9 @@ void Mapper::take(const CompiledRule &rule)
             }
         }
     }
-    noteLeadless(rule, isMatched);
+    noteLeadless(rule);
+    if (!rule.reversed && rule.takesTheRest())
+        m_takersOfTheRest.insert(rule.index);
     const auto tensors = std::ranges::count_if(matched, &Item::isTensor);
     m_mapping.matchCounts[rule.index] += tensors > 0 ? tensors : std::ssize(matched);
     // Only now, so that one tensor can be the partner in many matches of this rule.
@@ -226,12 +260,18 @@ void Mapper::take(const CompiledRule &rule)
     }
     if (drops)
         m_mapping.dropped.insert(matched.begin(), matched.end());
-    for (std::vector<Lane> &group : groups)
+    const std::size_t limit = maxExtraOutputs + 8 * m_origin.items().size();
+    for (std::vector<Lane> &group : groups) {
         makeOutputs(rule, std::move(group));
+        if (m_mapping.drafts.size() > limit)
+            throw RecipeError(m_recipe.path, rule.rule->line,
+                              fmt::format("the rules give more than {} tensors", limit));
+    }
 }
 
 void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
 {
+    m_scope.throwIfStopped();
     const OpChain chain = chainOf(rule);
     const bool readsSource = rule.rule->kind == Rule::Kind::Move;
     const auto isSkipped = [&](const std::string &key) {
@@ -260,15 +300,29 @@ void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
             if (drafts.empty())
                 drafts.reserve(keys.size());
             for (std::size_t i = 0; i < keys.size(); ++i) {
+                m_scope.throwIfStopped();
                 std::vector<std::string> sources =
                     readsSource ? lane.flows[i].originKeys() : std::vector<std::string>();
                 drafts.push_back({keys[i], originOf(*rule.rule), rule.index, std::move(lane.flows[i]),
                                   std::move(sources)});
             }
         }
+        // A skipped copy loses nothing, and a tensor with no output at all is listed as unused.
+        const bool keepsSome = !std::ranges::all_of(drafts, isSkipped, &Draft::key);
         for (Draft &draft : drafts) {
-            if (!isSkipped(draft.key))
+            m_scope.throwIfStopped();
+            if (!isSkipped(draft.key)) {
                 add(std::move(draft));
+            } else if (keepsSome && draft.flow.passedThrough(
+                                        [](const Application &step) { return step.outputCount > 1; })) {
+                m_mapping.tell({Severity::Problem,
+                                "unused",
+                                "the target has no such tensor, so this part of a split would be lost",
+                                draft.key,
+                                {},
+                                rule.index,
+                                rule.rule->line});
+            }
         }
     } catch (const Error &error) {
         report(rule, firstKey, error);
@@ -300,21 +354,24 @@ void Mapper::reportHalfMatches()
 {
     std::map<int, std::vector<const HalfMatch *>> byRule;
     for (const HalfMatch &half : m_halfMatches) {
-        if (!m_taken.contains(half.item))
-            byRule[half.index].push_back(&half);
+        // A later rule that names the key is its fallback. A rule for the rest is none, but a target then
+        // shows whether the key has a place.
+        if (!m_taken.contains(half.item) ||
+            (!m_destination && m_takersOfTheRest.contains(lastRuleOf(half.item))))
+            byRule[half.rule].push_back(&half);
     }
     for (const auto &[index, halves] : byRule) {
         const std::string key(m_origin.keyOf(*halves[0]->item));
-        m_mapping.diagnostics.push_back(
-            {Severity::Warning,
-             "incomplete",
-             fmt::format("the rule leaves {} alone, because {} is absent or taken by an earlier rule{}", key,
-                         halves[0]->partner,
-                         halves.size() > 1 ? fmt::format("; likewise {} more", halves.size() - 1) : ""),
-             {},
-             key,
-             index,
-             halves[0]->rule->line});
+        Diagnostic problem = ruleProblem(
+            m_recipe, index, "incomplete",
+            fmt::format(
+                "leaves {} alone, because {} is absent or taken by an earlier rule{}; if that is meant, "
+                "mark the rule `optional: true`",
+                key, halves[0]->partner,
+                halves.size() > 1 ? fmt::format(", and likewise {} more", halves.size() - 1) : ""));
+        problem.sourceKey = key;
+        m_mapping.diagnostics.push_back(std::move(problem));
+        m_mapping.excused.insert(index);
     }
 }
 
@@ -327,10 +384,12 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
     }
     std::unordered_set<std::string> read;
     for (const Draft &draft : m_mapping.drafts) {
+        m_scope.throwIfStopped();
         if (m_recipe.rules[draft.rule].also)
             read.insert(draft.sources.begin(), draft.sources.end());
     }
     for (const Item *item : m_origin.items()) {
+        m_scope.throwIfStopped();
         if (m_taken.contains(item))
             continue;
         const std::string key(m_origin.keyOf(*item));
@@ -356,13 +415,16 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
 
 void Mapper::fillTies()
 {
-    if (!m_destination)
+    if (!m_destination || !std::exchange(m_hasTiesToFill, false))
         return;
     std::unordered_map<const Tensor *, std::size_t> filled;
     filled.reserve(m_mapping.drafts.size());
-    for (std::size_t i = 0; i < m_mapping.drafts.size(); ++i)
+    for (std::size_t i = 0; i < m_mapping.drafts.size(); ++i) {
+        m_scope.throwIfStopped();
         filled.try_emplace(m_destination->findTensor(m_mapping.drafts[i].key).get(), i);
+    }
     for (const Item *item : m_destination->items()) {
+        m_scope.throwIfStopped();
         const auto twin = item->isTensor() ? filled.find(item->tensor().get()) : filled.end();
         const std::string key(m_destination->keyOf(*item));
         if (twin == filled.end() || isWritten(key))
@@ -401,11 +463,19 @@ void Mapper::fill(const CompiledRule &rule)
         report(rule, {}, error);
     }
     for (const Lane &lane : lanes) {
+        m_scope.throwIfStopped();
         try {
+            const Draft *written = m_draftKeys.find(lane.inputKeys[0], m_mapping.drafts, &Draft::key);
+            if (written && written->origin == Origin::Tied && rule.rule->kind == Rule::Kind::Keep)
+                m_mapping.excused.insert(rule.index);
             if (isWritten(lane.inputKeys[0]) || !holds(rule, lane))
                 continue;
             ++m_mapping.matchCounts[rule.index];
-            makeOutputs(rule, {lane});
+            // Of keys that the target ties only the first is made; the others then follow it.
+            if (!rule.rule->shape.isNull() || m_filled.insert(lane.flows[0].tensor.get()).second)
+                makeOutputs(rule, {lane});
+            else
+                m_hasTiesToFill = true;
         } catch (const Error &error) {
             report(rule, lane.inputKeys[0], error);
         }

@@ -25,10 +25,11 @@ struct Mapping {
     std::unordered_set<const Item *> dropped;
     std::vector<std::int64_t> matchCounts;
     Diagnostics diagnostics;
+    /// The rules that may match nothing: a tie did their work, or the cause is reported.
+    std::unordered_set<int> excused;
 
-    /// Collects what an op says about many keys into one diagnostic.
-    void tell(Diagnostic::Severity severity, int rule, int line, const std::string &key,
-              const std::string &message);
+    /// Collects what is said about many keys into one diagnostic.
+    void tell(const Diagnostic &diagnostic);
     void addTold();
 
 private:
@@ -43,7 +44,8 @@ private:
 class Mapper {
 public:
     /// `destination` may be null. In reverse, `origin` is what the scope calls the target.
-    Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &origin, const Rooted *destination);
+    Mapper(const Recipe &recipe, const RecipeScope &scope, const Rooted &origin, const Rooted *destination,
+           bool hasOneSource = false);
 
     /// Each rule, or a problem for it.
     std::vector<CompiledRule> compileRules();
@@ -53,12 +55,10 @@ public:
     void settleUnmatched(Recipe::Unmatched unmatched);
     /// For Keep and Init rules, after all else.
     void fill(const CompiledRule &rule);
-    /// The tensors that the destination ties to one that is filled.
+    /// The tensors that the destination ties to one that is filled. Before and after fill().
     void fillTies();
 
     void report(const CompiledRule &rule, const std::string &key, const Error &error);
-    /// Whether a rule took the item away from later rules.
-    bool isTaken(const Item *item) const { return m_taken.contains(item); }
     /// The drafts are indexed by position: remove some only after the last rule has run.
     Mapping &mapping() { return m_mapping; }
 
@@ -70,8 +70,7 @@ private:
     /// A key that a rule would have taken, had its partner been there.
     struct HalfMatch {
         const Item *item;
-        const Rule *rule;
-        int index;
+        int rule;
         std::string partner;
     };
 
@@ -79,7 +78,10 @@ private:
     std::vector<std::pair<const Item *, Bindings>> candidates(const CompiledRule &rule, const Rooted &side);
     std::optional<Match> complete(const CompiledRule &rule, const Item &lead, Bindings bindings);
     /// The half matches that complete() never sees, since the key that starts a match is the absent one.
-    void noteLeadless(const CompiledRule &rule, const ItemSet &matched);
+    void noteLeadless(const CompiledRule &rule);
+    void noteHalfMatch(const CompiledRule &rule, const Item &item, const Bindings &bindings,
+                       const std::string &absent);
+    int &lastRuleOf(const Item *item);
     bool holds(const CompiledRule &rule, const Lane &lane);
     void makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes);
     void add(Draft draft);
@@ -90,18 +92,25 @@ private:
     const RecipeScope &m_scope;
     const Rooted &m_origin;
     const Rooted *m_destination;
+    bool m_hasOneSource;
     Mapping m_mapping;
     ItemSet m_taken;
+    /// For each item of the origin's checkpoint, the index of the last rule that matched it, or -1.
+    std::vector<int> m_lastRules;
+    std::unordered_set<int> m_takersOfTheRest;
+    /// The destination's tensors that `keep` and `init` have filled.
+    std::unordered_set<const Tensor *> m_filled;
+    bool m_hasTiesToFill = true;
     KeyIndex m_draftKeys;
     std::unordered_set<std::string> m_valueKeys;
     std::vector<HalfMatch> m_halfMatches;
 };
 
 /// Runs every rule forward, and checks `require`, `expect` and the rules that match nothing.
-Mapping mapForward(const Recipe &recipe, const RecipeScope &scope);
+Mapping mapForward(const Recipe &recipe, const RecipeScope &scope, bool hasOneSource = true);
 
 /// Undoes the recipe on `converted`. With `original`, the sizes and names come from there.
 Mapping mapReverse(const PlanRequest &request, const Rooted &converted, const Rooted *original,
-                   const Value &config);
+                   const Value &config, const Context &context);
 
 } // namespace tensorgraft

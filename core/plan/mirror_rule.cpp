@@ -21,6 +21,7 @@ struct IndexSolver {
     void tabulate(const RecipeScope &scope)
     {
         for (int index = 0; index < maxIndex; ++index) {
+            scope.throwIfStopped();
             const Bindings bindings = {{capture, std::to_string(index)}};
             std::string texts;
             try {
@@ -117,6 +118,7 @@ std::vector<CompiledRule> mirrorRule(const CompiledRule &forward, const RecipeSc
     made.resize(forward.outputs.empty() && endsAsOne ? 1 : made.size());
     std::vector<CompiledRule> mirrors;
     for (std::size_t copy = 0; copy < (endsAsOne ? made.size() : 1); ++copy) {
+        scope.throwIfStopped();
         mirror.inputs = endsAsOne ? std::vector{made[copy]} : made;
         mirror.firstPart = copy;
         const auto lead = std::ranges::max_element(mirror.inputs, {},

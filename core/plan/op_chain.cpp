@@ -10,6 +10,9 @@
 namespace tensorgraft {
 namespace {
 
+/// Splits of splits multiply, and so do joins of what was split.
+constexpr std::size_t maxParts = 1'000'000;
+
 /// Visits each flow upstream, and each op's inputs once however many of its outputs lead to them.
 void visitUpstream(const Flow &flow, std::unordered_set<const Application *> &seen,
                    const std::function<void(const Flow &)> &visit)
@@ -72,6 +75,7 @@ private:
     std::vector<Flow> apply(const Lane &lane, std::vector<Flow> inputs, std::size_t part,
                             const std::vector<std::string> &keys, std::size_t outputCount) const
     {
+        m_chain.recipe.throwIfStopped();
         MatchScope scope = m_chain.scopeOf(lane);
         scope.input = inputs.at(0).tensor;
         scope.part = part + m_chain.rule.firstPart;
@@ -81,16 +85,21 @@ private:
                     .outputCount = outputCount,
                     .key = keys.empty() ? lane.inputKeys.front() : keys.front(),
                     .seed = m_chain.seed};
-        for (const Flow &input : inputs)
+        std::size_t paths = 0;
+        for (const Flow &input : inputs) {
             call.inputs.push_back(input.tensor);
+            paths += input.madeBy ? input.madeBy->paths : 1;
+        }
+        if (paths > maxParts)
+            throw Error(fmt::format("the rule's splits and joins multiply to more than {} parts", maxParts));
         call.tell = [this, key = call.key](const Diagnostic &told) {
-            m_chain.tell(told.severity, key, told.message, m_step.line);
+            m_chain.tell({told.severity, told.kind, told.message, key, {}, -1, m_step.line});
         };
         Value arguments = evaluate(m_step.arguments, scope);
         const Tensors results = callOp(*m_step.op, arguments, std::move(call), m_chain.rule.reversed);
 
-        const auto application = std::make_shared<Application>(
-            Application{m_step.op, std::move(arguments), std::move(inputs), results.size(), m_step.line});
+        const auto application = std::make_shared<Application>(Application{
+            m_step.op, std::move(arguments), std::move(inputs), results.size(), m_step.line, paths});
         std::vector<Flow> flows;
         for (const TensorPtr &result : results)
             flows.push_back({result, {}, application, flows.size()});
@@ -134,7 +143,10 @@ private:
                 const std::vector<Flow> pieces = apply(lane, {lane.flows[part]}, part, {}, 0);
                 if (part > 0 && pieces.size() != scattered.size() - first)
                     throw Error("the rule's tensors do not give the same number of parts");
+                if (first + pieces.size() > maxParts)
+                    throw Error(fmt::format("one match gives more than {} tensors", maxParts));
                 for (std::size_t i = 0; i < pieces.size(); ++i) {
+                    m_chain.recipe.throwIfStopped();
                     if (part == 0)
                         scattered.emplace_back(Lane{lane.bindings, lane.inputKeys})
                             .bindings.emplace_back(m_step.over, std::to_string(i));
@@ -158,11 +170,18 @@ private:
                 throw Error(fmt::format("<{}> goes from {} to {}, so a part is missing", m_step.over,
                                         numbers[i - 1], numbers[i]));
         }
-        if (*first != 0) {
-            m_chain.tell(Diagnostic::Severity::Warning, {},
-                         fmt::format("<{}> starts at {}, which becomes position 0", m_step.over, *first),
-                         m_step.line);
-        }
+        if (*first == 0)
+            return;
+        // A stated count, or the target's shape, shows whether parts are missing before the first.
+        const bool isChecked =
+            !m_chain.rule.reversed && (!m_chain.rule.rule->expect.isNull() || m_chain.recipe.target() ||
+                                       (*first == 1 && m_chain.mayCountFromOne));
+        m_chain.tell({.severity = isChecked ? Diagnostic::Severity::Note : Diagnostic::Severity::Problem,
+                      .kind = "incomplete",
+                      .message = fmt::format(
+                          "<{}> starts at {}, which becomes position 0{}", m_step.over, *first,
+                          isChecked ? "" : "; if no part is missing, state their number with `expect`"),
+                      .line = m_step.line});
     }
 
     std::vector<Lane> gather(std::vector<Lane> lanes) const
@@ -170,6 +189,7 @@ private:
         using Members = std::map<std::string, std::vector<Flow>, decltype(&naturalLess)>;
         std::map<Bindings, std::pair<Lane, Members>> groups;
         for (Lane &lane : lanes) {
+            m_chain.recipe.throwIfStopped();
             const std::string *found = findBinding(lane.bindings, m_step.over);
             if (!found)
                 throw Error(fmt::format("the key does not hold <{}>", m_step.over));
@@ -238,23 +258,32 @@ std::string Flow::description() const
 {
     if (!madeBy)
         return key;
-    constexpr std::size_t shown = 3;
-    std::vector<std::string> inputs(madeBy->inputs.size());
-    for (std::size_t i = 0; i < std::min(inputs.size(), shown); ++i)
-        inputs[i] = madeBy->inputs[i].description().substr(0, 1000);
-    return fmt::format(
-        "{} | {}{}", inputs.size() == 1 ? inputs[0] : '[' + listSome(inputs, shown) + ']',
-        formatOp({std::string(madeBy->op->name), madeBy->arguments}),
-        madeBy->outputCount == 1 ? "" : fmt::format(" | part {} of {}", position + 1, madeBy->outputCount));
+    std::string text = madeBy->description;
+    if (text.empty()) {
+        constexpr std::size_t shown = 3;
+        std::vector<std::string> inputs(madeBy->inputs.size());
+        for (std::size_t i = 0; i < std::min(inputs.size(), shown); ++i)
+            inputs[i] = madeBy->inputs[i].description().substr(0, 1000);
+        text = fmt::format("{} | {}", inputs.size() == 1 ? inputs[0] : '[' + listSome(inputs, shown) + ']',
+                           formatOp({std::string(madeBy->op->name), madeBy->arguments}));
+    }
+    if (madeBy->outputCount == 1)
+        return text;
+    madeBy->description = text;
+    return fmt::format("{} | part {} of {}", text, position + 1, madeBy->outputCount);
 }
 
 bool Flow::passedThrough(std::string_view opName) const
 {
+    return passedThrough([&](const Application &step) { return step.op->name == opName; });
+}
+
+bool Flow::passedThrough(const std::function<bool(const Application &)> &test) const
+{
     bool passed = false;
     std::unordered_set<const Application *> seen;
-    visitUpstream(*this, seen, [&](const Flow &flow) {
-        passed = passed || (flow.madeBy && flow.madeBy->op->name == opName);
-    });
+    visitUpstream(*this, seen,
+                  [&](const Flow &flow) { passed = passed || (flow.madeBy && test(*flow.madeBy)); });
     return passed;
 }
 

@@ -19,6 +19,8 @@ struct Flow {
     std::vector<std::string> originKeys() const;
     std::string description() const;
     bool passedThrough(std::string_view opName) const;
+    /// Whether an op that passes this test is upstream.
+    bool passedThrough(const std::function<bool(const Application &)> &test) const;
 };
 
 /// One run of an op.
@@ -29,6 +31,10 @@ struct Application {
     std::vector<Flow> inputs;
     std::size_t outputCount;
     int line;
+    /// The number of ways from a result back to the source, which a lazy tensor may walk one by one.
+    std::size_t paths = 1;
+    /// Kept where it has several outputs, whose descriptions would otherwise multiply along a chain.
+    mutable std::string description;
 };
 
 /// The tensors that a rule holds for one set of captures.
@@ -50,9 +56,10 @@ struct OpChain {
     const CompiledRule &rule;
     const RecipeScope &recipe;
     std::int64_t seed;
-    /// What an op has to say about a key.
-    std::function<void(Diagnostic::Severity, const std::string &key, const std::string &message, int line)>
-        tell;
+    /// Whether parts that are numbered from 1 are taken to be all.
+    bool mayCountFromOne;
+    /// What an op has to say, with its key and line.
+    std::function<void(Diagnostic)> tell;
 
     /// The lane must outlive the scope.
     MatchScope scopeOf(const Lane &lane) const;

@@ -10,7 +10,7 @@ struct PlanSource {
     CheckpointPtr checkpoint;
     /// When set, this source's keys appear under `<prefix>/`.
     std::string prefix;
-    /// The `config.json` beside it, or null.
+    /// The `config.json` beside it, or null. Text says why it cannot be read.
     Value config;
 };
 
@@ -68,7 +68,8 @@ struct PlannedTensor {
     const Item *firstSource = nullptr;
 };
 
-/// What a conversion would do. It holds no tensor data, and making it reads none.
+/// What a conversion would do. It holds no tensor data, and making it reads none, but for a sample of
+/// the sources after the first, which tells them apart in the stamp.
 struct Plan {
     Rooted source;
     std::optional<Rooted> target;

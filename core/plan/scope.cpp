@@ -37,9 +37,10 @@ Value factsIn(const RecipeScope &scope, bool inTarget, const std::string &key)
 } // namespace
 
 RecipeScope::RecipeScope(const Recipe &recipe, const Value::Map &params, const Rooted *source,
-                         const Rooted *target, const Value &config)
+                         const Rooted *target, const Value &config, const Context &context)
     : m_source(source), m_target(target),
-      m_config(std::make_shared<Value>(config.isNull() ? Value::Map() : config))
+      m_config(std::make_shared<Value>(config.isNull() ? Value::Map() : config)),
+      m_context{.stop = context.stop}
 {
     for (const Setting &param : recipe.params)
         m_constants[param.name] = {parseValueTemplate(param.value), true};
@@ -87,6 +88,7 @@ void RecipeScope::findRuleDependence()
         return isConstant(name) ? m_constants.at(name).dependsOnRule : name != "config";
     };
     for (bool changed = true; changed;) {
+        throwIfStopped();
         changed = false;
         for (auto &[name, constant] : m_constants) {
             if (!constant.dependsOnRule && std::ranges::any_of(namesIn(constant.expression), dependsOnRule))
@@ -124,8 +126,11 @@ SharedValue RecipeScope::valueOf(const std::string &name, const Constant &consta
 
 SharedValue RecipeScope::lookupFrom(const std::string &name, const Scope &where) const
 {
-    if (name == "config")
+    if (name == "config") {
+        if (m_config->isText())
+            throw Error(m_config->asText());
         return m_config;
+    }
     const auto found = m_constants.find(name);
     if (found == m_constants.end())
         throw Error(fmt::format("'{}' has no value here", name));
@@ -135,23 +140,31 @@ SharedValue RecipeScope::lookupFrom(const std::string &name, const Scope &where)
     return value;
 }
 
-const Value::List &RecipeScope::matchingKeys(const Rooted &side, const std::string &pattern) const
+KeyFinder &RecipeScope::finderFor(const Rooted &side) const
 {
-    if (const auto known = m_matches.find({&side, pattern}); known != m_matches.end())
-        return known->second;
+    return m_finders.try_emplace(&side, side, m_context).first->second;
+}
+
+Value RecipeScope::askAboutKeys(std::string_view question, const Rooted &side,
+                                const std::string &pattern) const
+{
     const Pattern parsed = Pattern::parse(pattern).resolved(*this);
-    std::vector<std::string> keys;
-    if (const std::optional<std::string> key = parsed.asKey()) {
-        if (side.findTensor(*key))
-            keys.push_back(*key);
-    } else {
-        for (const Item *item : side.items()) {
-            if (item->isTensor() && parsed.match(side.keyOf(*item)))
-                keys.emplace_back(side.keyOf(*item));
-        }
-    }
-    std::ranges::sort(keys, naturalLess);
-    return m_matches[{&side, pattern}] = Value::List(keys.begin(), keys.end());
+    const bool asksWhether = question.starts_with("has");
+    std::vector<std::string_view> keys;
+    finderFor(side).visitCandidates(parsed, [&](const Item &item) {
+        if (item.isTensor() && parsed.match(side.keyOf(item)))
+            keys.push_back(side.keyOf(item));
+        return keys.empty() || !asksWhether;
+    });
+    if (asksWhether)
+        return !keys.empty();
+    if (question.starts_with("count"))
+        return keys.size();
+    std::ranges::sort(keys, [this](std::string_view a, std::string_view b) {
+        throwIfStopped();
+        return naturalLess(a, b);
+    });
+    return Value::listOf(keys);
 }
 
 Value RecipeScope::call(const std::string &function, const Value::List &arguments) const
@@ -177,11 +190,11 @@ Value RecipeScope::call(const std::string &function, const Value::List &argument
     }
     if (function == "has_target" && !m_target)
         return false;
-    const Value::List &keys =
-        matchingKeys(inTarget ? requireTarget() : requireSource(*this), asKeyText(subject));
-    return function.starts_with("has")     ? Value(!keys.empty())
-           : function.starts_with("count") ? Value(keys.size())
-                                           : Value(keys);
+    std::pair question(function, asKeyText(subject));
+    if (const auto known = m_answers.find(question); known != m_answers.end())
+        return known->second;
+    Value answer = askAboutKeys(function, inTarget ? requireTarget() : requireSource(*this), question.second);
+    return m_answers[std::move(question)] = std::move(answer);
 }
 
 SharedValue MatchScope::lookup(const std::string &name) const

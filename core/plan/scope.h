@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/checkpoint/root.h"
-#include "core/recipe/pattern.h"
+#include "core/plan/key_finder.h"
 #include "core/recipe/recipe.h"
 
 #include <map>
@@ -28,7 +27,7 @@ class RecipeScope final : public Scope {
 public:
     /// Either checkpoint may be null. Throws Error for a param that does not exist or has a wrong value.
     RecipeScope(const Recipe &recipe, const Value::Map &params, const Rooted *source, const Rooted *target,
-                const Value &config);
+                const Value &config, const Context &context = {});
 
     const Rooted *source() const { return m_source; }
     const Rooted *target() const { return m_target; }
@@ -37,8 +36,11 @@ public:
 
     SharedValue lookup(const std::string &name) const override { return lookupFrom(name, *this); }
     Value call(const std::string &function, const Value::List &arguments) const override;
+    void throwIfStopped() const override { m_context.throwIfStopped(); }
     /// A `let` that uses captures or a rule's tensors is evaluated in `where`.
     SharedValue lookupFrom(const std::string &name, const Scope &where) const;
+    /// `side` must outlive the scope.
+    KeyFinder &finderFor(const Rooted &side) const;
 
 private:
     struct Constant {
@@ -52,13 +54,16 @@ private:
     void setParam(const Recipe &recipe, const Field &param);
     void findRuleDependence();
     SharedValue valueOf(const std::string &name, const Constant &constant, const Scope &where) const;
-    const Value::List &matchingKeys(const Rooted &side, const std::string &pattern) const;
+    Value askAboutKeys(std::string_view question, const Rooted &side, const std::string &pattern) const;
 
     const Rooted *m_source;
     const Rooted *m_target;
     SharedValue m_config;
+    Context m_context;
     std::map<std::string, Constant> m_constants;
-    mutable std::map<std::pair<const Rooted *, std::string>, Value::List> m_matches;
+    mutable std::map<const Rooted *, KeyFinder> m_finders;
+    /// By function and pattern.
+    mutable std::map<std::pair<std::string, std::string>, Value> m_answers;
 };
 
 /// Adds what one match of a rule sees: its captures and its tensors.
@@ -83,6 +88,7 @@ struct MatchScope final : Scope {
         return recipe.call(function, arguments);
     }
     std::optional<std::string> capturedText(const std::string &name) const override;
+    void throwIfStopped() const override { recipe.throwIfStopped(); }
 };
 
 } // namespace tensorgraft

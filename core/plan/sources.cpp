@@ -3,6 +3,7 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/formats/format.h"
+#include "core/plan/losses.h"
 
 #include <fmt/core.h>
 
@@ -13,20 +14,36 @@ namespace {
 
 constexpr std::int64_t maxConfigBytes = 16'000'000;
 
-/// Says which root each of several sources is seen from.
-Rooted rootOfPart(const CheckpointPtr &checkpoint, const std::vector<std::string> &roots,
-                  Diagnostics &diagnostics)
+/// Empty when it has none of them.
+std::optional<Rooted> seenFromOneOf(const CheckpointPtr &checkpoint, const std::vector<std::string> &roots)
 {
-    std::vector<std::string> wanted = roots;
-    wanted.push_back(detectRoot(*checkpoint).root);
-    Rooted rooted(checkpoint, wanted);
-    const bool fellBack = !roots.empty() && std::ranges::count(roots, rooted.root()) == 0;
-    diagnostics.push_back(
-        {fellBack ? Diagnostic::Severity::Warning : Diagnostic::Severity::Note, "root",
-         fmt::format("{} {}is read from the root '{}'{}", checkpoint->path(),
-                     fellBack ? fmt::format("has no root '{}', and ", roots[0]) : "", rooted.root(),
-                     rooted.otherRoots().empty() ? "" : " (also: " + listSome(rooted.otherRoots()) + ")")});
-    return rooted;
+    try {
+        return Rooted(checkpoint, roots);
+    } catch (const FileError &) {
+        return std::nullopt;
+    }
+}
+
+/// Says which root one of several sources is seen from.
+void reportRoot(const Rooted &rooted, const std::vector<std::string> &roots, Diagnostics &diagnostics)
+{
+    const std::string &path = rooted.checkpoint()->path();
+    const std::string choice =
+        fmt::format("is read from the root '{}'{}", rooted.root(),
+                    rooted.otherRoots().empty() ? "" : " (also: " + listSome(rooted.otherRoots()) + ")");
+    // A file that is nothing but its weights, as an adapter is, leaves no choice.
+    if (roots.empty() || !rooted.isDetected() ||
+        (rooted.root() == wholeFile && rooted.otherRoots().empty())) {
+        diagnostics.push_back({Diagnostic::Severity::Note, "root", fmt::format("{} {}", path, choice)});
+    } else {
+        diagnostics.push_back(
+            {Diagnostic::Severity::Problem, "root",
+             fmt::format(
+                 "{} has no root '{}', and {}; list a root for each source in the recipe, as `source: "
+                 "{{root: [{}, {}]}}`",
+                 path, roots[0], choice, roots[0], rooted.root())});
+    }
+    reportWeightsOutside(rooted, "name the root with --root, which is / for the whole file", diagnostics);
 }
 
 } // namespace
@@ -45,14 +62,16 @@ PlanSource openSource(const std::string &path, const Context &context)
                 throw Error("it is over the limit of " + formatBytes(maxConfigBytes));
             source.config = parseJson(file->readText(0, file->size()));
         } catch (const Error &error) {
-            context.warn("input", fmt::format("the {} beside {} is ignored: {}", name, path, error.what()));
+            source.config = fmt::format("the {} beside {} cannot be read: {}", name, path, error.what());
+            context.warn("input", source.config.asText());
         }
         break;
     }
     return source;
 }
 
-Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots)
+Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots,
+                    const Context &context)
 {
     if (sources.empty())
         throw Error("there is no source");
@@ -63,10 +82,15 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
     std::unordered_set<std::string> keys;
     std::vector<std::string> leftOut;
     Diagnostics diagnostics;
+    bool oneHasRoot = false;
     for (const PlanSource &source : sources) {
-        const Rooted rooted = rootOfPart(source.checkpoint, roots, diagnostics);
+        const std::optional<Rooted> asAsked = seenFromOneOf(source.checkpoint, roots);
+        oneHasRoot = oneHasRoot || asAsked;
+        const Rooted rooted = asAsked ? *asAsked : Rooted(source.checkpoint);
+        reportRoot(rooted, roots, diagnostics);
         const std::string prefix = source.prefix.empty() ? "" : source.prefix + '/';
         for (const Item &item : source.checkpoint->items()) {
+            context.throwIfStopped();
             if (!rooted.contains(item)) {
                 leftOut.push_back(prefix + item.key);
                 continue;
@@ -81,7 +105,7 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
         }
     }
     const Checkpoint &first = *sources[0].checkpoint;
-    if (countWith(Diagnostic::Severity::Note, diagnostics) == 0)
+    if (!oneHasRoot)
         throw FileError(first.path(), fmt::format("neither it nor another source has the root '{}'",
                                                   joinText(roots, "' or '")));
     Contents contents = first.contents();

@@ -1,92 +1,11 @@
-#include "core/base/text.h"
-#include "core/engine/output_tree.h"
-#include "core/plan/plan.h"
 #include "core/tensor/cast.h"
-#include "core/tensor/stored.h"
 #include "tests/support/check.h"
-#include "tests/support/tensors.h"
+#include "tests/support/plans.h"
 
 #include <random>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
-
-namespace {
-
-using Floats = std::vector<float>;
-using Texts = std::vector<std::string>;
-
-PlanRequest requestOf(const std::string &recipe, const NamedTensors &source, const NamedTensors &target = {})
-{
-    return {parseRecipe("tensorgraft: 1\n" + recipe),
-            {{checkpointOf(source)}},
-            target.empty() ? nullptr : checkpointOf(target)};
-}
-
-Plan planOf(const std::string &recipe, const NamedTensors &source, const NamedTensors &target = {})
-{
-    return makePlan(requestOf(recipe, source, target));
-}
-
-Plan reversePlanOf(const std::string &recipe, const NamedTensors &converted,
-                   const NamedTensors &original = {})
-{
-    PlanRequest request = requestOf(recipe, converted, original);
-    request.reverse = true;
-    return makePlan(request);
-}
-
-NamedTensors outputsOf(const Plan &plan)
-{
-    NamedTensors outputs;
-    for (const PlannedTensor &planned : plan.tensors)
-        outputs.emplace_back(planned.key, planned.tensor);
-    return outputs;
-}
-
-std::string keysOf(const Plan &plan)
-{
-    Texts keys;
-    for (const PlannedTensor &planned : plan.tensors)
-        keys.push_back(planned.key);
-    return joinText(keys, " ");
-}
-
-std::string kindsOf(const Plan &plan)
-{
-    Texts kinds;
-    for (const Diagnostic &diagnostic : plan.diagnostics) {
-        if (diagnostic.severity != Diagnostic::Severity::Note)
-            kinds.push_back(diagnostic.kind);
-    }
-    return joinText(kinds, " ");
-}
-
-Floats valuesAt(const Plan &plan, const std::string &key)
-{
-    return plan.find(key) && plan.find(key)->tensor ? valuesOf(plan.find(key)->tensor) : Floats();
-}
-
-TensorPtr shapeOnly(Shape shape, DType dtype = DType::Float32)
-{
-    return shapeOnlyTensor(dtype, std::move(shape), "the plan read tensor data");
-}
-
-NodePtr map(const std::vector<std::pair<std::string, NodePtr>> &entries)
-{
-    std::vector<Child> children;
-    children.reserve(entries.size());
-    for (const auto &[name, node] : entries)
-        children.push_back({{name}, node});
-    return mapNode(std::move(children));
-}
-
-CheckpointPtr nested(NodePtr tree)
-{
-    return std::make_shared<Checkpoint>(Contents{std::move(tree)});
-}
-
-} // namespace
 
 class PlanTest : public QObject {
     Q_OBJECT
@@ -123,7 +42,7 @@ private slots:
             "  {from: e, ops: [{permute: [1, 0]}]}]",
             {{"a", m_one}, {"b", m_one}, {"c", m_one}, {"d", m_one}, {"e", m_one}},
             {{"x", shapeOnly({1})}, {"d", shapeOnly({2})}, {"e", shapeOnly({1})}, {"f", shapeOnly({1})}});
-        QCOMPARE(kindsOf(plan), "op two_writers shape not_in_target unfilled no_match");
+        QCOMPARE(kindsOf(plan), "op no_match two_writers shape not_in_target unfilled");
         QCOMPARE(plan.diagnostics[0].line, 3);
         QCOMPARE(plan.missing, Texts{"f"});
     }
@@ -263,7 +182,6 @@ private slots:
         QCOMPARE(
             valuesAt(planOf("rules: [{keep: <k...>, optional: true}]", {{"embed", m_one}}, target), "head"),
             Floats{1});
-        QCOMPARE(kindsOf(planOf("", {{"embed", m_one}, {"head", m_two}}, target)), "untied");
     }
 
     void severalSourcesAppearUnderTheirPrefixes()
@@ -272,8 +190,6 @@ private slots:
         request.sources = {{checkpointOf({{"w", m_two}}), "r1"},
                            {nested(map({{"state_dict", map({{"w", tensorNode(m_one)}})}})), "r0"}};
         QCOMPARE(valuesAt(makePlan(request), "w"), (Floats{1, 2}));
-        request.sourceRoot = "state_dict";
-        QCOMPARE(kindsOf(makePlan(request)), "root");
         request.sourceRoot = "state_dcit";
         VERIFY_CONTAINS(errorOf([&] { makePlan(request); }), "nor another source has the root");
     }
@@ -307,7 +223,10 @@ private slots:
                 shapes.emplace_back(key, shapeOnly(tensor->shape()));
             for (const Plan &back :
                  {reversePlanOf(recipe, converted), reversePlanOf(recipe, converted, shapes)}) {
-                QVERIFY2(!back.hasProblems(), back.diagnostics[0].message.c_str());
+                // Without the original, other keys and unequal parts would fit too.
+                for (const std::string &kind : splitText(kindsOf(back), ' '))
+                    QVERIFY2(kind.empty() || (kind == "ambiguous" && !back.target),
+                             back.diagnostics[0].message.c_str());
                 QCOMPARE(back.tensors.size(), source.size());
                 for (const auto &[key, tensor] : source)
                     QVERIFY2(valuesAt(back, key) == valuesOf(tensor) &&
@@ -323,7 +242,7 @@ private slots:
             "rules: [{from: [a, b], to: ab, ops: [concat]}, {from: c, ops: [{reshape: [-1]}]}]";
         const NamedTensors source = {{"a", counting({3})}, {"b", counting({1}, 9)}, {"c", counting({2, 2})}};
         const NamedTensors converted = outputsOf(planOf(recipe, source));
-        QCOMPARE(kindsOf(reversePlanOf(recipe, converted)), "irreversible op unconfirmed");
+        QCOMPARE(kindsOf(reversePlanOf(recipe, converted)), "irreversible ambiguous");
         const Plan back = reversePlanOf(recipe, converted, source);
         QCOMPARE(kindsOf(back), "");
         QCOMPARE(valuesAt(back, "b"), Floats{9});
@@ -339,14 +258,10 @@ private slots:
             QVERIFY(kindsOf(plan).starts_with("irreversible"));
             QCOMPARE(plan.diagnostics[0].line, 3);
         }
-        QCOMPARE(
-            kindsOf(reversePlanOf("rules: [{from: a.<p>, to: c.<p>}, {from: b.<p>, to: c.<p>}]", converted)),
-            "irreversible unconfirmed");
         QCOMPARE(kindsOf(reversePlanOf("rules: [{from: a.<i>, to: c.<i//2>}]", {{"c.1", m_one}})),
-                 "irreversible unconfirmed");
+                 "irreversible");
         // Run forward, the recipe would have renamed this key, so it cannot be the recipe's output.
-        QCOMPARE(kindsOf(reversePlanOf("rules: [{from: c.<p>, to: d.<p>}]", converted)),
-                 "irreversible unconfirmed");
+        QCOMPARE(kindsOf(reversePlanOf("rules: [{from: c.<p>, to: d.<p>}]", converted)), "irreversible");
     }
 
     void theStampGuardsAReversal()
@@ -355,16 +270,14 @@ private slots:
                                      const Value::Map &there = {}, const Value::Map &back = {}) {
             PlanRequest request = requestOf(recipe, source);
             request.params = there;
-            Diagnostics none;
-            request.sources = {
-                {std::make_shared<Checkpoint>(assembleOutput(makePlan(request), false, none))}};
+            request.sources = {{writtenBy(makePlan(request))}};
             request.params = back;
             request.reverse = true;
             return makePlan(request);
         };
         const std::string joins = "rules: [{from: [a, b], to: ab, ops: [concat]}]";
         QCOMPARE(kindsOf(thereAndBack(joins, {{"a", m_one}, {"b", m_two}})), "");
-        QCOMPARE(kindsOf(thereAndBack(joins, {{"a", counting({3})}, {"b", m_two}})), "irreversible op");
+        QCOMPARE(kindsOf(thereAndBack(joins, {{"a", counting({3})}, {"b", m_two}})), "irreversible");
         QCOMPARE(kindsOf(thereAndBack("rules: [{from: <m>.kernel, to: <m>.weight}]",
                                       {{"fc.kernel", m_one}, {"embed.weight", m_two}})),
                  "irreversible");

@@ -1,0 +1,160 @@
+#include "core/plan/losses.h"
+
+#include "core/checkpoint/buffers.h"
+#include "core/checkpoint/training_state.h"
+#include "core/plan/diagnostics.h"
+#include "core/plan/twin_check.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+using Severity = Diagnostic::Severity;
+
+/// A root may hold a whole run, as when `params` has `batch_stats` and `opt_state` beside it. This is then
+/// the subtree with its weights, and otherwise empty.
+std::string weightsWithin(const Rooted &source)
+{
+    const std::string prefix = source.wholeKey("");
+    const auto found = std::ranges::find_if(source.otherRoots(), [&](const std::string &root) {
+        return root != wholeFile && root.starts_with(prefix) && !namesAverage(root.substr(prefix.size()));
+    });
+    return found == source.otherRoots().end() ? "" : *found;
+}
+
+/// A tied head may be saved as a second copy of the embedding, which only the values tell. Makes the output
+/// of the one source tensor that is like it compare them, and returns false if there is none.
+bool checkAsTiedHead(const Item &head, Plan &plan)
+{
+    const Item *embedding = nullptr;
+    TensorPtr output;
+    for (const PlannedTensor &planned : plan.tensors) {
+        const Item *source = planned.firstSource;
+        if (!planned.tensor || !source || source == embedding ||
+            !areComparable(*source->tensor(), *head.tensor()))
+            continue;
+        if (embedding)
+            return false;
+        embedding = source;
+        output = planned.tensor;
+    }
+    if (!embedding || output->count() != head.tensor()->count())
+        return false;
+    const std::string key(plan.source.keyOf(head));
+    const TensorPtr checked = checkingTwins(
+        output, embedding->tensor(), head.tensor(),
+        {Severity::Problem,
+         "unused",
+         fmt::format(
+             "{} would be lost, since it is no copy of {}; give it a place, or leave it out with `drop`", key,
+             plan.source.keyOf(*embedding)),
+         {},
+         key});
+    for (PlannedTensor &planned : plan.tensors)
+        planned.tensor = planned.tensor == output ? checked : planned.tensor;
+    return true;
+}
+
+void reportUnused(const std::vector<const Item *> &unused, const ItemSet &sourcesRead, Plan &plan,
+                  const Context &context)
+{
+    const Rooted &source = plan.source;
+    std::unordered_set<const Tensor *> read;
+    for (const Item *item : source.items()) {
+        context.throwIfStopped();
+        if (sourcesRead.contains(item))
+            read.insert(item->tensor().get());
+    }
+    const std::string weights = weightsWithin(source);
+    std::vector<std::string> lost;
+    std::vector<std::string> needless;
+    // Names such as `output.weight` also recur in every layer, and those are no heads.
+    const auto isHead = [](const Item *item) {
+        return item->tensor()->rank() == 2 && namesTiedHead(item->key);
+    };
+    const bool hasOneHead = std::ranges::count_if(unused, isHead) == 1;
+    for (const Item *item : unused) {
+        context.throwIfStopped();
+        const Tensor &tensor = *item->tensor();
+        const bool servesTraining = !weights.empty() && !item->key.starts_with(weights + '/') &&
+                                    isTrainingState(item->key, tensor, weights);
+        const bool isNeedless = tensor.count() == 0 || read.contains(&tensor) || servesTraining ||
+                                isDerivedBuffer(item->key, tensor) ||
+                                (hasOneHead && isHead(item) && checkAsTiedHead(*item, plan));
+        (isNeedless ? needless : lost).emplace_back(source.keyOf(*item));
+    }
+    summarise(plan.diagnostics, Severity::Problem, "unused", lost, "source tensor", "would be lost",
+              "; give each a place with a rule, or leave it out with `drop`");
+    summarise(plan.diagnostics, Severity::Note, "unused", needless, "source tensor",
+              "not needed, as a buffer, training state or a tied duplicate");
+}
+
+} // namespace
+
+void reportWeightsOutside(const Rooted &side, std::string_view mend, Diagnostics &diagnostics)
+{
+    if (!side.isDetected())
+        return;
+    std::vector<std::string> keys;
+    for (const Item *item : weightsOutside(side))
+        keys.push_back(item->key);
+    const std::string &path = side.checkpoint()->path();
+    summarise(diagnostics, Severity::Problem, "outside_root", keys, "tensor",
+              fmt::format("{}outside the detected root '{}' may be part of the model",
+                          path.empty() ? "" : "of " + path + ' ', side.root()),
+              fmt::format("; {}", mend));
+}
+
+void checkRoots(const PlanRequest &request, Plan &plan)
+{
+    // With a target, the rest that is kept is the target's.
+    if (plan.target || !plan.output.keepRest) {
+        reportWeightsOutside(
+            plan.source,
+            fmt::format("take the whole file with --root /, {}or only the root with --root {}",
+                        plan.target ? "" : "the root and the rest with --keep-rest, ", plan.source.root()),
+            plan.diagnostics);
+    }
+    // An original's own weights are the right ones, and a root that is named for the source speaks for both.
+    if (plan.target && !plan.output.keepRest && !request.reverse &&
+        (plan.source.isDetected() || plan.target->root() != plan.source.root())) {
+        reportWeightsOutside(*plan.target,
+                             fmt::format("fill the whole target with --target-root /, or only the root with "
+                                         "--target-root {}",
+                                         plan.target->root()),
+                             plan.diagnostics);
+    }
+}
+
+void reportLosses(const Mapping &mapping, const ItemSet &sourcesRead, Plan &plan, const Context &context)
+{
+    ItemSet explained = sourcesRead;
+    for (const Diagnostic &diagnostic : plan.diagnostics) {
+        context.throwIfStopped();
+        if (isFatal(diagnostic))
+            explained.insert(plan.source.find(diagnostic.sourceKey));
+    }
+    std::vector<const Item *> unused;
+    for (const Item &item : plan.source.checkpoint()->items()) {
+        context.throwIfStopped();
+        if (!plan.source.contains(item)) {
+            if (plan.target || !plan.output.keepRest)
+                plan.leftOut.push_back(item.key);
+        } else if (item.isTensor() && !explained.contains(&item)) {
+            const bool isDropped = mapping.dropped.contains(&item);
+            (isDropped ? plan.dropped : plan.unused).emplace_back(plan.source.keyOf(item));
+            if (!isDropped)
+                unused.push_back(&item);
+        }
+    }
+    if (!unused.empty() && !failsRequirement(plan.diagnostics))
+        reportUnused(unused, sourcesRead, plan, context);
+    summarise(plan.diagnostics, Severity::Note, "dropped", plan.dropped, "source tensor", "dropped");
+    summarise(plan.diagnostics, Severity::Note, "left_out", plan.leftOut, "key",
+              plan.source.root() == wholeFile
+                  ? "outside the sources' roots left out"
+                  : fmt::format("outside the root '{}' left out", plan.source.root()));
+}
+
+} // namespace tensorgraft

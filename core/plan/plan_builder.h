@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/plan/mapping.h"
+
+namespace tensorgraft {
+
+/// Fills the plan's tensors and values from a mapping: settles dtypes and order, and checks each output
+/// against the target. `firstSources` has, for each draft, the item of its first source, or null.
+void buildOutputs(Mapping &mapping, const std::vector<const Item *> &firstSources, const Recipe &recipe,
+                  std::optional<DType> floatingDType, Plan &plan, const Context &context);
+
+} // namespace tensorgraft

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/checkpoint/item_set.h"
+#include "core/plan/plan.h"
+#include "core/plan/scope.h"
+
+namespace tensorgraft {
+
+/// Stamps the metadata of a plan whose outputs are known, and reports a source that bears the stamp of this
+/// very job.
+void stampOutput(const PlanRequest &request, const RecipeScope &scope, const ItemSet &sourcesRead, Plan &plan,
+                 const Context &context);
+
+} // namespace tensorgraft
