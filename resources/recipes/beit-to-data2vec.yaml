@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: beit-to-data2vec
+former_hashes: [23d853ed81241b17]
 description: A BEiT checkpoint, to fairseq's data2vec for images, inside fairseq's envelope.
 params:
   type: image_classification
@@ -35,6 +36,7 @@ rules:
     to: <inner>encoder.blocks.<i>.mlp.<2*(n-1)>.<p>   # a Sequential, with the activation at 1
   - from: <k...>
     to: <inner>encoder.<k>
+unmatched: error
 output:
   root: model
   values:

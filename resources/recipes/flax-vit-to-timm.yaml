@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: flax-vit-to-timm
+former_hashes: [e01cff8bfed7dfd7]
 description: |
   A Flax ViT, as in Google's npz files, to timm's VisionTransformer.
   With a target of another resolution, the position table is resized to fit.
@@ -10,6 +11,7 @@ let:
   img: <'img/' if has_source('img/embedding/kernel') else ''>   # the image tower of a two-tower model
   block: <img>Transformer/encoderblock
   leaf: <'bias' if p == 'bias' else 'weight'>
+  headless: <has_target('<k...>') and not has_target('head.<p>')>   # a target without a classifier
 require:
   - that: new_head or not has_source(f'{img}pre_logits/kernel')
     message: the head sits on a pre_logits layer, which timm's ViT lacks; use --set new_head=true
@@ -58,7 +60,7 @@ rules:
   - from: <img>Transformer/encoder_norm/<p>
     to: norm.<leaf>
   - drop: [<img>head/<p>, <img>pre_logits/<p>]
-    when: new_head
+    when: new_head or headless
     optional: true
   - from: <img>head/<p>
     to: head.<leaf>

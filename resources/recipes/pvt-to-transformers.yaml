@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: pvt-to-transformers
+former_hashes: [d2aa8b61afd5d7a7]
 description: The original Pyramid Vision Transformer, of any size, to a folder that PvtForImageClassification loads.
 params:
   num_heads: [1, 2, 5, 8]   # for each stage; the shapes cannot tell
@@ -36,8 +37,10 @@ rules:
       - split: {dim: 0}
   - from: block<s>.<i>.attn.sr.<p>
     to: <block>.attention.self.sequence_reduction.<p>
+    optional: true
   - from: block<s>.<i>.attn.norm.<p>
     to: <block>.attention.self.layer_norm.<p>
+    optional: true
   - from: block<s>.<i>.attn.proj.<p>
     to: <block>.attention.output.dense.<p>
   - from: block<s>.<i>.mlp.fc<n>.<p>
@@ -47,6 +50,7 @@ rules:
     to: pvt.encoder.layer_norm.<p>
   - from: head.<p>
     to: classifier.<p>
+    optional: true
 unmatched: error
 output:
   files:

@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: timm-vit-to-transformers
+former_hashes: [9f6f432c97e81ccb]
 description: |
   timm's VisionTransformer, to a ViTForImageClassification that from_pretrained loads.
   Layer scale, register tokens and average pooling have no place there, and are refused.
@@ -12,6 +13,7 @@ let:
   width: <shape('cls_token', -1)>
   patch: <shape('patch_embed.proj.weight', -1)>
   side: <isqrt(shape('pos_embed', 1) - 1)>
+  headless: <has_target('<k...>') and not has_target('classifier.<p>')>   # a target without a classifier
   vit_config:
     model_type: vit
     architectures: [ViTForImageClassification]
@@ -64,7 +66,7 @@ rules:
   - from: norm.<p>
     to: vit.layernorm.<p>
   - drop: head.<p>
-    when: new_head
+    when: new_head or headless
     optional: true
   - from: head.<p>
     to: classifier.<p>

@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: transformers-vit-to-timm
+former_hashes: [1be70e9354f21679]
 description: |
   A ViT as transformers publishes it, to timm's VisionTransformer.
   With a target of another resolution, the position table is resized to fit.
@@ -9,6 +10,7 @@ params:
 let:
   vit: <'vit.' if has_source('vit.embeddings.cls_token') else ''>   # a bare ViTModel has no prefix
   layer: <vit>encoder.layer
+  headless: <has_target('<k...>') and not has_target('head.<p>')>   # a target without a classifier
 rules:
   - from: <vit>embeddings.cls_token
     to: cls_token
@@ -47,7 +49,7 @@ rules:
   - from: <vit>layernorm.<p>
     to: norm.<p>
   - from: classifier.<p>
-    when: not new_head
+    when: not (new_head or headless)
     to: head.<p>
     optional: true
   - drop: [classifier.<p>, <vit>pooler.dense.<p>]   # timm has no pooler

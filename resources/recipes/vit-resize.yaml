@@ -1,5 +1,6 @@
 tensorgraft: 1
 name: vit-resize
+former_hashes: [7ac0f4e0b2160334]
 description: |
   A ViT or DeiT in timm's layout, at another image size.
   With a target, what the source lacks is initialised by its kind of layer.
@@ -27,7 +28,8 @@ rules:
           mode: bilinear
           align_corners: false
           antialias: false
-  - drop: [head.<p>, head_dist.<p>]
-    when: new_head
+  - drop: <head:head|head_dist>.<p>
+    when: new_head or has_target('<k...>') and not has_target(f'{head}.<p>')
+    optional: true
   - init: <k...>
     optional: true

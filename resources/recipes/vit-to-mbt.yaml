@@ -1,8 +1,9 @@
 tensorgraft: 1
 name: vit-to-mbt
+former_hashes: [bfec5440125cf64c]
 description: |
   A Flax ViT, into both branches of Scenic's Multimodal Bottleneck Transformer.
-  Needs the MBT as target; what the source lacks stays as it is there.
+  Needs the MBT as target; what the source lacks stays as it is there, and the layers that it lacks are dropped.
 params:
   size_change: resize_tile
   kernel_init: central          # how a 2-D patch kernel fills the frames; arp is approximate rank pooling
@@ -32,6 +33,10 @@ let:
   rows: <isqrt(cells)>
   columns: <cells // rows if cells % rows == 0 else fail(f'{cells} tokens do not form a grid of {rows} rows')>
 
+  # Whether the target has a layer or a tensor of this `name`, in either branch.
+  in_encoder: <any(has_target(f'{encoder}/{name}{branch}/<k...>') for branch in ['', '_spectrogram'])>
+  at_top: <any(has_target(f'{mbt}{name}{end}') for end in ['', '_spectrogram', '/<k...>', '_spectrogram/<k...>'])>
+
   deflates: <shape(source)[1:] == shape(target)>
   inflates: <shape(source) == shape(target)[1:] and shape(target, 0) != 1>
 require:
@@ -43,8 +48,17 @@ rules:
   - drop: output_projection/<k...>
     when: not restore_output_proj
     optional: true
+  - drop: <k...>
+    when: not from_vit and not has_target(k)
+    optional: true
   - from: <k...>
     when: not from_vit
+    optional: true
+  - drop: [<name>, <name>/<k...>]
+    when: name != 'Transformer' and not at_top
+    optional: true
+  - drop: Transformer/<name>/<k...>
+    when: not in_encoder and not (name == 'posembed_input' and has_target(f'{mbt}bottleneck'))
     optional: true
   - from: <head:output_projection|pre_logits>/<k...>
     to: <mbt><head>/<k>
@@ -52,6 +66,7 @@ rules:
 
   - drop: Transformer/posembed_input/<k...>
     when: not restore_pos_embed
+    optional: true
   - from: Transformer/posembed_input/pos_embedding
     to:
       - <encoder>/posembed_input/pos_embedding
@@ -82,6 +97,7 @@ rules:
 
   - drop: embedding/<k...>
     when: not restore_input_embedding
+    optional: true
   - from: embedding/kernel
     to: [<mbt>embedding/kernel, <mbt>embedding_spectrogram/kernel]
     optional: true

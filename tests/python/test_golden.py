@@ -48,7 +48,8 @@ def load_flat(path):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in GOLDEN.iterdir() if path.is_dir()))
 def test_case(name, tmp_path):
-    case, output, _ = run_case(name, tmp_path)
+    case, output, report = run_case(name, tmp_path)
+    assert not report["warnings"]
     actual = load_flat(output)
     expected = load_file(GOLDEN / name / "expected.safetensors")
     assert {k for k, v in actual.items() if torch.is_tensor(v)} == set(expected)
@@ -186,6 +187,13 @@ def test_mbt_keeps_the_class_row_that_only_the_target_has(tmp_path):
         table[:, 1:], load_file(GOLDEN / "mbt-central" / "expected.safetensors")[TABLE][:, 1:], atol=1e-5
     )
     assert any("posembed_input" in note["message"] and note["kind"] == "op" for note in report["notes"])
+
+
+def test_mbt_drops_a_layer_that_it_lacks_but_not_a_part_of_one(tmp_path):
+    source = load_flax(GOLDEN / "mbt-central" / "source.msgpack")
+    for block, status in ((99, 0), (0, 1)):
+        extra = {f"optimizer/target/Transformer/encoderblock_{block}/Other/bias": np.ones(8, np.float32)}
+        run_case("mbt-central", tmp_path, status, source=save_flax(source | extra, tmp_path / "source"))
 
 
 def test_mbt_copies_the_class_token_under_a_prefix(tmp_path):
