@@ -92,16 +92,19 @@ private:
 
     std::vector<Rename> confirmedGuesses() const
     {
-        const std::vector<std::pair<std::size_t, std::size_t>> guesses(m_guesses.begin(), m_guesses.end());
-        std::vector<std::optional<Explanation>> relations(guesses.size());
-        parallelFor(guesses.size(), [&](std::size_t i, std::size_t /*worker*/) {
-            relations[i] = relateByCast(m_a[guesses[i].first], m_b[guesses[i].second], m_context);
-        });
         std::vector<Rename> renames;
-        for (std::size_t i = 0; i < guesses.size(); ++i) {
-            if (relations[i])
-                renames.push_back({guesses[i].first, guesses[i].second, std::move(*relations[i])});
-        }
+        renames.reserve(m_guesses.size());
+        for (const auto &[from, to] : m_guesses)
+            renames.push_back({from, to});
+        constexpr std::size_t refuted = SIZE_MAX;
+        parallelFor(renames.size(), [&](std::size_t i, std::size_t /*worker*/) {
+            Rename &guess = renames[i];
+            if (std::optional<Explanation> relation = relateByCast(m_a[guess.from], m_b[guess.to], m_context))
+                guess.cast = std::move(*relation);
+            else
+                guess.to = refuted;
+        });
+        std::erase_if(renames, [](const Rename &guess) { return guess.to == refuted; });
         return renames;
     }
 
