@@ -2,6 +2,7 @@
 
 #include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/compute/exact_arithmetic.h"
 #include "core/compute/gpu_wheel.h"
 
 #include <fmt/core.h>
@@ -117,6 +118,10 @@ void useOnly(const std::string &device)
 void run(const Task &task, std::byte *out, const Context &context)
 {
     context.throwIfStopped();
+    if (isExact(task.function)) {
+        runExactly(task, out);
+        return;
+    }
     try {
         loadedModule().run(task, gpuFor(context.device), out);
     } catch (const GpuOutOfMemory &) {

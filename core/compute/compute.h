@@ -33,8 +33,9 @@ void checkDevice(const std::string &device);
 /// The same, for a process that will use no other device: for `cpu`, LibTorch's CUDA half is never loaded.
 void useOnly(const std::string &device);
 
-/// Runs on the context's device, or with a warning on the CPU when the GPU's memory is full.
-/// Throws Error when the module does not load or the device is not there.
+/// Exact functions (exact_arithmetic.h) are done here. Others run on the context's device, or with a warning
+/// on the CPU when the GPU's memory is full. Throws Error when the module does not load or the device is not
+/// there.
 void run(const Task &task, std::byte *out, const Context &context);
 
 /// Runs code from the file. Throws Error, or GpuOutOfMemory.

@@ -5,8 +5,11 @@
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
+#include "core/tensor/zeros.h"
 
 #include <fmt/core.h>
+
+#include <cmath>
 
 namespace tensorgraft {
 
@@ -23,6 +26,16 @@ std::int64_t integerAtLeast(const OpCall &call, std::string_view name, std::int6
     if (value < least)
         throw Error(fmt::format("'{}' must be at least {}, and is {}", name, least, value));
     return value;
+}
+
+double operandNumber(const OpCall &call, std::string_view name)
+{
+    const double number = call.number(name);
+    if (!std::isfinite(number)) {
+        call.tell({Diagnostic::Severity::Problem, "values",
+                   fmt::format("'{}' is {}, so no result is finite; give a finite number", name, number)});
+    }
+    return number;
 }
 
 std::optional<std::int64_t> targetSize(const OpCall &call, std::size_t axis)
@@ -98,7 +111,11 @@ TensorPtr filledWith(const Value &value, DType dtype, const Shape &shape)
     const double number = value.isBool() ? static_cast<double>(value.asBool()) : value.asNumber();
     if (dtype == DType::Bool && number != 0 && number != 1)
         throw Error(fmt::format("bool cannot hold {}", describe(value)));
-    return constantTensor(dtype, shape, number);
+    const TensorPtr element = constantTensor(dtype, {}, number);
+    if (number != 0 && areAllZero(element->readAll().data(), dtype, 1))
+        throw Error(
+            fmt::format("{} cannot hold {}, which would become zero", dtypeName(dtype), describe(value)));
+    return broadcast(element, shape);
 }
 
 } // namespace tensorgraft

@@ -10,6 +10,9 @@ void expectInputs(const OpCall &call, std::size_t fewest, std::size_t most, std:
 
 std::int64_t integerAtLeast(const OpCall &call, std::string_view name, std::int64_t least);
 
+/// A number to compute with. One that is not finite is told as a problem.
+double operandNumber(const OpCall &call, std::string_view name);
+
 /// The size along `axis` that would make the input fit the target, when there is a target that says.
 std::optional<std::int64_t> targetSize(const OpCall &call, std::size_t axis);
 /// The argument, or else targetSize().

@@ -1,9 +1,10 @@
 #include "core/ops/arithmetic.h"
 
-#include "core/compute/compute.h"
+#include "core/ops/alias.h"
+#include "core/ops/checked_compute.h"
 #include "core/ops/generated.h"
 #include "core/ops/parts.h"
-#include "core/ops/permutable.h"
+#include "core/ops/rounded.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
@@ -17,8 +18,8 @@ namespace {
 /// The most that is computed at once where the work cannot be cut up: a channel of a grid, an inverse.
 constexpr std::int64_t maxWholeElements = 1 << 23;
 
-/// Half of what BlockCache holds.
-constexpr std::int64_t cacheableBytes = 32 << 20;
+/// The largest result that is resized channel by channel when its channels come last.
+constexpr std::int64_t mostTransposedBytes = 32 << 20;
 
 /// Elements in memory.
 struct Block {
@@ -39,7 +40,7 @@ Block computed(const compute::Task &task, const Context &context)
 {
     const DType dtype = task.inputs.front().dtype;
     Block result{dtype, task.shape, Buffer(bytesOf(dtype, elementCount(task.shape)))};
-    compute::run(task, result.elements.data(), context);
+    computeChecked(task, result.elements.data(), context);
     return result;
 }
 
@@ -75,15 +76,12 @@ TensorPtr rowsPutBack(const TensorPtr &rows, Shape shape, std::size_t first, con
     return reshaped(permuted(reshaped(rows, apart), {0, 2, 1}), std::move(shape));
 }
 
-class Product final : public Permutable {
+class Product final : public Alias {
 public:
-    Product(TensorPtr tiles, TensorPtr left, TensorPtr right)
-        : Permutable(tiles->dtype(), tiles->shape()), m_tiles(std::move(tiles)), m_left(std::move(left)),
-          m_right(std::move(right))
+    Product(const TensorPtr &tiles, TensorPtr left, TensorPtr right)
+        : Alias(tiles), m_left(std::move(left)), m_right(std::move(right))
     {
     }
-
-    bool hasData() const override { return m_tiles->hasData(); }
 
     TensorPtr withAxesIn(const std::vector<std::size_t> &order) const override
     {
@@ -91,13 +89,6 @@ public:
     }
 
 private:
-    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
-                      const Context &context) const override
-    {
-        m_tiles->read(first, count, out, context);
-    }
-
-    TensorPtr m_tiles;
     TensorPtr m_left;
     TensorPtr m_right;
 };
@@ -222,11 +213,11 @@ TensorPtr interpolated(const TensorPtr &tensor, std::size_t axis, const Shape &g
                                 formatShape(fromGrid), formatShape(grid), maxWholeElements));
     }
     const TensorPtr channels = rowsAlong(widened(tensor), axis, axis + grid.size());
-    // With the channels last, each block of the result needs a part of every channel, and a result that the
-    // cache cannot hold would be computed again for each.
+    // With the channels last, each block of the result needs a part of every channel, so all must be kept.
+    // Axis by axis, the result comes in the order in which it is read.
     const bool hasChannelsLast = elementCount(tensor->shape(), axis + grid.size(), tensor->rank()) > 1;
     if (hasChannelsLast &&
-        channels->shape()[0] > cacheableBytes / bytesOf(channels->dtype(), elementCount(grid)))
+        channels->shape()[0] > mostTransposedBytes / bytesOf(channels->dtype(), elementCount(grid)))
         return interpolatedByAxis(widened(tensor), axis, grid, how);
     const auto make = [=](const Tile &tile, const Context &context) {
         const auto withChannels = [&](Shape sizes) {

@@ -13,6 +13,9 @@
 namespace tensorgraft {
 namespace {
 
+/// No value is drawn further from the mean.
+constexpr double mostDeviations = 40;
+
 /// Output `index` of the SplitMix64 generator that starts at `stream`, inside (0, 1).
 double uniform(std::uint64_t stream, std::uint64_t index)
 {
@@ -47,7 +50,7 @@ TensorPtr drawnLike(const OpCall &call, const NormalDistribution &distribution)
     const DType dtype = call.input()->dtype();
     if (!isFloating(dtype))
         throw Error(fmt::format("random values need a floating dtype, and this is {}", dtypeName(dtype)));
-    if (!std::isfinite(distribution.mean) || !std::isfinite(distribution.deviation) ||
+    if (!std::isfinite(std::abs(distribution.mean) + mostDeviations * distribution.deviation) ||
         distribution.deviation <= 0)
         throw Error("'std' must be positive and finite, and 'mean' finite");
     // Probabilities near 0 are finer than those near 1, so an interval above the mean is drawn mirrored.

@@ -1,30 +1,22 @@
 #include "core/ops/rounded.h"
 
+#include "core/ops/alias.h"
 #include "core/tensor/cast.h"
+#include "core/tensor/views.h"
+
+#include <algorithm>
 
 namespace tensorgraft {
 namespace {
 
-class RoundedTensor final : public Tensor {
+class RoundedTensor final : public Alias {
 public:
-    RoundedTensor(TensorPtr wide, DType dtype)
-        : Tensor(dtype, wide->shape()), m_wide(std::move(wide)), m_narrow(cast(m_wide, dtype))
-    {
-    }
+    RoundedTensor(TensorPtr wide, DType dtype) : Alias(cast(wide, dtype)), m_wide(std::move(wide)) {}
 
     const TensorPtr &wide() const { return m_wide; }
-    bool hasData() const override { return m_wide->hasData(); }
-    std::int64_t efficientReadCount() const override { return m_wide->efficientReadCount(); }
 
 private:
-    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
-                      const Context &context) const override
-    {
-        m_narrow->read(first, count, out, context);
-    }
-
     TensorPtr m_wide;
-    TensorPtr m_narrow;
 };
 
 } // namespace
@@ -40,6 +32,15 @@ TensorPtr unrounded(const TensorPtr &tensor)
 {
     const auto *result = dynamic_cast<const RoundedTensor *>(tensor.get());
     return result ? result->wide() : tensor;
+}
+
+TensorPtr permutedEarly(const TensorPtr &tensor, const std::vector<std::size_t> &order)
+{
+    TensorPtr view = permuted(tensor, order);
+    const TensorPtr wide = unrounded(tensor);
+    const auto *result = dynamic_cast<const Derived *>(wide.get());
+    const TensorPtr moved = result && !std::ranges::is_sorted(order) ? result->withAxesIn(order) : nullptr;
+    return moved ? rounded(moved, tensor->dtype()) : view;
 }
 
 } // namespace tensorgraft

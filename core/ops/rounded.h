@@ -2,7 +2,7 @@
 
 #include "core/tensor/tensor.h"
 
-// Arithmetic computes in a wide dtype, and gives its result the dtype of its input. These two let a
+// Arithmetic computes in a wide dtype, and gives its result the dtype of its input. These let a
 // later op or cast start from the wide result, so that values are rounded once.
 namespace tensorgraft {
 
@@ -10,5 +10,9 @@ namespace tensorgraft {
 TensorPtr rounded(TensorPtr wide, DType dtype);
 /// What rounded() was given, or else the tensor itself.
 TensorPtr unrounded(const TensorPtr &tensor);
+
+/// As permuted(), but before the arithmetic that made `tensor`, where that is possible. The result stays
+/// unrounded then, and two permutations with arithmetic between them become one.
+TensorPtr permutedEarly(const TensorPtr &tensor, const std::vector<std::size_t> &order);
 
 } // namespace tensorgraft

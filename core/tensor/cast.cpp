@@ -2,8 +2,6 @@
 
 #include "core/tensor/halve_floats.h"
 #include "core/tensor/small_float.h"
-#include "core/tensor/stored.h"
-#include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
@@ -67,6 +65,7 @@ template <typename Out, typename In>
 Out narrow(In value, unsigned &misfit)
 {
     if constexpr (std::is_same_v<Out, Boolean>) {
+        misfit |= !std::isfinite(value);
         return {value != 0};
     } else if constexpr (std::is_integral_v<Out> && std::is_integral_v<In>) {
         misfit |= !std::in_range<Out>(value);
@@ -90,7 +89,7 @@ Out narrow(In value, unsigned &misfit)
         if constexpr (std::is_same_v<Out, float>) {
             return single;
         } else {
-            misfit |= overflowsIn<Out>(single);
+            misfit |= misfitsIn<Out>(single);
             return Out::from(single);
         }
     }
@@ -112,6 +111,8 @@ bool narrowAll(const In *in, std::byte *out, DType to, std::int64_t count)
     });
 }
 
+} // namespace
+
 DType componentType(DType dtype)
 {
     return dtype == DType::Complex32    ? DType::Float16
@@ -119,66 +120,6 @@ DType componentType(DType dtype)
            : dtype == DType::Complex128 ? DType::Float64
                                         : dtype;
 }
-
-/// Reads in pieces that stay in the cache between the read and the conversion.
-bool readAs(const Tensor &tensor, std::int64_t first, std::int64_t count, DType dtype, std::byte *out,
-            const Context &context)
-{
-    if (tensor.dtype() == dtype) {
-        tensor.read(first, count, out, context);
-        return false;
-    }
-    // Only plain ranges are cheap to read piecemeal; a transposition needs large reads.
-    const std::int64_t piece =
-        tensor.fileRange(first, count) ? (256 << 10) / elementBytes(tensor.dtype()) : count;
-    Buffer stored(bytesOf(tensor.dtype(), std::min(piece, count)));
-    bool misfit = false;
-    for (std::int64_t done = 0; done < count; done += piece) {
-        const std::int64_t length = std::min(piece, count - done);
-        tensor.read(first + done, length, stored.data(), context);
-        misfit |= castElements(stored.data(), componentType(tensor.dtype()), out + bytesOf(dtype, done),
-                               componentType(dtype), isComplex(dtype) ? 2 * length : length);
-    }
-    return misfit;
-}
-
-template <typename Number>
-std::vector<Number> readNumbers(const Tensor &tensor, std::int64_t first, std::int64_t count, DType dtype,
-                                const Context &context)
-{
-    if (!isReal(tensor.dtype()))
-        throw Error(fmt::format("{} elements cannot be read as real numbers", dtypeName(tensor.dtype())));
-    std::vector<Number> numbers(count);
-    readAs(tensor, first, count, dtype, reinterpret_cast<std::byte *>(numbers.data()), context);
-    return numbers;
-}
-
-class CastTensor final : public Tensor {
-public:
-    CastTensor(TensorPtr base, DType dtype) : Tensor(dtype, base->shape()), m_base(std::move(base)) {}
-
-    bool hasData() const override { return m_base->hasData(); }
-    std::int64_t efficientReadCount() const override { return m_base->efficientReadCount(); }
-
-private:
-    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
-                      const Context &context) const override
-    {
-        if (!readAs(*m_base, first, count, dtype(), out, context))
-            return;
-        const std::string_view outcome =
-            isInteger(dtype())               ? isInteger(m_base->dtype()) ? "wrapped around" : "were clamped"
-            : dtype() == DType::Float8E4M3FN ? "were clamped"
-            : isFloat8(dtype()) && dtype() != DType::Float8E5M2 ? "became NaN"
-                                                                : "became infinite";
-        context.problem("values", fmt::format("the cast from {} to {} overflows: some values {}",
-                                              dtypeName(m_base->dtype()), dtypeName(dtype()), outcome));
-    }
-
-    TensorPtr m_base;
-};
-
-} // namespace
 
 bool castElements(const std::byte *in, DType from, std::byte *out, DType to, std::int64_t count)
 {
@@ -202,40 +143,6 @@ bool castElements(const std::byte *in, DType from, std::byte *out, DType to, std
             return misfit;
         }
     });
-}
-
-TensorPtr cast(TensorPtr base, DType dtype)
-{
-    const DType from = base->dtype();
-    if (from == dtype)
-        return base;
-    if (!(isReal(from) && isReal(dtype)) && !(isComplex(from) && isComplex(dtype)))
-        throw Error(fmt::format("there is no cast from {} to {}", dtypeName(from), dtypeName(dtype)));
-    return std::make_shared<CastTensor>(std::move(base), dtype);
-}
-
-std::vector<float> readFloats(const Tensor &tensor, std::int64_t first, std::int64_t count,
-                              const Context &context)
-{
-    return readNumbers<float>(tensor, first, count, DType::Float32, context);
-}
-
-std::vector<double> readDoubles(const Tensor &tensor, std::int64_t first, std::int64_t count,
-                                const Context &context)
-{
-    return readNumbers<double>(tensor, first, count, DType::Float64, context);
-}
-
-TensorPtr constantTensor(DType dtype, const Shape &shape, double value)
-{
-    // Zeroed, for the imaginary part.
-    std::array<double, 2> element = {};
-    if (castElements(reinterpret_cast<const std::byte *>(&value), DType::Float64,
-                     reinterpret_cast<std::byte *>(element.data()), componentType(dtype), 1) ||
-        (!isFloating(componentType(dtype)) && value != std::trunc(value))) {
-        throw Error(fmt::format("{} cannot hold {}", dtypeName(dtype), value));
-    }
-    return broadcast(tensorInMemory(dtype, {}, element.data()), shape);
 }
 
 } // namespace tensorgraft

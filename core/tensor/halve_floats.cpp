@@ -19,7 +19,7 @@ bool halveAll(const float *in, Half *__restrict out, std::int64_t count)
 {
     unsigned overflows = 0;
     for (std::int64_t i = 0; i < count; ++i) {
-        overflows |= overflowsIn<Half>(in[i]);
+        overflows |= misfitsIn<Half>(in[i]);
         out[i] = Half::from(in[i]);
     }
     return overflows != 0;

@@ -38,6 +38,9 @@ struct SmallFloat {
     static constexpr float overflowsAt = std::bit_cast<float>(
         (largest << dropped) + rebias + (1U << (dropped - 1)) + (largest % 2 == 0 ? 1 : 0));
 
+    static constexpr bool hasInfinity = Specials == FloatSpecials::Ieee;
+    static constexpr bool hasSign = true;
+
     float toFloat() const
     {
         if constexpr (Bias == 127)
@@ -84,6 +87,8 @@ struct Float8E8M0FNU {
     std::uint8_t bits;
 
     static constexpr float overflowsAt = 0x1.8p127F;
+    static constexpr bool hasInfinity = false;
+    static constexpr bool hasSign = false;
 
     float toFloat() const
     {
@@ -101,13 +106,14 @@ struct Float8E8M0FNU {
     }
 };
 
-/// 1 when `value` is finite, and too large for `Small`.
+/// 1 when `value` is too large for `Small`, or has an infinity or a sign that `Small` lacks.
 template <typename Small>
-unsigned overflowsIn(float value)
+unsigned misfitsIn(float value)
 {
     const float magnitude = std::abs(value);
-    return unsigned{magnitude >= Small::overflowsAt} &
-           unsigned{magnitude < std::numeric_limits<float>::infinity()};
+    const unsigned isKeptInfinity = Small::hasInfinity && magnitude == std::numeric_limits<float>::infinity();
+    return (unsigned{magnitude >= Small::overflowsAt} & ~isKeptInfinity) |
+           unsigned{!Small::hasSign && value < 0};
 }
 
 } // namespace tensorgraft

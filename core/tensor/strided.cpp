@@ -1,129 +1,103 @@
 #include "core/base/checked.h"
+#include "core/tensor/box_reader.h"
+#include "core/tensor/derived.h"
+#include "core/tensor/spill.h"
 #include "core/tensor/views.h"
 #include "core/tensor/walk.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace tensorgraft {
 namespace {
 
 using Axes = std::vector<CopyAxis>;
 
-/// Reading through a gap of this size costs about as much as one more system call.
-constexpr std::int64_t bridgeableGapBytes = 2048;
-
 /// Shorter reads cost more in system calls than in copying.
 constexpr std::int64_t efficientRunBytes = 4096;
+/// Enough that a read of a spilled transposition takes some kilobytes from each of its bands.
+constexpr std::int64_t spilledReadCount = 1 << 20;
 
-/// Fetches a box of the base's elements with few, large reads, in bounded memory.
-class BoxReader {
+/// Whether the walk goes back and forth in its base.
+bool isTransposing(const Walk &walk)
+{
+    std::int64_t previous = INT64_MAX;
+    for (const CopyAxis &axis : walk.axes) {
+        if (axis.sourceStride > 0 && axis.sourceStride > std::exchange(previous, axis.sourceStride))
+            return true;
+    }
+    return false;
+}
+
+std::int64_t countOf(const Axes &axes)
+{
+    std::int64_t count = 1;
+    for (const CopyAxis &axis : axes)
+        count *= axis.extent;
+    return count;
+}
+
+/// A transposition is spilled in bands of its base, each transposed by itself. A read takes from every band.
+std::int64_t bandCount(const Walk &walk, std::int64_t width)
+{
+    return std::clamp<std::int64_t>(countOf(walk.axes) / 512, (1 << 20) / width, (8 << 20) / width);
+}
+
+Derived::Effort effortOf(const Walk &walk, DType dtype)
+{
+    if (walk.isContiguous())
+        return {};
+    const std::int64_t width = elementBytes(dtype);
+    const std::int64_t band = isTransposing(walk) ? std::min(bandCount(walk, width), countOf(walk.axes)) : 0;
+    return {.cost = 0.5, .heldBytes = pieceBytes + band * width};
+}
+
+class StridedTensor final : public Derived {
 public:
-    BoxReader(const Tensor &base, const Context &context)
-        : m_base(base), m_context(context), m_width(elementBytes(base.dtype()))
+    StridedTensor(const TensorPtr &base, Shape shape, Walk walk)
+        : Derived(base->dtype(), std::move(shape), {base}, effortOf(walk, base->dtype())),
+          m_walk(std::move(walk))
     {
+        if (m_walk.isContiguous())
+            passLargeReads(*base, 0);
+        else if (isTransposing(m_walk))
+            planTransposing();
     }
-
-    void read(std::int64_t offset, Axes axes, std::byte *out) const
-    {
-        std::erase_if(axes, [](const CopyAxis &axis) { return axis.extent == 1; });
-        std::ranges::stable_sort(axes, std::greater(), &CopyAxis::sourceStride);
-
-        // The axes from `inner` on are covered by one read of `run` elements; the others repeat it.
-        std::size_t inner = axes.size();
-        std::int64_t run = 1;
-        for (; inner > 0 && (axes[inner - 1].sourceStride - run) * m_width <= bridgeableGapBytes; --inner)
-            run += (axes[inner - 1].extent - 1) * axes[inner - 1].sourceStride;
-        Axes outer(axes.begin(), axes.begin() + static_cast<std::ptrdiff_t>(inner));
-
-        if (inner + 1 == axes.size() && axes.back().sourceStride == 1 && axes.back().outStride == 1) {
-            readRuns(offset, outer, run, out);
-            return;
-        }
-        // Runs whose length is a power of two would all compete for the same few cache sets.
-        std::int64_t gathered = inner > 0 && run * m_width % 512 == 0 ? run + 64 / m_width : run;
-        for (std::size_t i = inner; i-- > 0;) {
-            outer[i].outStride = gathered;
-            gathered *= outer[i].extent;
-        }
-        if (gathered * m_width > scratchBytes) {
-            readHalves(offset, std::move(axes), out);
-            return;
-        }
-        Buffer scratch(gathered * m_width);
-        readRuns(offset, outer, run, scratch.data());
-        for (std::size_t i = 0; i < inner; ++i)
-            axes[i].sourceStride = outer[i].outStride;
-        copyStrided(scratch.data(), out, std::move(axes), m_width);
-    }
-
-private:
-    /// Small enough to stay in the second-level cache between the read and the rearrangement.
-    static constexpr std::int64_t scratchBytes = 256 << 10;
-
-    void readRuns(std::int64_t offset, const Axes &outer, std::int64_t run, std::byte *out) const
-    {
-        forEachPosition(outer, [&](std::int64_t from, std::int64_t to) {
-            m_base.read(offset + from, run, out + to * m_width, m_context);
-        });
-    }
-
-    void readHalves(std::int64_t offset, Axes axes, std::byte *out) const
-    {
-        const CopyAxis widest = axes.front();
-        const std::int64_t half = widest.extent / 2;
-        axes.front().extent = half;
-        read(offset, axes, out);
-        axes.front().extent = widest.extent - half;
-        read(offset + half * widest.sourceStride, std::move(axes), out + half * widest.outStride * m_width);
-    }
-
-    const Tensor &m_base;
-    const Context &m_context;
-    std::int64_t m_width;
-};
-
-class StridedTensor final : public Tensor {
-public:
-    StridedTensor(TensorPtr base, Shape shape, Walk walk)
-        : Tensor(base->dtype(), std::move(shape)), m_base(std::move(base)), m_walk(std::move(walk))
-    {
-    }
-
-    bool hasData() const override { return m_base->hasData(); }
 
     std::optional<FileRange> fileRange(std::int64_t first, std::int64_t count) const override
     {
-        return m_walk.isContiguous() ? m_base->fileRange(m_walk.offset + first, count) : std::nullopt;
+        return m_walk.isContiguous() ? base()->fileRange(m_walk.offset + first, count) : std::nullopt;
     }
 
-    std::int64_t efficientReadCount() const override
-    {
-        if (m_walk.isContiguous())
-            return std::min(m_base->efficientReadCount(), count());
-        const auto closest = std::ranges::min_element(m_walk.axes, {}, [](const CopyAxis &axis) {
-            return axis.sourceStride > 0 ? axis.sourceStride : INT64_MAX;
-        });
-        if (closest + 1 == m_walk.axes.end() || closest->sourceStride == 0)
-            return 0;
-        const std::int64_t steps = efficientRunBytes / bytesOf(dtype(), closest->sourceStride);
-        return closest->outStride * std::clamp<std::int64_t>(steps, 1, closest->extent);
-    }
-
-    const TensorPtr &base() const { return m_base; }
+    const TensorPtr &base() const { return input(); }
     const Walk &walk() const { return m_walk; }
 
 private:
-    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
-                      const Context &context) const override
+    void planTransposing()
     {
-        if (m_walk.isContiguous()) {
-            m_base->read(m_walk.offset + first, count, out, context);
+        const double pass = workOfBox(m_walk.axes, elementBytes(dtype()), grainBytes());
+        setPassWork(pass);
+        const auto closest = std::ranges::min_element(m_walk.axes, {}, [](const CopyAxis &axis) {
+            return axis.sourceStride > 0 ? axis.sourceStride : INT64_MAX;
+        });
+        if (closest + 1 == m_walk.axes.end())
             return;
-        }
-        // A range is a few boxes: ragged ends around whole rows, planes and so on.
-        const BoxReader reader(*m_base, context);
+        const std::int64_t steps = efficientRunBytes / bytesOf(dtype(), closest->sourceStride);
+        const std::int64_t wanted = closest->outStride * std::clamp<std::int64_t>(steps, 1, closest->extent);
+        // Where even the largest read takes too little from each row, it will be spilled.
+        const std::int64_t most = largestReadCount();
+        const bool isTooTall =
+            count() > most && workOf(0, most) * static_cast<double>(count()) / static_cast<double>(most) >
+                                  tolerableWaste() * pass;
+        wantLargeReads(isTooTall ? spilledReadCount : wanted);
+    }
+
+    /// A range is a few boxes: ragged ends around whole rows, planes and so on.
+    template <typename Visit>
+    void forEachBox(std::int64_t first, std::int64_t count, Visit visit) const
+    {
         for (std::int64_t at = first, end = first + count; at < end;) {
             const auto top = std::ranges::find_if(m_walk.axes, [&](const CopyAxis &axis) {
                 return at % axis.outStride == 0 && axis.outStride <= end - at;
@@ -135,12 +109,74 @@ private:
             for (const CopyAxis &axis : m_walk.axes)
                 offset += at / axis.outStride % axis.extent * axis.sourceStride;
             const std::int64_t covered = box[0].extent * top->outStride;
-            reader.read(offset, std::move(box), out + bytesOf(dtype(), at - first));
+            visit(offset, std::move(box), at - first);
             at += covered;
         }
     }
 
-    TensorPtr m_base;
+    double workOf(std::int64_t first, std::int64_t count) const override
+    {
+        if (!isTransposing(m_walk))
+            return Derived::workOf(first, count);
+        double work = 0;
+        forEachBox(first, count, [&](std::int64_t /*offset*/, Axes box, std::int64_t /*done*/) {
+            work += workOfBox(std::move(box), elementBytes(dtype()), grainBytes());
+        });
+        return work;
+    }
+
+    void evaluate(std::int64_t first, std::int64_t count, std::byte *out,
+                  const Context &context) const override
+    {
+        if (m_walk.isContiguous()) {
+            base()->read(m_walk.offset + first, count, out, context);
+            return;
+        }
+        forEachBox(first, count, [&](std::int64_t offset, Axes box, std::int64_t done) {
+            readBox(*base(), offset, std::move(box), out + bytesOf(dtype(), done), context);
+        });
+    }
+
+    TensorPtr layOut(Spill &spill) const override
+    {
+        if (!isTransposing(m_walk))
+            return Derived::layOut(spill);
+        std::vector<std::size_t> widestFirst(m_walk.axes.size());
+        std::iota(widestFirst.begin(), widestFirst.end(), 0);
+        std::ranges::sort(widestFirst, std::greater(),
+                          [&](std::size_t i) { return m_walk.axes[i].sourceStride; });
+        return layOutBands(spill, m_walk.offset, m_walk.axes, widestFirst);
+    }
+
+    /// Cuts a box along each of `axesToCut` in turn, until the parts are bands.
+    TensorPtr layOutBands(Spill &spill, std::int64_t offset, Axes box,
+                          std::span<const std::size_t> axesToCut) const
+    {
+        const std::int64_t most = bandCount(m_walk, elementBytes(dtype()));
+        if (countOf(box) <= most) {
+            Shape sizes(box.size());
+            std::ranges::transform(box, sizes.begin(), &CopyAxis::extent);
+            for (std::size_t i = 0; i < box.size(); ++i)
+                box[i].outStride = elementCount(sizes, i + 1, sizes.size());
+            spill.addPart(countOf(box), [this, offset, box](std::byte *out, const Context &context) {
+                readBox(*base(), offset, box, out, context);
+            });
+            return spill.takeParts(std::move(sizes));
+        }
+        const std::size_t cut = axesToCut.front();
+        const CopyAxis axis = box[cut];
+        // A band is put back in runs of its last axes, which must not get too short.
+        const std::int64_t shortest = (64 + axis.outStride - 1) / axis.outStride;
+        const std::int64_t step = std::max(most / (countOf(box) / axis.extent), shortest);
+        Tensors bands;
+        for (std::int64_t start = 0; start < axis.extent; start += step) {
+            box[cut].extent = std::min(step, axis.extent - start);
+            bands.push_back(
+                layOutBands(spill, offset + start * axis.sourceStride, box, axesToCut.subspan(1)));
+        }
+        return concatenated(std::move(bands), cut);
+    }
+
     Walk m_walk;
 };
 
@@ -153,7 +189,7 @@ TensorPtr strided(TensorPtr base, std::int64_t offset, Shape shape, Strides stri
                                 formatShape(strides)));
     const std::int64_t count = elementCount(shape);
     if (count == 0)
-        return std::make_shared<StridedTensor>(std::move(base), std::move(shape), Walk());
+        return std::make_shared<StridedTensor>(base, std::move(shape), Walk());
 
     std::int64_t span = 1;
     for (std::size_t i = 0; i < shape.size(); ++i) {
@@ -176,7 +212,7 @@ TensorPtr strided(TensorPtr base, std::int64_t offset, Shape shape, Strides stri
         if (std::optional<Walk> through = composed(walk, view->walk()))
             return std::make_shared<StridedTensor>(view->base(), std::move(shape), std::move(*through));
     }
-    return std::make_shared<StridedTensor>(std::move(base), std::move(shape), std::move(walk));
+    return std::make_shared<StridedTensor>(base, std::move(shape), std::move(walk));
 }
 
 } // namespace tensorgraft

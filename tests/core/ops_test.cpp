@@ -5,6 +5,7 @@
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
 #include "tests/support/check.h"
+#include "tests/support/steps.h"
 #include "tests/support/tensors.h"
 
 #include <fmt/core.h>
@@ -18,33 +19,6 @@ using namespace tensorgraft::testing;
 
 // What the ops compute is judged by the real libraries, in tests/python. Here are their other promises.
 namespace {
-
-struct Step {
-    const Op &op;
-    OpCall call;
-    std::shared_ptr<std::string> told;
-
-    Tensors apply() const { return op.apply(call); }
-    TensorPtr result() const { return apply().at(0); }
-};
-
-/// `text` is an entry of a rule's `ops`.
-Step stepOf(const std::string &text, Tensors inputs, Tensors targets = {})
-{
-    const Value entry = parseYamlValue(text);
-    const Op &op = findOp(entry.isText() ? entry.asText() : entry.asMap().at(0).name);
-    Value given = entry.isText() ? Value() : entry.asMap()[0].value;
-    if (!given.isNull() && !given.isMap())
-        given = Value::Map{{std::string(op.arguments.at(0).name), given}};
-    const auto told = std::make_shared<std::string>();
-    return {op,
-            {.inputs = std::move(inputs),
-             .arguments = op.completeArguments(given),
-             .targets = std::move(targets),
-             .key = "layer.weight",
-             .tell = [told](const Diagnostic &said) { *told += said.message; }},
-            told};
-}
 
 /// "[2, 3]; int64 [4]". Each fails when it is read.
 Tensors hollow(const std::string &shapes)
@@ -105,15 +79,6 @@ class OpsTest : public QObject {
             }
         }
         return true;
-    }
-
-    Tensors undone(const Step &step, bool withOriginal)
-    {
-        OpCall back = step.call;
-        back.inputs = step.apply();
-        back.targets = withOriginal ? step.call.inputs : Tensors();
-        back.outputCount = step.call.inputs.size();
-        return step.op.invert(back);
     }
 
     struct Case {
@@ -194,12 +159,12 @@ private slots:
                     inputs.push_back(randomBits(dtypes[round % dtypes.size()], shape));
                 const Step step = stepOf(move.step, inputs);
                 QVERIFY2(rangesAgree(step), move.step.c_str());
-                const Tensors restored = undone(step, !move.statesSizes || round % 2 == 0);
+                const Tensors restored = step.undone(!move.statesSizes || round % 2 == 0);
                 QVERIFY2(
                     std::ranges::equal(restored, inputs, [](auto &a, auto &b) { return sameBits(*a, *b); }),
                     move.step.c_str());
                 if (!move.statesSizes)
-                    VERIFY_CONTAINS(errorOf([&] { undone(step, false); }), "--target");
+                    VERIFY_CONTAINS(errorOf([&] { step.undone(false); }), "--target");
             }
         }
     }
@@ -240,12 +205,12 @@ private slots:
         for (const char *text : {"scale: 0.3", "add: -7.1", "negate", "exp", "log"}) {
             const Step step = stepOf(text, {input});
             QVERIFY2(valuesOf(step.result()) != valuesOf(input), text);
-            QVERIFY2(std::ranges::equal(valuesOf(undone(step, false).at(0)), valuesOf(input),
+            QVERIFY2(std::ranges::equal(valuesOf(step.undone(false).at(0)), valuesOf(input),
                                         [](float a, float b) { return std::abs(a - b) <= 1e-6 * b; }),
                      text);
         }
-        VERIFY_CONTAINS(errorOf([&] { undone(stepOf("scale: 0", {input}), true); }), "cannot be undone");
-        VERIFY_CONTAINS(errorOf([&] { undone(stepOf("select: [1, 0]", {input}), true); }), "every position");
+        VERIFY_CONTAINS(errorOf([&] { stepOf("scale: 0", {input}).undone(true); }), "cannot be undone");
+        VERIFY_CONTAINS(errorOf([&] { stepOf("select: [1, 0]", {input}).undone(true); }), "every position");
     }
 
     void aSmallReadOfAHugeResultIsSmallWork()
@@ -264,21 +229,6 @@ private slots:
         QCOMPARE(last(stepOf("set: {at: [-1, -1], value: 5}", {huge})), 5);
     }
 
-    void valuesThatStopBeingFiniteAreReported()
-    {
-        const auto warningOf = [](const char *text, const std::vector<float> &values) {
-            std::string warning;
-            stepOf(text, {floats({2}, values)})
-                .result()
-                ->readAll({.onDiagnostic = [&](const Diagnostic &told) { warning = told.message; }});
-            return warning;
-        };
-        VERIFY_CONTAINS(warningOf("log", {1, -1}), "infinity or NaN");
-        VERIFY_CONTAINS(warningOf("scale: 1.0e30", {1, 1e30F}), "infinity or NaN");
-        VERIFY_CONTAINS(warningOf("cast: float16", {1, 1e5F}), "became infinite");
-        QCOMPARE(warningOf("scale: 2", {1, -INFINITY}), "");
-    }
-
     void whatFitsAlreadyIsReturnedAsItIs()
     {
         const Tensors table = hollow("[1, 201, 8]");
@@ -292,10 +242,12 @@ private slots:
     {
         const Step resize = stepOf("resize_pos_embed", hollow("[1, 198, 8]"), hollow("[1, 578, 8]"));
         resize.apply();
-        VERIFY_CONTAINS(*resize.told, "2 prefix tokens and a grid of [14, 14], which is resized to [24, 24]");
+        VERIFY_CONTAINS(resize.told->at(0).message,
+                        "2 prefix tokens and a grid of [14, 14], which is resized to [24, 24]");
         const Step pad = stepOf("pad: {before: 1, with: target}", {counting({2})}, {counting({3}, 7)});
         QCOMPARE(valuesOf(pad.result()), (std::vector<float>{7, 0, 1}));
-        VERIFY_CONTAINS(*pad.told, "1 of the 3 positions along axis 0 keep the target's values");
+        VERIFY_CONTAINS(pad.told->at(0).message,
+                        "1 of the 3 positions along axis 0 keep the target's values");
     }
 
     void refusals_data()
@@ -333,6 +285,12 @@ private slots:
             {"interleave_qkv: 4", "[40]", "", "do not divide"},
             {"fill: 0.5", "int64 [2]", "", "cannot hold"},
             {"fill: 70000", "float16 [2]", "", "cannot hold"},
+            {"fill: 1.0e-10", "float16 [2]", "", "would become zero"},
+            {"fill: -.inf", "float8_e4m3fn [2]", "", "cannot hold"},
+            {"pad: {after: 1, with: 1.0e-10}", "float16 [2]", "", "would become zero"},
+            {"set: {at: [0], value: .inf}", "float8_e4m3fnuz [2]", "", "cannot hold"},
+            {"scale: 1.0e-60", "[2]", "", "cannot hold"},
+            {"normal: 1.0e308", "float64 [2]", "", "finite"},
             {"fill: 2", "bool [2]", "", "cannot hold"},
             {"normal", "int32 [2]", "", "floating dtype"},
             {"normal: -1", "[2]", "", "positive"},

@@ -48,7 +48,7 @@ def patterns_of(dtype):
 def test_every_cast_from(tmp_path, source):
     values = patterns_of(getattr(torch, source))
     rules = [f"{{from: x, to: {name}, also: true, ops: [cast: {name}]}}" for name in NAMES]
-    recipe = write_recipe(tmp_path / "cast.yaml", rules, "unmatched: drop\n")
+    recipe = write_recipe(tmp_path / "cast.yaml", rules, "unmatched: drop\nallow: [values]\n")
     convert(save({"x": values}, tmp_path / "x.safetensors"), tmp_path / "out.safetensors", "--recipe", recipe)
     results = load_file(tmp_path / "out.safetensors")
 

@@ -121,7 +121,7 @@ POSITIONS = [
     ),
     Case("resize_pos_embed: [24, 24]", noise(1, 197, 768), resized([14, 14], [24, 24], 1), CLOSE),
     Case("resize_pos_embed: {grid: 5}", noise(49, 3, dtype=torch.float64), resized([7, 7], [5, 5]), 1e-13),
-    # Too large for the cache, so it goes axis by axis.
+    # So large that it goes axis by axis.
     Case(
         "resize_pos_embed: {grid: [70, 125], preset: timm}",
         noise(1, 101, 1000),
@@ -153,9 +153,9 @@ POSITIONS = [
     Case("resize_pos_embed: {grid: 10, preset: torchvision}", noise(1, 50, 4), by_torchvision, CLOSE),
     Case("resize_pos_embed: {grid: [10, 4], preset: scenic}", noise(49, 4), by_scipy, CLOSE),
     Case(
-        "resize_pos_embed: {grid: 5, preset: timm, antialias: false}",
+        "resize_pos_embed: {grid: 5, preset: timm, antialias: true}",
         noise(49, 4),
-        resized([7, 7], [5, 5]),
+        resized([7, 7], [5, 5], antialias=True),
         CLOSE,
     ),
     Case(
@@ -355,7 +355,7 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, device, cause):
 
 
 def test_the_cpu_steps_in_for_a_full_gpu(tmp_path):
-    case = ARITHMETIC[0]
+    case = Case("exp", noise(99), torch.exp, 1e-6)
     batch = Batch(tmp_path, [case])
     result = run_with_gpu(tmp_path, "full", "convert", batch.source, "-o", batch.output, *batch.options)
     assert result.stderr.count("the GPU is out of memory") == 1

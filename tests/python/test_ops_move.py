@@ -186,7 +186,7 @@ def test_rotary_order_keeps_attention_scores(tmp_path):
     torch.testing.assert_close(after, scores(*(rotated(heads(w)) for w in weights)), rtol=0, atol=1e-4)
 
 
-def test_only_arithmetic_needs_libtorch(tmp_path):
+def test_moves_and_exact_arithmetic_need_no_libtorch(tmp_path):
     """A copy of the program, without the module beside it."""
     (tmp_path / "bin").mkdir()
     program = shutil.copy(BIN / "tensorgraft", tmp_path / "bin")
@@ -196,11 +196,11 @@ def test_only_arithmetic_needs_libtorch(tmp_path):
         command = [program, "convert", batch.source, "-o", batch.output, *batch.options]
         return subprocess.run(command, capture_output=True, text=True), batch.output
 
-    moved, _ = alone([*REVERSIBLE, *ONE_WAY, Case("normal", noise(3), torch.clone)])
+    moved, _ = alone([*REVERSIBLE, *ONE_WAY, Case("normal | scale: 2 | add: 1", noise(3), torch.clone)])
     assert moved.returncode == 0, moved.stderr
-    scaled, output = alone([Case("scale: 2", noise(3), torch.clone)])
-    assert scaled.returncode == 2
-    assert "LibTorch is needed" in scaled.stderr and "libtensorgraft-compute.so" in scaled.stderr
+    raised, output = alone([Case("exp", noise(3), torch.clone)])
+    assert raised.returncode == 2
+    assert "LibTorch is needed" in raised.stderr and "libtensorgraft-compute.so" in raised.stderr
     assert not output.exists()
     doctor = subprocess.run([program, "doctor"], capture_output=True, text=True)
     assert doctor.returncode == 1 and "libtensorgraft-compute.so" in doctor.stderr

@@ -10,17 +10,12 @@
 #include <ATen/ops/_upsample_nearest_exact3d.h>
 #include <ATen/ops/adaptive_avg_pool2d.h>
 #include <ATen/ops/adaptive_avg_pool3d.h>
-#include <ATen/ops/add.h>
-#include <ATen/ops/div.h>
 #include <ATen/ops/exp.h>
 #include <ATen/ops/linalg_pinv.h>
 #include <ATen/ops/log.h>
 #include <ATen/ops/mm.h>
-#include <ATen/ops/mul.h>
-#include <ATen/ops/neg.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/sqrt.h>
-#include <ATen/ops/sub.h>
 #include <ATen/ops/sum.h>
 #include <ATen/ops/upsample_bicubic2d.h>
 #include <ATen/ops/upsample_bilinear2d.h>
@@ -67,11 +62,6 @@ at::Tensor evaluate(const Task &task, at::Tensor out)
     const at::Tensor a = operand(task.inputs.front(), out.device());
     const at::Tensor b = task.inputs.size() > 1 ? operand(task.inputs[1], out.device()) : at::Tensor();
     switch (task.function) {
-    case Function::Add: return at::add_out(out, a, b);
-    case Function::Subtract: return at::sub_out(out, a, b);
-    case Function::Multiply: return at::mul_out(out, a, b);
-    case Function::Divide: return at::div_out(out, a, b);
-    case Function::Negate: return at::neg_out(out, a);
     case Function::Exp: return at::exp_out(out, a);
     case Function::Log: return at::log_out(out, a);
     case Function::SquareRoot: return at::sqrt_out(out, a);
@@ -80,6 +70,7 @@ at::Tensor evaluate(const Task &task, at::Tensor out)
     // On a GPU this would load a further large library, for one small matrix.
     case Function::PseudoInverse: return at::linalg_pinv(a.cpu());
     case Function::Interpolate: break;
+    default: throw Error("exact arithmetic is not done by LibTorch");
     }
     return interpolate(a.unsqueeze(0), at::IntArrayRef(task.shape).slice(1), task.interpolation).squeeze(0);
 }

@@ -1,3 +1,4 @@
+#include "core/ops/arguments.h"
 #include "core/ops/arithmetic.h"
 #include "core/ops/op.h"
 #include "core/ops/rounded.h"
@@ -8,7 +9,8 @@ namespace {
 template <Function function>
 Tensors withAmount(const OpCall &call)
 {
-    return {rounded(elementWise(function, call.input(), call.number("amount")), call.input()->dtype())};
+    return {
+        rounded(elementWise(function, call.input(), operandNumber(call, "amount")), call.input()->dtype())};
 }
 
 } // namespace

@@ -34,9 +34,11 @@ Tensors invert(const OpCall &call)
     const std::int64_t size = call.input()->shape()[axis];
     if (call.outputCount == 0 || size % static_cast<std::int64_t>(call.outputCount) != 0)
         call.original();
-    call.tell({Diagnostic::Severity::Warning, "op",
-               "the parts are taken to have been equal; if they were not, "
-               "state `sizes` or give the original with --target"});
+    if (call.outputCount > 1 && size > 0) {
+        call.tell({Diagnostic::Severity::Problem, "ambiguous",
+                   "the parts are taken to have been equal, but other sizes fit too; "
+                   "state `sizes` or give the original with --target"});
+    }
     return splitInto(call.input(), axis, equalSizes(size, call.outputCount));
 }
 
@@ -49,10 +51,11 @@ Op concatOp()
         .name = "concat",
         .group = Op::Group::MoveElements,
         .arity = Op::Arity::Join,
-        .description = "Joins the tensors of `from` along an axis that they have.",
+        .description = "Joins the tensors of `from` along an axis that they have. `--reverse` needs `sizes`, "
+                       "the original, or the stamp of the conversion to know where to cut.",
         .arguments = {{"dim", Integer, "The axis.", 0},
                       {"sizes", Integers,
-                       "The size that each part must have; lets `--reverse` cut unequal parts."},
+                       "The size that each part must have; tells `--reverse` where to cut."},
                       {"over", Text, "Joins across the values of this capture instead, in numeric order."}},
         .example = {{{64, 32}, {16, 32}}, "concat: {dim: 0}", {{80, 32}}},
         .apply = apply,

@@ -1,9 +1,9 @@
+#include "core/ops/alias.h"
 #include "core/ops/arguments.h"
 #include "core/ops/arithmetic.h"
 #include "core/ops/block_scales.h"
 #include "core/ops/op.h"
 #include "core/ops/parts.h"
-#include "core/ops/permutable.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
@@ -13,37 +13,32 @@ namespace tensorgraft {
 namespace {
 
 /// One scale for each element, from one for each block. Blocks at the ends may be cut short.
-class SpreadScales final : public Permutable {
+class SpreadScales final : public Alias {
 public:
-    SpreadScales(TensorPtr scales, Shape sizes, Shape block)
-        : Permutable(scales->dtype(), std::move(sizes)), m_scales(std::move(scales)),
-          m_block(std::move(block)), m_spread(m_scales)
+    SpreadScales(TensorPtr scales, const Shape &sizes, Shape block)
+        : Alias(spread(scales, sizes, block)), m_scales(std::move(scales)), m_block(std::move(block))
     {
-        // From the last axis, so that the others repeat whole rows.
-        for (std::size_t axis = rank(); axis-- > 0;)
-            m_spread = sliced(repeated(m_spread, axis, m_block[axis], true), axis, 0, shape()[axis]);
     }
-
-    bool hasData() const override { return m_scales->hasData(); }
 
     TensorPtr withAxesIn(const std::vector<std::size_t> &order) const override
     {
         Shape block(order.size());
         std::ranges::transform(order, block.begin(), [&](std::size_t axis) { return m_block[axis]; });
-        return std::make_shared<SpreadScales>(permuted(m_scales, order), permuted(m_spread, order)->shape(),
+        return std::make_shared<SpreadScales>(permuted(m_scales, order), permuted(input(), order)->shape(),
                                               block);
     }
 
 private:
-    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
-                      const Context &context) const override
+    static TensorPtr spread(TensorPtr scales, const Shape &sizes, const Shape &block)
     {
-        m_spread->read(first, count, out, context);
+        // From the last axis, so that the others repeat whole rows.
+        for (std::size_t axis = sizes.size(); axis-- > 0;)
+            scales = sliced(repeated(scales, axis, block[axis], true), axis, 0, sizes[axis]);
+        return scales;
     }
 
     TensorPtr m_scales;
     Shape m_block;
-    TensorPtr m_spread;
 };
 
 TensorPtr spreadOverBlocks(const TensorPtr &scales, const Shape &shape, const Shape &lastAxes)

@@ -1,5 +1,6 @@
 #include "core/ops/arguments.h"
 #include "core/ops/block_scales.h"
+#include "core/ops/checked_compute.h"
 #include "core/ops/generated.h"
 #include "core/ops/op.h"
 #include "core/ops/parts.h"
@@ -7,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 #include <utility>
 
 namespace tensorgraft {
@@ -36,6 +38,12 @@ TensorPtr decoded(const TensorPtr &bytes, const TensorPtr &scales, Shape shape)
             reinterpret_cast<float *>(out)[i] =
                 fourBitFloats[bits] * factors.as<float>()[(i + first % blockSize) / blockSize];
         }
+        // Only the largest scales can overflow, and none is infinite itself.
+        const auto isHuge = [](float factor) { return std::isinf(factor * fourBitFloats.back()); };
+        if (std::ranges::any_of(factors.as<float>(), isHuge) &&
+            std::ranges::any_of(std::span(reinterpret_cast<const float *>(out), count),
+                                [](float value) { return std::isinf(value); }))
+            reportNotFinite(context);
     };
     return generatedTensor(DType::Float32, std::move(shape), {bytes, scales}, decode);
 }

@@ -8,8 +8,8 @@ Op logOp()
     return {
         .name = "log",
         .group = Op::Group::Arithmetic,
-        .description = "Takes the natural logarithm of each element. Results that are not finite are "
-                       "reported. `--reverse` raises e to each.",
+        .description = "Takes the natural logarithm of each element. One that is not positive is "
+                       "a problem. `--reverse` raises e to each.",
         .example = {{{8, 4}}, "log", {{8, 4}}},
         .apply = applyFunction<Function::Log>,
         .invert = applyFunction<Function::Exp>,

@@ -19,13 +19,18 @@ TensorPtr scaleOf(const OpCall &call, std::int64_t rank)
     if (int{call.has("alpha")} + int{call.has("scale")} + int{hasAlphaTensor} != 1)
         throw Error("the adapter's strength must be given once: as 'alpha', as 'scale', or as a fourth "
                     "tensor that holds alpha");
+    if (call.has("scale") && call.flag("rslora")) {
+        call.tell({Diagnostic::Severity::Problem, "preset",
+                   "'rslora' says how the scale follows from alpha, and 'scale' overrides it; give 'alpha' "
+                   "instead, or leave out 'rslora'"});
+    }
     const double divisor =
         call.flag("rslora") ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank);
-    const double strength = call.number("strength");
+    const double strength = operandNumber(call, "strength");
     if (!hasAlphaTensor)
-        return constantTensor(
-            DType::Float64, {},
-            strength * (call.has("scale") ? call.number("scale") : call.number("alpha") / divisor));
+        return constantTensor(DType::Float64, {},
+                              strength * (call.has("scale") ? operandNumber(call, "scale")
+                                                            : operandNumber(call, "alpha") / divisor));
     if (call.inputs[3]->count() != 1)
         throw Error(
             fmt::format("alpha is one number, and the fourth tensor is {}", describe(*call.inputs[3])));

@@ -111,7 +111,8 @@ Op padOp()
 
         .description =
             "Adds positions at the ends of an axis, such as the rows of new tokens. Without `before`, "
-            "`after` or `size`, it pads the end up to the target's size. `--reverse` cuts them off again.",
+            "`after` or `size`, it pads the end up to the target's size. `--reverse` cuts them off again, "
+            "whatever they hold by then.",
         .arguments =
             {{"dim", Integer, "The axis.", 0},
              {"before", Integer, "How many positions to add at the start."},

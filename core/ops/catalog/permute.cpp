@@ -1,5 +1,5 @@
 #include "core/ops/op.h"
-#include "core/ops/permutable.h"
+#include "core/ops/rounded.h"
 
 namespace tensorgraft {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/ops/axis_pattern.h"
 #include "core/ops/op.h"
-#include "core/ops/permutable.h"
+#include "core/ops/rounded.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>

@@ -37,6 +37,24 @@ Settings settingsOf(const OpCall &call)
     return settings;
 }
 
+void checkPreset(const OpCall &call)
+{
+    if (!call.has("preset"))
+        return;
+    const Settings &preset = *std::ranges::find(presets, call.text("preset"), &Settings::preset);
+    for (const Field &setting : Value::Map{{"mode", preset.mode},
+                                           {"align_corners", preset.alignCorners},
+                                           {"antialias", preset.antialias}}) {
+        if (call.has(setting.name) && call.argument(setting.name) != setting.value) {
+            call.tell(
+                {Diagnostic::Severity::Problem, "preset",
+                 fmt::format("the preset {} sets '{}' to {}, and the op gives {}; leave out one of the two",
+                             preset.preset, setting.name, describe(setting.value),
+                             describe(call.argument(setting.name)))});
+        }
+    }
+}
+
 compute::Interpolation interpolationFor(const OpCall &call, std::size_t axes)
 {
     const Settings settings = settingsOf(call);
@@ -121,6 +139,7 @@ TensorPtr resizedTokens(const OpCall &call)
 
 Tensors apply(const OpCall &call)
 {
+    checkPreset(call);
     return {call.text("layout") == "tokens" ? resizedTokens(call) : resizedPlanes(call)};
 }
 
@@ -161,7 +180,8 @@ Op resizePosEmbedOp()
               Text,
               "Sets those three as a library does. `transformers`: bicubic. `timm`: bicubic with "
               "antialiasing. "
-              "`torchvision`: bicubic with aligned corners. `scenic`: bilinear with aligned corners.",
+              "`torchvision`: bicubic with aligned corners. `scenic`: bilinear with aligned corners. "
+              "An argument that contradicts the preset is a problem.",
               {},
               false,
               {"timm", "transformers", "torchvision", "scenic"}},

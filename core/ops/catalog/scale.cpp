@@ -1,3 +1,4 @@
+#include "core/ops/arguments.h"
 #include "core/ops/arithmetic.h"
 #include "core/ops/op.h"
 #include "core/ops/rounded.h"
@@ -7,7 +8,7 @@ namespace {
 
 TensorPtr withFactor(const OpCall &call, Function function)
 {
-    return rounded(elementWise(function, call.input(), call.number("factor")), call.input()->dtype());
+    return rounded(elementWise(function, call.input(), operandNumber(call, "factor")), call.input()->dtype());
 }
 
 Tensors apply(const OpCall &call)

@@ -29,9 +29,9 @@ Tensors invert(const OpCall &call)
         (call.target() && call.target()->shape() != call.input()->shape()))
         throw Error("only a selection that names every position once can be undone");
     if (!call.target()) {
-        call.tell({Diagnostic::Severity::Warning, "op",
-                   "the selection is taken to have kept every position; to be "
-                   "sure, give the original with --target"});
+        call.tell({Diagnostic::Severity::Problem, "ambiguous",
+                   "the selection is taken to have kept every position, but a longer original fits too; "
+                   "give the original with --target"});
     }
     return {selected(call.input(), call.axis(), *inverse)};
 }
@@ -46,7 +46,8 @@ Op selectOp()
         .group = Op::Group::MoveElements,
 
         .description = "Picks positions along an axis, in any order and as often as wanted, as "
-                       "`torch.index_select` does. `--reverse` undoes a selection that only reorders.",
+                       "`torch.index_select` does. `--reverse` undoes a selection that only reorders, which "
+                       "the original or the stamp of the conversion must confirm.",
         .arguments = {{"indices", Integers, "The positions; a negative one counts from the end.", {}, true},
                       {"dim", Integer, "The axis.", 0}},
         .example = {{{1000, 64}}, "select: {dim: 0, indices: [7, 3, -1]}", {{3, 64}}},

@@ -54,12 +54,7 @@ public:
         const Shape matrix = {64, 96};
         using enum Function;
         for (const auto &[name, function] :
-             {std::pair("add", Add), {"subtract", Subtract}, {"multiply", Multiply}, {"divide", Divide}}) {
-            checkTask(name, {function, {}, matrix}, {matrix, matrix});
-            checkTask(name + std::string(" a number"), {function, {}, matrix}, {matrix, {}});
-        }
-        for (const auto &[name, function] :
-             {std::pair("negate", Negate), {"exp", Exp}, {"log", Log}, {"square root", SquareRoot}})
+             {std::pair("exp", Exp), {"log", Log}, {"square root", SquareRoot}})
             checkTask(name, {function, {}, matrix}, {matrix});
         checkTask("sum", {SumMiddleAxis, {}, {8, 16}}, {{8, 32, 16}});
         checkTask("matrix product", {MatrixProduct, {}, {64, 48}}, {matrix, {96, 48}});
