@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from speed_files import SHAPES
-from speed_plans import brainsurgery_transforms, recipe
+from speed_plans import CHAINS, brainsurgery_transforms, chain_recipe, recipe
 from speed_timing import Contender, race
 
 HERE = Path(__file__).resolve().parent
@@ -129,6 +129,32 @@ class Bench:
         self.ours.unlink(missing_ok=True)
         print(f"\nCtrl-C ends a transposition in {', '.join(f'{wait * 1000:.0f}' for wait in waits)} ms.")
 
+    def chains(self):
+        print_heading("Chains of ops, and memory", ["Work", "Tensorgraft", "`cp`, `sync`", "Goal"])
+
+        def report(title, ours, baseline):
+            is_met = not ours.failure and ours.peak_bytes <= 256e6
+            print_row(title, ours, baseline, "256 MB" + ("" if is_met else ", missed"))
+
+        plan = self.folder / "chain.yaml"
+        for title, name, ops in CHAINS:
+            source = self.input(f"{name}.safetensors")
+            plan.write_text(chain_recipe(SHAPES[name](), ops))
+            command = [PROGRAM, "convert", source, "-o", self.ours, "--recipe", plan, "--device", "cpu"]
+            ours = Contender(command, output=self.ours)
+            copy = Contender(then_sync(["cp", source, self.theirs], self.theirs), output=self.theirs)
+            race([copy, ours], [source], self.options.runs)
+            report(title, ours, f"{copy.median:.3g} s")
+        self.ours.unlink(missing_ok=True)
+        self.theirs.unlink()
+
+        pair = [self.input(f"{name}.safetensors") for name in ("experts", "renamed-experts")]
+        diff = Contender([PROGRAM, "diff", *pair], statuses=(1,))
+        race([diff], pair, self.options.runs)
+        report("`diff` of 60,000 renamed tensors", diff, "-")
+        for name in {name for _, name, _ in CHAINS}:
+            self.discard(f"{name}.safetensors")
+
     def many_tensors(self):
         print_heading("Many tensors", ["Work", "100,000", "1,000,000", "Ratio", "Of user time", "Goal"])
         files = [self.input(f"{count}.safetensors") for count in (100_000, 1_000_000)]
@@ -165,7 +191,7 @@ class Bench:
 
 
 def main():
-    parts = ["1.2GB", "12GB", "4GB-tensor", "many", "1TB"]
+    parts = ["1.2GB", "12GB", "4GB-tensor", "chains", "many", "1TB"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="12GB needs 50 GB of disk")
     parser.add_argument("--runs", type=int, default=5, help="of Tensorgraft and the baseline")
@@ -181,6 +207,8 @@ def main():
         for part in options.only:
             if part == "many":
                 bench.many_tensors()
+            elif part == "chains":
+                bench.chains()
             elif part == "1TB":
                 bench.terabyte()
             else:

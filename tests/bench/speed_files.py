@@ -26,10 +26,21 @@ def transformer(width, layers):
     return shapes
 
 
+def experts(prefix):
+    return {f"{prefix}.layers.{i // 300}.mlp.experts.{i % 300}.weight": (8, 8) for i in range(60_000)}
+
+
 SHAPES = {
     "1.2GB": lambda: transformer(1024, 24),
     "12GB": lambda: transformer(4096, 15),
     "4GB-tensor": lambda: {"table.weight": (131072, 8192)},
+    "table": lambda: {"w": (128256, 4096)},
+    "half-table": lambda: {"w": (64128, 4096)},
+    "matrix": lambda: {"w": (4096, 4096)},
+    "adapted": lambda: {"w": (14336, 4096), "a": (16, 4096), "b": (14336, 16)},
+    "positions": lambda: {"w": (1, 4097, 1280)},
+    "experts": lambda: experts("model"),
+    "renamed-experts": lambda: experts("decoder"),
     "100000": lambda: transformer(2, 10_000),
     "1000000": lambda: transformer(2, 100_000),
 }

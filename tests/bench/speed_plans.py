@@ -18,6 +18,25 @@ RECIPES = {
 }
 
 
+TRANSPOSE = "permute: [1, 0]"
+# The title, the input, and the ops that take all of its tensors to one.
+CHAINS = [
+    ("`scale`", "table", ["scale: 0.3"]),
+    ("`permute`", "table", [TRANSPOSE]),
+    ("`scale`, `permute`", "table", ["scale: 0.3", TRANSPOSE]),
+    ("The same on half of the rows", "half-table", ["scale: 0.3", TRANSPOSE]),
+    ("`merge_lora`", "adapted", ["merge_lora: 8"]),
+    ("`merge_lora`, `permute`", "adapted", ["merge_lora: 8", TRANSPOSE]),
+    ("`resize_pos_embed`", "positions", ["resize_pos_embed: 128"]),
+    ("32 times `scale`, `permute`", "matrix", ["scale: 1.01", TRANSPOSE] * 32),
+    ("32 times `pad` with the mean, `permute`", "matrix", ["pad: {after: 1, with: mean}", TRANSPOSE] * 32),
+]
+
+
+def chain_recipe(keys, ops):
+    return f"tensorgraft: 1\nrules:\n  - {{from: [{', '.join(keys)}], to: w, ops: [{', '.join(ops)}]}}\n"
+
+
 def recipe(work):
     return "tensorgraft: 1\nrules:" + RECIPES[work]
 
