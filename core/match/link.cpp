@@ -1,9 +1,9 @@
 #include "core/match/link.h"
 
 #include "core/base/text.h"
-#include "core/match/adaptation.h"
-#include "core/match/find_links.h"
-#include "core/match/generalise.h"
+#include "core/match/assign/find_links.h"
+#include "core/match/rules/generalise.h"
+#include "core/match/shapes/resizing.h"
 
 #include <fmt/core.h>
 
@@ -50,27 +50,27 @@ Handle handleOf(const Rooted &rooted, const std::string &name)
     return handle;
 }
 
-/// The tensors that an outline needs in order to know a handle's modules, their blocks and their layouts.
+/// The tensors that a layer tree needs in order to know a handle's layers, their blocks and their layouts.
 std::vector<Entry> surroundingsOf(const Rooted &rooted, const std::vector<std::string> &names)
 {
     constexpr std::size_t mostNeighbours = 200;
-    std::vector<std::pair<std::string_view, std::string>> modules;
+    std::vector<std::pair<std::string_view, std::string>> layers;
     for (const std::string &name : names) {
-        const std::string_view module =
+        const std::string_view layer =
             rooted.findTensor(name) && !parentOf(name).empty() ? parentOf(name) : name;
-        modules.emplace_back(module, NumberedKey(module).skeleton);
+        layers.emplace_back(layer, NumberedKey(layer).skeleton);
     }
-    const std::string_view first = modules.front().first;
+    const std::string_view first = layers.front().first;
     const std::size_t lastDigit = parentOf(first).find_last_of("0123456789");
     const std::string_view block = lastDigit == first.npos ? "" : first.substr(0, lastDigit + 1);
     std::vector<Entry> entries;
     std::size_t neighbours = 0;
     for (const Item *item : rooted.items()) {
         const std::string_view key = rooted.keyOf(*item);
-        const auto holds = [&](const auto &module) {
-            return !namesakeIn(key, module.first, module.second).empty();
+        const auto holds = [&](const auto &layer) {
+            return !namesakeIn(key, layer.first, layer.second).empty();
         };
-        if (item->isTensor() && (std::ranges::any_of(modules, holds) ||
+        if (item->isTensor() && (std::ranges::any_of(layers, holds) ||
                                  (key.starts_with(block) && neighbours++ < mostNeighbours) ||
                                  (item->tensor()->rank() > 1 && key.find_first_of("0123456789") == key.npos)))
             entries.push_back({key, item->tensor()});
@@ -80,17 +80,17 @@ std::vector<Entry> surroundingsOf(const Rooted &rooted, const std::vector<std::s
 
 using Handles = std::array<std::vector<Handle>, 2>;
 /// For each handle of one side, the numbers of its namesake in some layer.
-using Layer = std::vector<Numbers>;
+using Repeat = std::vector<Numbers>;
 /// The layers of both sides that a link is carried to.
-using Way = std::array<std::vector<Layer>, 2>;
+using Way = std::array<std::vector<Repeat>, 2>;
 
 /// The layers of one side that differ from the dragged one only in their first `free` numbers.
-std::vector<Layer> layersOf(const std::vector<Handle> &handles, std::size_t free)
+std::vector<Repeat> repeatsOf(const std::vector<Handle> &handles, std::size_t free)
 {
-    std::vector<Layer> layers;
+    std::vector<Repeat> repeats;
     const Numbers &dragged = handles.front().name.numbers;
     for (const auto &namesake : handles.front().namesakes) {
-        Layer layer;
+        Repeat repeat;
         for (const Handle &handle : handles) {
             Numbers numbers = handle.name.numbers;
             // What tells the dragged siblings apart is no layer number.
@@ -100,12 +100,12 @@ std::vector<Layer> layersOf(const std::vector<Handle> &handles, std::size_t free
                 break;
             std::copy_n(namesake.first.begin(), free, numbers.begin());
             if (handle.namesakes.contains(numbers))
-                layer.push_back(numbers);
+                repeat.push_back(numbers);
         }
-        if (layer.size() == handles.size() && layer.front() == namesake.first)
-            layers.push_back(layer);
+        if (repeat.size() == handles.size() && repeat.front() == namesake.first)
+            repeats.push_back(repeat);
     }
-    return layers;
+    return repeats;
 }
 
 /// Ways to carry a link to other layers, the widest first; the last is the dragged keys alone. A way with
@@ -119,14 +119,14 @@ std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
         for (std::size_t free = 0; free <= std::min({total, depth, from.size()}); ++free) {
             if (total - free > std::min(depth, to.size()))
                 continue;
-            const auto sources = layersOf(handles[Source], free);
-            const auto targets = layersOf(handles[Target], total - free);
+            const auto sources = repeatsOf(handles[Source], free);
+            const auto targets = repeatsOf(handles[Target], total - free);
             if (sources.empty() || targets.empty())
                 continue;
-            const auto rankOf = [](const auto &layers, const Numbers &dragged) {
+            const auto rankOf = [](const auto &repeats, const Numbers &dragged) {
                 return static_cast<std::size_t>(
-                    std::ranges::find(layers, dragged, [](const auto &layer) { return layer.front(); }) -
-                    layers.begin());
+                    std::ranges::find(repeats, dragged, [](const auto &repeat) { return repeat.front(); }) -
+                    repeats.begin());
             };
             const auto [few, many] = std::minmax({sources.size(), targets.size()});
             const bool aligned = many % few == 0 && rankOf(sources, from) / (sources.size() / few) ==
@@ -137,14 +137,14 @@ std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
                 continue;
             // Another depth, or layers that move: the same offsets everywhere.
             auto &shifted = ways.emplace_back();
-            for (const auto &layer : sources) {
+            for (const auto &repeat : sources) {
                 Numbers numbers = to;
                 for (std::size_t n = 0; n < free; ++n)
-                    numbers[n] += layer.front()[n] - from[n];
+                    numbers[n] += repeat.front()[n] - from[n];
                 const auto partner = std::ranges::lower_bound(
                     targets, numbers, {}, [](const auto &other) { return other.front(); });
                 if (partner != targets.end() && partner->front() == numbers) {
-                    shifted[Source].push_back(layer);
+                    shifted[Source].push_back(repeat);
                     shifted[Target].push_back(*partner);
                 }
             }
@@ -153,41 +153,41 @@ std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
     return ways;
 }
 
-/// The module that a handle stands for in one layer, or null for a group of several.
-const Module *moduleOf(Outline &outline, const Handle &handle, const Numbers &layer, bool withBias)
+/// The layer that a handle stands for in one layer, or null for a group of several.
+const Layer *layerOf(LayerTree &tree, const Handle &handle, const Numbers &repeat, bool withBias)
 {
-    const std::vector<Entry> &entries = handle.namesakes.at(layer);
-    const Module *module = outline.moduleOf(entries.front().key);
-    if (!std::ranges::all_of(entries,
-                             [&](const Entry &entry) { return outline.moduleOf(entry.key) == module; }))
+    const std::vector<Entry> &entries = handle.namesakes.at(repeat);
+    const Layer *layer = tree.layerOf(entries.front().key);
+    if (!std::ranges::all_of(entries, [&](const Entry &entry) { return tree.layerOf(entry.key) == layer; }))
         return nullptr;
-    if (handle.isGroup || (withBias && module->main().key == entries.front().key))
-        return module;
-    return outline.alone(*module, *std::ranges::find(module->members, entries.front().key, &Member::key));
+    if (handle.isGroup || (withBias && layer->main().key == entries.front().key))
+        return layer;
+    return tree.alone(*layer, *std::ranges::find(layer->members, entries.front().key, &Member::key));
 }
 
 /// Every tensor of each pair of groups goes by its key below the group, and the matcher pairs them.
-Links linksWithin(const Handles &handles, const Way &layers, const Rooted &source, const Rooted &target)
+TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted &source,
+                        const Rooted &target)
 {
     std::array<std::vector<Entry>, 2> entries;
     for (const Side side : {Source, Target}) {
         const Handle &handle = handles[side].front();
         const std::string name = "." + std::string(lastSegment(handle.name.blanked(-1)));
-        for (std::size_t i = 0; i < layers[side].size(); ++i) {
-            for (Entry entry : handle.namesakes.at(layers[side][i].front())) {
-                entry.alias = (layers[side].size() > 1 ? "layer." + std::to_string(i) : "layer") + name +
+        for (std::size_t i = 0; i < repeats[side].size(); ++i) {
+            for (Entry entry : handle.namesakes.at(repeats[side][i].front())) {
+                entry.alias = (repeats[side].size() > 1 ? "layer." + std::to_string(i) : "layer") + name +
                               (handle.name.skeleton.empty() ? "." : "") + entry.alias;
                 entries[side].push_back(entry);
             }
         }
     }
-    Models models(entries[Source], source.checkpoint()->contents().orderHasMeaning, entries[Target],
-                  target.checkpoint()->contents().orderHasMeaning);
+    ModelPair models(entries[Source], source.checkpoint()->contents().orderHasMeaning, entries[Target],
+                     target.checkpoint()->contents().orderHasMeaning);
     Taken taken;
     return findLinks(models, {}, taken, {}).links;
 }
 
-LinkProposal proposalOf(const Links &links, const Rooted &source, std::size_t layers)
+LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, std::size_t repeats)
 {
     LinkProposal proposal;
     for (GeneralRule &general : generalise(links, keysOf(source), Generality::Exact)) {
@@ -199,7 +199,7 @@ LinkProposal proposalOf(const Links &links, const Rooted &source, std::size_t la
     }
     std::set<std::string_view> filled;
     Words done;
-    for (const Link &link : links) {
+    for (const TensorLink &link : links) {
         for (const std::string_view key : link.to) {
             if (filled.insert(key).second)
                 proposal.filled.emplace_back(key);
@@ -210,9 +210,9 @@ LinkProposal proposalOf(const Links &links, const Rooted &source, std::size_t la
             done.push_back(link.method->what);
     }
     proposal.summary = done.empty() ? "renamed" : joinText(done, "; ");
-    if (layers > 1)
-        proposal.summary += fmt::format(", in {} layers", layers);
-    if (filled.size() > layers)
+    if (repeats > 1)
+        proposal.summary += fmt::format(", in {} layers", repeats);
+    if (filled.size() > repeats)
         proposal.summary += fmt::format(" ({})", counted(std::ssize(filled), "tensor"));
     return proposal;
 }
@@ -223,7 +223,7 @@ LinkProposal refusal(std::string why)
 }
 
 /// Links the keys as they are, so that the user can add the ops.
-LinkProposal withoutFit(const Rooted &source, const Rooted &target, const Words &from, const Words &to)
+LinkProposal withoutLayoutOps(const Rooted &source, const Rooted &target, const Words &from, const Words &to)
 {
     const auto shapesOf = [](const Rooted &rooted, const Words &keys) {
         Words shapes;
@@ -268,28 +268,29 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
             hasGroups = hasGroups || handle.isGroup;
         }
     }
-    Models models(surroundingsOf(source, from), source.checkpoint()->contents().orderHasMeaning,
-                  surroundingsOf(target, to), target.checkpoint()->contents().orderHasMeaning);
-    const std::array outlines = {&models.source, &models.target};
+    ModelPair models(surroundingsOf(source, from), source.checkpoint()->contents().orderHasMeaning,
+                     surroundingsOf(target, to), target.checkpoint()->contents().orderHasMeaning);
+    const std::array trees = {&models.source, &models.target};
     std::size_t depth = 0;
-    bool areModules = true;
+    bool areLayers = true;
     for (const Side side : {Source, Target}) {
         for (const Handle &handle : handles[side]) {
-            const Module *first =
-                outlines[side]->moduleOf(handle.namesakes.at(handle.name.numbers).front().key);
+            const Layer *first = trees[side]->layerOf(handle.namesakes.at(handle.name.numbers).front().key);
             depth = std::max(depth, first && scope == LinkScope::EveryLayer ? first->repeats : 0);
-            areModules = areModules && first && moduleOf(*outlines[side], handle, handle.name.numbers, true);
+            areLayers = areLayers && first && layerOf(*trees[side], handle, handle.name.numbers, true);
         }
     }
-    if (!areModules && from.size() != to.size())
+    if (!areLayers && from.size() != to.size())
         return refusal("only tensors and single layers can be split or fused");
 
-    for (const auto &layers : waysOf(handles, depth)) {
-        const std::size_t count = std::min(layers[Source].size(), layers[Target].size());
-        if (!areModules) {
-            const bool isStacked = layers[Source].size() != layers[Target].size();
-            const Links links = linksWithin(handles, layers, source, target);
-            const auto stacks = [](const Link &link) { return link.part >= 0 || link.stackedNumber >= 0; };
+    for (const auto &repeats : waysOf(handles, depth)) {
+        const std::size_t count = std::min(repeats[Source].size(), repeats[Target].size());
+        if (!areLayers) {
+            const bool isStacked = repeats[Source].size() != repeats[Target].size();
+            const TensorLinks links = linksWithin(handles, repeats, source, target);
+            const auto stacks = [](const TensorLink &link) {
+                return link.part >= 0 || link.stackedNumber >= 0;
+            };
             if (!links.empty() && (!isStacked || std::ranges::any_of(links, stacks)))
                 return proposalOf(links, source, count);
             continue;
@@ -299,23 +300,23 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
             bool whole = true;
             for (const Side side : {Source, Target}) {
                 for (std::size_t part = 0; part < handles[side].size(); ++part) {
-                    Modules &instances = (side == Source ? pairing.from : pairing.to).emplace_back();
-                    for (const Layer &layer : layers[side])
+                    Layers &instances = (side == Source ? pairing.from : pairing.to).emplace_back();
+                    for (const Repeat &repeat : repeats[side])
                         instances.push_back(
-                            moduleOf(*outlines[side], handles[side][part], layer[part], withBias));
+                            layerOf(*trees[side], handles[side][part], repeat[part], withBias));
                     whole = whole && std::ranges::count(instances, nullptr) == 0;
                 }
             }
             if (!whole)
                 break;
-            const Links links =
-                models.fitter.cost(pairing) ? wire(models, {pairing}) : adapt(models, pairing);
+            const TensorLinks links = models.layouts.cost(pairing) ? linksOfPairings(models, {pairing})
+                                                                   : resizingLinks(models, pairing);
             if (!links.empty())
                 return proposalOf(links, source, count);
         }
     }
     return hasGroups ? refusal("no tensors of these groups fit each other")
-                     : withoutFit(source, target, from, to);
+                     : withoutLayoutOps(source, target, from, to);
 }
 
 } // namespace tensorgraft

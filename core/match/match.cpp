@@ -1,9 +1,9 @@
 #include "core/match/match.h"
 
 #include "core/base/text.h"
-#include "core/match/find_links.h"
-#include "core/match/learn.h"
-#include "core/match/suggest.h"
+#include "core/match/assign/find_links.h"
+#include "core/match/evidence/value_links.h"
+#include "core/match/rules/propose.h"
 #include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
@@ -17,7 +17,7 @@ using namespace matching;
 
 /// Takes what the plan's rules settle, and returns their links. A tensor that merely keeps its name is open
 /// to a better link.
-Links followGuide(const Plan &plan, const Rooted &source, const Rooted &target, Taken &taken)
+TensorLinks followGuide(const Plan &plan, const Rooted &source, const Rooted &target, Taken &taken)
 {
     const auto own = [](const Rooted &rooted, const std::vector<std::string> &keys) {
         Keys found;
@@ -27,7 +27,7 @@ Links followGuide(const Plan &plan, const Rooted &source, const Rooted &target, 
         }
         return found;
     };
-    Links links;
+    TensorLinks links;
     for (const PlannedTensor &planned : plan.tensors) {
         if (planned.origin == PlannedTensor::Origin::Copied)
             continue;
@@ -37,19 +37,19 @@ Links followGuide(const Plan &plan, const Rooted &source, const Rooted &target, 
     if (!plan.matchCounts.empty())
         links.push_back({own(source, plan.dropped)});
     taken.add(links);
-    std::erase_if(links, [](const Link &link) { return link.from.empty() || link.to.empty(); });
+    std::erase_if(links, [](const TensorLink &link) { return link.from.empty() || link.to.empty(); });
     return links;
 }
 
 /// So that the rules come in the order of the source's layers.
-void sortBySource(Links &links, const Outline &source)
+void sortBySource(TensorLinks &links, const LayerTree &source)
 {
     std::vector<std::pair<std::size_t, std::size_t>> order;
     order.reserve(links.size());
-    for (const Link &link : links)
-        order.emplace_back(source.moduleOf(link.from.front())->position, order.size());
+    for (const TensorLink &link : links)
+        order.emplace_back(source.layerOf(link.from.front())->position, order.size());
     std::ranges::sort(order);
-    Links sorted;
+    TensorLinks sorted;
     sorted.reserve(links.size());
     for (const auto &[position, index] : order)
         sorted.push_back(std::move(links[index]));
@@ -68,15 +68,15 @@ bool MatchResult::isCertain() const
 MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions &options,
                   const Context &context)
 {
-    Models models(entriesOf(source), source.checkpoint()->contents().orderHasMeaning, entriesOf(target),
-                  target.checkpoint()->contents().orderHasMeaning);
+    ModelPair models(entriesOf(source), source.checkpoint()->contents().orderHasMeaning, entriesOf(target),
+                     target.checkpoint()->contents().orderHasMeaning);
     context.throwIfStopped();
     Taken taken;
     taken.sources.reserve(models.source.size());
     taken.targets.reserve(models.target.size());
-    Links known = options.guide ? followGuide(*options.guide, source, target, taken) : Links();
+    TensorLinks known = options.guide ? followGuide(*options.guide, source, target, taken) : TensorLinks();
 
-    const Links learned = learnLinks(models, taken, options.values, context);
+    const TensorLinks learned = linksByValues(models, taken, options.values, context);
     taken.add(learned);
     known.insert(known.end(), learned.begin(), learned.end());
     Findings findings = findLinks(models, known, taken, context);

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "core/checkpoint/root.h"
+#include "core/match/names/numbered_key.h"
+#include "core/match/names/vocabulary.h"
+
+#include <deque>
+
+namespace tensorgraft::matching {
+
+/// A tensor to be matched.
+struct Entry {
+    /// Relative to the root; it lives as long as the checkpoint.
+    std::string_view key;
+    TensorPtr tensor;
+    /// What to match it by, when that is not its key.
+    std::string alias;
+};
+
+std::vector<Entry> entriesOf(const Rooted &rooted);
+
+struct Member {
+    Role role = Role::Weight;
+    std::string_view key;
+    TensorPtr tensor;
+    /// The leaf's name in the conventions, or empty.
+    std::string_view leaf;
+};
+
+/// What a layer's name says, apart from its numbers. Shared by all the layers that have it.
+struct Meaning {
+    Words words;
+    /// Of the last segment that has any that are not generic.
+    Words own;
+    /// The segments as they are written, and the words of each.
+    Words segments;
+    std::vector<Words> bySegment;
+};
+
+/// The tensors of one layer: a weight, its bias, its running statistics.
+struct Layer {
+    std::string name;
+    NumberedKey numbered;
+    /// How many of the name's numbers, from the left, count repeated blocks.
+    std::size_t repeats = 0;
+    /// A bit for each number that tells nothing new: a version, or a stage's number said again.
+    std::uint64_t redundant = 0;
+    /// By role, so that the weight comes first.
+    std::vector<Member> members;
+    const Meaning *meaning = nullptr;
+    Layout layout = Layout::Unknown;
+    /// Whether a bias has shown the layout, here or in a sibling.
+    bool layoutShown = false;
+    /// Looked up by row, and so never transposed between frameworks.
+    bool isTable = false;
+    /// In the file.
+    std::size_t position = 0;
+    /// For a batch norm, the layer whose outputs it takes, if that is plain.
+    const Layer *feeder = nullptr;
+
+    const Member &main() const { return members.front(); }
+    const Shape &shape() const { return main().tensor->shape(); }
+    const Member *member(Role role) const;
+    bool says(std::string_view word) const { return hasWord(meaning->words, word); }
+    /// How many of its numbers to blank so that the outer `depth` levels of blocks fall together.
+    std::size_t blanksAt(std::size_t depth) const;
+    /// The name with `#` for the numbers of its blocks, as messages give it.
+    std::string generalName() const { return numbered.blanked(repeats); }
+    /// The size of the output axis, taken to be the first where the layout is unknown.
+    std::int64_t outputs() const;
+    /// The skeleton of the innermost repeated block that holds it; empty outside any.
+    std::string_view block() const { return repeats == 0 ? "" : numbered.through(repeats - 1); }
+};
+
+using Layers = std::vector<const Layer *>;
+
+/// A model's tensors, grouped into layers.
+class LayerTree {
+public:
+    LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning);
+    LayerTree(const LayerTree &) = delete;
+    LayerTree &operator=(const LayerTree &) = delete;
+
+    const Layers &layers() const { return m_layers; }
+    /// The number of tensors.
+    std::size_t size() const { return m_byKey.size(); }
+    bool orderHasMeaning() const { return m_orderHasMeaning; }
+    /// Null for a key that is not here.
+    const Layer *layerOf(std::string_view key) const;
+    /// Whether any layer's name has that word.
+    bool says(std::string_view word) const;
+    bool hasKeyWith(std::string_view text) const;
+
+    /// What is left of the layers without the keys that are taken. The members of one that has lost its
+    /// weight stand alone.
+    Layers remainder(const std::function<bool(std::string_view)> &isTaken);
+    /// A layer of that one tensor.
+    const Layer *alone(const Layer &layer, const Member &member);
+
+private:
+    void gather(const std::vector<Entry> &entries);
+    void findRepeats();
+    void findRedundantNumbers();
+    void findGates();
+    void findLayouts();
+    void findFeeders();
+    const Meaning *meaningOf(const Layer &layer, const std::string &implied = {});
+
+    bool m_orderHasMeaning;
+    std::deque<Layer> m_storage;
+    Layers m_layers;
+    std::unordered_map<std::string_view, const Layer *> m_byKey;
+    std::unordered_map<std::string, Meaning> m_meanings;
+};
+
+/// Without the axes of size one.
+Shape squeezed(const Shape &shape);
+
+} // namespace tensorgraft::matching
