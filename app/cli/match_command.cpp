@@ -1,4 +1,5 @@
 #include "app/cli/command.h"
+#include "app/cli/interruption.h"
 #include "app/cli/plan_options.h"
 #include "core/base/diagnostic_report.h"
 #include "core/base/shell.h"
@@ -9,6 +10,22 @@
 
 namespace tensorgraft::cli {
 namespace {
+
+void printDoubtful(const Suggestion &suggestion)
+{
+    const Rule &rule = suggestion.rule;
+    const std::string keys = listSome(rule.from);
+    const std::string subject = rule.kind == Rule::Kind::Move
+                                    ? keys + " -> " + listSome(rule.to.empty() ? rule.from : rule.to)
+                                : rule.kind == Rule::Kind::Drop ? "drop " + keys
+                                : rule.kind == Rule::Kind::Keep ? "keep " + keys
+                                                                : "init " + keys;
+    printLine(fmt::format("doubtful: {}: {}", subject, suggestion.reason));
+    for (const Doubt &doubt : suggestion.doubts) {
+        if (!doubt.alternatives.empty())
+            printLine("  or " + doubt.alternatives.front().describe(rule));
+    }
+}
 
 void printOutcome(const jobs::MatchOutcome &outcome)
 {
@@ -25,15 +42,13 @@ void printOutcome(const jobs::MatchOutcome &outcome)
     std::size_t doubtful = 0;
     std::size_t shown = 0;
     for (const Suggestion &suggestion : result.suggestions) {
-        (suggestion.sure ? sure : doubtful) += suggestion.links.size();
-        const Rule &rule = suggestion.rule;
-        if (!suggestion.sure && !suggestion.links.empty() && shown++ < mostShown)
-            printLine(fmt::format("doubtful: {} -> {}: {}", listSome(rule.from),
-                                  listSome(rule.to.empty() ? rule.from : rule.to), suggestion.reason));
+        (suggestion.isSure() ? sure : doubtful) += suggestion.links.size();
+        if (!suggestion.isSure() && shown++ < mostShown)
+            printDoubtful(suggestion);
     }
     if (shown > mostShown)
         printLine(
-            fmt::format("doubtful: {} more rules, each with a comment in the recipe", shown - mostShown));
+            fmt::format("doubtful: {} more rules, each with its doubt in the recipe", shown - mostShown));
     for (const Mismatch &mismatch : result.mismatches)
         printLine(
             fmt::format("mismatch: {} ({})", mismatch.cause,
@@ -52,9 +67,18 @@ void printOutcome(const jobs::MatchOutcome &outcome)
 
 Status run(const Arguments &arguments, const Context &context)
 {
-    const jobs::MatchOutcome outcome = jobs::run(
-        jobs::matchRequestFrom(arguments, jobs::openPlanRequest(arguments, "SOURCE", "TARGET", context)),
-        context);
+    // Freeing a large match takes longer than anyone should wait, and until it writes there is nothing to
+    // undo.
+    const auto quit = [] {
+        printMessage("tensorgraft", "cancelled");
+        exitBySignal();
+    };
+    std::optional<std::stop_callback<std::function<void()>>> quitAtOnce(std::in_place, context.stop, quit);
+    jobs::MatchRequest request =
+        jobs::matchRequestFrom(arguments, jobs::openPlanRequest(arguments, "SOURCE", "TARGET", context));
+    request.beforeWriting = [&] { quitAtOnce.reset(); };
+    const jobs::MatchOutcome outcome = jobs::run(request, context);
+    quitAtOnce.emplace(context.stop, exitBySignal);
     return show(outcome, arguments, [&] { printOutcome(outcome); });
 }
 

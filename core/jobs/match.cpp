@@ -30,6 +30,71 @@ Rooted rootedAt(const CheckpointPtr &checkpoint, const std::vector<std::string> 
     return rooted;
 }
 
+/// What would stop a conversion by the suggestions.
+Diagnostics problemsOf(const MatchResult &found)
+{
+    Diagnostics problems = found.obstacles;
+    if (const auto doubtful =
+            std::ssize(found.suggestions) - std::ranges::count_if(found.suggestions, &Suggestion::isSure))
+        problems.push_back({Diagnostic::Severity::Problem, "doubt",
+                            fmt::format("the recipe has {} in doubt; check each, then remove its `doubt`",
+                                        counted(doubtful, "rule"))});
+    if (!found.unfilled.empty())
+        problems.push_back(
+            {Diagnostic::Severity::Problem, "unfilled",
+             fmt::format("nothing fills {} of the target: {}", counted(std::ssize(found.unfilled), "tensor"),
+                         listSome(found.unfilled))});
+    return problems;
+}
+
+/// As an entry of a rule's `ops`.
+Value reportOf(const OpStep &op)
+{
+    Value entry = Value::Map{{op.name, op.arguments}};
+    if (!op.when.empty())
+        entry.set("when", op.when);
+    return entry;
+}
+
+Value reportOf(const Alternative &other)
+{
+    Value report = Value::Map{{"kind", kindName(other.kind)}};
+    if (other.kind == Alternative::Kind::Keys) {
+        report.set("from", Value::listOf(other.from));
+        report.set("to", Value::listOf(other.to));
+    }
+    if (other.kind == Alternative::Kind::PartOrder)
+        report.set("order", Value::listOf(other.order));
+    Value::List ops;
+    for (const OpStep &op : other.ops)
+        ops.push_back(reportOf(op));
+    report.set("ops", std::move(ops));
+    if (!other.headSizes.empty())
+        report.set("head_sizes", Value::listOf(other.headSizes));
+    return report;
+}
+
+Value reportOf(const FoundLink &link, std::size_t rule)
+{
+    Value::List doubts;
+    for (const Doubt &doubt : link.method->doubts) {
+        Value::List alternatives;
+        for (const Alternative &other : doubt.alternatives)
+            alternatives.push_back(reportOf(other));
+        doubts.emplace_back(Value::Map{{"kind", kindName(doubt.kind)}, {"text", doubt.text}})
+            .set("alternatives", std::move(alternatives));
+    }
+    Value report = Value::Map{{"from", Value::listOf(link.from)},
+                              {"to", link.to},
+                              {"confidence", link.isSure() ? "sure" : "doubtful"},
+                              {"evidence", link.method->evidence.isFromValues() ? "values" : "names"},
+                              {"reason", link.method->reason()},
+                              {"doubts", Value()},
+                              {"rule", rule}};
+    report.set("doubts", std::move(doubts));
+    return report;
+}
+
 } // namespace
 
 MatchRequest matchRequestFrom(const Options &options, PlanRequest files)
@@ -49,13 +114,13 @@ MatchRequest matchRequestFrom(const Options &options, PlanRequest files)
 Value MatchOutcome::json() const
 {
     Value::List links;
+    Value::List doubts;
     for (std::size_t rule = 0; rule < found.suggestions.size(); ++rule) {
         for (const FoundLink &link : found.suggestions[rule].links)
-            links.emplace_back(Value::Map{{"from", Value::listOf(link.from)},
-                                          {"to", link.to},
-                                          {"confidence", link.sure ? "sure" : "doubtful"},
-                                          {"reason", link.reason},
-                                          {"rule", rule}});
+            links.push_back(reportOf(link, rule));
+        for (const Doubt &doubt : found.suggestions[rule].doubts)
+            doubts.emplace_back(
+                Value::Map{{"rule", rule}, {"kind", kindName(doubt.kind)}, {"text", doubt.text}});
     }
     Value::List mismatches;
     for (const Mismatch &mismatch : found.mismatches)
@@ -72,6 +137,7 @@ Value MatchOutcome::json() const
                               {"unused", Value::listOf(found.unused)},
                               {"mismatches", std::move(mismatches)}};
     addDiagnostics(report, diagnostics);
+    report.set("doubts", std::move(doubts));
     report.set("links", std::move(links));
     return report;
 }
@@ -91,10 +157,13 @@ MatchOutcome run(const MatchRequest &request, const Context &context)
                          request.output};
     outcome.found = match(outcome.source, outcome.target, request.options, log.context());
     if (!request.output.empty() && !log.hasProblems()) {
-        saveFile(request.output, formatMatch(outcome.found, outcome.source, outcome.target), request.force,
-                 inputs);
+        const std::string text = formatMatch(outcome.found, outcome.source, outcome.target, context);
+        if (request.beforeWriting)
+            request.beforeWriting();
+        saveFile(request.output, text, request.force, inputs);
         outcome.isWritten = true;
     }
+    log.add(problemsOf(outcome.found));
     outcome.diagnostics = log.diagnostics();
     return outcome;
 }

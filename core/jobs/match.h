@@ -13,6 +13,8 @@ struct MatchRequest {
     /// Where to write the recipe; empty for nowhere.
     std::string output;
     bool force = false;
+    /// Called before the first file is made, if any is. May be empty.
+    std::function<void()> beforeWriting;
 };
 
 /// From --values, --output and --force.
@@ -22,11 +24,11 @@ struct MatchOutcome : Result {
     Rooted source;
     Rooted target;
     std::string output;
-    /// A problem with the files keeps the recipe from being written. A doubt does not, since it stands in it.
+    /// A problem with the files keeps the recipe from being written. One with the mapping does not, since
+    /// the recipe is where it is mended.
     bool isWritten = false;
     MatchResult found;
 
-    bool ok() const { return found.isCertain() && Result::ok(); }
     Value json() const;
 };
 

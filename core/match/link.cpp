@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/match/assign/find_links.h"
 #include "core/match/rules/generalise.h"
+#include "core/match/shapes/pairing_links.h"
 #include "core/match/shapes/resizing.h"
 
 #include <fmt/core.h>
@@ -181,8 +182,7 @@ TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted
             }
         }
     }
-    ModelPair models(entries[Source], source.checkpoint()->contents().orderHasMeaning, entries[Target],
-                     target.checkpoint()->contents().orderHasMeaning);
+    ModelPair models(source, target, entries, {});
     Taken taken;
     return findLinks(models, {}, taken, {}).links;
 }
@@ -190,12 +190,10 @@ TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted
 LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, std::size_t repeats)
 {
     LinkProposal proposal;
-    for (GeneralRule &general : generalise(links, keysOf(source), Generality::Exact)) {
-        const std::string &doubt = links[general.links.front()].method->doubt;
-
-        proposal.rules.push_back(general.rule);
-        if (proposal.doubt.empty())
-            proposal.doubt = doubt;
+    for (GeneralRule &general : generalise(links, keysOf(source), Generality::Exact, {})) {
+        proposal.rules.push_back(settled(general.rule));
+        if (proposal.doubts.empty())
+            proposal.doubts = links[general.links.front()].method->doubts;
     }
     std::set<std::string_view> filled;
     Words done;
@@ -231,7 +229,7 @@ LinkProposal withoutLayoutOps(const Rooted &source, const Rooted &target, const 
             shapes.push_back(formatShape(rooted.findTensor(key)->shape()));
         return listSome(shapes);
     };
-    Method method;
+    LinkMethod method;
     if (from.size() != to.size())
         method.ops = {step(from.size() == 1 ? "split" : "concat", {{"dim", 0}})};
     const bool reshapes = from.size() == to.size() &&
@@ -240,9 +238,11 @@ LinkProposal withoutLayoutOps(const Rooted &source, const Rooted &target, const 
         method = {
             .ops = {step("reshape", {{"shape", Value::listOf(target.findTensor(to.front())->shape())}})},
             .what = "reshaped",
-            .doubt = "no convention leads from one shape to the other, so the elements keep their order"};
+            .doubts = {
+                {Doubt::Kind::Layout,
+                 "no convention leads from one shape to the other, so the elements keep their order"}}};
     LinkProposal proposal = proposalOf(
-        {{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()), std::make_shared<Method>(method)}},
+        {{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()), std::make_shared<LinkMethod>(method)}},
         source, 1);
     proposal.fits = reshapes;
     if (!reshapes)
@@ -268,8 +268,8 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
             hasGroups = hasGroups || handle.isGroup;
         }
     }
-    ModelPair models(surroundingsOf(source, from), source.checkpoint()->contents().orderHasMeaning,
-                     surroundingsOf(target, to), target.checkpoint()->contents().orderHasMeaning);
+    ModelPair models(source, target, {surroundingsOf(source, from), surroundingsOf(target, to)}, {});
+    LayoutFinder layouts;
     const std::array trees = {&models.source, &models.target};
     std::size_t depth = 0;
     bool areLayers = true;
@@ -309,8 +309,9 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
             }
             if (!whole)
                 break;
-            const TensorLinks links = models.layouts.cost(pairing) ? linksOfPairings(models, {pairing})
-                                                                   : resizingLinks(models, pairing);
+            const TensorLinks links = layouts.cost(pairing)
+                                          ? linksOfPairings(models, layouts, {pairing}, {}, {})
+                                          : resizingLinks(models, layouts, pairing, {});
             if (!links.empty())
                 return proposalOf(links, source, count);
         }

@@ -1,18 +1,18 @@
 #pragma once
 
 #include "core/checkpoint/root.h"
-#include "core/recipe/recipe.h"
+#include "core/match/evidence/doubt.h"
 
 namespace tensorgraft {
 
 /// What linking keys by hand would add to the recipe.
 struct LinkProposal {
-    /// Empty when the link is refused.
+    /// Empty when the link is refused. They are settled: the user has decided.
     std::vector<Rule> rules;
     /// For the user, while dragging: "split into 3 along axis 0, in 12 layers", or why not.
     std::string summary;
-    /// What the shapes cannot prove, such as the layout of a square matrix; empty when there is nothing.
-    std::string doubt;
+    /// What the shapes cannot prove, such as the layout of a square matrix, to be shown.
+    Doubts doubts;
     /// The target keys that the rules fill.
     std::vector<std::string> filled;
     /// False when the rules link keys whose shapes no op was found for; the plan will show the mismatch.

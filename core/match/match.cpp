@@ -2,6 +2,8 @@
 
 #include "core/base/text.h"
 #include "core/match/assign/find_links.h"
+#include "core/match/evidence/ties.h"
+#include "core/match/evidence/value_check.h"
 #include "core/match/evidence/value_links.h"
 #include "core/match/rules/propose.h"
 #include "core/recipe/format_recipe.h"
@@ -17,7 +19,8 @@ using namespace matching;
 
 /// Takes what the plan's rules settle, and returns their links. A tensor that merely keeps its name is open
 /// to a better link.
-TensorLinks followGuide(const Plan &plan, const Rooted &source, const Rooted &target, Taken &taken)
+TensorLinks followGuide(const Plan &plan, const Rooted &source, const Rooted &target, Taken &taken,
+                        const Context &context)
 {
     const auto own = [](const Rooted &rooted, const std::vector<std::string> &keys) {
         Keys found;
@@ -29,6 +32,7 @@ TensorLinks followGuide(const Plan &plan, const Rooted &source, const Rooted &ta
     };
     TensorLinks links;
     for (const PlannedTensor &planned : plan.tensors) {
+        context.throwIfStopped();
         if (planned.origin == PlannedTensor::Origin::Copied)
             continue;
         const bool isMoved = planned.origin == PlannedTensor::Origin::Rule;
@@ -56,27 +60,53 @@ void sortBySource(TensorLinks &links, const LayerTree &source)
     links = std::move(sorted);
 }
 
-} // namespace
-
-bool MatchResult::isCertain() const
+KeySet sourcesOf(const TensorLinks &known, const TensorLinks &found)
 {
-    return missing.empty() && std::ranges::all_of(suggestions, [](const Suggestion &suggestion) {
-               return suggestion.sure || suggestion.links.empty();
-           });
+    KeySet keys;
+    for (const TensorLinks *links : {&known, &found}) {
+        for (const TensorLink &link : *links)
+            keys.insert(link.from.begin(), link.from.end());
+    }
+    return keys;
 }
+
+Words namedRootsOf(const Rooted &model)
+{
+    if (model.isDetected())
+        return {};
+    if (model.root() != wholeFile)
+        return {model.root(), std::string(wholeFile)};
+    return detectRoot(*model.checkpoint()).root == wholeFile ? Words() : Words{model.root()};
+}
+
+/// A few of the alternatives, as lines of a comment.
+std::string alternativesOf(const Suggestion &suggestion)
+{
+    constexpr std::size_t mostForEachDoubt = 2;
+    Words lines;
+    for (const Doubt &doubt : suggestion.doubts) {
+        for (std::size_t i = 0; i < std::min(doubt.alternatives.size(), mostForEachDoubt); ++i)
+            lines.push_back("Or " + doubt.alternatives[i].describe(suggestion.rule));
+    }
+    return joinText(lines, "\n");
+}
+
+} // namespace
 
 MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions &options,
                   const Context &context)
 {
-    ModelPair models(entriesOf(source), source.checkpoint()->contents().orderHasMeaning, entriesOf(target),
-                     target.checkpoint()->contents().orderHasMeaning);
-    context.throwIfStopped();
+    using Values = MatchOptions::Values;
+    const bool readsValues = options.values != Values::Never;
+    ModelPair models(source, target, {entriesOf(source), entriesOf(target)}, context);
     Taken taken;
     taken.sources.reserve(models.source.size());
     taken.targets.reserve(models.target.size());
-    TensorLinks known = options.guide ? followGuide(*options.guide, source, target, taken) : TensorLinks();
+    TensorLinks known =
+        options.guide ? followGuide(*options.guide, source, target, taken, context) : TensorLinks();
 
-    const TensorLinks learned = linksByValues(models, taken, options.values, context);
+    const TensorLinks learned =
+        readsValues ? linksByValues(models, taken, options.values == Values::Always, context) : TensorLinks();
     taken.add(learned);
     known.insert(known.end(), learned.begin(), learned.end());
     Findings findings = findLinks(models, known, taken, context);
@@ -84,14 +114,23 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
 
     sortBySource(findings.links, models.source);
 
-    const bool standAlone = options.independentRules || options.guide;
-    Proposal proposal = propose(source, target, findings, taken, standAlone, context);
-    if (!learned.empty() && doubtWrongValues(models, findings.links, *proposal.plan, target, context))
-        proposal = propose(source, target, findings, taken, standAlone, context);
+    if (taken.sources.size() < models.source.size())
+        findings.duplicates =
+            duplicatesIn(models.source, sourcesOf(known, findings.links), taken, readsValues, context);
+
+    const Placement placement = options.guide              ? Placement::AfterOthers
+                                : options.independentRules ? Placement::Independently
+                                                           : Placement::Together;
+    Proposal proposal = propose(source, target, findings, taken, placement, context);
+    if (!learned.empty() && doubtWrongValues(models.target, findings.links, *proposal.plan, context))
+        proposal = propose(source, target, findings, taken, placement, context);
+    if (readsValues && !options.guide)
+        std::ranges::move(brokenTies(*proposal.plan, context), std::back_inserter(proposal.result.obstacles));
     return std::move(proposal.result);
 }
 
-std::string formatMatch(const MatchResult &result, const Rooted &source, const Rooted &target)
+std::string formatMatch(const MatchResult &result, const Rooted &source, const Rooted &target,
+                        const Context &context)
 {
     const auto nameOf = [](const Rooted &rooted, const char *fallback) {
         const std::filesystem::path path = rooted.checkpoint()->path();
@@ -105,10 +144,21 @@ std::string formatMatch(const MatchResult &result, const Rooted &source, const R
     }
     if (!result.missing.empty())
         text += "# " + printable("The source has nothing for " + listSome(result.missing, 6)) + ".\n";
-    Recipe recipe = recipeOf(result, source, target);
-    recipe.description =
-        fmt::format("From {} to {}", nameOf(source, "the source"), nameOf(target, "the target"));
-    return text + formatRecipe(recipe);
+    const Recipe head{.description = fmt::format("From {} to {}", nameOf(source, "the source"),
+                                                 nameOf(target, "the target")),
+                      .sourceRoots = namedRootsOf(source),
+                      .targetRoots = namedRootsOf(target)};
+    text += formatRecipe(head);
+    // Nobody weighs more of them by hand.
+    int mostWithAlternatives = 100;
+    for (const Suggestion &suggestion : result.suggestions) {
+        context.throwIfStopped();
+        Rule rule = suggestion.rule;
+        if (!suggestion.isSure() && mostWithAlternatives-- > 0)
+            rule.comment = alternativesOf(suggestion);
+        text += formatRule(rule);
+    }
+    return text + "unmatched: error\n";
 }
 
 } // namespace tensorgraft

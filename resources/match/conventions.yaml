@@ -38,27 +38,35 @@ numbered:
   matrix: [[kernel], [kernel, bias]]
   vector: [[scale], [gamma, beta], [beta, moving_mean, moving_variance], [gamma, beta, moving_mean, moving_variance]]
 
-# Buffers that a model computes for itself. Where the source has none that fits, the target's are kept.
-derived: [num_batches_tracked, position_ids, token_type_ids, inv_freq, relative_position_index,
-          relative_coords_table, masked_bias, attn_mask, causal_mask, attention_bias_idxs]
-
 # Element orders that no shape shows. A link is in doubt when only one of its ends has such a name, in a model
-# that also has a key with `beside`, if that is given.
+# that also has a key with `beside`, if that is given. The alternative takes that end to be stored in `groups`
+# (one for each head, one for each row, or a number of shards), each with a piece of the `parts` in that order.
 orders:
   - names: [query_key_value, wqkv, linear_qkv, att_proj, qkv_conv]
     doubt: a fused projection of this name often interleaves q, k and v by head; if so, add deinterleave_qkv
+    groups: heads
+    parts: [0, 1, 2]
   - names: [qkv_proj]
     beside: mlp.fc_in
     doubt: in models with these names the fused projection is cut into shards of q, v and k
+    groups: 4
+    parts: [0, 2, 1]
   - names: [gate_up_proj]
     beside: gate_up_proj_bias
     doubt: in models with these names gate and up alternate along the fused axis
+    groups: rows
+    parts: [0, 1]
 
-# A link between frameworks with different layouts is in doubt when its names have one of these words.
+# A link between frameworks with different layouts is in doubt when its names have one of these words. The
+# alternatives are other orders of the `gates`, or without those a flipped kernel.
 crossings:
-  recurrent: frameworks order the gates of a recurrent layer differently
-  transposed: frameworks differ in whether a transposed convolution's kernel is flipped
-  upsample: if this is a transposed convolution, frameworks differ in its channel axes and in flipping it
+  recurrent:
+    doubt: frameworks order the gates of a recurrent layer differently
+    gates: [[1, 0, 2], [0, 2, 1, 3], [0, 2, 3, 1], [0, 3, 1, 2]]
+  transposed:
+    doubt: frameworks differ in whether a transposed convolution's kernel is flipped
+  upsample:
+    doubt: if this is a transposed convolution, frameworks differ in its channel axes and in flipping it
 
 # How the query and key rows of a rotary model are paired, by the ending of the module's name.
 rotary:

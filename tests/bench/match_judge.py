@@ -57,9 +57,9 @@ def tensorgraft(*arguments):
 def score_tensorgraft(pair):
     recipe, output = pair.folder / "recipe.yaml", pair.folder / "output.safetensors"
     found = tensorgraft("match", pair.source_path, pair.target_path, "-o", recipe)
-    made = tensorgraft(
-        "convert", pair.source_path, "--recipe", recipe, "--target", pair.target_path, "-o", output
-    )
+    options = ["--recipe", recipe, "--target", pair.target_path, "-o", output, "--allow", "doubt"]
+    made = tensorgraft("convert", pair.source_path, *options)
+    assert found["problems"] or not made["problems"] + made["warnings"], made
     error = pair.error_with(load_file(output)) if made["written"] else np.inf
     sure = sum(link["confidence"] == "sure" for link in found["links"])
     return Score(is_right(error), len(found["links"]), sure, found["rules"], len(found["missing"]), error)

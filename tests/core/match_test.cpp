@@ -4,68 +4,13 @@
 #include "core/match/link.h"
 #include "core/match/match.h"
 #include "core/recipe/format_recipe.h"
+#include "tests/core/match_models.h"
 #include "tests/support/check.h"
-#include "tests/support/tensors.h"
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
 
 namespace {
-
-using Names = std::vector<std::string>;
-
-/// Entries such as "blocks.#.fc+ 8 4": `#` runs over the layers, and a last `+` stands for a weight with a
-/// bias for its first axis, `-` for its last. Each model gets other values.
-NamedTensors tensorsOf(const Names &entries, int layers = 3)
-{
-    static unsigned seed = 0;
-    NamedTensors tensors;
-    for (int layer = 0; layer < layers; ++layer) {
-        for (const std::string &entry : entries) {
-            const Names words = splitText(entry, ' ');
-            std::string key = words.front();
-            if (const std::size_t at = key.find('#'); at != key.npos)
-                key.replace(at, 1, std::to_string(layer));
-            else if (layer > 0)
-                continue;
-            Shape shape;
-            for (std::size_t i = 1; i < words.size(); ++i)
-                shape.push_back(*parseInteger(words[i]));
-            const char last = key.back();
-            if (last == '+' || last == '-') {
-                key.pop_back();
-                tensors.emplace_back(key + ".weight", noise(shape, ++seed));
-                tensors.emplace_back(key + ".bias",
-                                     noise({last == '+' ? shape.front() : shape.back()}, ++seed));
-            } else {
-                tensors.emplace_back(key, noise(shape, ++seed));
-            }
-        }
-    }
-    return tensors;
-}
-
-Rooted model(const Names &entries, int layers = 3)
-{
-    return Rooted(checkpointOf(tensorsOf(entries, layers)), {std::string(wholeFile)});
-}
-
-Plan planOf(const std::string &recipe, const Rooted &source, const CheckpointPtr &target)
-{
-    return makePlan({.recipe = parseRecipe(recipe), .sources = {{source.checkpoint()}}, .target = target});
-}
-
-/// "sure a + b", "doubtful a" or "missing".
-std::string originOf(const MatchResult &result, const std::string &key)
-{
-    for (const Suggestion &suggestion : result.suggestions) {
-        for (const FoundLink &link : suggestion.links) {
-            if (link.to == key)
-                return (link.sure ? "sure " : "doubtful ") + joinText(link.from, " + ");
-        }
-    }
-    return "missing";
-}
 
 std::string textOf(const std::vector<Rule> &rules)
 {
@@ -103,6 +48,21 @@ Names replaced(Names entries, const std::string &old, const std::string &text)
             entry.replace(at, old.size(), text);
     }
     return entries;
+}
+
+/// Empty when the alternative, planned by itself, makes tensors of the target's shapes.
+std::string faultOf(const Alternative &other, const Rule &rule, const Rooted &source, const Rooted &target)
+{
+    Recipe recipe{.rules = {other.appliedTo(rule)}, .unmatched = Recipe::Unmatched::Drop};
+    if (!other.headSizes.empty())
+        recipe.params = {{Alternative::headSizeParam, other.headSizes.front()}};
+    const std::string text = formatRecipe(recipe);
+    const Plan plan = planOf(text, source, target.checkpoint());
+    for (const Diagnostic &diagnostic : plan.diagnostics) {
+        if (diagnostic.isProblem() && diagnostic.kind != "unfilled")
+            return diagnostic.message + "\n" + text;
+    }
+    return plan.tensors.empty() || other.describe(rule).empty() ? "it changes nothing\n" + text : "";
 }
 
 } // namespace
@@ -225,6 +185,20 @@ private slots:
         row("interleaved heads", replaced(fusedBlocks, "qkv", "query_key_value"), separateBlocks,
             {"layer.0.attention.key.weight", "doubtful blocks.0.attn.query_key_value.weight",
              "deinterleave_qkv"});
+        row("heads in a fusion", separateBlocks, replaced(fusedBlocks, "qkv", "query_key_value"),
+            {"blocks.0.attn.proj.bias", "sure layer.0.attention.output.dense.bias",
+             "# Or ops: [concat: {dim: 0}, interleave_qkv: {heads: <8//head_size>"});
+        row("a fused convolution", {"b.#.attn.qkv+ 24 8 1"},
+            {"b.#.attn.q+ 8 8", "b.#.attn.k+ 8 8", "b.#.attn.v+ 8 8"},
+            {"b.0.attn.k.weight", "doubtful b.0.attn.qkv.weight", "# Or ops: [deinterleave_qkv"});
+        row("a kernel as a matrix", {"patch.proj+ 8 3 2 2"}, {"patch.linear+ 8 12"},
+            {"patch.linear.weight", "doubtful patch.proj.weight", "n a b c -> n (b c a)"});
+        row("stacks that only the order tells apart", {"l.#.alpha.weight 12 8", "l.#.omega.weight 12 8"},
+            {"layers.one.weight 3 12 8", "layers.another.weight 3 12 8"},
+            {"layers.one.weight", "doubtful l.0.alpha.weight + l.1.alpha.weight + l.2.alpha.weight",
+             "# Or from: [l.0.omega.weight, l.1.omega.weight, l.2.omega.weight], to: layers.one.weight"});
+        row("another window", {"attn.rel_pos_bias_table 25 4"}, {"attn.relative_position_bias_table 49 4"},
+            {"attn.relative_position_bias_table", "doubtful attn.rel_pos_bias_table", "method: bicubic"});
         row("resize", fusedBlocks, replaced(separateBlocks, " 17 ", " 37 "),
             {"embeddings.position_embeddings", "doubtful pos_embed", "4x4+1 tokens against 6x6+1"});
         row("inflation", fusedBlocks, replaced(separateBlocks, "3 2 2", "3 4 2 2"),
@@ -250,7 +224,20 @@ private slots:
         QVERIFY2(originOf(result, expected[0]) == expected[1],
                  (originOf(result, expected[0]) + "\n" + recipe).c_str());
         QVERIFY2(recipe.find(expected[2]) != recipe.npos, recipe.c_str());
-        QVERIFY2(!planOf(recipe, from, to.checkpoint()).hasProblems(), recipe.c_str());
+        for (const Diagnostic &diagnostic : planOf(recipe, from, to.checkpoint()).diagnostics) {
+            QVERIFY2(diagnostic.severity == Diagnostic::Severity::Note ||
+                         (diagnostic.kind == "doubt" && !result.isCertain()),
+                     (diagnostic.message + "\n" + recipe).c_str());
+        }
+        const Recipe parsed = parseRecipe(recipe);
+        for (std::size_t i = 0; i < result.suggestions.size(); ++i) {
+            const Suggestion &suggestion = result.suggestions[i];
+            QCOMPARE(parsed.rules[i].doubt, describe(suggestion.doubts));
+            for (const Doubt &doubt : suggestion.doubts) {
+                for (const Alternative &other : doubt.alternatives)
+                    QCOMPARE(faultOf(other, suggestion.rule, from, to), "");
+            }
+        }
     }
 
     void groupsMismatchesByCause()
@@ -359,7 +346,7 @@ private slots:
             for (std::size_t i = 0; i < drops.size(); i += 2) {
                 const LinkProposal proposal = proposeLink(
                     source, target, {drops[i]}, splitText(drops[i + 1], ' '), LinkScope::EveryLayer);
-                QCOMPARE(proposal.doubt, "");
+                QCOMPARE(describe(proposal.doubts), "");
                 rules.insert(rules.end(), proposal.rules.begin(), proposal.rules.end());
             }
             const Plan plan = planOf(textOf(rules), source, target.checkpoint());
@@ -387,10 +374,15 @@ private slots:
         QVERIFY(!unfit.fits && unfit.rules.size() == 1);
         QCOMPARE(unfit.summary, "[10, 8] does not fit [8]");
         QVERIFY(proposeLink(source, target, {"nothing"}, {"layer"}, LinkScope::EveryLayer).rules.empty());
-        VERIFY_CONTAINS(proposeLink(model({"proj 8 8"}), model({"fc.weight 8 8"}), {"proj"}, {"fc.weight"},
-                                    LinkScope::EveryLayer)
-                            .doubt,
-                        "square");
+    }
+
+    void aDropSettlesItsDoubt()
+    {
+        const LinkProposal proposal = proposeLink(model({"proj 8 8"}), model({"fc.weight 8 8"}), {"proj"},
+                                                  {"fc.weight"}, LinkScope::EveryLayer);
+        QCOMPARE(proposal.doubts.at(0).kind, Doubt::Kind::Layout);
+        QCOMPARE(proposal.rules.at(0).doubt, "");
+        VERIFY_CONTAINS(proposal.rules.at(0).comment, "the matrix is square");
     }
 
     void dropsLearnLayoutsFromBiases()
@@ -399,7 +391,7 @@ private slots:
             proposeLink(model({"h.#.attn.c_proj- 8 8", "h.#.mlp.c_fc- 8 32"}), model(fusedBlocks),
                         {"h.0.attn.c_proj.weight"}, {"blocks.0.attn.proj.weight"}, LinkScope::EveryLayer);
         VERIFY_CONTAINS(textOf(proposal.rules), "permute: [1, 0]");
-        QCOMPARE(proposal.doubt, "");
+        QCOMPARE(describe(proposal.doubts), "");
     }
 };
 

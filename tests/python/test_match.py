@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import PROJECT, assert_same_bits, convert, refusal, report, run
+from support import PROJECT, assert_same_bits, convert, refusal, report
 
 
 def saved(tensors, path):
@@ -98,7 +98,7 @@ def test_a_recipe_learned_from_values_converts_other_weights(change, dtype, tmp_
     example = saved(decoder(0), tmp_path / "example.safetensors")
     target = saved(scrambled(decoder(0), change, dtype), tmp_path / "target.safetensors")
     found = report("match", example, target, "-o", tmp_path / "recipe.yaml")
-    assert not found["unused"] and all("values" in link["reason"] for link in found["links"])
+    assert not found["unused"] and all(link["evidence"] == "values" for link in found["links"])
 
     other = saved(decoder(1), tmp_path / "other.safetensors")
     convert(other, tmp_path / "out.safetensors", "--recipe", tmp_path / "recipe.yaml", "--target", target)
@@ -130,22 +130,11 @@ def test_a_tensor_that_differs_among_shared_values_is_in_doubt(tmp_path):
     assert [key for key, (confidence, *_) in found.items() if confidence == "doubtful"] == ["norm.weight"]
 
 
-def test_doubts_give_status_one_and_a_recipe_that_runs(tmp_path):
-    source = saved({"proj": torch.randn(4, 4), "extra": torch.randn(3)}, tmp_path / "a.safetensors")
-    target = saved({"proj.weight": torch.zeros(4, 4)}, tmp_path / "b.safetensors")
-    recipe = tmp_path / "recipe.yaml"
-    printed = run("match", source, target, "-o", recipe, status=1).stdout
-    assert "doubtful: proj -> proj.weight: the matrix is square" in printed and "unused: extra" in printed
-    assert "# Doubtful: the matrix is square" in recipe.read_text()
-    convert(source, tmp_path / "out.safetensors", "--recipe", recipe)
-    assert list(load_file(tmp_path / "out.safetensors")) == ["proj.weight"]
-
-
 def test_nothing_is_overwritten(tmp_path):
     source = saved(decoder(0), tmp_path / "a.safetensors")
     recipe = tmp_path / "recipe.yaml"
     recipe.write_text("mine")
     assert "--force" in refusal("match", source, source, "-o", recipe)
-    assert "is one of the checkpoints" in refusal("match", source, source, "-o", source, "--force")
+    assert "is also an input" in refusal("match", source, source, "-o", source, "--force")
     assert "--values takes" in refusal("match", source, source, "-o", recipe, "--force", "--values", "yes")
     assert recipe.read_text() == "mine" and len(load_file(source)) == len(decoder(0))

@@ -1,6 +1,8 @@
 #include "core/match/assign/find_links.h"
 
+#include "core/match/assign/search.h"
 #include "core/match/shapes/key_bias.h"
+#include "core/match/shapes/pairing_links.h"
 #include "core/match/shapes/resizing.h"
 
 #include <fmt/core.h>
@@ -13,36 +15,50 @@ namespace {
 /// A model that shares its token table with its head may store it once. Fills whichever of the two is left.
 TensorLinks tiedCopies(const Layers &targets, const TensorLinks &links, const LayerTree &target)
 {
+    // By shape, the first link that fills a token table, and the first that fills one or a head.
+    std::map<Shape, const TensorLink *> tables;
+    std::map<Shape, const TensorLink *> tablesAndHeads;
+    for (std::size_t i = 0; !targets.empty() && i < links.size(); ++i) {
+        const TensorLink &link = links[i];
+        const Layer *filled = target.layerOf(link.to.front());
+        if (!filled || link.from.size() != 1 || link.to.size() != 1 || link.part >= 0 ||
+            link.stackedNumber >= 0 || filled->main().key != link.to.front())
+            continue;
+        if (filled->says("word"))
+            tables.try_emplace(filled->shape(), &link);
+        if (filled->says("word") || filled->says("head"))
+            tablesAndHeads.try_emplace(filled->shape(), &link);
+    }
     TensorLinks copies;
     for (const Layer *left : targets) {
-        if (left->shape().size() != 2 || left->repeats > 0 || !(left->says("head") || left->says("word")))
+        const auto &twins = left->says("word") ? tablesAndHeads : tables;
+        const auto twin = twins.find(left->shape());
+        if (!left->isOftenTied() || twin == twins.end())
             continue;
-        for (const TensorLink &link : links) {
-            const Layer *filled = target.layerOf(link.to.front());
-            if (!filled || link.from.size() != 1 || link.to.size() != 1 || link.part >= 0 ||
-                link.stackedNumber >= 0 || filled->main().key != link.to.front() ||
-                filled->shape() != left->shape() ||
-                !(filled->says("word") || (filled->says("head") && left->says("word"))))
-                continue;
-            Method method = *link.method;
-            method.also = true;
-            method.reason = fmt::format("the target ties it to {}", link.to.front());
-            if (filled->main().tensor != left->main().tensor)
-                method.doubt = fmt::format("the source has no tensor for it; it is taken to be tied to {}",
-                                           link.to.front());
-            copies.push_back({link.from, {left->main().key}, std::make_shared<Method>(method)});
-            break;
-        }
+        const TensorLink &link = *twin->second;
+        const std::string key(link.to.front());
+        LinkMethod method{link.method->ops,
+                          link.method->what,
+                          {.kind = Evidence::Kind::Tie, .tiedTo = key},
+                          inherited(link.method->doubts),
+                          true};
+        if (target.layerOf(key)->main().tensor != left->main().tensor)
+            method.doubts.insert(
+                method.doubts.begin(),
+                {Doubt::Kind::Tie, "the source has no tensor for it; it is taken to be tied to " + key});
+        copies.push_back({link.from, {left->main().key}, std::make_shared<LinkMethod>(method)});
     }
     return copies;
 }
 
 /// A bias is no surer than its weight, and should not part from it.
-void doubtStrays(std::vector<Pairing> &strays, const ModelPair &models, const TensorLinks &links)
+void doubtStrays(std::vector<Pairing> &strays, const ModelPair &models, const TensorLinks &links,
+                 const Context &context)
 {
     std::unordered_map<std::string_view, const TensorLink *> bySource;
     std::unordered_map<std::string_view, const TensorLink *> byTarget;
     for (std::size_t i = 0; !strays.empty() && i < links.size(); ++i) {
+        context.throwIfStopped();
         for (const std::string_view key : links[i].from)
             bySource[key] = &links[i];
         for (const std::string_view key : links[i].to)
@@ -53,17 +69,16 @@ void doubtStrays(std::vector<Pairing> &strays, const ModelPair &models, const Te
             bySource[models.source.layerOf(stray.from.front().front()->main().key)->main().key];
         const TensorLink *to =
             byTarget[models.target.layerOf(stray.to.front().front()->main().key)->main().key];
-        for (const TensorLink *weight : {from, to}) {
-            if (weight && stray.doubt.empty())
-                stray.doubt = weight->method->doubt;
-        }
         if (from && to && from != to)
-            stray.doubt = "its weight comes from another layer";
+            stray.doubts.push_back({Doubt::Kind::Rival, "its weight comes from another layer"});
+        else if (const TensorLink *weight = from ? from : to)
+            std::ranges::move(inherited(weight->method->doubts), std::back_inserter(stray.doubts));
     }
 }
 
 /// Where one model has more blocks than the other, the cause of what is left over.
-std::vector<Mismatch> depthMismatches(const ModelPair &models, const Anchors &anchors, const Taken &taken)
+std::vector<Mismatch> depthMismatches(const ModelPair &models, const Anchors &anchors, const Taken &taken,
+                                      const Context &context)
 {
     std::set<std::pair<std::string_view, std::string_view>> blocks;
     for (const auto &[from, to] : anchors) {
@@ -74,9 +89,10 @@ std::vector<Mismatch> depthMismatches(const ModelPair &models, const Anchors &an
         std::map<std::int64_t, std::vector<std::string>> left;
         std::set<std::int64_t> linked;
     };
-    const auto survey = [](const LayerTree &tree, const std::unordered_set<std::string_view> &keys) {
+    const auto survey = [&](const LayerTree &tree, const KeySet &keys) {
         std::map<std::string_view, Survey> found;
         for (const Layer *layer : tree.layers()) {
+            context.throwIfStopped();
             for (std::size_t i = 0; layer->repeats > 0 && i < layer->members.size(); ++i) {
                 Survey &block = found[layer->numbered.through(0)];
                 if (keys.contains(layer->members[i].key))
@@ -112,18 +128,11 @@ std::vector<Mismatch> depthMismatches(const ModelPair &models, const Anchors &an
 
 } // namespace
 
-void Taken::add(const TensorLinks &links)
-{
-    for (const TensorLink &link : links) {
-        sources.insert(link.from.begin(), link.from.end());
-        targets.insert(link.to.begin(), link.to.end());
-    }
-}
-
 Findings findLinks(ModelPair &models, const TensorLinks &known, Taken &taken, const Context &context)
 {
     Anchors anchors;
     for (const TensorLink &link : known) {
+        context.throwIfStopped();
         for (const std::string_view from : link.from) {
             for (const std::string_view to : link.to) {
                 const Layer *source = models.source.layerOf(from);
@@ -134,7 +143,9 @@ Findings findLinks(ModelPair &models, const TensorLinks &known, Taken &taken, co
         }
     }
     Findings findings;
+    LayoutFinder layouts;
     const auto accept = [&](const TensorLinks &links) {
+        context.throwIfStopped();
         taken.add(links);
         findings.links.insert(findings.links.end(), links.begin(), links.end());
     };
@@ -148,37 +159,37 @@ Findings findLinks(ModelPair &models, const TensorLinks &known, Taken &taken, co
         const Layers targets = targetsLeft();
         if (targets.empty())
             return std::vector<Pairing>();
-        return searchPairings(models, sourcesLeft(), targets, anchors, needs, context);
+        return searchPairings(models, layouts, {sourcesLeft(), targets}, anchors, needs, context);
     };
-    accept(linksOfPairings(models, pairRest(Needs::Shapes), known));
+    accept(linksOfPairings(models, layouts, pairRest(Needs::Shapes), known, context));
     if (taken.targets.size() < models.target.size()) {
         // A bias whose weight went elsewhere, such as the `q_bias` beside a fused qkv.
         std::vector<Pairing> strays = pairRest(Needs::ShapesAndNames);
-        doubtStrays(strays, models, findings.links);
-        accept(linksOfPairings(models, strays, known));
-        accept(linksAroundKeyBias(models, {sourcesLeft(), targetsLeft()}, findings.links));
+        doubtStrays(strays, models, findings.links, context);
+        accept(linksOfPairings(models, layouts, strays, known, context));
+        accept(linksAroundKeyBias(models, {sourcesLeft(), targetsLeft()}, findings.links, context));
         std::vector<Pairing> unfit;
         for (const Pairing &pairing : pairRest(Needs::Names)) {
-            if (models.layouts.cost(pairing))
+            context.throwIfStopped();
+            if (layouts.cost(pairing))
                 continue;
-            const TensorLinks adapted = resizingLinks(models, pairing);
+            const TensorLinks adapted = resizingLinks(models, layouts, pairing, context);
             accept(adapted);
             if (adapted.empty())
                 unfit.push_back(pairing);
             const Layer &to = *pairing.to.front().front();
             for (std::size_t i = 0; isNewHead(*pairing.from.front().front(), to) && i < to.members.size();
                  ++i)
-                findings.newHead.push_back(to.members[i].key);
+                findings.newHead.insert(to.members[i].key);
         }
-        findings.mismatches = mismatchesOf(unfit);
+        findings.mismatches = mismatchesOf(unfit, context);
         Layers left = targetsLeft();
-        std::erase_if(left, [&](const Layer *layer) {
-            return std::ranges::count(findings.newHead, layer->main().key) > 0;
-        });
+        std::erase_if(left, [&](const Layer *layer) { return findings.newHead.contains(layer->main().key); });
         accept(tiedCopies(left, findings.links, models.target));
     }
     if (taken.targets.size() < models.target.size() || taken.sources.size() < models.source.size())
-        std::ranges::move(depthMismatches(models, anchors, taken), std::back_inserter(findings.mismatches));
+        std::ranges::move(depthMismatches(models, anchors, taken, context),
+                          std::back_inserter(findings.mismatches));
     return findings;
 }
 

@@ -1,25 +1,19 @@
 #pragma once
 
-#include "core/match/match.h"
-#include "core/match/shapes/pairing_links.h"
-
-#include <unordered_set>
+#include "core/match/evidence/tensor_link.h"
+#include "core/match/shapes/mismatch.h"
+#include "core/match/structure/model_pair.h"
 
 namespace tensorgraft::matching {
-
-/// The keys that need no more links.
-struct Taken {
-    std::unordered_set<std::string_view> sources;
-    std::unordered_set<std::string_view> targets;
-
-    void add(const TensorLinks &links);
-};
 
 struct Findings {
     TensorLinks links;
     std::vector<Mismatch> mismatches;
     /// The target's keys of a last layer that has another number of outputs.
-    Keys newHead;
+    KeySet newHead;
+    /// The source's keys without a link whose values reach the target all the same. findLinks() leaves it
+    /// empty.
+    KeySet duplicates;
 };
 
 /// Links what is not taken, by names, structure, order and shapes, and takes it. `known` links guide it;

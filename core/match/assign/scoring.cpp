@@ -22,8 +22,9 @@ constexpr double hopeless = 14;
 constexpr double clearlyBetter = 4;
 constexpr double sureShare = 0.92;
 constexpr double similarEnough = 0.25;
-/// Beyond this many candidates in a pass, only those near the same place in both models are tried.
+/// Beyond this many candidates in one assignment, only those near the same place in both models are tried.
 constexpr std::size_t candidateBudget = 120'000;
+constexpr std::size_t mostRivals = 4;
 
 /// A repeated layer, or several that the other model may fuse.
 struct Unit {
@@ -98,16 +99,17 @@ double hintOf(const RepeatedLayer &a, const RepeatedLayer &b)
 /// One assignment, at one depth of blanking.
 class Scoring {
 public:
-    Scoring(ModelPair &models, const std::array<Layers, 2> &layers, std::size_t depth, Needs needs)
-        : m_models(models), m_depth(depth), m_needs(needs),
-          m_repeated{repeatedLayersOf(layers[Source], depth, models.source.orderHasMeaning()),
-                     repeatedLayersOf(layers[Target], depth, models.target.orderHasMeaning())}
+    Scoring(ModelPair &models, LayoutFinder &layouts, const std::array<Layers, 2> &layers, std::size_t depth,
+            Needs needs, const Context &context)
+        : m_models(models), m_layouts(layouts), m_context(context), m_depth(depth), m_needs(needs),
+          m_repeated{repeatedLayersOf(layers[Source], depth, models.source.orderHasMeaning(), context),
+                     repeatedLayersOf(layers[Target], depth, models.target.orderHasMeaning(), context)}
     {
         makeUnits(Source);
         makeUnits(Target);
     }
 
-    std::vector<Pairing> solve(const Anchors &anchors, const Context &context);
+    std::vector<Pairing> solve(const Anchors &anchors);
 
 private:
     const RepeatedLayer &firstPartOf(const Unit &unit, Side side) const
@@ -121,21 +123,29 @@ private:
     }
 
     void makeUnits(Side side);
-    void findCandidates(const Context &context);
+    void findCandidates();
     void consider(const Unit &from, const Unit &to, bool narrowed);
     void dropHopeless();
     Pairing pairingOf(const Unit &from, const Unit &to) const;
     void deferContested(std::vector<std::size_t> &chosen, const std::vector<Offer> &offers) const;
-    std::string reasonFor(const Candidate &candidate) const;
-    std::string doubtOf(const Candidate &candidate) const;
-    std::string rivalryOf(std::size_t index, const Assignment &assignment,
-                          const std::vector<bool> &isFirm) const;
+    Evidence evidenceFor(const Candidate &candidate) const;
+    bool namesDiffer(const Layer &a, const Layer &b) const;
+    std::optional<Doubt> partnerDoubt(const Candidate &candidate) const;
+    bool statesPartOrder(const Candidate &candidate) const;
+    std::optional<std::size_t> closestRival(std::size_t index, const Assignment &assignment,
+                                            const std::vector<bool> &isFirm) const;
+    Doubt rivalryWith(const Candidate &own, const Candidate &rival) const;
+    std::vector<Pairing> rivalsOf(std::size_t index, std::optional<std::size_t> closest,
+                                  const Assignment &assignment) const;
+    std::vector<Pairing> judge(const std::vector<std::size_t> &chosen, const Assignment &assignment) const;
 
     ModelPair &m_models;
+    LayoutFinder &m_layouts;
+    const Context &m_context;
     std::size_t m_depth;
     Needs m_needs;
     std::array<std::vector<RepeatedLayer>, 2> m_repeated;
-    /// Each repeated layer's own view has the repeated layer's index.
+    /// A repeated layer and its own unit have one index.
     std::array<std::vector<Unit>, 2> m_units;
     std::vector<Candidate> m_candidates;
 };
@@ -143,13 +153,16 @@ private:
 void Scoring::makeUnits(Side side)
 {
     std::vector<Unit> &units = m_units[side];
-    for (const RepeatedLayer &repeated : m_repeated[side])
+    for (const RepeatedLayer &repeated : m_repeated[side]) {
+        m_context.throwIfStopped();
         units.push_back({{{static_cast<int>(units.size())}},
-                         m_models.lexicon.weightedWordsOf(repeated.first(), side),
+                         m_models.lexicon.weightedWordsOf(*repeated.first().meaning, side),
                          repeated.elements});
+    }
     if (m_needs == Needs::Names)
         return;
-    for (const Fusion &fusion : fusionsOf(m_repeated[side])) {
+    for (const Fusion &fusion : fusionsOf(m_repeated[side], m_context)) {
+        m_context.throwIfStopped();
         Unit unit{fusion, units[fusion.parts.front()].weighted};
         for (const int part : fusion.parts) {
             unit.weighted.merge(units[part].weighted);
@@ -182,6 +195,7 @@ Pairing Scoring::pairingOf(const Unit &from, const Unit &to) const
 
 void Scoring::consider(const Unit &from, const Unit &to, bool narrowed)
 {
+    m_context.throwIfStopped();
     const RepeatedLayer &a = firstPartOf(from, Source);
     const RepeatedLayer &b = firstPartOf(to, Target);
     const auto stacks = [](const RepeatedLayer &many, const RepeatedLayer &few) {
@@ -209,7 +223,7 @@ void Scoring::consider(const Unit &from, const Unit &to, bool narrowed)
         const bool inflates = ranks == 1 && axes > 2;
         if (ranks != 0 && !inflates && axes != squeezed(b.first().shape()).size())
             return;
-    } else if (const auto cost = m_models.layouts.cost(pairingOf(from, to))) {
+    } else if (const auto cost = m_layouts.cost(pairingOf(from, to))) {
         candidate.cost = *cost;
     } else {
         return;
@@ -227,7 +241,7 @@ void Scoring::consider(const Unit &from, const Unit &to, bool narrowed)
     m_candidates.push_back(candidate);
 }
 
-void Scoring::findCandidates(const Context &context)
+void Scoring::findCandidates()
 {
     // Only moves of elements are looked for, so the counts must be equal.
     std::map<std::uint64_t, std::array<std::vector<const Unit *>, 2>> buckets;
@@ -244,7 +258,6 @@ void Scoring::findCandidates(const Context &context)
         for (std::size_t t = 0; narrowed && t < targets.size(); ++t)
             byName.try_emplace(endingOf(firstPartOf(*targets[t], Target)), t);
         for (std::size_t s = 0; s < sources.size(); ++s) {
-            context.throwIfStopped();
             const auto namesake = byName.find(endingOf(firstPartOf(*sources[s], Source)));
             const std::size_t middle =
                 namesake != byName.end() ? namesake->second : s * targets.size() / sources.size();
@@ -268,10 +281,11 @@ void Scoring::dropHopeless()
 }
 
 /// A repeated layer without a partner may be the true partner of one that was paired, only numbered in
-/// another way. A later pass, which sees both, decides.
+/// another way. A later assignment, which sees both, decides.
 void Scoring::deferContested(std::vector<std::size_t> &chosen, const std::vector<Offer> &offers) const
 {
     const auto isContested = [&](const Candidate &candidate, Side side, const std::vector<int> &idle) {
+        m_context.throwIfStopped();
         const Unit &own = side == Source ? *candidate.from : *candidate.to;
         const Unit &other = side == Source ? *candidate.to : *candidate.from;
         const RepeatedLayer &repeated = firstPartOf(own, side);
@@ -313,56 +327,74 @@ void Scoring::deferContested(std::vector<std::size_t> &chosen, const std::vector
     }
 }
 
-std::string Scoring::reasonFor(const Candidate &candidate) const
+Evidence Scoring::evidenceFor(const Candidate &candidate) const
 {
     if (candidate.sameName)
-        return "the same name";
+        return {Evidence::Kind::SameName};
     const Words words = m_models.lexicon.shared(candidate.from->weighted, candidate.to->weighted);
-    std::string reason =
-        words.empty() ? "the shape and the place fit" : "the names agree (" + joinText(words, ", ") + ")";
-    return reason + (candidate.ordinals > 0 ? ", and so does the order of the layers" : "");
+    return {words.empty() ? Evidence::Kind::Place : Evidence::Kind::Words, words, candidate.ordinals > 0};
 }
 
-/// What is in doubt even when the candidate has no rival.
-std::string Scoring::doubtOf(const Candidate &candidate) const
+/// Whether each name ends in a word that the other lacks.
+bool Scoring::namesDiffer(const Layer &a, const Layer &b) const
+{
+    const auto exceeds = [&](const Layer &one, const Layer &other) {
+        Words words = m_models.lexicon.lacking(*one.meaning, *other.meaning);
+        if (other.looksLikeNorm())
+            std::erase(words, "norm");
+        return !words.empty();
+    };
+    return exceeds(a, b) && exceeds(b, a);
+}
+
+/// Why the two may not belong together, even without a rival.
+std::optional<Doubt> Scoring::partnerDoubt(const Candidate &candidate) const
 {
     const RepeatedLayer &from = firstPartOf(*candidate.from, Source);
     const RepeatedLayer &to = firstPartOf(*candidate.to, Target);
     const Layer &a = from.first();
     const Layer &b = to.first();
+    using enum Doubt::Kind;
     if (candidate.sameName)
-        return {};
+        return std::nullopt;
     if (candidate.contradicts)
-        return "the shapes fit, but the names disagree";
+        return Doubt{Names, "the shapes fit, but the names disagree"};
     if (candidate.ordinals < 0)
-        return "the shapes fit, but the layers come in another order";
+        return Doubt{LayerOrder, "the shapes fit, but the layers come in another order"};
     if (candidate.narrowed && candidate.ordinals == 0 && candidate.similarity < 3 * similarEnough)
-        return "there are too many tensors of this shape to compare them all";
-    if (candidate.from->isFusion() || candidate.to->isFusion()) {
-        const Words &parts = (candidate.from->isFusion() ? candidate.from : candidate.to)->fusion.words;
-        const Layer &fused = candidate.from->isFusion() ? b : a;
-        if (parts.empty() ||
-            !std::ranges::all_of(parts, [&](const std::string &part) { return fused.says(part); }))
-            return "the names do not say in which order the parts are fused";
-        return {};
-    }
+        return Doubt{Rival, "there are too many tensors of this shape to compare them all"};
+    if (candidate.from->isFusion() || candidate.to->isFusion())
+        return std::nullopt;
     const Shape shape = squeezed(a.shape());
     const bool commonShape = shape.size() < 2 || (shape.size() == 2 && shape[0] == shape[1]);
     const bool alone = a.repeats == 0 || b.repeats == 0;
-    if ((commonShape && alone && candidate.ordinals == 0 && m_models.lexicon.differ(a, b)) ||
+    if ((commonShape && alone && candidate.ordinals == 0 && namesDiffer(a, b)) ||
         (candidate.cost >= 2 && candidate.similarity < similarEnough))
-        return "the shapes fit, but the names differ";
+        return Doubt{Names, "the shapes fit, but the names differ"};
     const bool unnamed =
         candidate.from->weighted.choices.front() == 0 || candidate.to->weighted.choices.front() == 0;
     if (!commonShape && unnamed && (from.inBlock.of == 2 || to.inBlock.of == 2) && a.says("mlp") &&
         lastSegment(a.name) != lastSegment(b.name))
-        return "the names do not say which of two like projections is the gate";
-    return {};
+        return Doubt{Names, "the names do not say which of two like projections is the gate"};
+    return std::nullopt;
 }
 
-std::vector<Pairing> Scoring::solve(const Anchors &anchors, const Context &context)
+/// True where nothing is fused.
+bool Scoring::statesPartOrder(const Candidate &candidate) const
 {
-    findCandidates(context);
+    const bool fuses = candidate.from->isFusion();
+    if (!fuses && !candidate.to->isFusion())
+        return true;
+    const Words &parts = (fuses ? candidate.from : candidate.to)->fusion.words;
+    const Layer &fused =
+        (fuses ? firstPartOf(*candidate.to, Target) : firstPartOf(*candidate.from, Source)).first();
+    return !parts.empty() &&
+           std::ranges::all_of(parts, [&](const std::string &part) { return fused.says(part); });
+}
+
+std::vector<Pairing> Scoring::solve(const Anchors &anchors)
+{
+    findCandidates();
     dropHopeless();
     if (m_candidates.empty())
         return {};
@@ -370,6 +402,7 @@ std::vector<Pairing> Scoring::solve(const Anchors &anchors, const Context &conte
     std::vector<Neighbourhood::Pair> pairs;
     std::vector<std::vector<std::size_t>> offersFor(itemCount());
     for (const Candidate &candidate : m_candidates) {
+        m_context.throwIfStopped();
         Offer &offer = offers.emplace_back();
         std::array<double, 2> layers = {};
         for (const Side side : {Source, Target}) {
@@ -382,17 +415,17 @@ std::vector<Pairing> Scoring::solve(const Anchors &anchors, const Context &conte
         pairs.push_back({candidate.from->fusion.parts.front(), candidate.to->fusion.parts.front(),
                          layers[Source], layers[Target]});
     }
-    const Neighbourhood neighbourhood(m_repeated[Source], m_repeated[Target], anchors, m_depth);
+    const Neighbourhood neighbourhood(m_repeated[Source], m_repeated[Target], anchors, m_depth, m_context);
     std::vector<double> support(offers.size());
     std::vector<double> shares;
     const auto settle = [&](bool withHints) {
         for (int round = 0; round < 3; ++round) {
             if (round > 0)
-                support = neighbourhood.support(pairs, shares);
+                support = neighbourhood.support(pairs, shares, m_context);
             for (std::size_t i = 0; i < offers.size(); ++i)
                 offers[i].score = m_candidates[i].evidence + forSupport * support[i] +
                                   (withHints ? m_candidates[i].hint : 0);
-            shares = sinkhornShares(offers, itemCount(), context);
+            shares = sinkhornShares(offers, itemCount(), m_context);
         }
     };
     // Hints choose among equals, but certainty is judged without them.
@@ -404,32 +437,67 @@ std::vector<Pairing> Scoring::solve(const Anchors &anchors, const Context &conte
     if (m_depth > 0)
         deferContested(chosen, offers);
     std::ranges::sort(chosen);
+    return judge(chosen, assignment);
+}
 
+/// The chosen candidates, with their evidence, doubts and rivals.
+std::vector<Pairing> Scoring::judge(const std::vector<std::size_t> &chosen,
+                                    const Assignment &assignment) const
+{
     std::vector<Pairing> pairings;
     std::vector<bool> isFirm(itemCount());
     for (const std::size_t index : chosen) {
+        m_context.throwIfStopped();
         const Candidate &candidate = m_candidates[index];
         Pairing &pairing = pairings.emplace_back(pairingOf(*candidate.from, *candidate.to));
-        pairing.reason = reasonFor(candidate);
-        pairing.doubt = doubtOf(candidate);
-        for (const int item : offers[index].items)
-            isFirm[item] = pairing.doubt.empty();
+        pairing.evidence = evidenceFor(candidate);
+        if (auto doubt = partnerDoubt(candidate))
+            pairing.doubts.push_back(std::move(*doubt));
+        for (const int item : assignment.offers[index].items)
+            isFirm[item] = pairing.doubts.empty() && statesPartOrder(candidate);
     }
     for (std::size_t i = 0; i < chosen.size(); ++i) {
-        if (pairings[i].doubt.empty())
-            pairings[i].doubt = rivalryOf(chosen[i], assignment, isFirm);
+        m_context.throwIfStopped();
+        const Candidate &candidate = m_candidates[chosen[i]];
+        Doubts &doubts = pairings[i].doubts;
+        const std::optional<std::size_t> closest = closestRival(chosen[i], assignment, isFirm);
+        if (doubts.empty() && closest)
+            doubts.push_back(rivalryWith(candidate, m_candidates[*closest]));
+        if (doubts.empty() && assignment.shares[chosen[i]] < sureShare)
+            doubts.push_back({Doubt::Kind::Names, "little but the shapes speaks for it"});
+        if (!statesPartOrder(candidate))
+            doubts.insert(doubts.begin(), {Doubt::Kind::PartOrder,
+                                           "the names do not say in which order the parts are fused"});
+        // Even for a sure pair, which the order of the blocks may yet put in doubt.
+        pairings[i].rivals = rivalsOf(chosen[i], closest, assignment);
     }
     return pairings;
 }
 
+std::vector<Pairing> Scoring::rivalsOf(std::size_t index, std::optional<std::size_t> closest,
+                                       const Assignment &assignment) const
+{
+    std::vector<std::size_t> others;
+    for (const int item : assignment.offers[index].items)
+        others.insert(others.end(), assignment.offersFor[item].begin(), assignment.offersFor[item].end());
+    std::erase(others, index);
+    std::ranges::sort(others, std::greater(), [&](std::size_t other) {
+        return std::tuple(other == closest, assignment.offers[other].score + m_candidates[other].hint, other);
+    });
+    others.erase(std::ranges::unique(others).begin(), others.end());
+    std::vector<Pairing> rivals;
+    for (std::size_t i = 0; i < std::min(others.size(), mostRivals); ++i)
+        rivals.push_back(pairingOf(*m_candidates[others[i]].from, *m_candidates[others[i]].to));
+    return rivals;
+}
+
 /// Empty when the candidate wins clearly, and not merely because a doubtful pair took a partner that suits as
 /// well.
-std::string Scoring::rivalryOf(std::size_t index, const Assignment &assignment,
-                               const std::vector<bool> &isFirm) const
+std::optional<std::size_t> Scoring::closestRival(std::size_t index, const Assignment &assignment,
+                                                 const std::vector<bool> &isFirm) const
 {
-    const Candidate &own = m_candidates[index];
     const Offer &offer = assignment.offers[index];
-    const Candidate *rival = nullptr;
+    std::optional<std::size_t> rival;
     double most = assignment.shares[index] < sureShare ? 0.01 : 1;
     for (const int item : offer.items) {
         for (const std::size_t other : assignment.offersFor[item]) {
@@ -444,26 +512,32 @@ std::string Scoring::rivalryOf(std::size_t index, const Assignment &assignment,
             // A hair less for a later one, which shares the target, as that reads better.
             if (!isInside && (suitsBetter || most < 1) && weight > most * 0.99) {
                 most = weight;
-                rival = &m_candidates[other];
+                rival = other;
             }
         }
     }
-    if (!rival)
-        return assignment.shares[index] < sureShare ? "little but the shapes speaks for it" : "";
-    const Side side = rival->from == own.from ? Target : Source;
-    const std::string name =
-        firstPartOf(side == Source ? *rival->from : *rival->to, side).first().generalName();
-    if (name == firstPartOf(side == Source ? *own.from : *own.to, side).first().generalName())
-        return "it could as well belong to another layer";
-    return (side == Source ? "it could as well come from " : "it could as well go to ") + name;
+    return rival;
+}
+
+Doubt Scoring::rivalryWith(const Candidate &own, const Candidate &rival) const
+{
+    const Side side = rival.from == own.from ? Target : Source;
+    const auto nameOf = [&](const Candidate &candidate) {
+        return firstPartOf(side == Source ? *candidate.from : *candidate.to, side).first().generalName();
+    };
+    if (nameOf(rival) == nameOf(own))
+        return {Doubt::Kind::Rival, "it could as well belong to another layer"};
+    return {Doubt::Kind::Rival,
+            (side == Source ? "it could as well come from " : "it could as well go to ") + nameOf(rival)};
 }
 
 } // namespace
 
-std::vector<Pairing> scoreAndAssign(ModelPair &models, const std::array<Layers, 2> &layers, std::size_t depth,
+std::vector<Pairing> scoreAndAssign(ModelPair &models, LayoutFinder &layouts,
+                                    const std::array<Layers, 2> &layers, std::size_t depth,
                                     const Anchors &anchors, Needs needs, const Context &context)
 {
-    return Scoring(models, layers, depth, needs).solve(anchors, context);
+    return Scoring(models, layouts, layers, depth, needs, context).solve(anchors);
 }
 
 } // namespace tensorgraft::matching

@@ -12,6 +12,7 @@ std::vector<double> sinkhornShares(const std::vector<Offer> &offers, std::size_t
     std::vector<double> shares;
     std::vector<std::vector<std::size_t>> offersFor(itemCount);
     for (const Offer &offer : offers) {
+        context.throwIfStopped();
         for (const int item : offer.items)
             offersFor[item].push_back(shares.size());
         shares.push_back(std::exp(offer.score * static_cast<double>(offer.items.size()) / 2));
@@ -54,8 +55,9 @@ std::vector<std::size_t> winners(const std::vector<Offer> &offers, const std::ve
     std::vector<std::size_t> order(offers.size());
     std::iota(order.begin(), order.end(), 0);
     // Rounded, so that equal offers stay in their order.
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](std::size_t offer) { return std::round(shares[offer] * 200); });
+    std::vector<double> rounded(shares.size());
+    std::ranges::transform(shares, rounded.begin(), [](double share) { return std::round(share * 200); });
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t offer) { return rounded[offer]; });
     std::vector<bool> used(itemCount);
     std::vector<std::size_t> chosen;
     for (const std::size_t index : order) {

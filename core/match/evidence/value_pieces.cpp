@@ -1,6 +1,7 @@
 #include "core/match/evidence/value_pieces.h"
 
 #include "core/diff/value_relation.h"
+#include "core/match/evidence/steps.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -81,6 +82,7 @@ std::vector<Piece> Cutter::find(const std::vector<Moments> &positions, const std
     // A piece starts a whole number of its lengths from either end, or where another one ends.
     std::set<std::pair<std::int64_t, std::int64_t>> open;
     for (const std::int64_t length : lengths) {
+        m_context.throwIfStopped();
         for (std::int64_t start = 0; start + length <= m_period; start += length)
             open.insert({{start, length}, {m_period - start - length, length}});
     }
@@ -128,15 +130,7 @@ std::optional<OpStep> Cutter::regrouping(const std::vector<Piece> &pieces) const
                     {{"heads", m_groups * pieces[0].length / last}, {"kv_heads", m_groups}, {"dim", m_axis}});
     if (std::ranges::count(pieces, last, &Piece::length) != std::ssize(pieces))
         return std::nullopt;
-    std::string before;
-    for (std::size_t axis = 0; axis < m_axis; ++axis)
-        before += fmt::format("a{} ", axis);
-    const std::string grouped = before + "(g n d) ...";
-    const std::string whole = before + "(n g d) ...";
-    return step("rearrange",
-                {{"pattern", m_side == Source ? grouped + " -> " + whole : whole + " -> " + grouped},
-                 {"g", m_groups},
-                 {"n", pieces.size()}});
+    return regroupingStep(m_axis, m_side == Source, {{"g", m_groups}, {"n", pieces.size()}});
 }
 
 TensorLinks Cutter::slicesOf(const std::vector<Piece> &pieces, std::string_view key, const Steps &view) const
@@ -147,7 +141,7 @@ TensorLinks Cutter::slicesOf(const std::vector<Piece> &pieces, std::string_view 
         whole.ops.push_back(
             step("slice", {{"dim", m_axis}, {"start", piece.start}, {"stop", piece.start + piece.length}}));
         whole.append(piece.explanation);
-        links.push_back({{key}, {piece.part->key}, std::make_shared<Method>(learnedMethod(whole))});
+        links.push_back({{key}, {piece.part->key}, std::make_shared<LinkMethod>(learnedMethod(whole))});
     }
     return links;
 }
@@ -230,7 +224,7 @@ TensorLinks Cutter::linksOf(std::vector<Piece> pieces, std::string_view key, con
     Explanation whole = splits ? cut : forEach(pieces);
     whole.append(splits ? forEach(pieces) : cut);
 
-    const auto method = std::make_shared<Method>(learnedMethod(whole));
+    const auto method = std::make_shared<LinkMethod>(learnedMethod(whole));
     if (number < 0)
         return {splits ? TensorLink{{key}, parts, method} : TensorLink{parts, {key}, method}};
     TensorLinks links;
@@ -249,12 +243,11 @@ std::optional<Explanation> relate(const TensorPtr &a, const TensorPtr &b, const 
     return explain(a, b, context);
 }
 
-Method learnedMethod(const Explanation &explanation)
+LinkMethod learnedMethod(const Explanation &explanation)
 {
     return {.ops = explanation.ops,
             .what = explanation.summary,
-            .reason = explanation.exact ? "the values are the same" : "the values are the same, to rounding",
-            .basis = explanation.exact ? Method::Basis::Values : Method::Basis::RoundedValues};
+            .evidence = {explanation.exact ? Evidence::Kind::Values : Evidence::Kind::RoundedValues}};
 }
 
 TensorLinks linksByPieces(const Member &whole, Side side, const std::vector<Member> &parts,

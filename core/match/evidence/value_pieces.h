@@ -2,7 +2,8 @@
 
 #include "core/diff/explain.h"
 #include "core/match/evidence/fingerprint.h"
-#include "core/match/shapes/pairing_links.h"
+#include "core/match/evidence/tensor_link.h"
+#include "core/match/structure/model_pair.h"
 
 // Finds, by their values, the tensors of one model inside a tensor of the other.
 namespace tensorgraft::matching {
@@ -11,7 +12,7 @@ namespace tensorgraft::matching {
 std::optional<Explanation> relate(const TensorPtr &a, const TensorPtr &b, const Context &context);
 
 /// A method that rests on the values.
-Method learnedMethod(const Explanation &explanation);
+LinkMethod learnedMethod(const Explanation &explanation);
 
 /// The links that split or unstack `whole`, or with `side` Target that fuse or stack it, from tensors among
 /// `parts`, whose positions are the ids in `index`. Empty when there are none.

@@ -64,25 +64,26 @@ void WeightedWords::merge(const WeightedWords &other)
         choices[i] |= other.choices[i];
 }
 
-Lexicon::Lexicon(const LayerTree &source, const LayerTree &target)
+Lexicon::Lexicon(const std::array<std::vector<const Meaning *>, 2> &names, const Context &context)
 {
     for (const Side side : {Source, Target}) {
         std::unordered_set<const Meaning *> seen;
         m_choices[side].resize(vocabulary().exclusive.size() + 1);
-        for (const Layer *layer : (side == Source ? source : target).layers()) {
-            if (!seen.insert(layer->meaning).second)
+        for (const Meaning *name : names[side]) {
+            context.throwIfStopped();
+            if (!seen.insert(name).second)
                 continue;
             ++m_names[side];
-            for (const auto &term : termsOf(*layer->meaning)) {
+            for (const auto &term : termsOf(*name)) {
                 const int number = numberOf(term.first);
                 ++m_uses[side][number];
             }
-            const std::vector<unsigned> choices = choicesOf(*layer->meaning);
+            const std::vector<unsigned> choices = choicesOf(*name);
             for (std::size_t i = 0; i < choices.size(); ++i)
                 m_choices[side][i] |= choices[i];
         }
     }
-    joinAbbreviations();
+    joinAbbreviations(context);
 }
 
 int Lexicon::numberOf(const std::string &word)
@@ -97,10 +98,11 @@ int Lexicon::numberOf(const std::string &word)
 }
 
 /// A word that only one model has is taken for the one word of the other that starts with it.
-void Lexicon::joinAbbreviations()
+void Lexicon::joinAbbreviations(const Context &context)
 {
     std::array<std::map<std::string_view, int>, 2> lonely;
     for (int number = 0; number < std::ssize(m_words); ++number) {
+        context.throwIfStopped();
         const std::string &word = m_words[number];
         const bool isShared = m_uses[Source][number] > 0 && m_uses[Target][number] > 0;
         if (!isShared && word.size() >= 3 && word.front() != verbatim)
@@ -109,6 +111,7 @@ void Lexicon::joinAbbreviations()
     for (const Side side : {Source, Target}) {
         const auto &others = lonely[1 - side];
         for (const auto &[word, number] : lonely[side]) {
+            context.throwIfStopped();
             const auto longer = others.lower_bound(word);
             if (longer == others.end() || !longer->first.starts_with(word))
                 continue;
@@ -120,13 +123,13 @@ void Lexicon::joinAbbreviations()
     }
 }
 
-const WeightedWords &Lexicon::weightedWordsOf(const Layer &layer, Side side)
+const WeightedWords &Lexicon::weightedWordsOf(const Meaning &name, Side side)
 {
-    const auto [at, isNew] = m_weighted.try_emplace(layer.meaning);
+    const auto [at, isNew] = m_weighted.try_emplace(&name);
     WeightedWords &weighted = at->second;
     if (!isNew)
         return weighted;
-    for (const auto &[word, worth] : termsOf(*layer.meaning)) {
+    for (const auto &[word, worth] : termsOf(name)) {
         const int number = numberOf(word);
         const double names = m_names[side] + 1;
         const double rarity = std::log(names / std::max(m_uses[side][number], 1)) / std::log(names);
@@ -136,7 +139,7 @@ const WeightedWords &Lexicon::weightedWordsOf(const Layer &layer, Side side)
         weighted.total += weight;
     }
     std::ranges::sort(weighted.weights);
-    weighted.choices = choicesOf(*layer.meaning);
+    weighted.choices = choicesOf(name);
     return weighted;
 }
 
@@ -169,19 +172,14 @@ bool Lexicon::contradict(const WeightedWords &a, const WeightedWords &b) const
     return false;
 }
 
-bool Lexicon::differ(const Layer &source, const Layer &target)
+Words Lexicon::lacking(const Meaning &one, const Meaning &other)
 {
-    const auto exceeds = [&](const Layer &one, const Layer &other) {
-        // Two vectors are a norm, whether or not the name says so.
-        const bool isNorm = other.shape().size() == 1 && other.members.size() > 1;
-        return std::ranges::any_of(one.meaning->own, [&](const std::string &word) {
-            return !(isNorm && word == "norm") &&
-                   std::ranges::none_of(other.meaning->words, [&](const std::string &its) {
-                       return numberOf(its) == numberOf(word);
-                   });
-        });
-    };
-    return exceeds(source, target) && exceeds(target, source);
+    Words words = one.own;
+    std::erase_if(words, [&](const std::string &word) {
+        return std::ranges::any_of(other.words,
+                                   [&](const std::string &its) { return numberOf(its) == numberOf(word); });
+    });
+    return words;
 }
 
 Words Lexicon::shared(const WeightedWords &a, const WeightedWords &b) const

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "core/match/structure/layer_tree.h"
+#include "core/base/context.h"
+#include "core/match/names/meaning.h"
 
 #include <array>
+#include <unordered_map>
 
 namespace tensorgraft::matching {
 
@@ -23,21 +25,22 @@ struct WeightedWords {
 /// The words of two models, each weighted by how much it tells there.
 class Lexicon {
 public:
-    Lexicon(const LayerTree &source, const LayerTree &target);
+    /// Takes the name of every layer, by side.
+    Lexicon(const std::array<std::vector<const Meaning *>, 2> &names, const Context &context);
 
-    const WeightedWords &weightedWordsOf(const Layer &layer, Side side);
+    const WeightedWords &weightedWordsOf(const Meaning &name, Side side);
     /// From 0 to 1.
     static double similarity(const WeightedWords &a, const WeightedWords &b);
     /// Whether the names say different things, such as `query` and `key`.
     bool contradict(const WeightedWords &a, const WeightedWords &b) const;
-    /// Whether each name ends in a word that the other lacks.
-    bool differ(const Layer &source, const Layer &target);
+    /// The words that `one` ends in and `other` lacks.
+    Words lacking(const Meaning &one, const Meaning &other);
     /// The telling words that both have.
     Words shared(const WeightedWords &a, const WeightedWords &b) const;
 
 private:
     int numberOf(const std::string &word);
-    void joinAbbreviations();
+    void joinAbbreviations(const Context &context);
 
     std::unordered_map<std::string, int> m_numbers;
     Words m_words;

@@ -2,6 +2,8 @@
 
 #include "core/base/text.h"
 
+#include <algorithm>
+
 namespace tensorgraft::matching {
 namespace {
 
@@ -61,6 +63,13 @@ std::string_view NumberedKey::through(std::size_t number) const
     for (std::size_t passed = 0; passed <= number; ++passed)
         end = skeleton.find(mark, end) + 1;
     return std::string_view(skeleton).substr(0, end);
+}
+
+int differingNumber(std::string_view a, std::string_view b)
+{
+    const Numbers first = NumberedKey(a).numbers;
+    const auto at = std::ranges::mismatch(first, NumberedKey(b).numbers).in1;
+    return at == first.end() ? -1 : static_cast<int>(at - first.begin());
 }
 
 std::string_view lastSegment(std::string_view key)

@@ -29,6 +29,9 @@ struct NumberedKey {
     std::string_view through(std::size_t number) const;
 };
 
+/// Which number tells two keys of one skeleton apart, or -1.
+int differingNumber(std::string_view a, std::string_view b);
+
 inline bool isSeparator(char c)
 {
     return c == '.' || c == '/';

@@ -67,6 +67,31 @@ Vocabulary::Leaf leafFrom(const Value &entry)
     return leaf;
 }
 
+Vocabulary::Order orderFrom(const Value &entry)
+{
+    using enum Vocabulary::Order::Groups;
+    const Value *beside = entry.find("beside");
+    const Value &groups = entry.at("groups");
+    return {.names = wordsIn(entry.at("names")),
+            .beside = beside ? beside->asText() : "",
+            .doubt = entry.at("doubt").asText(),
+            .groups = groups == Value("heads")  ? Heads
+                      : groups == Value("rows") ? Rows
+                                                : Shards,
+            .shards = groups.isText() ? 0 : groups.asInteger(),
+            .parts = entry.at("parts").asIntegers()};
+}
+
+Vocabulary::Crossing crossingFrom(const Value &entry)
+{
+    Vocabulary::Crossing crossing{entry.at("doubt").asText()};
+    if (const Value *gates = entry.find("gates")) {
+        for (const Value &order : gates->asList())
+            crossing.gates.push_back(order.asIntegers());
+    }
+    return crossing;
+}
+
 void readSynonyms(const Value &file, Vocabulary &into)
 {
     for (const Field &meaning : file.at("synonyms").asMap()) {
@@ -96,14 +121,10 @@ void readConventions(const Value &file, Vocabulary &into)
     into.numberedGroup = file.at("numbered").at("group").asText();
     into.numberedMatrix = listsIn(file.at("numbered").at("matrix"));
     into.numberedVector = listsIn(file.at("numbered").at("vector"));
-    into.derived = wordsIn(file.at("derived"));
-    for (const Value &order : file.at("orders").asList()) {
-        const Value *beside = order.find("beside");
-        into.orders.push_back(
-            {wordsIn(order.at("names")), beside ? beside->asText() : "", order.at("doubt").asText()});
-    }
+    for (const Value &order : file.at("orders").asList())
+        into.orders.push_back(orderFrom(order));
     for (const Field &crossing : file.at("crossings").asMap())
-        into.crossings[crossing.name] = crossing.value.asText();
+        into.crossings[crossing.name] = crossingFrom(crossing.value);
     for (const Field &family : file.at("rotary").asMap())
         into.rotary[family.name] = wordsIn(family.value);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -31,10 +32,22 @@ struct Vocabulary {
         bool plain = false;
         bool affix = false;
     };
+    /// A fused tensor that is stored in groups, each of which holds a piece of every part.
     struct Order {
+        enum class Groups { Heads, Rows, Shards };
+
         Words names;
         std::string beside;
         std::string doubt;
+        Groups groups = Groups::Heads;
+        std::int64_t shards = 0;
+        /// The parts in the order in which a group holds them.
+        std::vector<std::int64_t> parts;
+    };
+    struct Crossing {
+        std::string doubt;
+        /// Other orders of the gates. Without any, it is the kernel that may be flipped.
+        std::vector<std::vector<std::int64_t>> gates;
     };
 
     Table<Words> phrases;
@@ -54,9 +67,9 @@ struct Vocabulary {
     std::string numberedGroup;
     std::vector<Words> numberedMatrix;
     std::vector<Words> numberedVector;
-    Words derived;
+
     std::vector<Order> orders;
-    Table<std::string> crossings;
+    Table<Crossing> crossings;
     Table<Words> rotary;
 
     /// What one segment of a name says, in order, without its numbers.

@@ -11,11 +11,12 @@ namespace tensorgraft::matching {
 namespace {
 
 /// The keys that rules are matched against, by skeleton.
-class KeyIndex {
+class KeysBySkeleton {
 public:
-    explicit KeyIndex(const Keys &keys)
+    KeysBySkeleton(const Keys &keys, const Context &context)
     {
         for (const std::string_view key : keys) {
+            context.throwIfStopped();
             NumberedKey numbered(key);
             m_keys[numbered.skeleton].emplace_back(key, std::move(numbered.numbers));
         }
@@ -64,9 +65,9 @@ private:
     std::map<std::string, std::vector<std::pair<std::string_view, Numbers>>, std::less<>> m_keys;
 };
 
-std::string signatureOf(const Method &method)
+std::string signatureOf(const LinkMethod &method)
 {
-    std::string text = method.doubt + (method.also ? "\n+" : "\n");
+    std::string text = describe(method.doubts) + (method.also ? "\n+" : "\n");
     for (const OpStep &op : method.ops)
         text += formatOp(op) + op.when + '\n';
     return text;
@@ -74,11 +75,8 @@ std::string signatureOf(const Method &method)
 
 GeneralRule ruleFor(const TensorLinks &links, std::vector<std::size_t> own)
 {
-    const Method &method = *links[own.front()].method;
-    return {{.ops = method.ops,
-             .also = method.also,
-             .comment = method.doubt.empty() ? "" : "Doubtful: " + method.doubt + "."},
-            std::move(own)};
+    const LinkMethod &method = *links[own.front()].method;
+    return {{.ops = method.ops, .also = method.also, .doubt = describe(method.doubts)}, std::move(own)};
 }
 
 /// Links whose keys have the same skeletons, and that do the same.
@@ -88,8 +86,8 @@ struct Family {
     bool exact = true;
 };
 
-std::vector<GeneralRule> rulesFor(const Family &family, const TensorLinks &links, const KeyIndex &index,
-                                  bool literal)
+std::vector<GeneralRule> rulesFor(const Family &family, const TensorLinks &links, const KeysBySkeleton &index,
+                                  bool literal, const Context &context)
 {
     const TensorLink &sample = links[family.rows.front().link];
     const std::size_t inputs = family.keys.front().numbers.size() + 1;
@@ -105,8 +103,10 @@ std::vector<GeneralRule> rulesFor(const Family &family, const TensorLinks &links
     const Columns columns{inputs, patterns,
                           sample.part >= 0 ? static_cast<int>(inputs) - 1 : sample.stackedNumber};
     std::vector<GeneralRule> rules;
-    for (const IndexFormula &formula : indexFormulasFor(
-             rows, index.otherKeys(family.keys.front().skeleton, own), columns, literal || !family.exact)) {
+    for (const IndexFormula &formula :
+         indexFormulasFor(rows, index.otherKeys(family.keys.front().skeleton, own), columns,
+                          literal || !family.exact, context)) {
+        context.throwIfStopped();
         std::vector<std::size_t> covered;
         for (const Row *row : formula.rows)
             covered.push_back(row->link);
@@ -138,12 +138,14 @@ std::vector<GeneralRule> rulesFor(const Family &family, const TensorLinks &links
     return rules;
 }
 
-std::vector<Family> familiesOf(const TensorLinks &links, const std::vector<bool> &skipped)
+std::vector<Family> familiesOf(const TensorLinks &links, const std::vector<bool> &skipped,
+                               const Context &context)
 {
     std::vector<Family> families;
     std::unordered_map<std::string, std::size_t> positions;
-    std::unordered_map<const Method *, std::string> signatures;
+    std::unordered_map<const LinkMethod *, std::string> signatures;
     for (std::size_t index = 0; index < links.size(); ++index) {
+        context.throwIfStopped();
         if (skipped[index])
             continue;
         const TensorLink &link = links[index];
@@ -174,12 +176,13 @@ std::vector<Family> familiesOf(const TensorLinks &links, const std::vector<bool>
 
 /// Joins the rules for `x.weight` and `x.bias` that do the same.
 std::vector<GeneralRule> withLeavesJoined(std::vector<GeneralRule> rules, const TensorLinks &links,
-                                          const KeyIndex &index)
+                                          const KeysBySkeleton &index, const Context &context)
 {
     std::vector<GeneralRule> joined;
     std::vector<Words> leaves;
     std::unordered_map<std::string, std::size_t> positions;
     for (GeneralRule &general : rules) {
+        context.throwIfStopped();
         const Rule &rule = general.rule;
         const std::string leaf(lastSegment(rule.from.front()));
         bool joinable = vocabulary().leaves.contains(leaf);
@@ -202,6 +205,7 @@ std::vector<GeneralRule> withLeavesJoined(std::vector<GeneralRule> rules, const 
         leaves[position].push_back(leaf);
     }
     for (std::size_t i = 0; i < joined.size(); ++i) {
+        context.throwIfStopped();
         if (leaves[i].size() < 2)
             continue;
         const std::string key = NumberedKey(links[joined[i].links.front()].from.front()).skeleton;
@@ -218,14 +222,15 @@ std::vector<GeneralRule> withLeavesJoined(std::vector<GeneralRule> rules, const 
 }
 
 /// Rules that swap one prefix for another, where that saves several. The longer prefixes come first.
-std::vector<GeneralRule> restRules(const TensorLinks &links)
+std::vector<GeneralRule> restRules(const TensorLinks &links, const Context &context)
 {
     using Prefixes = std::pair<std::string_view, std::string_view>;
     std::map<Prefixes, std::vector<std::size_t>> groups;
     for (std::size_t i = 0; i < links.size(); ++i) {
+        context.throwIfStopped();
         const TensorLink &link = links[i];
         if (link.from.size() != 1 || link.to.size() != 1 || !link.method->ops.empty() ||
-            !link.method->doubt.empty() || link.method->also)
+            !link.method->isSure() || link.method->also)
             continue;
         std::string_view from = link.from.front();
         std::string_view to = link.to.front();
@@ -250,6 +255,7 @@ std::vector<GeneralRule> restRules(const TensorLinks &links)
     };
     std::map<std::string_view, const decltype(groups)::value_type *, std::greater<>> best;
     for (const auto &group : groups) {
+        context.throwIfStopped();
         const auto known = best.find(group.first.first);
         if (isWorthIt(group.second) &&
             (known == best.end() || known->second->second.size() < group.second.size()))
@@ -258,6 +264,7 @@ std::vector<GeneralRule> restRules(const TensorLinks &links)
     std::vector<GeneralRule> rules;
     std::vector<std::string_view> earlier;
     for (const auto &[prefix, group] : best) {
+        context.throwIfStopped();
         std::vector<std::size_t> own = group->second;
         std::erase_if(own, [&](std::size_t i) {
             return std::ranges::any_of(
@@ -284,25 +291,26 @@ Keys keysOf(const Rooted &rooted)
     return keys;
 }
 
-std::vector<GeneralRule> generalise(const TensorLinks &links, const Keys &keys, Generality generality)
+std::vector<GeneralRule> generalise(const TensorLinks &links, const Keys &keys, Generality generality,
+                                    const Context &context)
 {
     std::vector<GeneralRule> last;
     if (generality == Generality::WithRest)
-        last = restRules(links);
+        last = restRules(links, context);
     std::vector<bool> skipped(links.size());
     for (const GeneralRule &rule : last) {
         for (const std::size_t link : rule.links)
             skipped[link] = true;
     }
-    const std::vector<Family> families = familiesOf(links, skipped);
+    const std::vector<Family> families = familiesOf(links, skipped, context);
     std::vector<GeneralRule> rules;
     if (!families.empty()) {
-        const KeyIndex index(keys);
+        const KeysBySkeleton index(keys, context);
         for (const Family &family : families)
-            std::ranges::move(rulesFor(family, links, index, generality == Generality::None),
+            std::ranges::move(rulesFor(family, links, index, generality == Generality::None, context),
                               std::back_inserter(rules));
         if (generality != Generality::None)
-            rules = withLeavesJoined(std::move(rules), links, index);
+            rules = withLeavesJoined(std::move(rules), links, index, context);
     }
     // A rule that leaves its source for another must come before it.
     std::ranges::stable_partition(rules, [](const GeneralRule &general) { return general.rule.also; });

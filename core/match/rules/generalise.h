@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/match/shapes/pairing_links.h"
+#include "core/checkpoint/root.h"
+#include "core/match/evidence/tensor_link.h"
 
 namespace tensorgraft::matching {
 
@@ -21,7 +22,8 @@ enum class Generality {
 
 /// Writes links as few rules, with captures for layer numbers and for `weight` and `bias`. `keys` are all
 /// those that the rules will be matched against. Links without a `to` give rules without one.
-std::vector<GeneralRule> generalise(const TensorLinks &links, const Keys &keys, Generality generality);
+std::vector<GeneralRule> generalise(const TensorLinks &links, const Keys &keys, Generality generality,
+                                    const Context &context);
 
 /// The keys of everything inside the root.
 Keys keysOf(const Rooted &rooted);

@@ -19,8 +19,8 @@ std::string offsetText(std::int64_t offset)
 /// Finds formulas for the rows of one skeleton.
 class Solver {
 public:
-    explicit Solver(Columns columns)
-        : m_inputs(columns.inputs), m_patterns(columns.patterns), m_across(columns.across)
+    Solver(Columns columns, const Context &context)
+        : m_inputs(columns.inputs), m_patterns(columns.patterns), m_across(columns.across), m_context(context)
     {
     }
 
@@ -41,6 +41,7 @@ private:
     std::size_t m_inputs;
     std::size_t m_patterns;
     int m_across;
+    const Context &m_context;
 };
 
 bool varies(const Rows &rows, std::size_t column)
@@ -172,6 +173,7 @@ std::optional<std::string> conditionFor(const Rows &rows, const OtherKeys &other
 std::optional<IndexFormula> Solver::single(const Rows &rows, const OtherKeys &otherKeys,
                                            const std::vector<std::size_t> &varying) const
 {
+    m_context.throwIfStopped();
     IndexFormula formula{.rows = rows};
     const Numbers &first = rows.front()->numbers;
     std::size_t next = 0;
@@ -274,6 +276,7 @@ std::vector<IndexFormula> Solver::byRuns(const Rows &rows, const OtherKeys &othe
 
 std::vector<IndexFormula> Solver::solve(const Rows &rows, const OtherKeys &otherKeys, bool literal) const
 {
+    m_context.throwIfStopped();
     std::vector<std::size_t> varying;
     for (std::size_t column = 0; column < m_inputs; ++column) {
         if (varies(rows, column))
@@ -305,9 +308,9 @@ std::vector<IndexFormula> Solver::solve(const Rows &rows, const OtherKeys &other
 } // namespace
 
 std::vector<IndexFormula> indexFormulasFor(const Rows &rows, const OtherKeys &otherKeys, Columns columns,
-                                           bool literal)
+                                           bool literal, const Context &context)
 {
-    return Solver(columns).solve(rows, otherKeys, literal);
+    return Solver(columns, context).solve(rows, otherKeys, literal);
 }
 
 } // namespace tensorgraft::matching

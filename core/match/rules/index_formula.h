@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/context.h"
 #include "core/match/names/numbered_key.h"
 #include "core/match/names/vocabulary.h"
 
@@ -36,6 +37,6 @@ struct Columns {
 /// Few formulas that together hold for the rows, and for none of the other keys. With `literal`, one for each
 /// row or stack.
 std::vector<IndexFormula> indexFormulasFor(const Rows &rows, const OtherKeys &otherKeys, Columns columns,
-                                           bool literal);
+                                           bool literal, const Context &context);
 
 } // namespace tensorgraft::matching

@@ -1,8 +1,11 @@
 #include "core/match/shapes/hidden_orders.h"
 
 #include "core/base/text.h"
+#include "core/match/shapes/element_orders.h"
 
 #include <fmt/core.h>
+
+#include <numeric>
 
 namespace tensorgraft::matching {
 namespace {
@@ -19,13 +22,6 @@ std::string familyOf(const Layer &layer)
     return {};
 }
 
-/// The layout that the leaf's framework uses, whatever this tensor has.
-Layout frameworkOf(const Layer &layer)
-{
-    return layer.main().leaf.empty() ? Layout::Unknown
-                                     : vocabulary().leaves.find(layer.main().leaf)->second.layout;
-}
-
 bool hasPositionTable(const LayerTree &tree)
 {
     return std::ranges::any_of(tree.layers(), [](const Layer *layer) {
@@ -33,137 +29,221 @@ bool hasPositionTable(const LayerTree &tree)
     });
 }
 
-/// The channels of the feature map that a linear layer takes flattened, or 0.
-std::int64_t flattenedChannels(const LayerTree &tree, const Layer &linear)
+bool isNamed(const Layer &layer, const Words &names)
 {
-    const std::int64_t inputs = linear.main().tensor->count() / linear.outputs();
-    const auto divides = [&](const Layer &other) {
-        return other.shape().size() > 2 && other.layout != Layout::Unknown && other.outputs() > 1 &&
-               inputs > other.outputs() && inputs % other.outputs() == 0;
-    };
-    const Layer *previous = nullptr;
-    std::int64_t channels = 0;
-    bool isFed = false;
-    for (const Layer *other : tree.layers()) {
-        if (other->position == linear.position || other->shape().size() < 2)
-            continue;
-        if (other->position < linear.position)
-            previous = other;
-        isFed = isFed || other->outputs() == inputs;
-        if (divides(*other))
-            channels = std::max(channels, other->outputs());
-    }
-    if (tree.orderHasMeaning())
-        return previous && divides(*previous) ? previous->outputs() : 0;
-    return isFed ? 0 : channels;
+    const std::string name = lowerCase(layer.name);
+    return std::ranges::any_of(segmentsOf(name), [&](auto segment) { return hasWord(names, segment); });
+}
+
+bool isRotated(const std::string &word)
+{
+    return word == "query" || word == "key";
+}
+
+/// Which of query, key and value a layer holds, in its order.
+Words projectionsOf(const Layer &layer)
+{
+    Words words = layer.meaning->own;
+    std::erase_if(words, [](const std::string &word) { return !isRotated(word) && word != "value"; });
+    return words;
+}
+
+/// Empty where the layout does not tell it, as in a per-head kernel.
+std::optional<std::size_t> outputAxisOf(const Tensor &tensor, Layout layout)
+{
+    if (tensor.count() == 0 || tensor.rank() == 0)
+        return std::nullopt;
+    if (tensor.rank() == 1 || layout == Layout::OutputsFirst)
+        return 0;
+    return layout == Layout::OutputsLast && tensor.rank() != 3 ? std::optional(tensor.rank() - 1)
+                                                               : std::nullopt;
+}
+
+/// The sizes of so many projections in one layer. Grouped queries are as wide as their inputs.
+Numbers sizesWithin(const Layer &layer, std::int64_t count)
+{
+    const std::int64_t outputs = layer.outputs();
+    const std::int64_t inputs = layer.main().tensor->count() / outputs;
+    const std::int64_t keys = (outputs - inputs) / 2;
+    if (count == 3 && keys > 0 && inputs + 2 * keys == outputs && inputs % keys == 0)
+        return {inputs, keys, keys};
+    return outputs % count == 0 ? Numbers(count, outputs / count) : Numbers{outputs};
 }
 
 } // namespace
 
-HiddenOrders::HiddenOrders(const LayerTree &source, const LayerTree &target)
-    : m_source(source), m_target(target),
-      m_hasPositions(hasPositionTable(source) || hasPositionTable(target)),
-      m_hasTokens(std::ranges::any_of(source.layers(), &Layer::isTable) ||
-                  std::ranges::any_of(target.layers(), &Layer::isTable))
+/// Works out where a link's chain can take another step.
+class HiddenOrders::Link {
+public:
+    /// The stretches of the output axis, and where the chain has them in one tensor.
+    struct Outputs {
+        Seam seam;
+        Numbers sizes;
+        std::vector<bool> rotates;
+    };
+
+    Link(const Pairing &pairing, std::size_t instance, const RolePair &pair, const Steps &ops)
+        : m_pairing(pairing), m_instance(instance), m_pair(pair), m_ops(ops)
+    {
+    }
+
+    const Layer &first(Side side) const { return m_pairing.firstAt(side); }
+    const Steps &ops() const { return m_ops; }
+
+    /// As that end has them. A layer whose name says nothing is taken to hold the `assumed` projections.
+    std::optional<Outputs> outputsAt(Side side, const Words &assumed) const;
+    /// At whichever end shows them.
+    std::optional<Outputs> outputs(const Words &assumed) const
+    {
+        const auto found = outputsAt(Source, assumed);
+        return found ? found : outputsAt(Target, assumed);
+    }
+    Alternatives otherKernels() const;
+
+private:
+    Layers layersAt(Side side) const
+    {
+        return side == Source ? m_pairing.sourcesAt(m_instance) : m_pairing.targetsAt(m_instance);
+    }
+    bool isStacked(Side side) const { return m_pairing.partsAt(side).front().size() < m_pairing.size(); }
+    std::optional<Seam> seamAt(Side side) const;
+
+    const Pairing &m_pairing;
+    std::size_t m_instance;
+    const RolePair &m_pair;
+    const Steps &m_ops;
+};
+
+std::optional<Seam> HiddenOrders::Link::seamAt(Side side) const
 {
-    for (const Vocabulary::Order &order : vocabulary().orders)
-        m_orderApplies.emplace_back(order.beside.empty() || source.hasKeyWith(order.beside),
-                                    order.beside.empty() || target.hasKeyWith(order.beside));
+    if (m_pairing.partsAt(side).size() > 1)
+        return std::nullopt;
+    const auto cut = std::ranges::find(m_ops, side == Source ? "split" : "concat", &OpStep::name);
+    if (cut != m_ops.end())
+        return Seam{static_cast<std::size_t>(cut - m_ops.begin() + (side == Source ? 0 : 1)),
+                    static_cast<std::size_t>(cut->arguments.at("dim").asInteger())};
+    const auto axis = outputAxisOf(*(side == Source ? m_pair.from : m_pair.to).front()->tensor,
+                                   layersAt(side).front()->layout);
+    if (!axis || isStacked(side))
+        return std::nullopt;
+    return Seam{side == Source ? 0 : m_ops.size(), *axis};
 }
 
-std::string HiddenOrders::rotaryDoubt(const Layer &from, const Layer &to) const
+std::optional<HiddenOrders::Link::Outputs> HiddenOrders::Link::outputsAt(Side side,
+                                                                         const Words &assumed) const
 {
-    const auto rotates = [](const Layer &layer) {
-        return hasWord(layer.meaning->own, "query") || hasWord(layer.meaning->own, "key");
-    };
-    if (!rotates(from) && !rotates(to))
-        return {};
+    const std::optional<Seam> seam = seamAt(side);
+    const Side other = side == Source ? Target : Source;
+    const Side finer = m_pairing.partsAt(other).size() > 1 ? other : side;
+    if (!seam || isStacked(finer))
+        return std::nullopt;
+    Outputs outputs{*seam};
+    const Layers layers = layersAt(finer);
+    for (const Layer *layer : layers) {
+        if (!outputAxisOf(*layer->main().tensor, layer->layout))
+            return std::nullopt;
+        Words words = projectionsOf(*layer);
+        if (words.empty())
+            words = layers.size() == 1 && !assumed.empty() ? assumed : Words{""};
+        const Numbers sizes = sizesWithin(*layer, std::ssize(words));
+        if (sizes.size() != words.size())
+            return std::nullopt;
+        outputs.sizes.insert(outputs.sizes.end(), sizes.begin(), sizes.end());
+        std::ranges::transform(words, std::back_inserter(outputs.rotates), isRotated);
+    }
+    return outputs;
+}
+
+/// The two likeliest orders of the axes, each with the kernel flipped and not.
+Alternatives HiddenOrders::Link::otherKernels() const
+{
+    Alternatives found;
+    const Shape &shape = m_pair.to.front()->tensor->shape();
+    for (std::size_t i = 0; i < std::min<std::size_t>(m_pair.chains->size(), 2); ++i) {
+        const Steps &ops = (*m_pair.chains)[i].ops;
+        if (!sameSteps(ops, m_ops))
+            found.push_back({.ops = ops});
+        if (!isStacked(Target))
+            std::ranges::move(flipped(ops, shape, first(Target).layout), std::back_inserter(found));
+    }
+    return found;
+}
+
+HiddenOrders::HiddenOrders(const ModelPair &models)
+    : m_hasPositions(hasPositionTable(models.source) || hasPositionTable(models.target)),
+      m_hasTokens(std::ranges::any_of(models.source.layers(), &Layer::isTable) ||
+                  std::ranges::any_of(models.target.layers(), &Layer::isTable))
+{
+    for (const Vocabulary::Order &order : vocabulary().orders)
+        m_orderApplies.push_back({order.beside.empty() || models.source.hasKeyWith(order.beside),
+                                  order.beside.empty() || models.target.hasKeyWith(order.beside)});
+}
+
+std::optional<Doubt> HiddenOrders::rotaryDoubt(const Link &link) const
+{
+    const Layer &from = link.first(Source);
+    const Layer &to = link.first(Target);
+    if (m_hasPositions || (std::ranges::none_of(from.meaning->own, isRotated) &&
+                           std::ranges::none_of(to.meaning->own, isRotated)))
+        return std::nullopt;
     const std::string was = familyOf(from);
     const std::string wanted = familyOf(to);
-    if (m_hasPositions || (was == wanted && !was.empty()))
-        return {};
-    if (!was.empty() && !wanted.empty())
-        return fmt::format(
-            "these names suggest the {} order of rotary embedding in the source and the {} one in "
-            "the target; if so, add `rotary: {{heads: N, to: {}}}`",
-            was, wanted, wanted);
+    const bool bothKnown = !was.empty() && !wanted.empty();
     const auto sameEnding = [](std::string_view a, std::string_view b) {
         return lastSegment(a) == lastSegment(b) && lastSegment(parentOf(a)) == lastSegment(parentOf(b));
     };
-    if (!m_hasTokens || sameEnding(from.numbered.skeleton, to.numbered.skeleton) || from.says("norm"))
-        return {};
-    return "neither model has a position table, and libraries order the rows of a rotary query or key in two "
-           "ways; if these two differ, add a `rotary` op";
+    if (bothKnown
+            ? was == wanted
+            : !m_hasTokens || sameEnding(from.numbered.skeleton, to.numbered.skeleton) || from.says("norm"))
+        return std::nullopt;
+    Doubt doubt{
+        Doubt::Kind::ElementOrder,
+        bothKnown
+            ? fmt::format("these names suggest the {} order of rotary embedding in the source and the {} "
+                          "one in the target; if so, add `rotary: {{heads: N, to: {}}}`",
+                          was, wanted, wanted)
+            : "neither model has a position table, and libraries order the rows of a rotary query or "
+              "key in two ways; if these two differ, add a `rotary` op"};
+    Words orders;
+    for (const auto &family : vocabulary().rotary) {
+        if (wanted.empty() ? family.first != was : family.first == wanted)
+            orders.push_back(family.first);
+    }
+    if (const auto outputs = link.outputs(projectionsOf(projectionsOf(from).empty() ? to : from)))
+        doubt.alternatives = rotated(link.ops(), outputs->seam, outputs->sizes, outputs->rotates, orders);
+    return doubt;
 }
 
-std::string HiddenOrders::doubtAbout(const Layer &from, const Layer &to) const
+Doubts HiddenOrders::doubtsAbout(const Pairing &pairing, std::size_t instance, const RolePair &pair,
+                                 const Steps &ops) const
 {
+    const Link link(pairing, instance, pair, ops);
+    const Layer &from = link.first(Source);
+    const Layer &to = link.first(Target);
+    Doubts doubts;
     for (std::size_t i = 0; i < m_orderApplies.size(); ++i) {
         const Vocabulary::Order &order = vocabulary().orders[i];
-        const auto isNamed = [&](const Layer &layer) {
-            const std::string name = lowerCase(layer.name);
-            return std::ranges::any_of(segmentsOf(name),
-                                       [&](auto segment) { return hasWord(order.names, segment); });
-        };
-        if ((m_orderApplies[i].first && isNamed(from)) != (m_orderApplies[i].second && isNamed(to)))
-            return order.doubt;
-    }
-    for (const auto &[word, doubt] : vocabulary().crossings) {
-        if (frameworkOf(from) != frameworkOf(to) && (from.says(word) || to.says(word)))
-            return doubt;
-    }
-    return rotaryDoubt(from, to);
-}
-
-void HiddenOrders::mendFlattening(const Layer &from, const Layer &to, LayoutOps &chain) const
-{
-    if (from.shape().size() != 2 || to.shape().size() != 2 || chain.transposes != true ||
-        from.says("attention") || from.says("mlp") || frameworkOf(from) == frameworkOf(to) ||
-        frameworkOf(from) == Layout::Unknown || frameworkOf(to) == Layout::Unknown)
-        return;
-    const std::int64_t channels = m_target.orderHasMeaning() && to.layout == Layout::OutputsFirst
-                                      ? flattenedChannels(m_target, to)
-                                      : flattenedChannels(m_source, from);
-    if (channels == 0)
-        return;
-    const char *pattern = to.layout == Layout::OutputsFirst ? "(s c) o -> o (c s)" : "o (c s) -> (s c) o";
-    chain.ops = {step("rearrange", {{"pattern", pattern}, {"c", channels}})};
-    chain.what = "transposed, with the inputs reordered";
-    chain.doubt =
-        fmt::format("it seems to read a flattened map of {} channels, which the two frameworks order "
-                    "differently; if they flatten alike, use `permute: [1, 0]`",
-                    channels);
-}
-
-void doubtReversedBlocks(std::vector<Pairing> &pairings)
-{
-    using Names = std::pair<std::string_view, std::string_view>;
-    std::map<Names, std::vector<std::pair<std::int64_t, std::int64_t>>> indices;
-    const auto outerBlocks = [](const Pairing &pairing) {
-        const Layer &a = *pairing.from.front().front();
-        const Layer &b = *pairing.to.front().front();
-        return a.repeats == 0 || b.repeats == 0 ? Names()
-                                                : Names(a.numbered.through(0), b.numbered.through(0));
-    };
-    std::map<Names, Names> blocks;
-    for (const Pairing &pairing : pairings) {
-        const NumberedKey &a = pairing.from.front().front()->numbered;
-        const NumberedKey &b = pairing.to.front().front()->numbered;
-        if (outerBlocks(pairing) == Names() || !pairing.doubt.empty())
+        const bool inSource = m_orderApplies[i][Source] && isNamed(from, order.names);
+        if (inSource == (m_orderApplies[i][Target] && isNamed(to, order.names)))
             continue;
-        indices[{a.skeleton, b.skeleton}].emplace_back(a.numbers.front(), b.numbers.front());
-        blocks[{a.skeleton, b.skeleton}] = outerBlocks(pairing);
+        Doubt &doubt = doubts.emplace_back(Doubt{Doubt::Kind::ElementOrder, order.doubt});
+        if (const auto outputs = link.outputsAt(inSource ? Source : Target, Words(order.parts.size())))
+            doubt.alternatives = regrouped(ops, outputs->seam, outputs->sizes, inSource, order);
     }
-    std::vector<Names> reversed;
-    for (auto &[names, pairs] : indices) {
-        std::ranges::sort(pairs);
-        if (pairs.front().second > pairs.back().second)
-            reversed.push_back(blocks[names]);
+    for (const auto &[word, crossing] : vocabulary().crossings) {
+        if (from.usualLayout() == to.usualLayout() || !(from.says(word) || to.says(word)))
+            continue;
+        Doubt &doubt = doubts.emplace_back(Doubt{Doubt::Kind::ElementOrder, crossing.doubt});
+        if (crossing.gates.empty())
+            doubt.alternatives = link.otherKernels();
+        else if (const auto outputs = link.outputs({}))
+            doubt.alternatives =
+                withBlocksSwapped(ops, outputs->seam,
+                                  std::reduce(outputs->sizes.begin(), outputs->sizes.end()), crossing.gates);
     }
-    for (Pairing &pairing : pairings) {
-        if (pairing.doubt.empty() && std::ranges::count(reversed, outerBlocks(pairing)) > 0)
-            pairing.doubt = "the two models number these blocks in different orders";
-    }
+    if (auto doubt = rotaryDoubt(link))
+        doubts.push_back(std::move(*doubt));
+    return doubts;
 }
 
 } // namespace tensorgraft::matching

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/match/shapes/pairing_links.h"
+#include "core/match/evidence/tensor_link.h"
+#include "core/match/structure/model_pair.h"
 
 namespace tensorgraft::matching {
 
@@ -8,6 +9,6 @@ namespace tensorgraft::matching {
 /// those two with a fused bias of all three, among the layers that are `left` and beside a weight that
 /// `links` has.
 TensorLinks linksAroundKeyBias(const ModelPair &models, const std::array<Layers, 2> &left,
-                               const TensorLinks &links);
+                               const TensorLinks &links, const Context &context);
 
 } // namespace tensorgraft::matching

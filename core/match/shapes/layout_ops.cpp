@@ -1,11 +1,12 @@
 #include "core/match/shapes/layout_ops.h"
 
 #include "core/base/text.h"
+#include "core/match/shapes/element_orders.h"
 #include "core/match/structure/layer_tree.h"
 
 #include <fmt/core.h>
 
-#include <numeric>
+#include <set>
 
 namespace tensorgraft::matching {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using Order = std::vector<std::int64_t>;
 
 constexpr double unusual = 3;
-/// Two fits whose costs are closer than this are not told apart.
+/// Two chains whose costs are closer than this are not told apart.
 constexpr double clearLead = 1.5;
 
 enum class Crossing { Unknown, None, ToFirst, ToLast };
@@ -61,7 +62,7 @@ std::vector<LayoutOps> permutations(const Shape &from, const Shape &to, Crossing
     const bool isMatrix = squeezed(from).size() == 2;
     std::vector<LayoutOps> chains;
     std::vector<Order> moves;
-    const auto add = [&](const Order &order, double cost, const char *what, const char *doubt = "") {
+    const auto add = [&](const Order &order, double cost, const char *what, const Doubts &doubts = {}) {
         Order moved;
         for (std::int64_t axis = 0; axis < rank; ++axis) {
             if (from[order[axis]] != to[axis])
@@ -69,7 +70,7 @@ std::vector<LayoutOps> permutations(const Shape &from, const Shape &to, Crossing
             if (to[axis] != 1)
                 moved.push_back(order[axis]);
         }
-        LayoutOps chain{.what = what, .doubt = doubt, .cost = moved.size() < 2 ? 0 : cost};
+        LayoutOps chain{.what = what, .doubts = doubts, .cost = moved.size() < 2 ? 0 : cost};
         if (!std::ranges::is_sorted(order))
             chain.ops = {step("permute", {{"order", Value::listOf(order)}})};
         if (isMatrix)
@@ -97,17 +98,23 @@ std::vector<LayoutOps> permutations(const Shape &from, const Shape &to, Crossing
     add(inverse(convolution), when(Crossing::ToLast), "convolution layout");
     // With the channel axes the other way round: a depthwise kernel, or else a transposed convolution.
     const Order swapped = around(rank, {rank - 2, rank - 1});
-    const char *flip = "a transposed convolution's kernel may also need to be flipped";
-    add(swapped, when(Crossing::ToFirst) + (from.back() == 1 ? 0 : 2), "convolution layout",
-        from.back() == 1 ? "" : flip);
-    add(inverse(swapped), when(Crossing::ToLast) + (to.back() == 1 ? 0 : 2), "convolution layout",
-        to.back() == 1 ? "" : flip);
+    const auto addSwapped = [&](const Order &order, Crossing expected, bool isDepthwise, Layout layout) {
+        Doubts doubts;
+        if (!isDepthwise)
+            doubts.push_back({Doubt::Kind::ElementOrder,
+                              "a transposed convolution's kernel may also need to be flipped",
+                              flipped({step("permute", {{"order", Value::listOf(order)}})}, to, layout)});
+        add(order, when(expected) + (isDepthwise ? 0 : 2), "convolution layout", doubts);
+    };
+    addSwapped(swapped, Crossing::ToFirst, from.back() == 1, Layout::OutputsFirst);
+    addSwapped(inverse(swapped), Crossing::ToLast, to.back() == 1, Layout::OutputsLast);
     const Order channelsLast = around(rank, {0}, {1});
     const double rare = crossing == Crossing::Unknown ? 1 : unusual;
     add(channelsLast, rare, "channels last");
     add(inverse(channelsLast), rare, "channels first");
     add(around(rank, {}, {rank - 1, rank - 2}), rare, "each matrix transposed");
-    add(around(rank, {1, 0}), unusual, "first two axes swapped", "no convention swaps these axes");
+    add(around(rank, {1, 0}), unusual, "first two axes swapped",
+        {{Doubt::Kind::Layout, "no convention swaps these axes"}});
     return chains;
 }
 
@@ -124,27 +131,39 @@ std::vector<LayoutOps> merges(const Shape &many, const Shape &matrix, bool toMat
         const bool inside = lone != 0 && lone != rank - 1;
         if (inside && rank > 3)
             continue;
-        Words axes(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(rank - 1));
-        const std::string merged = "(" + joinText(axes, " ") + ")";
+        const Words merged(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(rank - 1));
+        Words axes = merged;
         axes.insert(axes.begin() + static_cast<std::ptrdiff_t>(lone), "n");
         for (const bool loneFirst : {true, false}) {
             if (matrix[loneFirst ? 0 : 1] != many[lone])
                 continue;
-            const std::string flat = loneFirst ? "n " + merged : merged + " n";
-            const std::string spread = joinText(axes, " ");
-            Value::Map arguments = {{"pattern", toMatrix ? spread + " -> " + flat : flat + " -> " + spread}};
-            // The first merged size follows from the rest, so that q, k and v share the step.
-            for (std::size_t axis = 0; axis < rank && !toMatrix; ++axis) {
-                if (axis != lone && axes[axis] != names.front())
-                    arguments.push_back({axes[axis], many[axis]});
-            }
-            LayoutOps chain{.ops = {step("rearrange", arguments)},
+            const auto merging = [&](const Words &order) {
+                const std::string group = "(" + joinText(order, " ") + ")";
+                const std::string flat = loneFirst ? "n " + group : group + " n";
+                const std::string spread = joinText(axes, " ");
+                Value::Map arguments = {
+                    {"pattern", toMatrix ? spread + " -> " + flat : flat + " -> " + spread}};
+                // The first merged size follows from the rest, so that q, k and v share the step.
+                for (std::size_t axis = 0; axis < rank && !toMatrix; ++axis) {
+                    if (axis != lone && axes[axis] != names.front())
+                        arguments.push_back({axes[axis], many[axis]});
+                }
+                return Steps{step("rearrange", arguments)};
+            };
+            LayoutOps chain{.ops = merging(merged),
                             .what = rank == 3 ? "per-head kernel" : "kernel as a matrix",
                             .transposes = loneFirst != (lone != rank - 1)};
             chain.cost = costOf(*chain.transposes, crossing) + (inside ? 2 : 0);
             if (rank > 3 || inside || layoutOfMany == Layout::OutputsFirst) {
                 chain.cost += 1;
-                chain.doubt = "the shapes do not show in which order the merged axes run";
+                Doubt &doubt = chain.doubts.emplace_back(Doubt{
+                    Doubt::Kind::ElementOrder, "the shapes do not show in which order the merged axes run"});
+                // Channels first or last.
+                for (const std::ptrdiff_t first : std::set<std::ptrdiff_t>{1, std::ssize(merged) - 1}) {
+                    Words order = merged;
+                    std::ranges::rotate(order, order.begin() + first);
+                    doubt.alternatives.push_back({.ops = merging(order)});
+                }
             }
             chains.push_back(chain);
         }
@@ -237,8 +256,10 @@ std::vector<LayoutOps> acrossFusion(const LinkEnd &fused, const LinkEnd &parts, 
         .ops = {step(split ? "split" : "concat", arguments)},
         .what = fmt::format("{} {} along axis {}", split ? "split into" : "fused from", sizes.size(), axis),
         .cost = fused.layout != Layout::Unknown && fused.layout != layout ? 2.0 : 0.0};
-    if (whole.size() > 2 && fused.layout == Layout::OutputsFirst)
-        cut.doubt = "a fused convolution often interleaves its parts by head";
+    if (whole.size() > 2 && fused.layout == Layout::OutputsFirst && !common.empty())
+        cut.doubts.push_back({Doubt::Kind::ElementOrder,
+                              "a fused convolution often interleaves its parts by head",
+                              regroupedByHead(cut.ops, {split ? 0U : 1U, axis}, sizes, split)});
     for (LayoutOps &chain : common) {
         LayoutOps both = split ? cut : chain;
         both.append(split ? chain : cut);
@@ -257,24 +278,18 @@ std::int64_t totalCount(const LinkEnd &end)
 
 } // namespace
 
-OpStep step(std::string name, Value::Map arguments)
-{
-    return {.name = std::move(name), .arguments = std::move(arguments)};
-}
-
-bool sameSteps(const Steps &a, const Steps &b)
-{
-    return std::ranges::equal(a, b, [](const OpStep &x, const OpStep &y) {
-        return x.name == y.name && x.when == y.when && x.arguments == y.arguments;
-    });
-}
-
 void LayoutOps::append(const LayoutOps &next)
 {
+    const std::size_t own = doubts.size();
+    doubts.insert(doubts.end(), next.doubts.begin(), next.doubts.end());
+    for (std::size_t i = 0; i < doubts.size(); ++i) {
+        const Steps &rest = i < own ? next.ops : ops;
+        for (Alternative &other : doubts[i].alternatives)
+            other.ops.insert(i < own ? other.ops.end() : other.ops.begin(), rest.begin(), rest.end());
+    }
     ops.insert(ops.end(), next.ops.begin(), next.ops.end());
     what += (what.empty() || next.what.empty() ? "" : ", ") + next.what;
-    if (doubt.empty())
-        doubt = next.doubt;
+
     cost += next.cost;
     if (next.transposes)
         transposes = next.transposes;
@@ -332,11 +347,27 @@ std::optional<LayoutOps> likeliest(const std::vector<LayoutOps> &chains)
     if (chains.empty())
         return std::nullopt;
     LayoutOps best = chains.front();
-    if (best.doubt.empty() && chains.size() > 1 && chains[1].cost - best.cost < clearLead)
-        best.doubt = best.transposes != chains[1].transposes
-                         ? "the matrix is square, and nothing shows whether it must be transposed"
-                         : "the shapes allow more than one order of the axes";
+    const auto known = std::ranges::find(best.doubts, Doubt::Kind::Layout, &Doubt::kind);
+    if (known != best.doubts.end())
+        doubtLayout(best, known->text, chains);
+    else if (chains.size() > 1 && chains[1].cost - best.cost < clearLead)
+        doubtLayout(best,
+                    best.transposes != chains[1].transposes
+                        ? "the matrix is square, and nothing shows whether it must be transposed"
+                        : "the shapes allow more than one order of the axes",
+                    chains);
     return best;
+}
+
+void doubtLayout(LayoutOps &chosen, std::string text, const std::vector<LayoutOps> &chains)
+{
+    Doubt doubt{Doubt::Kind::Layout, std::move(text)};
+    for (const LayoutOps &other : chains) {
+        if (!sameSteps(other.ops, chosen.ops))
+            doubt.alternatives.push_back({.ops = other.ops});
+    }
+    std::erase_if(chosen.doubts, [](const Doubt &known) { return known.kind == Doubt::Kind::Layout; });
+    chosen.doubts.push_back(std::move(doubt));
 }
 
 } // namespace tensorgraft::matching

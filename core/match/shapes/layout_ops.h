@@ -1,28 +1,24 @@
 #pragma once
 
+#include "core/match/evidence/doubt.h"
+#include "core/match/evidence/steps.h"
 #include "core/match/names/vocabulary.h"
-#include "core/recipe/recipe.h"
 #include "core/tensor/shape.h"
 
 namespace tensorgraft::matching {
-
-using Steps = std::vector<OpStep>;
-
-OpStep step(std::string name, Value::Map arguments);
-bool sameSteps(const Steps &a, const Steps &b);
 
 /// One way to move the elements of some shapes into others.
 struct LayoutOps {
     Steps ops;
     /// For people: "transposed". Empty when nothing is done.
     std::string what;
-    std::string doubt;
+    Doubts doubts;
     /// How unusual it is, given the layouts; 0 for what their conventions call for.
     double cost = 0;
     /// Whether it swaps the axes of a matrix; empty for anything else.
     std::optional<bool> transposes;
 
-    /// Adds what is done afterwards.
+    /// Adds what is done afterwards, to the alternatives too.
     void append(const LayoutOps &next);
 };
 
@@ -43,7 +39,10 @@ std::vector<LayoutOps> layoutOpsBetween(const LinkEnd &from, const LinkEnd &to);
 std::vector<LayoutOps> stackedLayoutOpsBetween(const LinkEnd &from, const LinkEnd &to, std::int64_t count,
                                                bool unstack);
 
-/// The first of `fits`, in doubt when another is as likely.
+/// The first of `chains`, in doubt when another is as likely.
 std::optional<LayoutOps> likeliest(const std::vector<LayoutOps> &chains);
+
+/// Puts the layout of the chosen chain in doubt for this reason alone, with the others as its alternatives.
+void doubtLayout(LayoutOps &chosen, std::string text, const std::vector<LayoutOps> &chains);
 
 } // namespace tensorgraft::matching

@@ -59,7 +59,7 @@ std::vector<RolePair> LayoutFinder::rolePairs(const Pairing &pairing, std::size_
     using Wanted = std::optional<Role>;
     for (const Wanted role :
          {Wanted(), Wanted(Role::Bias), Wanted(Role::Mean), Wanted(Role::Variance), Wanted(Role::Counter)}) {
-        RolePair pair{membersOf(sources, role), membersOf(targets, role)};
+        RolePair pair{role, membersOf(sources, role), membersOf(targets, role)};
         if (pair.from.empty() || pair.to.empty())
             continue;
         const bool alike = role || shareLayout(*sources.front(), *targets.front());

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "core/match/evidence/link_method.h"
 #include "core/match/shapes/layout_ops.h"
-#include "core/match/structure/layer_tree.h"
+#include "core/match/structure/model_pair.h"
 
 namespace tensorgraft::matching {
 
@@ -11,14 +12,19 @@ struct Pairing {
     /// than the other, they are stacked there.
     std::vector<Layers> from;
     std::vector<Layers> to;
-    std::string reason;
-    std::string doubt;
+    Evidence evidence;
+    /// Without alternatives, which differ from link to link.
+    Doubts doubts;
+    /// What else one of its ends could be paired with, the likeliest first.
+    std::vector<Pairing> rivals;
 
     /// The larger number of instances.
     std::size_t size() const { return std::max(from.front().size(), to.front().size()); }
     /// The parts at one end of the `i`th of those.
     Layers sourcesAt(std::size_t i) const { return at(from, i); }
     Layers targetsAt(std::size_t i) const { return at(to, i); }
+    const std::vector<Layers> &partsAt(Side side) const { return side == Source ? from : to; }
+    const Layer &firstAt(Side side) const { return *partsAt(side).front().front(); }
     /// How many instances are stacked into one tensor; 1 when none are.
     std::size_t stackSize() const { return size() / std::min(from.front().size(), to.front().size()); }
     bool unstacks() const { return to.front().size() > from.front().size(); }
@@ -29,6 +35,8 @@ private:
 
 /// The tensors of one role at both ends of one instance.
 struct RolePair {
+    /// Empty for the main tensors.
+    std::optional<Role> role;
     std::vector<const Member *> from;
     std::vector<const Member *> to;
     /// Empty when their shapes do not fit. It lives as long as the LayoutFinder.

@@ -1,88 +1,16 @@
 #include "core/match/shapes/pairing_links.h"
 
+#include "core/match/shapes/flattening.h"
 #include "core/match/shapes/hidden_orders.h"
+#include "core/match/shapes/sibling_layouts.h"
 
-#include <set>
+#include <numeric>
 
 namespace tensorgraft::matching {
 namespace {
 
-bool isSquare(const std::vector<LayoutOps> &chains)
-{
-    return std::ranges::any_of(chains, [&](const LayoutOps &chain) {
-        return chain.transposes && chains.front().transposes && chain.transposes != chains.front().transposes;
-    });
-}
-
-/// What the matrices that are not square show about those that are.
-class SiblingLayouts {
-public:
-    void observe(const Layer &from, const Layer &to, bool transposed)
-    {
-        if (!isMatrix(from, to))
-            return;
-        m_inBlock[{from.block(), from.main().leaf, to.main().leaf}].insert(transposed);
-        if (from.main().leaf == to.main().leaf && transposed)
-            m_unreliableLeaves.insert(from.main().leaf);
-    }
-
-    LayoutOps choose(const Layer &from, const Layer &to, const std::vector<LayoutOps> &chains) const
-    {
-        LayoutOps chain = *likeliest(chains);
-        if (!isSquare(chains) || !isMatrix(from, to) || (from.layoutShown && to.layoutShown))
-            return chain;
-        const auto observed = m_inBlock.find({from.block(), from.main().leaf, to.main().leaf});
-        if (observed != m_inBlock.end() && observed->second.size() == 1) {
-            std::vector<LayoutOps> agreeing = chains;
-            std::erase_if(agreeing, [&](const LayoutOps &other) {
-                return other.transposes != *observed->second.begin();
-            });
-            return *likeliest(agreeing);
-        }
-        if (observed != m_inBlock.end() || m_unreliableLeaves.contains(from.main().leaf))
-            chain.doubt = "the matrix is square, and of the others some are transposed and some are not";
-        return chain;
-    }
-
-private:
-    /// Bare parameters outside any block have nothing to do with each other.
-    static bool isMatrix(const Layer &from, const Layer &to)
-    {
-        const bool bare = from.main().leaf.empty() || to.main().leaf.empty();
-        return !from.isTable && !to.isTable && (!bare || from.repeats > 0) &&
-               (from.shape().size() == 2 || to.shape().size() == 2) && from.shape().size() < 4 &&
-               to.shape().size() < 4;
-    }
-
-    std::map<std::array<std::string_view, 3>, std::set<bool>> m_inBlock;
-    std::set<std::string_view> m_unreliableLeaves;
-};
-
-SiblingLayouts siblingLayoutsOf(ModelPair &models, const std::vector<Pairing> &pairings,
-                                const TensorLinks &known)
-{
-    SiblingLayouts siblings;
-    const auto observe = [&](const Pairing &pairing, std::size_t instance) {
-        const std::vector<LayoutOps> &chains = *models.layouts.rolePairs(pairing, instance).front().chains;
-        if (!chains.empty() && chains.front().transposes && !isSquare(chains))
-            siblings.observe(*pairing.sourcesAt(instance).front(), *pairing.targetsAt(instance).front(),
-                             *chains.front().transposes);
-    };
-    for (const Pairing &pairing : pairings) {
-        observe(pairing, 0);
-        observe(pairing, pairing.size() - 1);
-    }
-    for (const TensorLink &link : known) {
-        const Layer *from = models.source.layerOf(link.from.front());
-        const Layer *to = models.target.layerOf(link.to.front());
-        if (!from || !to || from->main().key != link.from.front() || from->shape().size() != 2)
-            continue;
-        const Shape &shape = from->shape();
-        if (shape[0] != shape[1] && (to->shape() == shape || to->shape() == Shape{shape[1], shape[0]}))
-            siblings.observe(*from, *to, to->shape() != shape);
-    }
-    return siblings;
-}
+/// A rival is spelled out key by key, so that larger stacks would cost their square.
+constexpr std::size_t largestRivalStack = 64;
 
 Keys keysOf(const std::vector<const Member *> &members)
 {
@@ -92,52 +20,195 @@ Keys keysOf(const std::vector<const Member *> &members)
     return keys;
 }
 
-} // namespace
-
-int differingNumber(std::string_view a, std::string_view b)
+bool isAboutKeys(const Doubt &doubt)
 {
-    const Numbers first = NumberedKey(a).numbers;
-    const auto at = std::ranges::mismatch(first, NumberedKey(b).numbers).in1;
-    return at == first.end() ? -1 : static_cast<int>(at - first.begin());
+    using enum Doubt::Kind;
+    return doubt.kind == Rival || doubt.kind == Names || doubt.kind == LayerOrder;
 }
 
-TensorLinks linksOfPairings(ModelPair &models, const std::vector<Pairing> &pairings, const TensorLinks &known)
+/// The instance of `rival` that has a layer in common with that instance of `pairing`.
+std::optional<std::size_t> sharedInstance(const Pairing &pairing, std::size_t instance, const Pairing &rival)
+{
+    for (const Side side : {Target, Source}) {
+        for (const Layers &own : pairing.partsAt(side)) {
+            const std::size_t at = instance / (pairing.size() / own.size());
+            const auto isShared = [&](const Layers &its) {
+                return its.size() == own.size() && its[at] == own[at];
+            };
+            if (std::ranges::any_of(rival.partsAt(side), isShared))
+                return at * (rival.size() / own.size());
+        }
+    }
+    return std::nullopt;
+}
+
+class Linker {
+public:
+    Linker(const ModelPair &models, LayoutFinder &layouts, SiblingLayouts siblings, const Context &context)
+        : m_layouts(layouts), m_siblings(std::move(siblings)), m_flattening(models), m_hiddenOrders(models),
+          m_context(context)
+    {
+    }
+
+    void link(const Pairing &pairing, TensorLinks &links);
+
+private:
+    /// Empty unless both ends have tensors of that role, and they fit.
+    std::optional<RolePair> pairOf(const Pairing &pairing, std::size_t instance, std::optional<Role> role);
+    LayoutOps chainFor(const Pairing &pairing, std::size_t instance, const RolePair &pair) const;
+    LinkMethod methodFor(const Pairing &pairing, std::size_t instance, const RolePair &pair);
+    std::vector<Alternative> otherPartOrders(const Pairing &pairing, std::size_t instance,
+                                             std::optional<Role> role);
+    std::optional<Alternative> linkOfRival(const Pairing &rival, std::size_t instance,
+                                           std::optional<Role> role);
+    void offerRivals(const Pairing &pairing, std::size_t instance, std::optional<Role> role,
+                     TensorLink &link);
+
+    LayoutFinder &m_layouts;
+    SiblingLayouts m_siblings;
+    Flattening m_flattening;
+    HiddenOrders m_hiddenOrders;
+    const Context &m_context;
+};
+
+std::optional<RolePair> Linker::pairOf(const Pairing &pairing, std::size_t instance, std::optional<Role> role)
+{
+    for (RolePair &pair : m_layouts.rolePairs(pairing, instance)) {
+        if (pair.role == role && !pair.chains->empty())
+            return std::move(pair);
+    }
+    return std::nullopt;
+}
+
+LayoutOps Linker::chainFor(const Pairing &pairing, std::size_t instance, const RolePair &pair) const
+{
+    if (pair.role)
+        return pair.chains->front();
+    const Layer &source = *pairing.sourcesAt(instance).front();
+    const Layer &target = *pairing.targetsAt(instance).front();
+    LayoutOps chain = m_siblings.choose(source, target, *pair.chains);
+    if (pairing.from.size() == pairing.to.size() && pairing.stackSize() == 1)
+        m_flattening.mend(source, target, chain);
+    return chain;
+}
+
+LinkMethod Linker::methodFor(const Pairing &pairing, std::size_t instance, const RolePair &pair)
+{
+    LayoutOps chain = chainFor(pairing, instance, pair);
+    Doubts doubts = pairing.doubts;
+    for (Doubt &doubt : doubts) {
+        if (doubt.kind == Doubt::Kind::PartOrder)
+            doubt.alternatives = otherPartOrders(pairing, instance, pair.role);
+    }
+    std::ranges::move(m_hiddenOrders.doubtsAbout(pairing, instance, pair, chain.ops),
+                      std::back_inserter(doubts));
+    std::ranges::move(chain.doubts, std::back_inserter(doubts));
+    return {std::move(chain.ops), std::move(chain.what), pairing.evidence, std::move(doubts)};
+}
+
+std::vector<Alternative> Linker::otherPartOrders(const Pairing &pairing, std::size_t instance,
+                                                 std::optional<Role> role)
+{
+    const bool fuses = pairing.from.size() > 1;
+    const std::vector<Layers> &parts = fuses ? pairing.from : pairing.to;
+    std::vector<std::size_t> order(parts.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::vector<Alternative> found;
+    Pairing other{pairing.from, pairing.to};
+    while (std::ranges::next_permutation(order).found) {
+        for (std::size_t place = 0; place < order.size(); ++place)
+            (fuses ? other.from : other.to)[place] = parts[order[place]];
+        if (const auto pair = pairOf(other, instance, role))
+            found.push_back({.kind = Alternative::Kind::PartOrder,
+                             .ops = chainFor(other, instance, *pair).ops,
+                             .order = order});
+    }
+    return found;
+}
+
+std::optional<Alternative> Linker::linkOfRival(const Pairing &rival, std::size_t instance,
+                                               std::optional<Role> role)
+{
+    const std::size_t stack = rival.stackSize();
+    if (stack > 1 && (stack > largestRivalStack || rival.from.size() != rival.to.size()))
+        return std::nullopt;
+    Alternative other{.kind = Alternative::Kind::Keys};
+    const std::size_t first = instance - instance % stack;
+    for (std::size_t i = first; i < first + stack; ++i) {
+        const auto pair = pairOf(rival, i, role);
+        if (!pair)
+            return std::nullopt;
+        if (i == first)
+            other.ops = chainFor(rival, i, *pair).ops;
+        for (const std::string_view key : i == first || !rival.unstacks() ? keysOf(pair->from) : Keys())
+            other.from.emplace_back(key);
+        for (const std::string_view key : i == first || rival.unstacks() ? keysOf(pair->to) : Keys())
+            other.to.emplace_back(key);
+    }
+    // The stack runs over the listed keys, and not over a capture.
+    for (OpStep &op : other.ops) {
+        if (op.arguments.find("over"))
+            op.arguments = Value::Map{{"dim", op.arguments.at("dim")}};
+    }
+    return other;
+}
+
+void Linker::offerRivals(const Pairing &pairing, std::size_t instance, std::optional<Role> role,
+                         TensorLink &link)
+{
+    const auto doubt = std::ranges::find_if(pairing.doubts, isAboutKeys);
+    if (doubt == pairing.doubts.end() || pairing.rivals.empty())
+        return;
+    std::vector<Alternative> &alternatives =
+        ownMethod(link).doubts[doubt - pairing.doubts.begin()].alternatives;
+    for (const Pairing &rival : pairing.rivals) {
+        const auto shared = sharedInstance(pairing, instance, rival);
+        // The middle one of reversed blocks keeps its partner.
+        if (!shared || (rival.sourcesAt(*shared) == pairing.sourcesAt(instance) &&
+                        rival.targetsAt(*shared) == pairing.targetsAt(instance)))
+            continue;
+        if (auto other = linkOfRival(rival, *shared, role))
+            alternatives.push_back(std::move(*other));
+    }
+}
+
+void Linker::link(const Pairing &pairing, TensorLinks &links)
+{
+    const bool stacks = pairing.stackSize() > 1 && !pairing.unstacks();
+    const int stackedNumber =
+        stacks ? differingNumber(pairing.firstAt(Source).main().key, pairing.from.front()[1]->main().key)
+               : -1;
+    std::map<const std::vector<LayoutOps> *, LinkMethodPtr> methods;
+    for (std::size_t i = 0; i < pairing.size(); ++i) {
+        m_context.throwIfStopped();
+        const auto place = static_cast<std::int64_t>(i % pairing.stackSize());
+        for (const RolePair &pair : m_layouts.rolePairs(pairing, i)) {
+            if (pair.chains->empty())
+                continue;
+            LinkMethodPtr &method = methods[pair.chains];
+            if (!method)
+                method = std::make_shared<LinkMethod>(methodFor(pairing, i, pair));
+            links.push_back(
+                {keysOf(pair.from), keysOf(pair.to), method, stackedNumber, pairing.unstacks() ? place : -1});
+            // A stack fills one tensor, for which its first layer speaks.
+            if (!stacks || place == 0)
+                offerRivals(pairing, i, pair.role, links.back());
+        }
+    }
+}
+
+} // namespace
+
+TensorLinks linksOfPairings(const ModelPair &models, LayoutFinder &layouts,
+                            const std::vector<Pairing> &pairings, const TensorLinks &known,
+                            const Context &context)
 {
     if (pairings.empty())
         return {};
-    const SiblingLayouts siblings = siblingLayoutsOf(models, pairings, known);
-    const HiddenOrders hiddenOrders(models.source, models.target);
+    Linker linker(models, layouts, SiblingLayouts(models, layouts, pairings, known, context), context);
     TensorLinks links;
-    for (const Pairing &pairing : pairings) {
-        const Layer &from = *pairing.from.front().front();
-        const Layer &to = *pairing.to.front().front();
-        const std::string doubt = pairing.doubt.empty() ? hiddenOrders.doubtAbout(from, to) : pairing.doubt;
-        const bool stacks = pairing.stackSize() > 1 && !pairing.unstacks();
-        const int stackedNumber =
-            stacks ? differingNumber(from.main().key, pairing.from.front()[1]->main().key) : -1;
-        std::map<const std::vector<LayoutOps> *, std::shared_ptr<const Method>> methods;
-        for (std::size_t i = 0; i < pairing.size(); ++i) {
-            for (const RolePair &pair : models.layouts.rolePairs(pairing, i)) {
-                if (pair.chains->empty())
-                    continue;
-                std::shared_ptr<const Method> &method = methods[pair.chains];
-                if (!method) {
-                    const Layer &source = *pairing.sourcesAt(i).front();
-                    const Layer &target = *pairing.targetsAt(i).front();
-                    const bool isMain = pair.from.front() == &source.main();
-                    LayoutOps chain =
-                        isMain ? siblings.choose(source, target, *pair.chains) : pair.chains->front();
-                    if (isMain && pairing.from.size() == pairing.to.size() && pairing.stackSize() == 1)
-                        hiddenOrders.mendFlattening(source, target, chain);
-                    method = std::make_shared<Method>(
-                        Method{chain.ops, chain.what, pairing.reason, doubt.empty() ? chain.doubt : doubt});
-                }
-                links.push_back(
-                    {keysOf(pair.from), keysOf(pair.to), method, stackedNumber,
-                     pairing.unstacks() ? static_cast<std::int64_t>(i % pairing.stackSize()) : -1});
-            }
-        }
-    }
+    for (const Pairing &pairing : pairings)
+        linker.link(pairing, links);
     return links;
 }
 

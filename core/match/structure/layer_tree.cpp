@@ -158,8 +158,14 @@ std::int64_t Layer::outputs() const
     return layout == Layout::OutputsLast ? shape().back() : shape().front();
 }
 
-LayerTree::LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning)
-    : m_orderHasMeaning(orderHasMeaning)
+Layout Layer::usualLayout() const
+{
+    const Vocabulary::Leaf *leaf = leafOf(main());
+    return leaf ? leaf->layout : Layout::Unknown;
+}
+
+LayerTree::LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning, const Context &context)
+    : m_orderHasMeaning(orderHasMeaning), m_context{.stop = context.stop}
 {
     // Whatever the format, keys that are in sorted order may have been sorted.
     if (entries.size() > 2 && std::ranges::is_sorted(entries, {}, &Entry::key))
@@ -168,6 +174,7 @@ LayerTree::LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning)
     findRepeats();
     findRedundantNumbers();
     findGates();
+    context.throwIfStopped();
     findLayouts();
     findFeeders();
 }
@@ -179,10 +186,12 @@ void LayerTree::gather(const std::vector<Entry> &entries)
         names.emplace_back(withoutWrapping(entry.alias.empty() ? entry.key : entry.alias));
     nameNumberedVariables(names, entries);
     numberFirstSiblings(names);
+    m_context.throwIfStopped();
 
     std::unordered_map<std::string, Layer *> byName(entries.size());
     m_byKey.reserve(entries.size());
     for (std::size_t i = 0; i < entries.size(); ++i) {
+        m_context.throwIfStopped();
         Member member{.key = entries[i].key, .tensor = entries[i].tensor};
         std::string name = layerName(names[i], member);
         Layer *&known = byName[name];
@@ -200,6 +209,7 @@ void LayerTree::gather(const std::vector<Entry> &entries)
         m_byKey[member.key] = layer;
     }
     for (Layer &layer : m_storage) {
+        m_context.throwIfStopped();
         std::ranges::sort(layer.members, {}, &Member::role);
         const Vocabulary::Leaf *leaf = leafOf(layer.main());
         if (leaf && !leaf->plain && layer.members.size() == 1)
@@ -219,29 +229,9 @@ const Meaning *LayerTree::meaningOf(const Layer &layer, const std::string &impli
     if (!isIndex)
         text.replace(text.size() - lastSegment(text).size(), text.npos, last);
     const auto [at, isNew] = m_meanings.try_emplace(text + '\n' + implied);
-    Meaning &meaning = at->second;
-    if (!isNew)
-        return &meaning;
-    for (const std::string_view segment : segmentsOf(text)) {
-        meaning.segments.emplace_back(segment);
-        meaning.bySegment.push_back(vocabulary().wordsOfSegment(segment));
-    }
-    if (const auto whole = vocabulary().alone.find(text); whole != vocabulary().alone.end())
-        meaning.bySegment = {{whole->second}};
-    if (!implied.empty())
-        meaning.bySegment.back() = {implied};
-    for (const Words &words : meaning.bySegment) {
-        Words telling;
-        for (const std::string &word : words) {
-            if (!hasWord(meaning.words, word))
-                meaning.words.push_back(word);
-            if (!hasWord(vocabulary().generic, word))
-                telling.push_back(word);
-        }
-        if (!telling.empty())
-            meaning.own = telling;
-    }
-    return &meaning;
+    if (isNew)
+        at->second = meaningOfName(text, implied);
+    return &at->second;
 }
 
 /// A number counts blocks when it holds several layers, or runs 0, 1, … over like ones, or is large.
@@ -250,6 +240,7 @@ void LayerTree::findRepeats()
     std::unordered_set<std::string_view> repeated;
     std::unordered_map<std::string, const Layer *> firstUnder;
     for (const Layer &layer : m_storage) {
+        m_context.throwIfStopped();
         const NumberedKey &key = layer.numbered;
         std::string numbers;
         for (std::size_t n = 0; n < key.numbers.size(); ++n) {
@@ -290,6 +281,7 @@ void LayerTree::findRedundantNumbers()
     };
     std::unordered_map<std::string_view, Level> levels;
     for (const Layer &layer : m_storage) {
+        m_context.throwIfStopped();
         const Numbers &numbers = layer.numbered.numbers;
         for (std::size_t n = 0; n < std::min<std::size_t>(layer.repeats, 64); ++n) {
             Level &level = levels[layer.numbered.through(n)];
@@ -329,6 +321,7 @@ void LayerTree::findLayouts()
 {
     std::map<std::pair<std::string_view, std::string_view>, std::set<Layout>> shown;
     for (Layer &layer : m_storage) {
+        m_context.throwIfStopped();
         const Vocabulary::Leaf *leaf = leafOf(layer.main());
         const Words &last = layer.meaning->bySegment.back();
         layer.isTable =
@@ -411,6 +404,7 @@ Layers LayerTree::remainder(const std::function<bool(std::string_view)> &isTaken
 {
     Layers left;
     for (const Layer *layer : m_layers) {
+        m_context.throwIfStopped();
         const auto taken = [&](const Member &member) { return isTaken(member.key); };
         if (std::ranges::none_of(layer->members, taken)) {
             left.push_back(layer);

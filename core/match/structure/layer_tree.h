@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/checkpoint/root.h"
+#include "core/match/names/meaning.h"
 #include "core/match/names/numbered_key.h"
-#include "core/match/names/vocabulary.h"
 
 #include <deque>
 
@@ -19,22 +19,13 @@ struct Entry {
 
 std::vector<Entry> entriesOf(const Rooted &rooted);
 
+/// One tensor of a layer.
 struct Member {
     Role role = Role::Weight;
     std::string_view key;
     TensorPtr tensor;
     /// The leaf's name in the conventions, or empty.
     std::string_view leaf;
-};
-
-/// What a layer's name says, apart from its numbers. Shared by all the layers that have it.
-struct Meaning {
-    Words words;
-    /// Of the last segment that has any that are not generic.
-    Words own;
-    /// The segments as they are written, and the words of each.
-    Words segments;
-    std::vector<Words> bySegment;
 };
 
 /// The tensors of one layer: a weight, its bias, its running statistics.
@@ -61,6 +52,10 @@ struct Layer {
     const Member &main() const { return members.front(); }
     const Shape &shape() const { return main().tensor->shape(); }
     const Member *member(Role role) const;
+    /// A token table or a head, which many models hold as one tensor.
+    bool isOftenTied() const { return shape().size() == 2 && repeats == 0 && (says("head") || says("word")); }
+    /// Two vectors are a norm, whether or not the name says so.
+    bool looksLikeNorm() const { return shape().size() == 1 && members.size() > 1; }
     bool says(std::string_view word) const { return hasWord(meaning->words, word); }
     /// How many of its numbers to blank so that the outer `depth` levels of blocks fall together.
     std::size_t blanksAt(std::size_t depth) const;
@@ -68,6 +63,8 @@ struct Layer {
     std::string generalName() const { return numbered.blanked(repeats); }
     /// The size of the output axis, taken to be the first where the layout is unknown.
     std::int64_t outputs() const;
+    /// The layout that its leaf's framework uses, whatever this tensor has.
+    Layout usualLayout() const;
     /// The skeleton of the innermost repeated block that holds it; empty outside any.
     std::string_view block() const { return repeats == 0 ? "" : numbered.through(repeats - 1); }
 };
@@ -77,7 +74,7 @@ using Layers = std::vector<const Layer *>;
 /// A model's tensors, grouped into layers.
 class LayerTree {
 public:
-    LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning);
+    LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning, const Context &context);
     LayerTree(const LayerTree &) = delete;
     LayerTree &operator=(const LayerTree &) = delete;
 
@@ -107,6 +104,7 @@ private:
     const Meaning *meaningOf(const Layer &layer, const std::string &implied = {});
 
     bool m_orderHasMeaning;
+    Context m_context;
     std::deque<Layer> m_storage;
     Layers m_layers;
     std::unordered_map<std::string_view, const Layer *> m_byKey;

@@ -71,7 +71,7 @@ std::vector<int> Neighbourhood::Tree::groupsOf(int node) const
 
 Neighbourhood::Neighbourhood(const std::vector<RepeatedLayer> &source,
                              const std::vector<RepeatedLayer> &target, const Anchors &anchors,
-                             std::size_t depth)
+                             std::size_t depth, const Context &context)
 {
     const auto nameOf = [&](const Layer *layer) { return layer->numbered.blanked(layer->blanksAt(depth)); };
     const std::array repeatedLayers = {&source, &target};
@@ -79,6 +79,7 @@ Neighbourhood::Neighbourhood(const std::vector<RepeatedLayer> &source,
         Tree &tree = m_trees[side];
         tree.add("");
         for (const RepeatedLayer &repeated : *repeatedLayers[side]) {
+            context.throwIfStopped();
             tree.leaves.push_back(tree.add(repeated.name));
             tree.grow(tree.leaves.back(), static_cast<double>(repeated.instances.size()));
             tree.feeders.push_back(repeated.first().feeder ? tree.add(nameOf(repeated.first().feeder)) : -1);
@@ -86,23 +87,26 @@ Neighbourhood::Neighbourhood(const std::vector<RepeatedLayer> &source,
     }
     auto &[from, to] = m_trees;
     for (const auto &anchor : anchors) {
+        context.throwIfStopped();
         const int a = from.nearest(nameOf(anchor.first));
         const int b = to.nearest(nameOf(anchor.second));
         from.grow(a, 1);
         to.grow(b, 1);
         m_anchoredLeaves[both(a, b)] += 2;
     }
-    for (const auto &[nodes, layers] : m_anchoredLeaves)
+    for (const auto &[nodes, layers] : m_anchoredLeaves) {
+        context.throwIfStopped();
         addAll(m_anchoredGroups, from.groupsOf(static_cast<int>(nodes >> 32)),
                to.groupsOf(static_cast<int>(nodes & 0xffffffff)), layers);
+    }
     for (Tree &tree : m_trees) {
         for (const int leaf : tree.leaves)
             tree.groups.push_back(tree.groupsOf(leaf));
     }
 }
 
-std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs,
-                                           const std::vector<double> &shares) const
+std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs, const std::vector<double> &shares,
+                                           const Context &context) const
 {
     constexpr double negligible = 0.005;
     const auto &[from, to] = m_trees;
@@ -112,6 +116,7 @@ std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs,
     Overlaps groups = m_anchoredGroups;
     Overlaps leaves = m_anchoredLeaves;
     for (std::size_t i = 0; i < pairs.size(); ++i) {
+        context.throwIfStopped();
         if (weightOf(i) == 0)
             continue;
         addAll(groups, from.groups[pairs[i].source], to.groups[pairs[i].target], weightOf(i));
@@ -122,6 +127,7 @@ std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs,
     std::vector<double> bestForSource;
     std::vector<double> bestForTarget;
     for (std::size_t i = 0; i < pairs.size(); ++i) {
+        context.throwIfStopped();
         const Pair &pair = pairs[i];
         const auto around = [](const Tree &tree, int repeated, double own) {
             const std::vector<int> &all = tree.groups[repeated];

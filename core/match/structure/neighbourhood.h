@@ -15,7 +15,7 @@ class Neighbourhood {
 public:
     /// `depth` is the one that the repeated layers were made with.
     Neighbourhood(const std::vector<RepeatedLayer> &source, const std::vector<RepeatedLayer> &target,
-                  const Anchors &anchors, std::size_t depth);
+                  const Anchors &anchors, std::size_t depth, const Context &context);
 
     /// Repeated layers by their indices; for a fusion, its first part.
     struct Pair {
@@ -28,7 +28,8 @@ public:
 
     /// For each pair, given every pair's share: from 0 to 1 for the groups around it, and up to 1 more when
     /// the layers that feed its ends are paired too.
-    std::vector<double> support(const std::vector<Pair> &pairs, const std::vector<double> &shares) const;
+    std::vector<double> support(const std::vector<Pair> &pairs, const std::vector<double> &shares,
+                                const Context &context) const;
 
 private:
     struct Tree {

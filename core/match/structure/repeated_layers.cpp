@@ -32,11 +32,12 @@ std::string numbersIn(const RepeatedLayer &repeated, std::size_t first, std::siz
 }
 
 template <typename Key>
-std::vector<Peers> grouped(const Peers &repeatedLayers, const Key &keyOf)
+std::vector<Peers> grouped(const Peers &repeatedLayers, const Key &keyOf, const Context &context)
 {
     std::unordered_map<std::string, std::size_t> positions;
     std::vector<Peers> groups;
     for (RepeatedLayer *repeated : repeatedLayers) {
+        context.throwIfStopped();
         const auto [at, isNew] = positions.try_emplace(keyOf(*repeated), groups.size());
         if (isNew)
             groups.emplace_back();
@@ -98,7 +99,7 @@ int placeOfNorm(const Layer &layer)
     return place;
 }
 
-void countNormsByWords(Peers peers)
+void countNormsByWords(Peers peers, const Context &context)
 {
     std::erase_if(peers, [](const RepeatedLayer *repeated) {
         const Layer &layer = repeated->first();
@@ -109,7 +110,7 @@ void countNormsByWords(Peers peers)
         return std::string(repeated.first().block()) + numbersIn(repeated, 0, repeated.first().repeats);
     };
     const auto place = [](const RepeatedLayer *repeated) { return placeOfNorm(repeated->first()); };
-    for (Peers &norms : grouped(peers, blockOf)) {
+    for (Peers &norms : grouped(peers, blockOf, context)) {
         std::ranges::sort(norms, {}, place);
         // A bare `norm` comes first, but words that we do not know may put one anywhere.
         const auto isUnplaced = [&](const RepeatedLayer *repeated) {
@@ -128,10 +129,11 @@ void countNormsByWords(Peers peers)
 }
 
 /// A repeated layer comes after every peer whose name parts from its own at a lower number.
-void findPossibleRanks(const Peers &peers)
+void findPossibleRanks(const Peers &peers, const Context &context)
 {
     std::unordered_map<std::string, Numbers> forks;
     const auto forEachFork = [&](const RepeatedLayer &repeated, const auto &visit) {
+        context.throwIfStopped();
         const NumberedKey &name = repeated.first().numbered;
         for (std::size_t n = repeated.blanks; n < name.numbers.size(); ++n)
             visit(forks[std::string(name.through(n)) + numbersIn(repeated, 0, n)], name.numbers[n]);
@@ -150,27 +152,30 @@ void findPossibleRanks(const Peers &peers)
     }
 }
 
-void rankPeers(Peers peers)
+void rankPeers(Peers peers, const Context &context)
 {
     count(peers, &RepeatedLayer::likely);
     if (peers.size() < 2)
         return;
-    findPossibleRanks(peers);
+    findPossibleRanks(peers, context);
     std::ranges::stable_sort(peers, {}, [](const RepeatedLayer *repeated) -> const Numbers & {
         return repeated->first().numbered.numbers;
     });
-    for (const Peers &alike :
-         grouped(peers, [](const RepeatedLayer &repeated) { return repeated.first().numbered.skeleton; })) {
+    for (const Peers &alike : grouped(
+             peers, [](const RepeatedLayer &repeated) { return repeated.first().numbered.skeleton; },
+             context)) {
         count(alike, &RepeatedLayer::overall);
         const std::size_t repeats = alike.front()->first().repeats;
-        for (const Peers &block :
-             grouped(alike, [&](const RepeatedLayer &repeated) { return numbersIn(repeated, 0, repeats); }))
+        for (const Peers &block : grouped(
+                 alike, [&](const RepeatedLayer &repeated) { return numbersIn(repeated, 0, repeats); },
+                 context))
             count(block, &RepeatedLayer::inBlock);
-        for (const Peers &row :
-             grouped(alike, [&](const RepeatedLayer &repeated) { return numbersIn(repeated, repeats, -1); }))
+        for (const Peers &row : grouped(
+                 alike, [&](const RepeatedLayer &repeated) { return numbersIn(repeated, repeats, -1); },
+                 context))
             count(row, &RepeatedLayer::acrossBlocks);
     }
-    countNormsByWords(peers);
+    countNormsByWords(peers, context);
 }
 
 /// The name without the words of its parts.
@@ -199,11 +204,13 @@ Words partsOf(const Layer &layer)
 
 } // namespace
 
-std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t depth, bool orderHasMeaning)
+std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t depth, bool orderHasMeaning,
+                                            const Context &context)
 {
     std::vector<RepeatedLayer> found;
     std::unordered_map<std::string, std::size_t> positions;
     for (const Layer *layer : layers) {
+        context.throwIfStopped();
         const std::size_t blanks = layer->blanksAt(depth);
         const std::string name = layer->numbered.blanked(blanks);
         const auto [at, isNew] = positions.try_emplace(kindOf(*layer) + name, found.size());
@@ -216,14 +223,19 @@ std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t de
     }
     std::vector<std::pair<std::string, RepeatedLayer *>> order;
     for (RepeatedLayer &repeated : found) {
+        context.throwIfStopped();
         std::ranges::stable_sort(repeated.instances, {}, [](const Layer *layer) -> const Numbers & {
             return layer->numbered.numbers;
         });
         repeated.run = runOf(repeated);
         order.emplace_back(orderHasMeaning ? "" : sequenceKey(repeated.first()), &repeated);
     }
+    const auto precedes = [&](std::string_view a, std::string_view b) {
+        context.throwIfStopped();
+        return naturalLess(a, b);
+    };
     if (!orderHasMeaning)
-        std::ranges::stable_sort(order, naturalLess, &std::pair<std::string, RepeatedLayer *>::first);
+        std::ranges::stable_sort(order, precedes, &std::pair<std::string, RepeatedLayer *>::first);
 
     std::vector<RepeatedLayer> repeatedLayers;
     repeatedLayers.reserve(found.size());
@@ -232,20 +244,21 @@ std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t de
         all.push_back(&repeatedLayers.emplace_back(std::move(*entry.second)));
     const auto looks = [](const RepeatedLayer &repeated) {
         const Layer &layer = repeated.first();
-        const bool isNorm = layer.shape().size() == 1 && layer.members.size() > 1;
+
         return kindOf(layer) + textOf(Numbers{static_cast<std::int64_t>(repeated.elements), layer.outputs(),
-                                              std::ssize(repeated.instances), isNorm});
+                                              std::ssize(repeated.instances), layer.looksLikeNorm()});
     };
-    for (const Peers &peers : grouped(all, looks))
-        rankPeers(peers);
+    for (const Peers &peers : grouped(all, looks, context))
+        rankPeers(peers, context);
     return repeatedLayers;
 }
 
-std::vector<Fusion> fusionsOf(const std::vector<RepeatedLayer> &repeatedLayers)
+std::vector<Fusion> fusionsOf(const std::vector<RepeatedLayer> &repeatedLayers, const Context &context)
 {
     std::map<std::string, std::map<Words, int>> named;
     std::map<std::pair<std::string, Shape>, std::vector<int>> alike;
     for (int index = 0; index < std::ssize(repeatedLayers); ++index) {
+        context.throwIfStopped();
         const RepeatedLayer &repeated = repeatedLayers[index];
         const Words parts = partsOf(repeated.first());
         if (!parts.empty())
@@ -257,6 +270,7 @@ std::vector<Fusion> fusionsOf(const std::vector<RepeatedLayer> &repeatedLayers)
     }
     std::vector<Fusion> fusions;
     for (const auto &[surroundings, siblings] : named) {
+        context.throwIfStopped();
         for (const Words &words : vocabulary().fusions) {
             // A part may itself be fused, as `kv` is.
             Fusion fusion;

@@ -39,7 +39,8 @@ struct RepeatedLayer {
 };
 
 /// Blanks at most `depth` numbers of each name. The result is in the model's likely order.
-std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t depth, bool orderHasMeaning);
+std::vector<RepeatedLayer> repeatedLayersOf(const Layers &layers, std::size_t depth, bool orderHasMeaning,
+                                            const Context &context);
 
 /// Siblings that the other model may hold as one tensor.
 struct Fusion {
@@ -49,6 +50,6 @@ struct Fusion {
     Words words;
 };
 
-std::vector<Fusion> fusionsOf(const std::vector<RepeatedLayer> &repeatedLayers);
+std::vector<Fusion> fusionsOf(const std::vector<RepeatedLayer> &repeatedLayers, const Context &context);
 
 } // namespace tensorgraft::matching
