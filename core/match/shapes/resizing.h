@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/match/evidence/tensor_link.h"
+#include "core/match/shapes/pairing.h"
+
+namespace tensorgraft::matching {
+
+/// For layers that belong together, though no move of elements makes one of the other: resizes a position
+/// table or inflates a kernel. Empty when the pairing calls for neither. Always in doubt, since the shapes do
+/// not say how the values should be made.
+TensorLinks resizingLinks(const ModelPair &models, LayoutFinder &layouts, const Pairing &pairing,
+                          const Context &context);
+
+} // namespace tensorgraft::matching
