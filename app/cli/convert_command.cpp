@@ -31,8 +31,8 @@ void printOutcome(const jobs::ConvertResult &result)
         return;
     }
     printLine(fmt::format("{} {}: {}, {} ({})", result.files.empty() ? "would write" : "wrote", path,
-                          counted(result.tensorCount(), "tensor"), formatBytes(result.conversion.tensorBytes),
-                          roots));
+                          counted(result.conversion.tensorCount, "tensor"),
+                          formatBytes(result.conversion.tensorBytes), roots));
 }
 
 /// For the slips that leave a request valid, though not the one that was meant.

@@ -1,5 +1,6 @@
 #include "core/edit/decisions.h"
 
+#include "core/match/evidence/doubt.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 
@@ -22,7 +23,7 @@ Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, Doubts doubts)
     std::erase_if(rules, [&](const Rule &rule) { return present.contains(identityOf(rule)); });
     for (Rule &rule : rules) {
         if (doubts == Doubts::Settle)
-            rule.doubt.clear();
+            rule = settled(rule);
     }
     return insertRules(recipe, recipe.rules.size(), rules);
 }

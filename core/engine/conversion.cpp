@@ -206,8 +206,15 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
 
     std::unordered_set<const Tensor *> counted;
     for (const Item &item : conversion.output->items()) {
+        if (!item.isTensor())
+            continue;
+        if (conversion.format->holds && !conversion.format->holds(*item.node)) {
+            conversion.omitted.insert(item.tensor().get());
+            continue;
+        }
+        ++conversion.tensorCount;
         // Flat formats write tied tensors once for each key.
-        if (item.isTensor() && (!conversion.format->nests || counted.insert(item.tensor().get()).second))
+        if (!conversion.format->nests || counted.insert(item.tensor().get()).second)
             conversion.tensorBytes = std::min(conversion.tensorBytes + item.tensor()->bytes(), INT64_MAX / 2);
     }
     return conversion;

@@ -3,6 +3,8 @@
 #include "core/io/file.h"
 #include "core/plan/plan.h"
 
+#include <unordered_set>
+
 namespace tensorgraft {
 
 struct Format;
@@ -24,6 +26,9 @@ struct Conversion {
     CheckpointPtr output;
     /// The plan's, and the format's.
     Diagnostics diagnostics;
+    /// Tensors that the format cannot hold and leaves out. The two figures do not count them.
+    std::unordered_set<const Tensor *> omitted;
+    std::int64_t tensorCount = 0;
     std::int64_t tensorBytes = 0;
 
     /// For a folder: the files that the recipe writes, with their text, and those to copy, with their path.

@@ -55,14 +55,17 @@ std::string_view ConvertResult::formatName() const
     return conversion.format->name;
 }
 
-std::int64_t ConvertResult::tensorCount() const
-{
-    return std::ranges::count_if(conversion.output->items(), &Item::isTensor);
-}
-
 Value ConvertResult::json() const
 {
     const Plan &plan = planned->plan;
+    Value::List tensors;
+    std::vector<std::string> leftOut = plan.leftOut;
+    for (const PlannedTensor &tensor : plan.tensors) {
+        if (conversion.omitted.contains(tensor.tensor.get()))
+            leftOut.push_back(tensor.key);
+        else
+            tensors.push_back(reportOf(tensor));
+    }
     Value report = Value::Map{{"output", conversion.request.path},
                               {"format", formatName()},
                               {"written", !files.empty()},
@@ -74,11 +77,8 @@ Value ConvertResult::json() const
                               {"missing", Value::listOf(plan.missing)},
                               {"unused", Value::listOf(plan.unused)},
                               {"dropped", Value::listOf(plan.dropped)},
-                              {"left_out", Value::listOf(plan.leftOut)}};
+                              {"left_out", Value::listOf(leftOut)}};
     addDiagnostics(report, diagnostics);
-    Value::List tensors;
-    for (const PlannedTensor &tensor : plan.tensors)
-        tensors.push_back(reportOf(tensor));
     report.set("tensors", std::move(tensors));
     return report;
 }

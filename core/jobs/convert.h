@@ -25,7 +25,6 @@ struct ConvertResult : Result {
     std::vector<std::string> files;
 
     std::string_view formatName() const;
-    std::int64_t tensorCount() const;
     Value json() const;
 };
 

@@ -27,9 +27,12 @@ Found findSuggestions(const MappedPlan &mapping, const std::set<std::string> &re
             found.suggestions.push_back(std::make_shared<Suggestion>(std::move(suggestion)));
     }
     QStringList remarks;
-    if (!outcome.diagnostics.empty())
-        remarks << asSentence(AutoMatcher::tr("In the files"),
-                              QString::fromStdString(outcome.diagnostics.front().message));
+    // What is wrong with the mapping shows in the suggestions themselves.
+    const auto inFiles = std::ranges::find_if(outcome.diagnostics, [](const Diagnostic &one) {
+        return one.severity != Diagnostic::Severity::Note && one.kind != "doubt" && one.kind != "unfilled";
+    });
+    if (inFiles != outcome.diagnostics.end())
+        remarks << asSentence(AutoMatcher::tr("In the files"), QString::fromStdString(inFiles->message));
     if (!result.missing.empty())
         remarks << AutoMatcher::tr("No source was found for %1.")
                        .arg(countOf(std::ssize(result.missing), "target tensor"));
@@ -55,7 +58,7 @@ AutoMatcher::AutoMatcher(Document &document, QObject *parent)
                               [this] {
                                   Suggestions sure = open();
                                   std::erase_if(sure,
-                                                [](const auto &suggestion) { return !suggestion->sure; });
+                                                [](const auto &suggestion) { return !suggestion->isSure(); });
                                   accept(sure);
                               })),
       m_rejectAll(makeAction(this, tr("Re&ject All"), {}, [this] { m_document.setSuggestions({}); }))
@@ -88,7 +91,7 @@ void AutoMatcher::enableActions()
     const Suggestions suggestions = open();
     m_acceptAll->setEnabled(!suggestions.empty());
     m_rejectAll->setEnabled(!suggestions.empty());
-    m_acceptSure->setEnabled(std::ranges::any_of(suggestions, &Suggestion::sure));
+    m_acceptSure->setEnabled(std::ranges::any_of(suggestions, &Suggestion::isSure));
 }
 
 void AutoMatcher::reportTo(MapView &map, Notices &notices)

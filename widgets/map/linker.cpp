@@ -37,9 +37,9 @@ Message messageFor(const QString &verb, const LinkRequest &request, const LinkPr
     if (proposal.rules.empty())
         return {Tone::Error, asSentence(Linker::tr("Cannot link"), QString::fromStdString(proposal.summary))};
     QString text = asSentence(verb, QString::fromStdString(proposal.summary)) + orderOf(request);
-    if (!proposal.doubt.empty())
-        text += ' ' + asSentence(Linker::tr("Check"), QString::fromStdString(proposal.doubt));
-    return {proposal.fits && proposal.doubt.empty() ? Tone::Good : Tone::Warning, text};
+    if (!proposal.doubts.empty())
+        text += ' ' + asSentence(Linker::tr("Check"), QString::fromStdString(describe(proposal.doubts)));
+    return {proposal.fits && proposal.doubts.empty() ? Tone::Good : Tone::Warning, text};
 }
 
 } // namespace

@@ -116,10 +116,10 @@ Message RowExplainer::explainSuggestion(const KeyNode &node) const
         for (const FoundLink &link : suggestion->links) {
             if (isSource ? std::ranges::count(link.from, node.key) == 0 : link.to != node.key)
                 continue;
-            return {link.sure ? Tone::Plain : Tone::Warning,
+            return {link.isSure() ? Tone::Plain : Tone::Warning,
                     displayText(listSome(link.from) + " → " + link.to) + '\n' +
-                        asSentence(link.sure ? tr("Suggested") : tr("Suggested with a doubt"),
-                                   QString::fromStdString(link.reason)),
+                        asSentence(link.isSure() ? tr("Suggested") : tr("Suggested with a doubt"),
+                                   QString::fromStdString(link.method->reason())),
                     {{tr("Accept"), [this, suggestion] { m_matcher.accept({suggestion}); }},
                      {tr("Reject"), [this, suggestion] { m_matcher.reject({suggestion}); }}}};
         }

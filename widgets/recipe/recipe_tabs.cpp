@@ -56,9 +56,9 @@ RowList::Row rowFor(const Suggestion &suggestion)
 {
     const auto [title, detail] = summaryOf(suggestion.rule);
     const QString count = suggestion.links.empty() ? QString() : QString::number(suggestion.links.size());
-    return {glyphOf(suggestion.sure ? Status::Suggested : Status::Unused), title,
+    return {glyphOf(suggestion.isSure() ? Status::Suggested : Status::Unused), title,
             detail + '\n' + displayText(suggestion.reason),
-            suggestion.sure ? count : RecipeTabs::tr("doubtful · ") + count};
+            suggestion.isSure() ? count : RecipeTabs::tr("doubtful · ") + count};
 }
 
 } // namespace
