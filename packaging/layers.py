@@ -17,6 +17,7 @@ CORE = [
     "plan",
     "engine",
     "diff",
+    *(f"match/{name}" for name in ("names", "structure", "evidence", "shapes", "assign", "rules")),
     "match",
     "run",
     "edit",

@@ -15,14 +15,14 @@ std::string identityOf(Rule rule)
     return formatRule(rule);
 }
 
-Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, Doubts doubts)
+Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, OnDoubt onDoubt)
 {
     std::set<std::string> present;
     for (const Rule &rule : recipe.rules)
         present.insert(identityOf(rule));
     std::erase_if(rules, [&](const Rule &rule) { return present.contains(identityOf(rule)); });
     for (Rule &rule : rules) {
-        if (doubts == Doubts::Settle)
+        if (onDoubt == OnDoubt::Settle)
             rule = settled(rule);
     }
     return insertRules(recipe, recipe.rules.size(), rules);

@@ -9,7 +9,7 @@ namespace tensorgraft {
 /// Equal for rules that do the same, whatever their comments and doubts.
 std::string identityOf(Rule rule);
 
-enum class Doubts {
+enum class OnDoubt {
     /// For rules that were accepted unread.
     Keep,
     /// The user has looked at each.
@@ -17,7 +17,7 @@ enum class Doubts {
 };
 
 /// Appends the rules that the recipe does not have yet.
-Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, Doubts doubts);
+Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, OnDoubt onDoubt);
 
 /// Adds a kind of problem to the recipe's `allow`.
 Recipe allowKind(const Recipe &recipe, const std::string &kind);

@@ -200,7 +200,9 @@ private slots:
         row("another window", {"attn.rel_pos_bias_table 25 4"}, {"attn.relative_position_bias_table 49 4"},
             {"attn.relative_position_bias_table", "doubtful attn.rel_pos_bias_table", "method: bicubic"});
         row("resize", fusedBlocks, replaced(separateBlocks, " 17 ", " 37 "),
-            {"embeddings.position_embeddings", "doubtful pos_embed", "4x4+1 tokens against 6x6+1"});
+            {"embeddings.position_embeddings", "sure pos_embed", "grid: [6, 6], prefix_tokens: 1"});
+        row("resize without a picture", {"pos_embed 1 17 8"}, {"position_embeddings 1 37 8"},
+            {"position_embeddings", "doubtful pos_embed", "4x4+1 tokens against 6x6+1"});
         row("inflation", fusedBlocks, replaced(separateBlocks, "3 2 2", "3 4 2 2"),
             {"embeddings.patch.projection.weight", "doubtful patch_embed.proj.weight",
              "inflate: {dim: 2, depth: 4, mode: central}"});

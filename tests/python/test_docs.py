@@ -37,8 +37,8 @@ def test_walkthrough(hub, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(walkthrough.GET_MODELS, {})
     match, conversion = walkthrough.COMMANDS
-    assert run(*match, status=1).stdout.count("doubtful:") == 1
-    run(*conversion)
+    run(*match)
+    assert "warning" not in run(*conversion).stderr
     exec(walkthrough.CHECK_RESULT, {})
 
 

@@ -226,6 +226,23 @@ private slots:
         VERIFY_SHOWS(job.bench, "Conversion status", "Wrote");
     }
 
+    void acceptingAllLeavesADoubtStanding()
+    {
+        const NamedTensors source = {{"foo.weight", counting({4, 6})}, {"bar.weight", noise({4, 6}, 1)}};
+        Workbench bench(source, {{"qux.weight", noise({4, 6}, 2)}, {"zap.weight", noise({4, 6}, 3)}});
+        const auto doubts = [&] {
+            return std::ranges::count(bench.document.mapping()->diagnostics, "doubt", &Diagnostic::kind);
+        };
+        bench.trigger("Auto-match");
+        bench.click("Accept All");
+        QCOMPARE(doubts(), 2);
+
+        bench.window.findChild<RecipeTabs *>()->setCurrentIndex(0);
+        bench.select(Side::Target, {"qux.weight"});
+        bench.click("It Is Right");
+        QCOMPARE(doubts(), 1);
+    }
+
     void aRecipeIsNotSavedOverItsCheckpoint()
     {
         Job job({{"w", small}}, {}, "");
@@ -241,3 +258,4 @@ private slots:
 
 QTEST_MAIN(FrontEndsTest)
 #include "front_ends_test.moc"
+#include "widgets/recipe/recipe_tabs.h"

@@ -53,7 +53,7 @@ AutoMatcher::AutoMatcher(Document &document, QObject *parent)
       m_match(makeAction(
           this, tr("&Auto-match"), Qt::CTRL | Qt::Key_M, [this] { start(); }, "match")),
       m_acceptAll(makeAction(this, tr("Accept A&ll"), Qt::CTRL | Qt::SHIFT | Qt::Key_M,
-                             [this] { add(open(), Doubts::Keep); })),
+                             [this] { add(open(), OnDoubt::Keep); })),
       m_acceptSure(makeAction(this, tr("Accept Su&re"), {},
                               [this] {
                                   Suggestions sure = open();
@@ -127,17 +127,17 @@ void AutoMatcher::start()
 
 void AutoMatcher::accept(const Suggestions &suggestions)
 {
-    add(suggestions, Doubts::Settle);
+    add(suggestions, OnDoubt::Settle);
 }
 
-void AutoMatcher::add(const Suggestions &suggestions, Doubts doubts)
+void AutoMatcher::add(const Suggestions &suggestions, OnDoubt onDoubt)
 {
     m_document.edit(tr("Accept %1").arg(countOf(std::ssize(suggestions), "Suggestion")),
-                    [suggestions, doubts](const PlanRequest &request) {
+                    [suggestions, onDoubt](const PlanRequest &request) {
                         std::vector<Rule> rules;
                         for (const auto &suggestion : suggestions)
                             rules.push_back(suggestion->rule);
-                        return acceptRules(request.recipe, std::move(rules), doubts);
+                        return acceptRules(request.recipe, std::move(rules), onDoubt);
                     });
 }
 

@@ -40,7 +40,7 @@ signals:
     void failed(const QString &message);
 
 private:
-    void add(const Suggestions &suggestions, Doubts doubts);
+    void add(const Suggestions &suggestions, OnDoubt onDoubt);
     void start();
     void enableActions();
     Suggestions open() const;

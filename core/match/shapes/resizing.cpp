@@ -30,7 +30,8 @@ Variants variantsOf(const char *op, const Value::Map &arguments, const char *nam
     return variants;
 }
 
-LayoutOps resampling(const std::string &sizes, const Value::Map &arguments)
+/// Where the grids are known, every method gives a right model at the new size, so choosing one is no guess.
+LayoutOps resampling(const std::string &sizes, const Value::Map &arguments, bool areGridsKnown)
 {
     Variants variants;
     for (const auto &[mode, alignCorners, antialias] : {std::tuple("bicubic", false, false),
@@ -42,8 +43,10 @@ LayoutOps resampling(const std::string &sizes, const Value::Map &arguments)
         all.insert(all.end(), {{"mode", mode}, {"align_corners", alignCorners}, {"antialias", antialias}});
         variants.push_back({step("resize_pos_embed", all)});
     }
+    if (areGridsKnown)
+        return {.ops = variants.front(), .what = "resized, bicubic: " + sizes};
     return inDoubt("resized",
-                   sizes + ": resampled, though libraries differ in mode, align_corners and antialias",
+                   sizes + ": resampled, though nothing shows that the positions form a square grid",
                    variants);
 }
 
@@ -66,6 +69,17 @@ bool readsOnlyText(const LayerTree &model)
            });
 }
 
+/// Of a colour picture, as a vision transformer does. Its table then has at most a class and a distillation
+/// token before the grid.
+bool readsSquarePatches(const LayerTree &model)
+{
+    return std::ranges::any_of(model.layers(), [](const Layer *layer) {
+        const Shape &shape = layer->shape();
+        return shape.size() == 4 &&
+               ((shape[1] == 3 && shape[2] == shape[3]) || (shape[2] == 3 && shape[0] == shape[1]));
+    });
+}
+
 std::optional<LayoutOps> resized(const Layer &from, const Layer &to, const LayerTree &source)
 {
     const Shape &a = from.shape();
@@ -79,7 +93,8 @@ std::optional<LayoutOps> resized(const Layer &from, const Layer &to, const Layer
         return resampling(
             fmt::format("a grid of {}x{} against {}x{}", a[first], a[first + 1], b[first], b[first + 1]),
             {{"grid", Value::List{b[first], b[first + 1]}},
-             {"layout", first == 2 ? "channels_first" : "channels_last"}});
+             {"layout", first == 2 ? "channels_first" : "channels_last"}},
+            true);
     }
     const auto grids = gridsOf(a, b);
     if (!grids)
@@ -94,7 +109,8 @@ std::optional<LayoutOps> resized(const Layer &from, const Layer &to, const Layer
                                    "method", {"geometric", "bicubic", "antialiased"}));
     } else {
         chain = resampling(grids->describe(),
-                           {{"grid", Value::List{grids->to, grids->to}}, {"prefix_tokens", grids->extra}});
+                           {{"grid", Value::List{grids->to, grids->to}}, {"prefix_tokens", grids->extra}},
+                           grids->extra <= 2 && readsSquarePatches(source));
     }
     Shape reached = a;
     reached[a.size() - 2] = grids->to * grids->to + grids->extra;
