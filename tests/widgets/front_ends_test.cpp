@@ -7,6 +7,7 @@
 
 #include <QDir>
 #include <QProcess>
+#include <QTabWidget>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
@@ -237,7 +238,7 @@ private slots:
         bench.click("Accept All");
         QCOMPARE(doubts(), 2);
 
-        bench.window.findChild<RecipeTabs *>()->setCurrentIndex(0);
+        qobject_cast<QTabWidget *>(bench.find("Recipe"))->setCurrentIndex(0);
         bench.select(Side::Target, {"qux.weight"});
         bench.click("It Is Right");
         QCOMPARE(doubts(), 1);
@@ -258,4 +259,3 @@ private slots:
 
 QTEST_MAIN(FrontEndsTest)
 #include "front_ends_test.moc"
-#include "widgets/recipe/recipe_tabs.h"
