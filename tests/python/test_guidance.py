@@ -37,8 +37,9 @@ def test_the_hints_lead_from_a_bare_convert_to_the_output():
 def test_many_problems_of_a_kind_are_cut_short():
     arguments = ["convert", SOURCE, "--target", TARGET, "-o", "out.pt"]
     problems = [line for line in run(*arguments, status=1).stderr.splitlines() if line.startswith("problem")]
-    left = len(report(*arguments, status=1)["problems"]) - 11
-    assert problems[11:] == [f"problem: {left} more of the kind 'unfilled'; --json lists them all"]
+    left = [problem["kind"] for problem in report(*arguments, status=1)["problems"]].count("unfilled") - 11
+    assert problems[11] == f"problem: {left} more of the kind 'unfilled'; --json lists them all"
+    assert len(problems) == 13 and "would be lost" in problems[12]
 
 
 def test_a_target_without_its_option():

@@ -69,7 +69,12 @@ def test_the_vit_recipes_fill_a_target_without_a_classifier(tmp_path):
         body = {key: t for key, t in load_file(model).items() if not key.startswith(("head.", "classifier."))}
         save_file(body, tmp_path / "target.safetensors")
         quietly(
-            source, tmp_path / "out.safetensors", "--recipe", recipe, "--target", tmp_path / "target.safetensors"
+            source,
+            tmp_path / "out.safetensors",
+            "--recipe",
+            recipe,
+            "--target",
+            tmp_path / "target.safetensors",
         )
         assert_same_tensors(tmp_path / "out.safetensors", tmp_path / "target.safetensors")
 

@@ -100,7 +100,11 @@ def test_a_flax_train_state_needs_no_flag(tmp_path):
 
     params = nn.Dense(2).init(jax.random.PRNGKey(0), np.ones(3))["params"]
     state = State.create(
-        apply_fn=None, params=params, tx=optax.adamw(0.1), ema_params=params, dropout_rng=jax.random.PRNGKey(1)
+        apply_fn=None,
+        params=params,
+        tx=optax.adamw(0.1),
+        ema_params=params,
+        dropout_rng=jax.random.PRNGKey(1),
     )
     (tmp_path / "state.msgpack").write_bytes(serialization.to_bytes(state.apply_gradients(grads=params)))
     assert not convert(tmp_path / "state.msgpack", tmp_path / "out.safetensors")["warnings"]
@@ -112,7 +116,14 @@ def test_a_head_saved_as_a_copy_must_equal_its_embedding(saved, kind, tmp_path):
     table = torch.randn(9, 4)
     torch.save({"embed.weight": table, "lm_head.weight": table}, tmp_path / "tied.pth")
     save_file({"embed.weight": table}, tmp_path / "headless.safetensors")
-    job = [tmp_path / "a.safetensors", tmp_path / "out.pth", "--target", tmp_path / saved, "--dtype", "bfloat16"]
+    job = [
+        tmp_path / "a.safetensors",
+        tmp_path / "out.pth",
+        "--target",
+        tmp_path / saved,
+        "--dtype",
+        "bfloat16",
+    ]
     save_file({"embed.weight": table, "lm_head.weight": table.clone()}, job[0])
     assert not convert(*job)["warnings"]
 
