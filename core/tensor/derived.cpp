@@ -26,8 +26,10 @@ constexpr std::int64_t streamingCount = 1 << 19;
 constexpr std::int64_t mostHeldBytes = 8 << 20;
 constexpr double mostLargeBufferBytes = 8;
 constexpr std::int64_t partBytes = 1 << 20;
+/// A larger spill does not stay in the page cache until it is dropped, and takes the disk from the output.
+constexpr double cachedSpillBytes = 1 << 30;
 
-std::atomic<std::int64_t> largeReadBudget = 192 << 20;
+std::atomic<std::int64_t> largeReadBudget = 128 << 20;
 
 /// A conversion has two threads beyond the cores.
 std::int64_t largeReadBytes()
@@ -146,10 +148,11 @@ void Derived::setPassWork(double bytes)
     m_passWork = std::max(bytes, leastPassWork);
 }
 
-// A spill costs one pass, and about as much as reading a file seven times. It must pay twice over.
+// A spill costs one pass, and as much as reading a file a few times. It must pay twice over.
 double Derived::tolerableWaste() const
 {
-    return 2 * (m_cost + 7.0) / m_cost;
+    const double readings = static_cast<double>(count()) * bitsOf(dtype()) / 8 <= cachedSpillBytes ? 2.5 : 7;
+    return 2 * (m_cost + readings) / m_cost;
 }
 
 double Derived::workOf(std::int64_t /*first*/, std::int64_t count) const
@@ -258,8 +261,8 @@ void Derived::prepareInputs(const Context &context) const
 
 std::int64_t largestReadCount()
 {
-    // As float32, with room for a narrower copy.
-    return largeReadBytes() / 6;
+    // A conversion sizes its blocks as float32.
+    return largeReadBytes() / 4;
 }
 
 void leaveRoomForLibTorch()
