@@ -1,6 +1,5 @@
 """The ops that move elements or put in constants, against torch, einops and transformers."""
 
-import shutil
 import subprocess
 
 import einops
@@ -8,8 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from op_cases import GENERATOR, Batch, Case, names, noise, outputs_by_case
+from pretend_gpu import installed_with
 from safetensors.torch import load_file
-from support import BIN, assert_same_bits, convert
+from support import assert_same_bits, convert
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 
@@ -188,8 +188,7 @@ def test_rotary_order_keeps_attention_scores(tmp_path):
 
 def test_moves_and_exact_arithmetic_need_no_libtorch(tmp_path):
     """A copy of the program, without the module beside it."""
-    (tmp_path / "bin").mkdir()
-    program = shutil.copy(BIN / "tensorgraft", tmp_path / "bin")
+    program = installed_with(tmp_path, None)
 
     def alone(cases):
         batch = Batch(tmp_path / str(len(cases)), cases)
