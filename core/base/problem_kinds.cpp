@@ -25,12 +25,6 @@ bool isAllowable(std::string_view kind)
     return std::ranges::count(allowableKinds(), kind) > 0;
 }
 
-bool isImpossible(const Diagnostics &diagnostics)
-{
-    return std::ranges::any_of(
-        diagnostics, [](const Diagnostic &one) { return one.isProblem() && !isAllowable(one.kind); });
-}
-
 void requireAllowable(std::string_view kind)
 {
     if (!isAllowable(kind))

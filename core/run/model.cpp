@@ -1,8 +1,8 @@
 #include "core/run/model.h"
 
-#include "core/base/problem_kinds.h"
 #include "core/compute/compute.h"
 #include "core/formats/format.h"
+#include "core/plan/diagnostics.h"
 #include "core/run/binding.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
@@ -77,7 +77,7 @@ void Model::load(const Context &context)
     }
     if (!m_weights)
         m_weights = weightsFor(m_spec, m_script->slotList(), *m_file, m_name, context);
-    if (isImpossible(diagnostics()))
+    if (hasFatal(diagnostics()))
         return;
     for (std::size_t i = 0; i < m_weights->tensors.size(); ++i) {
         context.throwIfStopped();

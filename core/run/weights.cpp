@@ -1,8 +1,8 @@
 #include "core/run/weights.h"
 
-#include "core/base/problem_kinds.h"
 #include "core/base/text.h"
 #include "core/formats/format.h"
+#include "core/plan/diagnostics.h"
 #include "core/run/key_patterns.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
@@ -65,7 +65,7 @@ public:
         m_weights.files = plan.inputs;
         m_weights.diagnostics = plan.diagnostics;
         tellRoot(plan.source);
-        if (isImpossible(plan.diagnostics))
+        if (hasFatal(plan.diagnostics))
             return std::move(m_weights);
         KeyedTensors offered;
         for (const PlannedTensor &planned : plan.tensors)
