@@ -1,5 +1,6 @@
 #include "core/ops/arithmetic.h"
 
+#include "core/compute/compute.h"
 #include "core/ops/alias.h"
 #include "core/ops/checked_compute.h"
 #include "core/ops/generated.h"
@@ -36,25 +37,34 @@ Block readBlock(const Tensor &tensor, std::int64_t first, Shape shape, const Con
     return {tensor.dtype(), std::move(shape), std::move(elements)};
 }
 
-Block computed(const compute::Task &task, const Context &context)
+using Runner = decltype(&compute::run);
+
+Block computed(const compute::Task &task, const Context &context, Runner run = computeChecked)
 {
     const DType dtype = task.inputs.front().dtype;
     Block result{dtype, task.shape, Buffer(bytesOf(dtype, elementCount(task.shape)))};
-    computeChecked(task, result.elements.data(), context);
+    run(task, result.elements.data(), context);
     return result;
 }
 
-/// Adds up `term(first, count)` over the positions below `size`, `step` at a time.
-Buffer sumInSteps(std::int64_t size, std::int64_t step, const Context &context,
-                  const std::function<Block(std::int64_t, std::int64_t)> &term)
+/// Gives the term of `count` positions from `first`.
+using Term = std::function<Block(std::int64_t first, std::int64_t count, Runner run)>;
+
+/// Adds up the terms of the positions below `size`, `step` at a time.
+Buffer sumInSteps(std::int64_t size, std::int64_t step, const Context &context, const Term &term)
 {
     step = std::max<std::int64_t>(step, 1);
-    Block total = term(0, std::min(step, size));
-    for (std::int64_t first = step; first < size; first += step) {
-        const Block next = term(first, std::min(step, size - first));
-        total = computed({Function::Add, {total.array(), next.array()}, total.shape}, context);
-    }
-    return std::move(total.elements);
+    const auto sum = [&](Runner run) {
+        Block total = term(0, std::min(step, size), run);
+        for (std::int64_t first = step; first < size; first += step) {
+            const Block next = term(first, std::min(step, size - first), run);
+            total = computed({Function::Add, {total.array(), next.array()}, total.shape}, context, run);
+        }
+        return total;
+    };
+    // A finite sum has only finite terms, so the steps need checking only when it is not.
+    Block total = sum(compute::run);
+    return isFinite(total.array()) ? std::move(total.elements) : sum(computeChecked).elements;
 }
 
 /// [outer, n, inner] to [outer * inner, n], so that the axes in [first, last) make up each row.
@@ -122,11 +132,13 @@ TensorPtr summed(const TensorPtr &tensor, std::size_t first, std::size_t last)
     const auto make = [=](const Tile &tile, const Context &context) {
         // Each read is one range: a tile has several rows only when a step takes the whole axis, and is
         // a part of a row only when a step takes one position.
-        return sumInSteps(size, pieceElements / inner, context, [&](std::int64_t at, std::int64_t count) {
-            const Block terms = readBlock(*wide, (tile.row * size + at) * inner + tile.column,
-                                          {tile.rows, count, tile.columns}, context);
-            return computed({Function::SumMiddleAxis, {terms.array()}, {tile.rows, tile.columns}}, context);
-        });
+        return sumInSteps(
+            size, pieceElements / inner, context, [&](std::int64_t at, std::int64_t count, Runner run) {
+                const Block terms = readBlock(*wide, (tile.row * size + at) * inner + tile.column,
+                                              {tile.rows, count, tile.columns}, context);
+                return computed({Function::SumMiddleAxis, {terms.array()}, {tile.rows, tile.columns}},
+                                context, run);
+            });
     };
     return reshaped(tiledMatrix(wide->dtype(), {elementCount(shape, 0, first), inner},
                                 pieceElements / (size * inner), pieceElements, {wide}, make),
@@ -151,7 +163,8 @@ TensorPtr matrixProduct(const TensorPtr &left, const TensorPtr &right)
         return constantTensor(wide[0]->dtype(), shape, 0);
     const auto make = [=](const Tile &tile, const Context &context) {
         return sumInSteps(
-            depth, pieceElements / tile.columns, context, [&](std::int64_t at, std::int64_t count) {
+            depth, pieceElements / tile.columns, context,
+            [&](std::int64_t at, std::int64_t count, Runner run) {
                 const auto part = [&](const TensorPtr &matrix, std::int64_t row, std::int64_t column,
                                       const Shape &sizes) {
                     return readBlock(*sliced(sliced(matrix, 0, row, sizes[0]), 1, column, sizes[1]), 0, sizes,
@@ -160,7 +173,7 @@ TensorPtr matrixProduct(const TensorPtr &left, const TensorPtr &right)
                 const Block a = part(wide[0], tile.row, at, {tile.rows, count});
                 const Block b = part(wide[1], at, tile.column, {count, tile.columns});
                 return computed({Function::MatrixProduct, {a.array(), b.array()}, {tile.rows, tile.columns}},
-                                context);
+                                context, run);
             });
     };
     const TensorPtr product = tiledMatrix(wide[0]->dtype(), shape, pieceElements / std::max(depth, shape[1]),

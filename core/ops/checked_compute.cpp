@@ -101,6 +101,13 @@ void computeChecked(const compute::Task &task, std::byte *out, const Context &co
         reportNotFinite(context);
 }
 
+bool isFinite(const compute::Array &array)
+{
+    const std::int64_t count = elementCount(array.shape);
+    return array.dtype == DType::Float64 ? areAllFinite(reinterpret_cast<const double *>(array.data), count)
+                                         : areAllFinite(reinterpret_cast<const float *>(array.data), count);
+}
+
 void reportNotFinite(const Context &context)
 {
     context.problem("values",

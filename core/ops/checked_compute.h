@@ -10,6 +10,8 @@ namespace tensorgraft {
 /// that hold none.
 void computeChecked(const compute::Task &task, std::byte *out, const Context &context);
 
+bool isFinite(const compute::Array &array);
+
 void reportNotFinite(const Context &context);
 
 } // namespace tensorgraft
