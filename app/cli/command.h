@@ -51,10 +51,12 @@ template <typename Result>
 Status show(const Result &result, const Arguments &arguments, const std::function<void()> &printText)
 {
     printDiagnostics(result.diagnostics, result.recipePath);
-    if (arguments.has("--json"))
-        printJson(result.json());
-    else
+    if (!arguments.has("--json"))
         printText();
+    else if constexpr (requires { result.jsonRows(); })
+        printJson(result.jsonWithoutRows(), result.jsonRows());
+    else
+        printJson(result.json());
     return result.ok() ? Status::Yes : Status::No;
 }
 

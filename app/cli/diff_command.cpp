@@ -59,15 +59,24 @@ void printComparison(const jobs::DiffResult &comparison, bool listsAll)
     for (const auto &[name, side] : {std::pair{"A", &comparison.a}, {"B", &comparison.b}})
         printLine(fmt::format("{}: {}, root {}", name, side->checkpoint()->path(), describeRoot(*side)));
 
-    Table tensors;
+    std::vector<std::size_t> listed;
     for (std::size_t i = 0; i < comparison.pairs.size(); ++i) {
-        const TensorDiff &diff = comparison.diffs[i];
-        const std::string remark = remarkOn(comparison.pairs[i], diff);
-        if (listsAll || !diff.agrees() || !remark.empty())
-            tensors.emplace_back(rowOf(comparison.pairs[i].key, statusName(diff.status), diff.difference))
-                .push_back(remark);
+        if (listsAll || !comparison.diffs[i].agrees() ||
+            !remarkOn(comparison.pairs[i], comparison.diffs[i]).empty())
+            listed.push_back(i);
     }
-    printSection({"tensor", "status", "max abs", "rel L2", "cosine"}, tensors);
+    if (!listed.empty()) {
+        printLine("");
+        printTable(listed.size() + 1, [&](std::size_t at) -> Row {
+            if (at == 0)
+                return {"tensor", "status", "max abs", "rel L2", "cosine"};
+            const TensorPair &pair = comparison.pairs[listed[at - 1]];
+            const TensorDiff &diff = comparison.diffs[listed[at - 1]];
+            Row row = rowOf(pair.key, statusName(diff.status), diff.difference);
+            row.push_back(remarkOn(pair, diff));
+            return row;
+        });
+    }
 
     Table groups;
     for (const auto &[key, summary] : groupSummaries(comparison.pairs, comparison.diffs)) {

@@ -22,10 +22,12 @@ constexpr std::array<GroupText, 4> groups = {{
      "Under an `init` rule, the input is the target's tensor, and only its shape and dtype count."},
     {"Adapt", "These fit weights to a changed model. Those that compute do so as the arithmetic ops do."},
     {"Arithmetic",
-     "Apart from `cast` and `dequantize_mxfp4`, these take floating tensors and compute with LibTorch, in "
-     "float32 or for float64 in "
-     "float64. The result has the input's dtype, but a chain of them, and a cast after it, rounds only once. "
-     "Finite values that turn into infinity or NaN element by element are reported."},
+     "Apart from `cast` and `dequantize_mxfp4`, these take floating tensors and compute in float32, or for "
+     "float64 in float64. The result has the input's dtype, but a chain of them, and a cast after it, rounds "
+     "only once. It is a problem when finite values give an infinity, when values without a NaN give one, "
+     "and "
+     "when a whole tensor underflows to zero. `add`, `cast`, `combine`, `negate`, `scale` and the two that "
+     "dequantise do not load LibTorch."},
 }};
 
 constexpr std::string_view introduction =

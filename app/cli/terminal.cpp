@@ -43,6 +43,12 @@ void printJson(const Value &report)
     put(stdout, "\n");
 }
 
+void printJson(const Value &report, const JsonRows &rows)
+{
+    writeJson(report, rows, [](std::string_view piece) { put(stdout, piece); });
+    put(stdout, "\n");
+}
+
 void printTable(std::size_t rowCount, const std::function<Row(std::size_t)> &rowAt)
 {
     // One freak key should not push every other row off the screen.

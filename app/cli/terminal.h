@@ -2,6 +2,7 @@
 
 #include "core/base/context.h"
 #include "core/base/diagnostic_report.h"
+#include "core/base/json_rows.h"
 
 #include <chrono>
 #include <functional>
@@ -13,6 +14,7 @@ namespace tensorgraft::cli {
 /// Results, to standard output.
 void printLine(std::string_view line);
 void printJson(const Value &report);
+void printJson(const Value &report, const JsonRows &rows);
 using Row = std::vector<std::string>;
 /// Columns padded to their widest cell.
 void printTable(const std::vector<Row> &rows);

@@ -1,6 +1,7 @@
 #include "core/base/json.h"
 
 #include "core/base/error.h"
+#include "core/base/json_rows.h"
 #include "core/base/text.h"
 
 #include <fmt/core.h>
@@ -127,6 +128,7 @@ struct JsonWriter {
     /// Takes what is in `out`, now and then. May be empty.
     std::function<void(std::string_view)> put;
     std::string out;
+    const JsonRows *rows = nullptr;
 
     void writeText(const std::string &text)
     {
@@ -163,6 +165,17 @@ struct JsonWriter {
             out.append(1, '\n').append(2 * static_cast<std::size_t>(depth), ' ');
     }
 
+    void writeRows(int depth)
+    {
+        out += '[';
+        for (std::size_t i = 0; i < rows->count; ++i) {
+            startItem(i == 0, depth + 1);
+            write(rows->rowAt(i), -1);
+        }
+        startItem(true, rows->count == 0 ? -1 : depth);
+        out += ']';
+    }
+
     void write(const Value &value, int depth)
     {
         const int inner = depth >= 0 && holdsMap(value) ? depth + 1 : -1;
@@ -172,7 +185,10 @@ struct JsonWriter {
                 startItem(&field == value.asMap().data(), inner);
                 writeText(field.name);
                 out += ": ";
-                write(field.value, inner);
+                if (rows && depth == 0 && field.name == rows->name)
+                    writeRows(inner);
+                else
+                    write(field.value, inner);
             }
             startItem(true, value.asMap().empty() ? -1 : inner - 1);
             out += '}';
@@ -221,6 +237,22 @@ void writeJson(const Value &value, JsonLayout layout, const std::function<void(s
 {
     JsonWriter writer{NonFinite::AsText, put};
     writer.write(value, layout == JsonLayout::Indented ? 0 : -1);
+    put(writer.out);
+}
+
+Value::List JsonRows::all() const
+{
+    Value::List list;
+    list.reserve(count);
+    for (std::size_t i = 0; i < count; ++i)
+        list.push_back(rowAt(i));
+    return list;
+}
+
+void writeJson(const Value &report, const JsonRows &rows, const std::function<void(std::string_view)> &put)
+{
+    JsonWriter writer{.nonFinite = NonFinite::AsText, .put = put, .rows = &rows};
+    writer.write(report, 0);
     put(writer.out);
 }
 

@@ -16,8 +16,11 @@ void dedicateTo(const std::string &device)
 std::string deviceFor(const Recipe &recipe, const std::string &device)
 {
     const bool computes = std::ranges::any_of(recipe.rules, [](const Rule &rule) {
-        return std::ranges::any_of(
-            rule.ops, [](const OpStep &step) { return findOp(step.name).group >= Op::Group::Adapt; });
+        return std::ranges::any_of(rule.ops, [](const OpStep &step) {
+            constexpr std::string_view onCpu[] = {
+                "add", "cast", "combine", "dequantize", "dequantize_mxfp4", "negate", "scale"};
+            return findOp(step.name).group >= Op::Group::Adapt && std::ranges::count(onCpu, step.name) == 0;
+        });
     });
     const std::string name = computes ? compute::status(device).device : std::string();
     return name.empty() ? "cpu" : name;

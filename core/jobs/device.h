@@ -12,7 +12,7 @@ namespace jobs {
 /// device that does not work.
 void dedicateTo(const std::string &device);
 
-/// `cpu` or `cuda:N`. Asking loads LibTorch, unless the recipe only moves bytes.
+/// `cpu` or `cuda:N`. Asking loads LibTorch, unless no op of the recipe needs it.
 std::string deviceFor(const Recipe &recipe, const std::string &device);
 
 } // namespace jobs

@@ -106,11 +106,20 @@ DiffRequest diffRequestFrom(const Options &options, PlanRequest files)
     return {std::move(files), {options.amount("--atol", 0), options.amount("--rtol", 0)}};
 }
 
+JsonRows DiffResult::jsonRows() const
+{
+    return {"tensors", pairs.size(), [this](std::size_t i) { return reportOf(pairs[i], diffs[i]); }};
+}
+
 Value DiffResult::json() const
 {
-    Value::List tensors;
-    for (std::size_t i = 0; i < pairs.size(); ++i)
-        tensors.push_back(reportOf(pairs[i], diffs[i]));
+    Value report = jsonWithoutRows();
+    report.set("tensors", jsonRows().all());
+    return report;
+}
+
+Value DiffResult::jsonWithoutRows() const
+{
     Value::List groups;
     for (const auto &[key, group] : groupSummaries(pairs, diffs)) {
         Value::Map fields = reportOf(group).asMap();
@@ -119,7 +128,7 @@ Value DiffResult::json() const
     }
     Value report = Value::Map{
         {"agree", ok()}, {"a", reportOfSide(a)}, {"b", reportOfSide(b)}, {"summary", reportOf(summary)}};
-    report.set("tensors", std::move(tensors));
+    report.set("tensors", Value());
     report.set("groups", std::move(groups));
     report.set("values", reportOfChanges(values));
     report.set("metadata", reportOfChanges(metadata));

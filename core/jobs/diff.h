@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/json_rows.h"
 #include "core/diff/diff.h"
 #include "core/jobs/inputs.h"
 #include "core/jobs/result.h"
@@ -19,6 +20,9 @@ struct DiffResult : Result {
 
     bool ok() const { return summary.disagreeing() == 0 && Result::ok(); }
     Value json() const;
+    /// The same in two parts, for printing within the memory budget.
+    Value jsonWithoutRows() const;
+    JsonRows jsonRows() const;
 };
 
 struct DiffRequest {

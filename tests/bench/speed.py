@@ -149,9 +149,10 @@ class Bench:
         self.theirs.unlink()
 
         pair = [self.input(f"{name}.safetensors") for name in ("experts", "renamed-experts")]
-        diff = Contender([PROGRAM, "diff", *pair], statuses=(1,))
-        race([diff], pair, self.options.runs)
-        report("`diff` of 60,000 renamed tensors", diff, "-")
+        for options in ([], ["--json"]):
+            diff = Contender([PROGRAM, "diff", *pair, *options], statuses=(1,))
+            race([diff], pair, self.options.runs)
+            report(f"`{' '.join(['diff', *options])}` of 60,000 renamed tensors", diff, "-")
         for name in {name for _, name, _ in CHAINS}:
             self.discard(f"{name}.safetensors")
 
