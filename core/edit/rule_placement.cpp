@@ -5,6 +5,7 @@
 #include "core/recipe/format_recipe.h"
 
 #include <unordered_set>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
@@ -107,21 +108,27 @@ Recipe placeRules(const PlanRequest &request, const std::vector<Rule> &rules)
     std::vector<std::size_t> superseded;
     if (!recipe.rules.empty()) {
         const auto before = makePlan(request).matchCounts;
-        const auto after = planWith(request, insertRules(recipe, 0, rules)).matchCounts;
+        const Plan after = planWith(request, insertRules(recipe, 0, rules));
+        const auto nowStops = [&](std::size_t index) {
+            return std::ranges::any_of(after.diagnostics, [&](const Diagnostic &one) {
+                return one.kind == "no_match" && std::cmp_equal(one.rule, rules.size() + index);
+            });
+        };
         for (std::size_t index = 0; index < before.size(); ++index) {
-            const std::int64_t left = after[rules.size() + index];
+            const std::int64_t left = after.matchCounts[rules.size() + index];
             // `keep` and `init` yield wherever they stand.
             const Rule::Kind kind = recipe.rules[index].kind;
             const bool yields = (kind == Rule::Kind::Keep || kind == Rule::Kind::Init) &&
                                 rules.front().kind == Rule::Kind::Move;
             if (left < before[index] && !yields)
                 position = std::min(position, index);
-            if (left == 0 && before[index] > 0 && !yields)
+            if (left == 0 && before[index] > 0 && (!yields || nowStops(index)))
                 superseded.push_back(index);
         }
     }
     if (rules.size() == 1 && superseded == std::vector{position})
         return replaceRule(recipe, position, rules.front());
+    position -= std::ranges::count_if(superseded, [&](std::size_t index) { return index < position; });
     return insertRules(removeRules(recipe, superseded), position, rules);
 }
 

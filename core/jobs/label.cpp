@@ -3,6 +3,7 @@
 #include "core/jobs/convert.h"
 #include "core/jobs/loaded_trial.h"
 #include "core/run/label.h"
+#include "core/tensor/cast.h"
 
 namespace tensorgraft::jobs {
 
@@ -30,7 +31,9 @@ LabelResult run(const LabelRequest &request, const Context &context)
 {
     Log log(policyOf(request.trial), context);
     LoadedTrial loaded(request.trial, Participants::Who::TeacherAlone, log);
-    loaded.checkOutput(std::make_shared<Checkpoint>(contentsOf({})), request.output);
+    // What it will hold is known only once the teacher has run.
+    const KeyedTensors anyTensor = {{std::string(inputKey), constantTensor(DType::Float32, {1}, 0)}};
+    loaded.checkOutput(std::make_shared<Checkpoint>(contentsOf(anyTensor)), request.output);
 
     LabelResult result{{}, request.output.path};
     log.attempt([&] {

@@ -2,6 +2,7 @@
 
 #include "core/compute/compute.h"
 #include "core/jobs/writing.h"
+#include "core/plan/diagnostics.h"
 
 #include <fmt/core.h>
 #include <set>
@@ -47,6 +48,17 @@ Trial trialOf(const TrialRequest &request, const Context &context)
     return trial;
 }
 
+/// The content is ours, so a format that cannot hold it is a wrong choice of output, as an unknown extension
+/// is.
+Conversion possibleConversionOf(const CheckpointPtr &content, const OutputRequest &output)
+{
+    Conversion conversion = conversionOf(content, output);
+    if (const auto fatal = std::ranges::find_if(conversion.diagnostics, isFatal);
+        fatal != conversion.diagnostics.end())
+        throw FileError(output.path, fatal->message);
+    return conversion;
+}
+
 } // namespace
 
 Policy policyOf(const TrialRequest &request)
@@ -79,7 +91,7 @@ LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log
 
 void LoadedTrial::checkOutput(const CheckpointPtr &like, const OutputRequest &output) const
 {
-    Conversion conversion = conversionOf(like, output);
+    Conversion conversion = possibleConversionOf(like, output);
     guardConversion(conversion, m_inputFiles);
     std::ranges::move(checkOtherWeights(conversion, nullptr), std::back_inserter(conversion.diagnostics));
     // The rest is said when it is written.
@@ -90,7 +102,7 @@ void LoadedTrial::checkOutput(const CheckpointPtr &like, const OutputRequest &ou
 
 bool LoadedTrial::save(const CheckpointPtr &content, const OutputRequest &output, std::stop_token stop) const
 {
-    Conversion conversion = conversionOf(content, output);
+    Conversion conversion = possibleConversionOf(content, output);
     checkWriting(conversion, m_inputFiles, nullptr, m_log);
     return !write(conversion, m_inputFiles, m_log,
                   {.stop = std::move(stop), .onDiagnostic = m_log.context().onDiagnostic})

@@ -201,12 +201,12 @@ Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &studen
         return pair.status == Status::Agree &&
                std::sqrt(pair.difference->sums.squaresB / pair.teacher.tensor->count()) <= tolerance.atol;
     };
-    // A student that returns only zeros would agree too.
+    // A student that returns only zeros would agree too. A wider tolerance is the user's choice.
     const bool provesNothing = std::ranges::all_of(agreement.outputs, [&](const OutputPair &pair) {
         if (!isNearZero(pair))
             return false;
         const Statistics values = statisticsOf(*pair.teacher.tensor, context);
-        return std::max(-values.min, values.max) <= tolerance.atol;
+        return std::max(-values.min, values.max) <= std::min(tolerance.atol, defaultOutputTolerance.atol);
     });
     for (const OutputPair &pair : agreement.outputs) {
         if (isNearZero(pair)) {

@@ -33,7 +33,11 @@ def test_problems_are_all_listed_and_nothing_is_written(source, tmp_path):
     save_file({"w0": torch.zeros(3), "new": torch.zeros(1)}, tmp_path / "target.safetensors")
     arguments = ["convert", source, "-o", tmp_path / "out.pt", "--target", tmp_path / "target.safetensors"]
     result = report(*arguments, status=1)
-    assert [(p["kind"], p["key"]) for p in result["problems"]] == [("shape", "w0"), ("unfilled", "new")]
+    assert {(p["kind"], p.get("key")) for p in result["problems"]} == {
+        ("shape", "w0"),
+        ("unfilled", "new"),
+        ("unused", None),
+    }
     assert (result["written"], result["missing"], result["unused"]) == (
         False,
         ["new"],

@@ -25,7 +25,7 @@ def test_the_hints_lead_from_a_bare_convert_to_the_output():
     source = shutil.copy(SOURCE, "it's $here")
     torch.save({"dims": 3, "state_dict": load_file(TARGET)}, "target.pt")
     refused = run("convert", source, "--target", "target.pt", "-o", "out.pt", status=1)
-    matched = run(*command_in(refused.stderr), status=1)
+    matched = run(*command_in(refused.stderr), "--target-root", "state_dict")
     assert "hint" not in run(*command_in(matched.stderr)[:-1], "out.pt").stderr
     assert torch.load("out.pt")["dims"] == 3
     assert torch.equal(torch.load("out.pt")["state_dict"]["classifier.bias"], load_file(SOURCE)["head.bias"])

@@ -476,7 +476,10 @@ def test_refusals(pair, arguments, cause):
     assert cause in refusal(*arguments)
 
 
-def test_outputs_within_the_tolerance_of_zero_prove_nothing(pair, x):
-    largest = pair[0](x).abs().max().item()
-    result = report(*PAIR, "--input", "x.npy", "--atol", 10 * largest, status=1)
+def test_outputs_within_the_tolerance_of_zero_prove_nothing(x):
+    for name in ("teacher.pt", "student.pt"):
+        faint = nn.Linear(6, 2, bias=False)
+        nn.init.normal_(faint.weight, std=1e-7)
+        traced(faint, name, x)
+    result = report(*PAIR, "--input", "x.npy", status=1)
     assert not result["agree"] and "proves nothing" in result["problems"][0]["message"]

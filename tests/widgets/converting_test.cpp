@@ -44,7 +44,7 @@ private slots:
     {
         Workbench bench(fused(), separate());
         bench.trigger("Convert…");
-        VERIFY_SHOWS(bench, "Conversion status", "14 problems");
+        VERIFY_SHOWS(bench, "Conversion status", "15 problems");
         QVERIFY(!bench.find("Write"));
         bench.document.closeTarget();
         writeCheckpoint(bench.path("there.safetensors"), checkpointOf(model({{"old", {1}}})));

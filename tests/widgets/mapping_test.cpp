@@ -89,6 +89,16 @@ private slots:
         bench.drop(Source, {"b"}, Target, "y");
         bench.click("Fill Both");
         QCOMPARE(bench.output("y"), bench.output("x"));
+        QCOMPARE(bench.document.mapping()->problems, 1);
+        QCOMPARE(bench.document.mapping()->diagnostics.front().kind, "unused");
+    }
+
+    void aLinkRetiresTheKeepThatItReplaces()
+    {
+        Workbench bench(model({{"a", {2}}}), model({{"x", {2}}}));
+        bench.setRecipe("tensorgraft: 1\nrules:\n  - keep: x\n");
+        bench.drop(Source, {"a"}, Target, "x");
+        QCOMPARE(bench.output("x"), (Floats{0, 1}));
         QCOMPARE(bench.document.mapping()->problems, 0);
     }
 

@@ -80,7 +80,7 @@ private slots:
         bench.click("Cancel");
         QVERIFY(bench.window.isVisible());
         bench.document.saveRecipe(bench.path("absent/r.yaml"));
-        VERIFY_SHOWS(bench, "Error", "cannot save");
+        VERIFY_SHOWS(bench, "Error", "does not exist");
         QVERIFY(bench.document.isModified());
         bench.document.saveRecipe(bench.path("r.yaml"));
         bench.settle();

@@ -156,8 +156,9 @@ std::string indexNaming(const fs::path &file, const Context &context)
             const std::vector<std::string> shards = shardsNamedBy(inputAt(entry->path(), context));
             if (shards.size() > 1 && std::ranges::count(shards, file.filename().string()) > 0)
                 return name;
-        } catch (
-            const Error &) { // NOLINT(bugprone-empty-catch): it is no input, so its damage does not matter
+        } catch (const Error &) {
+            // It is no input, so its damage does not matter.
+            continue;
         }
     }
     return {};
