@@ -86,8 +86,12 @@ DistillResult run(const DistillRequest &request, const Context &context)
     Log log(policyOf(request.trial), context);
     LoadedTrial loaded(request.trial, Participants::Who::Both, log);
     DistillResult result{.output = request.output ? request.output->path : "", .inputs = loaded.inputFiles()};
-    if (request.output)
-        log.attempt([&] { loaded.checkOutput(likeWeightsOf(*loaded.models().student), *request.output); });
+    log.attempt([&] {
+        // A student without weights is refused below, with the cause.
+        if (const CheckpointPtr like = likeWeightsOf(*loaded.models().student);
+            request.output && !like->tree()->children.empty())
+            loaded.checkOutput(like, *request.output);
+    });
 
     Distillation &trained = result.distillation;
     const bool hasRun = log.attempt([&] {

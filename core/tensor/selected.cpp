@@ -88,7 +88,7 @@ TensorPtr selected(TensorPtr base, std::size_t axis, std::vector<std::int64_t> i
     }
     elementBytes(base->dtype());
     shape.at(axis) = std::ssize(indices);
-    return std::make_shared<SelectedTensor>(base, axis, std::move(indices), std::move(shape));
+    return std::make_shared<SelectedTensor>(std::move(base), axis, std::move(indices), std::move(shape));
 }
 
 } // namespace tensorgraft

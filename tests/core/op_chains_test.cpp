@@ -183,8 +183,10 @@ private slots:
         const TensorPtr values = noise({512, 256}, 1);
         bool isFile = false;
         for (const Link &first : m_links) {
-            for (const Link &second : m_links)
-                QCOMPARE(faultOf({&first, &second}, values, isFile = !isFile, 40), "");
+            for (const Link &second : m_links) {
+                isFile = !isFile;
+                QCOMPARE(faultOf({&first, &second}, values, isFile, 40), "");
+            }
             isFile = !isFile;
         }
     }

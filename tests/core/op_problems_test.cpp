@@ -145,7 +145,7 @@ private slots:
         QFETCH(std::string, problem);
         const std::string found = problemsReading(stepOf(step, inputs).result());
         QVERIFY2(problem.empty() ? found.empty() : found.starts_with("values: "), found.c_str());
-        VERIFY_CONTAINS(found, problem);
+        QVERIFY2(found.find(problem) != std::string::npos, found.c_str());
     }
 
     void theWholeTensorDecidesHoweverItIsRead()

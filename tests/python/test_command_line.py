@@ -43,7 +43,7 @@ def test_problems_are_all_listed_and_nothing_is_written(source, tmp_path):
         ["new"],
         ["w1", "w2", "w3", "w4"],
     )
-    assert run(*arguments, status=1).stderr.count("problem: ") == 2
+    assert run(*arguments, status=1).stderr.count("problem: ") == 3
     assert not (tmp_path / "out.pt").exists()
 
 
