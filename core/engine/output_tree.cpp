@@ -92,7 +92,10 @@ std::vector<Leaf> listLeaves(const Plan &plan, const Rooted &layout, bool withRe
                          counted(std::ssize(retyped), "plain value"), listSome(retyped))});
     }
     if (!lacking.empty()) {
-        diagnostics.push_back({Diagnostic::Severity::Warning, "left_out",
+        const bool lacksWeights = std::ranges::any_of(
+            weightsOutside(layout), [](const Item *item) { return !item->tensor()->hasData(); });
+        diagnostics.push_back({lacksWeights ? Diagnostic::Severity::Problem : Diagnostic::Severity::Warning,
+                               "left_out",
                                fmt::format("{} outside the root left out for lack of values: {}",
                                            counted(std::ssize(lacking), "tensor"), listSome(lacking))});
     }

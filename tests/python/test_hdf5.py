@@ -247,3 +247,21 @@ def test_samples(samples, tmp_path, name, kind, count):
     if kind == "keras":
         with h5py.File(plain) as before, h5py.File(tmp_path / "out.h5") as after:
             assert everything_in(after) == everything_in(before)
+
+
+def test_a_nested_keras_model_keeps_its_order_through_a_rename(here):
+    import keras
+
+    def nested(name):
+        norms = [keras.layers.BatchNormalization(name=each) for each in (name, "last")]
+        return keras.Sequential(
+            [keras.Input((2,)), keras.Sequential([keras.Input((2,)), *norms], name="inner")]
+        )
+
+    saved, renamed = nested("old"), nested("new")
+    saved.set_weights([np.full(2, number, "float32") for number in range(8)])
+    saved.save("in.h5")
+    (here / "r.yaml").write_text("tensorgraft: 1\nrules:\n  - {from: <a...>/old/<p>, to: <a>/new/<p>}\n")
+    convert("in.h5", "out.h5", "--recipe", "r.yaml", "--keep-rest")
+    renamed.load_weights("out.h5")
+    assert [weight[0] for weight in renamed.get_weights()] == list(range(8))

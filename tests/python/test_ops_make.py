@@ -11,7 +11,10 @@ from support import assert_same_bits, convert
 def initialised(folder, target, rules, header="", status=0):
     source = save({"old": noise(2, 3)}, folder / "source.safetensors")
     options = ["--target", save(target, folder / "target.safetensors")]
-    options += ["--recipe", write_recipe(folder / "recipe.yaml", [*rules, "{drop: old, optional: true}"], header)]
+    options += [
+        "--recipe",
+        write_recipe(folder / "recipe.yaml", [*rules, "{drop: old, optional: true}"], header),
+    ]
     report = convert(source, folder / "out.safetensors", *options, status=status)
     return report if status else load_file(folder / "out.safetensors")
 

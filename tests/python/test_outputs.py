@@ -224,3 +224,11 @@ def test_a_snapshot_whose_blobs_the_cache_shares_is_whole(model, here):
     convert(snapshot, "out/")
     assert sorted(os.listdir("out")) == sorted(os.listdir("in"))
     assert (here / "out/tokenizer.model").read_bytes() == b"pieces"
+
+
+def test_weights_that_a_target_of_shapes_cannot_supply_are_a_problem(here):
+    save_file({"a.weight": torch.ones(2)}, "in.safetensors")
+    shape = torch.empty(2, device="meta")
+    torch.save({"model": {"a.weight": shape}, "critic": {"b.weight": shape.clone()}}, "target.pt")
+    said = convert("in.safetensors", "out.pt", "--target", "target.pt", "--target-root", "model", status=1)
+    assert "critic/b.weight" in said["problems"][0]["message"]

@@ -10,7 +10,27 @@ namespace {
 /// Shared groups can make a small file a vast tree.
 constexpr std::int64_t maxListedEntries = 1'000'000;
 
-void collect(const Node &group, Listing listing, const std::string &prefix, std::vector<std::string> &names,
+struct Listed {
+    std::string path;
+    std::optional<std::size_t> formerPlace;
+};
+
+/// A nested model lists all its trainable weights first, which no tree can show. New weights stay where they
+/// are.
+void restoreFormerOrder(std::vector<Listed> &entries)
+{
+    std::vector<Listed> known;
+    std::ranges::copy_if(entries, std::back_inserter(known),
+                         [](const Listed &one) { return one.formerPlace.has_value(); });
+    std::ranges::stable_sort(known, {}, &Listed::formerPlace);
+    auto next = known.begin();
+    for (Listed &entry : entries) {
+        if (entry.formerPlace)
+            entry = std::move(*next++);
+    }
+}
+
+void collect(const Node &group, Listing listing, const std::string &prefix, std::vector<Listed> &names,
              std::int64_t &visited)
 {
     for (const Child &child : group.children) {
@@ -23,7 +43,7 @@ void collect(const Node &group, Listing listing, const std::string &prefix, std:
         if (listing == Listing::Weights ? node.kind != Node::Kind::Tensor : !isLayer)
             collect(node, listing, path + '/', names, visited);
         else if (listing == Listing::Weights || path != "top_level_model_weights")
-            names.push_back(path);
+            names.push_back({path, origin ? origin->listedAt : std::nullopt});
     }
 }
 
@@ -63,10 +83,13 @@ std::vector<std::string> readListing(hid_t group, Origin &origin)
 
 std::vector<std::string> listedNames(const Node &group, Listing listing)
 {
-    std::vector<std::string> names;
+    std::vector<Listed> entries;
     std::int64_t visited = 0;
     if (listing != Listing::None)
-        collect(group, listing, {}, names, visited);
+        collect(group, listing, {}, entries, visited);
+    restoreFormerOrder(entries);
+    std::vector<std::string> names;
+    std::ranges::transform(entries, std::back_inserter(names), &Listed::path);
     return names;
 }
 

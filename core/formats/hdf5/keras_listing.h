@@ -13,7 +13,7 @@ bool isPartOf(Listing listing, std::string_view attribute);
 /// Sets `origin.listing`, and returns the list.
 std::vector<std::string> readListing(hid_t group, Origin &origin);
 
-/// What the attribute of this group should say, in the tree's order.
+/// What the attribute of this group should say, in the order that the weights had, or else the tree's.
 std::vector<std::string> listedNames(const Node &group, Listing listing);
 
 } // namespace tensorgraft::hdf5

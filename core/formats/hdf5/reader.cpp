@@ -88,6 +88,8 @@ private:
 
         const auto origin = std::make_shared<Origin>();
         origin->object = {m_file, info.addr, key};
+        if (const auto found = m_listedAt.find(key); found != m_listedAt.end())
+            origin->listedAt = found->second;
         origin->attributes = listAttributes(object);
         origin->tracksAttributeOrder = tracksAttributeOrder(object);
         origin->canBeCopied = info.type == H5O_TYPE_NAMED_DATATYPE;
@@ -146,6 +148,8 @@ private:
                             fmt::format("its groups nest more than {} deep", maxTreeDepth));
         if (std::vector<std::string> own = readListing(group, *origin); !own.empty())
             listed = std::move(own);
+        for (std::size_t i = 0; origin->listing == Listing::Weights && i < listed.size(); ++i)
+            m_listedAt.emplace(origin->object.key + (depth > 0 ? "/" : "") + listed[i], m_listedAt.size());
         m_listsLayers = m_listsLayers || origin->listing == Listing::Layers;
 
         unsigned tracking = 0;
@@ -206,6 +210,7 @@ private:
     Handle m_insideOnly;
     std::unordered_map<haddr_t, NodePtr> m_nodes;
     std::size_t m_links = 0;
+    std::unordered_map<std::string, std::size_t> m_listedAt;
     bool m_listsLayers = false;
     std::vector<std::string> m_outside;
     Contents m_contents;

@@ -48,6 +48,8 @@ struct Origin final : NodeOrigin {
     bool canBeCopied = false;
     /// For a dataset: chunked, compressed or big-endian.
     bool hasSpecialLayout = false;
+    /// For a dataset in a `weight_names`: its place among all such in the file.
+    std::optional<std::size_t> listedAt;
     /// For a group.
     bool tracksOrder = false;
     Listing listing = Listing::None;
