@@ -33,6 +33,11 @@ bool namesTiedHead(std::string_view key)
     return endsWithOneOf(key, "tied_heads");
 }
 
+bool namesOptionalTensor(std::string_view key)
+{
+    return namesDerivedBuffer(key) || namesTiedHead(key) || endsWithOneOf(key, "usual_masks");
+}
+
 bool isDerivedBuffer(std::string_view key, const Tensor &tensor)
 {
     const Shape &shape = tensor.shape();

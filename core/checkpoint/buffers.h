@@ -10,6 +10,9 @@ bool isDerivedBuffer(std::string_view key, const Tensor &tensor);
 /// The same where only the key is known, or its end, which leaves out the masks that a shape tells.
 bool namesDerivedBuffer(std::string_view key);
 
+/// Those, and the usual names of masks and tied heads: what one saving of a model has and another lacks.
+bool namesOptionalTensor(std::string_view key);
+
 /// Whether this is the name of an output layer that models often tie to their embedding.
 bool namesTiedHead(std::string_view key);
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -282,9 +283,20 @@ TensorPtr Rooted::findTensor(std::string_view key) const
 
 std::vector<const Item *> weightsOutside(const Rooted &rooted)
 {
+    std::set<Shape> shapes;
+    // The average of another network is no copy of what is inside.
+    const auto averagesOtherWeights = [&](const Item &item) {
+        if (!item.isTensor() || item.tensor()->rank() < 2 || !isFloating(item.tensor()->dtype()) ||
+            !namesAverage(item.key.substr(0, item.key.find('/'))) ||
+            isDerivedBuffer(item.key, *item.tensor()))
+            return false;
+        for (const Item *inside : shapes.empty() ? rooted.items() : std::vector<const Item *>())
+            shapes.insert(inside->isTensor() ? inside->tensor()->shape() : Shape());
+        return !shapes.contains(item.tensor()->shape());
+    };
     std::vector<const Item *> weights;
     for (const Item &item : rooted.checkpoint()->items()) {
-        if (!rooted.contains(item) && isWeight(item, rooted.root()))
+        if (!rooted.contains(item) && (isWeight(item, rooted.root()) || averagesOtherWeights(item)))
             weights.push_back(&item);
     }
     if (weights.empty())

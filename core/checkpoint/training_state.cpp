@@ -33,6 +33,8 @@ const Names recordNames = {"key",           "f1",        "map",         "ap",
                            "time",          "exp_avg",   "exp_avg_sq",  "momentum_buffer",
                            "learning_rate", "grad_norm", "torch_state", "cuda_state",
                            "numpy_state",   "np_state"};
+/// Too common in models to count, except for one number or for integers.
+const Names tallyWords = {"ap", "map", "time", "tokens", "samples", "reward", "confusion", "idx", "indices"};
 /// What the tensors of a layer end with.
 const Names parameterWords = {"weight", "bias", "kernel", "embedding", "temperature"};
 const Names averageWords = {"ema", "swa", "averaged", "polyak"};
@@ -68,12 +70,23 @@ bool looksLearnt(std::string_view key, std::string_view below, const Tensor &ten
     if (!isFloating(tensor.dtype()))
         return false;
     const std::string_view leaf = key.substr(key.find_last_of("./") + 1);
-    if (leaf.starts_with("logit_") || leaf.starts_with("log_"))
+    if (leaf.starts_with("logit_") || (leaf.starts_with("log_") && !leaf.starts_with("log_loss")))
         return true;
     // A loss's bare `weight` of one axis holds the classes' weights, which are given.
     if (isOneOf(leaf, parameterWords) && below != "weight")
         return true;
-    return !below.empty() && std::ranges::count_if(tensor.shape(), [](auto size) { return size > 1; }) > 1;
+    // A table of `val_losses` is a record, and a `best_prompt` is not.
+    const bool isBareRecord = below.empty() && isOneOf(wordsOf(leaf).back(), recordWords);
+    return !isBareRecord && std::ranges::count_if(tensor.shape(), [](auto size) { return size > 1; }) > 1;
+}
+
+/// As `point_sampler` or `opt_model`: a network's own state dict, under a name with a word of training in it.
+bool isNetwork(const Words &name, std::string_view below)
+{
+    const bool isLayerTensor = below.find('/') == std::string_view::npos &&
+                               isOneOf(below.substr(below.rfind('.') + 1), parameterWords);
+    return isLayerTensor && (hasAny(name, {"sampler", "amp", "scaler"}) ||
+                             (name.size() > 1 && hasAny(name, {"opt"}) && !hasAny(name, {"state"})));
 }
 
 } // namespace
@@ -106,9 +119,11 @@ bool isTrainingState(std::string_view key, const Tensor &tensor, std::string_vie
         // Flax once kept the weights inside the optimizer.
         const bool isState = (hasAny(words, optimizerWords) && !rest.starts_with("target/")) ||
                              hasAny(words, stateWords) || isOneOf(lower, stateNames);
-        if (namesAverage(name) || (isState && !rest.empty()))
+        if (namesAverage(name) || (isState && !rest.empty() && !isNetwork(words, rest)))
             return true;
-        if ((isState || hasAny(words, recordWords) || isOneOf(lower, recordNames)) &&
+        const bool isTally =
+            rest.empty() && hasAny(words, tallyWords) && (tensor.count() == 1 || isInteger(tensor.dtype()));
+        if ((isState || isTally || hasAny(words, recordWords) || isOneOf(lower, recordNames)) &&
             !looksLearnt(key, rest, tensor))
             return true;
     }

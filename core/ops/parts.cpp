@@ -1,6 +1,7 @@
 #include "core/ops/parts.h"
 
 #include "core/base/checked.h"
+#include "core/tensor/sliced_early.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -35,7 +36,7 @@ Tensors splitInto(const TensorPtr &tensor, std::size_t axis, const std::vector<s
     Tensors parts;
     std::int64_t start = 0;
     for (const std::int64_t size : sizes) {
-        parts.push_back(sliced(tensor, axis, start, size));
+        parts.push_back(slicedEarly(tensor, axis, start, size));
         start += size;
     }
     return parts;

@@ -23,7 +23,7 @@ CompiledStep compileStep(const OpStep &step)
             step.line};
 }
 
-bool endsInDerivedBuffer(const Pattern &pattern)
+bool endsIn(const Pattern &pattern, bool (*isName)(std::string_view))
 {
     std::vector<std::string> endings = {""};
     for (const Pattern::Part &part : pattern.parts) {
@@ -39,7 +39,7 @@ bool endsInDerivedBuffer(const Pattern &pattern)
                 ending.insert(0, startsSegment && !ending.empty() ? "" : "*");
         }
     }
-    return std::ranges::all_of(endings, namesDerivedBuffer);
+    return std::ranges::all_of(endings, isName);
 }
 
 } // namespace
@@ -53,8 +53,18 @@ bool CompiledRule::isSwitchedOff(const RecipeScope &scope) const
     }
 }
 
+bool CompiledRule::isAboutOptionalTensors() const
+{
+    const auto isOptional = [](const Pattern &pattern) { return endsIn(pattern, namesOptionalTensor); };
+    const bool leavesAlone = rule->kind == Rule::Kind::Drop || rule->kind == Rule::Kind::Keep;
+    return isAboutBuffers() || (leavesAlone && std::ranges::all_of(patterns, isOptional));
+}
+
 bool CompiledRule::isAboutBuffers() const
 {
+    const auto endsInDerivedBuffer = [](const Pattern &pattern) {
+        return endsIn(pattern, namesDerivedBuffer);
+    };
     return std::ranges::all_of(patterns, endsInDerivedBuffer) &&
            std::ranges::all_of(partners, endsInDerivedBuffer);
 }

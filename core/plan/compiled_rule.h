@@ -44,6 +44,8 @@ struct CompiledRule {
     bool isSwitchedOff(const RecipeScope &scope) const;
     /// Whether its patterns can match nothing but derived buffers, so that no weight depends on it.
     bool isAboutBuffers() const;
+    /// Also a `drop` or `keep` of masks and tied heads.
+    bool isAboutOptionalTensors() const;
     /// Whether it takes all that is left below some prefix, and so says nothing about any one key.
     bool takesTheRest() const;
     std::vector<std::string> outputKeys(const MatchScope &scope,

@@ -74,8 +74,8 @@ void checkMatchCount(const Recipe &recipe, const CompiledRule &compiled, const R
                 ruleProblem(recipe, compiled.index, "expect",
                             fmt::format("matches {}, and expects {}", counted(count, "tensor"), expected)));
         }
-    } else if (!rule.optional && !mapping.excused.contains(compiled.index) && !compiled.isAboutBuffers() &&
-               !isCatchAll(compiled, scope)) {
+    } else if (!rule.optional && !mapping.excused.contains(compiled.index) &&
+               !compiled.isAboutOptionalTensors() && !isCatchAll(compiled, scope)) {
         mapping.diagnostics.push_back(ruleProblem(
             recipe, compiled.index, "no_match",
             fmt::format("matches nothing{}, or mark the rule `optional: true`", adviceFor(compiled, scope))));

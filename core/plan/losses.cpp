@@ -106,6 +106,30 @@ void reportWeightsOutside(const Rooted &side, std::string_view mend, Diagnostics
               fmt::format("; {}", mend));
 }
 
+void checkJoinedSources(const PlanRequest &request, Plan &plan)
+{
+    for (const PlanSource &source : request.sources) {
+        const auto isOfSource = [prefix = source.prefix + '/'](const std::string &key) {
+            return key.starts_with(prefix);
+        };
+        const auto joins = [&](const Rule &rule) {
+            return rule.kind == Rule::Kind::Move && std::ranges::any_of(rule.from, isOfSource) &&
+                   !std::ranges::all_of(rule.from, isOfSource);
+        };
+        if (source.prefix.empty() || std::ranges::none_of(request.recipe.rules, joins))
+            continue;
+        std::vector<std::string> strays;
+        for (const PlannedTensor &planned : plan.tensors) {
+            if (!plan.target && planned.origin == PlannedTensor::Origin::Copied && isOfSource(planned.key) &&
+                !isDerivedBuffer(planned.key, *planned.tensor))
+                strays.push_back(planned.key);
+        }
+        summarise(plan.diagnostics, Severity::Problem, "unused", strays, "tensor",
+                  "of a source that is merged in would only be copied beside the model",
+                  "; give each a place with a rule, or leave it out with `drop`");
+    }
+}
+
 void checkRoots(const PlanRequest &request, Plan &plan)
 {
     // With a target, the rest that is kept is the target's.

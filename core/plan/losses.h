@@ -8,6 +8,9 @@ namespace tensorgraft {
 /// A problem when weights lie beside a root that nobody named. `mend` says what to do.
 void reportWeightsOutside(const Rooted &side, std::string_view mend, Diagnostics &diagnostics);
 
+/// Where a rule joins tensors of two sources, none of the further one may be left to be copied.
+void checkJoinedSources(const PlanRequest &request, Plan &plan);
+
 /// Checks the roots of a single source and of the target.
 void checkRoots(const PlanRequest &request, Plan &plan);
 

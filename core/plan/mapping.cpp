@@ -153,7 +153,12 @@ std::optional<Mapper::Match> Mapper::complete(const CompiledRule &rule, const It
     }
     if (absent.empty())
         return match;
-    noteHalfMatch(rule, lead, match.lane.bindings, absent);
+    // An adapter is for some of a model's weights. Its own tensors must all be used, which is checked later.
+    const bool isUnadapted = rule.lead == 0 && match.items.size() == 1 &&
+                             std::ranges::count(rule.rule->ops, "merge_lora", &OpStep::name) > 0 &&
+                             !m_hasOneSource;
+    if (!isUnadapted)
+        noteHalfMatch(rule, lead, match.lane.bindings, absent);
     return std::nullopt;
 }
 

@@ -114,6 +114,7 @@ Plan makePlan(const PlanRequest &request, const Context &context)
     const SourceUse use = sourceUseOf(mapping, plan.source, context);
     buildOutputs(mapping, use.firstOfDraft, recipe, dtype, plan, context);
     reportLosses(mapping, use.isRead, plan, context);
+    checkJoinedSources(request, plan);
     plan.output.metadata = (target ? *target : plan.source).checkpoint()->contents().metadata;
     stampOutput(request, scope, use.isRead, plan, context);
     settleMetadata(request, scope, plan);

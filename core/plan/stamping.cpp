@@ -4,6 +4,7 @@
 #include "core/plan/stamp.h"
 
 #include <fmt/core.h>
+#include <unordered_set>
 
 namespace tensorgraft {
 namespace {
@@ -12,14 +13,17 @@ Stamp stampFor(const PlanRequest &request, const ItemSet &sourcesRead, const Pla
                const Context &context)
 {
     std::vector<std::pair<std::string_view, const Tensor *>> used;
-    std::int64_t leftOut = 0;
+    std::unordered_set<const Tensor *> unread;
     for (const Item *item : plan.source.items()) {
         context.throwIfStopped();
         if (sourcesRead.contains(item))
             used.emplace_back(plan.source.keyOf(*item), item->tensor().get());
         else if (item->isTensor() && !isDerivedBuffer(item->key, *item->tensor()))
-            ++leftOut;
+            unread.insert(item->tensor().get());
     }
+    // A tied duplicate is no loss.
+    for (const auto &[key, tensor] : used)
+        unread.erase(tensor);
     Value params = Value::Map();
     for (const Field &param : request.params)
         params.set(param.name, param.value);
@@ -32,7 +36,7 @@ Stamp stampFor(const PlanRequest &request, const ItemSet &sourcesRead, const Pla
             plan.target.has_value(),
             digestOfShapes(std::move(used), context),
             digestOfSample(further, context),
-            leftOut};
+            std::ssize(unread)};
 }
 
 /// By value, since a param may be set to its default.

@@ -1,5 +1,6 @@
 #include "core/tensor/cast.h"
 #include "core/tensor/derived.h"
+#include "core/tensor/sliced_early.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"
 #include "core/tensor/zeros.h"
@@ -108,6 +109,8 @@ public:
         return bitsOf(from()) < bitsOf(dtype()) ? cast(permuted(input(), order), dtype()) : nullptr;
     }
 
+    using Derived::input;
+
 private:
     enum class Mask : std::uint8_t { Unknown, Yes, No };
 
@@ -176,6 +179,14 @@ TensorPtr cast(TensorPtr base, DType dtype)
     if (!(isReal(from) && isReal(dtype)) && !(isComplex(from) && isComplex(dtype)))
         throw Error(fmt::format("there is no cast from {} to {}", dtypeName(from), dtypeName(dtype)));
     return std::make_shared<CastTensor>(base, dtype);
+}
+
+TensorPtr slicedEarly(const TensorPtr &base, std::size_t axis, std::int64_t start, std::int64_t length,
+                      std::int64_t step)
+{
+    if (const auto *casting = dynamic_cast<const CastTensor *>(base.get()))
+        return cast(slicedEarly(casting->input(), axis, start, length, step), base->dtype());
+    return sliced(base, axis, start, length, step);
 }
 
 std::vector<float> readFloats(const Tensor &tensor, std::int64_t first, std::int64_t count,

@@ -33,7 +33,10 @@ void Recent::forget(const std::shared_ptr<const void> &item)
 void Recent::keepOneMore()
 {
     const std::scoped_lock lock(m_mutex);
-    ++m_fewest;
+    // Each may hold a file open, beyond the budget.
+    constexpr std::size_t mostKept = 16;
+    if (m_fewest < mostKept)
+        ++m_fewest;
 }
 
 } // namespace tensorgraft

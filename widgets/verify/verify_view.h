@@ -45,7 +45,7 @@ private:
     /// Returns false, and says so, when there is a problem.
     bool showReport(const jobs::Result &result);
     void showCurve(const std::vector<CurvePoint> &newPoints, std::int64_t steps);
-    void showDistillation(const std::shared_ptr<const jobs::DistillResult> &result, std::int64_t steps);
+    void showDistillation(const std::shared_ptr<const jobs::DistillResult> &outcome, std::int64_t steps);
     void addRemarks(const Diagnostics &diagnostics);
     void markStale();
     void updateControls();

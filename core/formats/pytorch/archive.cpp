@@ -70,6 +70,11 @@ Contents Archive::read(const std::string &name) const
     std::pmr::monotonic_buffer_resource memory;
     std::pmr::unordered_map<std::string, StoragePtr> storages(&memory);
     storages.reserve(graph.pickle.persistents.size());
+    std::pmr::unordered_map<std::string, int> views(&memory);
+    for (const pickle::Object *persistent : graph.pickle.persistents) {
+        if (const std::optional<StorageId> id = storageIdOf(*persistent))
+            ++views[id->key];
+    }
     for (const pickle::Object *persistent : graph.pickle.persistents) {
         const std::optional<StorageId> id = storageIdOf(*persistent);
         if (!id)
@@ -77,8 +82,14 @@ Contents Archive::read(const std::string &name) const
         const StorageType &type = storageTypeNamed(id->type);
         StoragePtr &storage = storages[id->key];
         // Torch lets empty storages share a key whatever their types.
-        if (!storage || storage->type != &type)
-            storage = storageIn(open(name + '/' + id->key), 0, type, id->count, id->key, m_byteOrder);
+        if (!storage || storage->type != &type) {
+            // Of several views some may be dropped, and the member would then never be read whole.
+            const std::string member = name + '/' + id->key;
+            storage =
+                storageIn(views[id->key] > 1 ? m_zip.open(m_folder + member, ZipArchive::Testing::AtFirstRead)
+                                             : open(member),
+                          0, type, id->count, id->key, m_byteOrder);
+        }
         graph.storages[persistent] = storage;
     }
     Contents contents = contentsOf(std::move(graph), "pytorch");

@@ -1,5 +1,6 @@
 #include "core/ops/arguments.h"
 #include "core/ops/op.h"
+#include "core/tensor/sliced_early.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -28,8 +29,8 @@ Tensors apply(const OpCall &call)
     const std::int64_t step = integerAtLeast(call, "step", 1);
     if (stop < start)
         throw Error(fmt::format("the slice would stop at position {}, before its start at {}", stop, start));
-    return {
-        sliced(call.input(), call.axis(), start, stop == start ? 0 : (stop - start - 1) / step + 1, step)};
+    return {slicedEarly(call.input(), call.axis(), start, stop == start ? 0 : (stop - start - 1) / step + 1,
+                        step)};
 }
 
 } // namespace
