@@ -51,11 +51,12 @@ class Bench:
             subprocess.run([sys.executable, HERE / "speed_files.py", path], check=True)
         return path
 
-    def convert(self, source, work, dtype=None, *more):
+    def convert(self, source, work, dtype=None, *more, output=None):
+        output = output or self.ours
         if work != "cast":
             (self.folder / f"{work}.yaml").write_text(recipe(work))
         how = ["--dtype", dtype] if work == "cast" else ["--recipe", self.folder / f"{work}.yaml"]
-        return Contender([PROGRAM, "convert", source, "-o", self.ours, *how, *more], output=self.ours)
+        return Contender([PROGRAM, "convert", source, "-o", output, *how, *more], output=output)
 
     def brainsurgery(self, inputs, transforms, output=None):
         plan = {"inputs": inputs, "transforms": transforms}
@@ -159,10 +160,14 @@ class Bench:
     def many_tensors(self):
         print_heading("Many tensors", ["Work", "100,000", "1,000,000", "Ratio", "Of user time", "Goal"])
         files = [self.input(f"{count}.safetensors") for count in (100_000, 1_000_000)]
+        # A safetensors header cannot list a million tensors.
+        npz = self.ours.with_suffix(".npz")
         for title, pair in {
             "`inspect`": [Contender([PROGRAM, "inspect", file]) for file in files],
             "`inspect --json`": [Contender([PROGRAM, "inspect", file, "--json"]) for file in files],
-            "`convert --dry-run`": [self.convert(file, "rearrange", None, "--dry-run") for file in files],
+            "`convert --dry-run`": [
+                self.convert(file, "rearrange", None, "--dry-run", output=npz) for file in files
+            ],
         }.items():
             race(pair, files, self.options.runs)
             ratio = pair[1].median / pair[0].median

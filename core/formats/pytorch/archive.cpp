@@ -68,29 +68,32 @@ Contents Archive::read(const std::string &name) const
         .pickle = pickle::unpickle(bytes, 0, m_fileBytes), .fileBytes = m_fileBytes, .isTorchFile = true};
     graph.storages.reserve(graph.pickle.persistents.size());
     std::pmr::monotonic_buffer_resource memory;
-    std::pmr::unordered_map<std::string, StoragePtr> storages(&memory);
-    storages.reserve(graph.pickle.persistents.size());
-    std::pmr::unordered_map<std::string, int> views(&memory);
+    struct Viewed {
+        StoragePtr storage;
+        int views = 0;
+    };
+    std::pmr::unordered_map<std::string, Viewed> members(&memory);
+    members.reserve(graph.pickle.persistents.size());
+    std::vector<std::tuple<const pickle::Object *, StorageId, Viewed *>> uses;
+    uses.reserve(graph.pickle.persistents.size());
     for (const pickle::Object *persistent : graph.pickle.persistents) {
-        if (const std::optional<StorageId> id = storageIdOf(*persistent))
-            ++views[id->key];
-    }
-    for (const pickle::Object *persistent : graph.pickle.persistents) {
-        const std::optional<StorageId> id = storageIdOf(*persistent);
-        if (!id)
-            continue;
-        const StorageType &type = storageTypeNamed(id->type);
-        StoragePtr &storage = storages[id->key];
-        // Torch lets empty storages share a key whatever their types.
-        if (!storage || storage->type != &type) {
-            // Of several views some may be dropped, and the member would then never be read whole.
-            const std::string member = name + '/' + id->key;
-            storage =
-                storageIn(views[id->key] > 1 ? m_zip.open(m_folder + member, ZipArchive::Testing::AtFirstRead)
-                                             : open(member),
-                          0, type, id->count, id->key, m_byteOrder);
+        if (std::optional<StorageId> id = storageIdOf(*persistent)) {
+            Viewed &member = members[id->key];
+            ++member.views;
+            uses.emplace_back(persistent, std::move(*id), &member);
         }
-        graph.storages[persistent] = storage;
+    }
+    for (const auto &[persistent, id, member] : uses) {
+        const StorageType &type = storageTypeNamed(id.type);
+        // Torch lets empty storages share a key whatever their types.
+        if (!member->storage || member->storage->type != &type) {
+            using enum ZipArchive::Testing;
+            // Of several views some may be dropped, and the member would then never be read whole.
+            const ByteSourcePtr stored =
+                m_zip.open(m_folder + name + '/' + id.key, member->views > 1 ? AtFirstRead : OnceReadWhole);
+            member->storage = storageIn(stored, 0, type, id.count, id.key, m_byteOrder);
+        }
+        graph.storages[persistent] = member->storage;
     }
     Contents contents = contentsOf(std::move(graph), "pytorch");
     addIfDamaged(contents, name + ".pkl", *bytes);
