@@ -79,7 +79,7 @@ private:
 
 } // namespace
 
-TensorPtr selected(TensorPtr base, std::size_t axis, std::vector<std::int64_t> indices)
+TensorPtr selected(const TensorPtr &base, std::size_t axis, std::vector<std::int64_t> indices)
 {
     Shape shape = base->shape();
     for (const std::int64_t index : indices) {
@@ -88,7 +88,7 @@ TensorPtr selected(TensorPtr base, std::size_t axis, std::vector<std::int64_t> i
     }
     elementBytes(base->dtype());
     shape.at(axis) = std::ssize(indices);
-    return std::make_shared<SelectedTensor>(std::move(base), axis, std::move(indices), std::move(shape));
+    return std::make_shared<SelectedTensor>(base, axis, std::move(indices), std::move(shape));
 }
 
 } // namespace tensorgraft

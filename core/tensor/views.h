@@ -25,6 +25,6 @@ TensorPtr repeated(const TensorPtr &base, std::size_t axis, std::int64_t times, 
 
 TensorPtr concatenated(Tensors parts, std::size_t axis);
 /// Position i along `axis` is position `indices[i]` of `base`.
-TensorPtr selected(TensorPtr base, std::size_t axis, std::vector<std::int64_t> indices);
+TensorPtr selected(const TensorPtr &base, std::size_t axis, std::vector<std::int64_t> indices);
 
 } // namespace tensorgraft
