@@ -4,6 +4,7 @@
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 
+#include <algorithm>
 #include <set>
 
 namespace tensorgraft {
@@ -21,10 +22,8 @@ Recipe acceptRules(const Recipe &recipe, std::vector<Rule> rules, OnDoubt onDoub
     for (const Rule &rule : recipe.rules)
         present.insert(identityOf(rule));
     std::erase_if(rules, [&](const Rule &rule) { return present.contains(identityOf(rule)); });
-    for (Rule &rule : rules) {
-        if (onDoubt == OnDoubt::Settle)
-            rule = settled(rule);
-    }
+    if (onDoubt == OnDoubt::Settle)
+        std::ranges::transform(rules, rules.begin(), settled);
     return insertRules(recipe, recipe.rules.size(), rules);
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/model/model_folder.h"
 
 #include <fmt/core.h>
 
@@ -56,14 +57,10 @@ std::string shardIndex(const std::vector<Shard> &shards)
 
 bool isWeightsFile(std::string_view name)
 {
-    constexpr std::string_view prefix = "model-";
     constexpr std::string_view suffix = ".safetensors";
-    if (name == "model.safetensors" || name == shardIndexName)
-        return true;
-    if (!name.starts_with(prefix) || !name.ends_with(suffix))
-        return false;
-    const std::vector<std::string> words = splitText(name.substr(0, name.size() - suffix.size()), '-');
-    return words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]);
+    return name == shardIndexName ||
+           (name.ends_with(suffix) &&
+            withoutShardNumber(name.substr(0, name.size() - suffix.size())) == "model");
 }
 
 std::int64_t parseByteSize(std::string_view text)

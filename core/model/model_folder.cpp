@@ -86,16 +86,20 @@ bool hasLibraryConfig(const Folder &folder)
     });
 }
 
+std::string withoutShardNumber(std::string_view stem)
+{
+    const std::vector<std::string> words = splitText(stem, '-');
+    const bool isShard =
+        words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]);
+    return isShard ? words[0] : std::string(stem);
+}
+
 bool isStandardWeightsName(std::string_view name)
 {
     std::vector<std::string> parts = splitText(name, '.');
     if (parts.back() == "json" && std::erase(parts, "index") == 1)
         parts.pop_back();
-    for (std::string &part : parts) {
-        const std::vector<std::string> words = splitText(part, '-');
-        if (words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]))
-            part = words[0];
-    }
+    std::ranges::transform(parts, parts.begin(), withoutShardNumber);
     // Meta numbers its ranks: `consolidated.00.pth`.
     std::erase_if(parts, [](const std::string &part) {
         return isOneOf(part, "variants") || (part.size() == 2 && parseInteger(part));

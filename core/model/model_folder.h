@@ -18,6 +18,9 @@ Companions companionsOf(const Checkpoint &checkpoint);
 /// Any program may have a `config.json`; a library's has one of its fields.
 bool hasLibraryConfig(const Folder &folder);
 
+/// "model" for "model-00001-of-00003"; any other stem as it is.
+std::string withoutShardNumber(std::string_view stem);
+
 /// Weights that a library looks for by itself, such as `pytorch_model.bin`, or their shards, index or
 /// variants.
 bool isStandardWeightsName(std::string_view name);
