@@ -94,8 +94,9 @@ Report runWatched(const Request &request, const jobs::Options &options, const Pr
 
 Plan planFor(const Checkpoint &source, const std::optional<PlanSource> &target, const Options &options)
 {
-    const jobs::Options given =
-        parsed(options, {"recipe", "set", "root", "target-root", "dtype", "allow"}, {"keep-rest", "reverse"});
+    const jobs::Options given = parsed(
+        options, {"recipe", "set", "root", "target-root", "dtype", "allow", "drop-layers", "add-tokens"},
+        {"keep-rest", "reverse"});
     return Access::make<Plan>(std::make_shared<const jobs::PlanResult>(
         jobs::run(jobs::planRequestFrom(given, {Access::state(source).opened}, target))));
 }

@@ -117,6 +117,11 @@ Checkpoint::Checkpoint(Contents contents, std::string path, std::shared_ptr<cons
     }
 }
 
+void Checkpoint::addFindings(const std::vector<Finding> &findings)
+{
+    m_contents.findings.insert(m_contents.findings.end(), findings.begin(), findings.end());
+}
+
 const Item *Checkpoint::find(std::string_view key) const
 {
     return m_byKey.find(key, m_items, &Item::key);

@@ -9,6 +9,7 @@
 namespace tensorgraft {
 
 class Folder;
+struct Model;
 
 /// Text beside the tensors, as safetensors has it.
 using Metadata = std::vector<std::pair<std::string, std::string>>;
@@ -73,6 +74,13 @@ public:
     /// Where its files are, or null.
     const std::shared_ptr<const Folder> &folder() const { return m_folder; }
 
+    /// What core/model has found out about it, or null; see modelOf().
+    const std::shared_ptr<const Model> &model() const { return m_model; }
+    /// For its maker, before it is shared.
+    void setModel(std::shared_ptr<const Model> model) { m_model = std::move(model); }
+    /// Likewise.
+    void addFindings(const std::vector<Finding> &findings);
+
     /// In the file's order.
     const std::vector<Item> &items() const { return m_items; }
     /// By whole key; null when absent.
@@ -82,6 +90,7 @@ private:
     Contents m_contents;
     std::string m_path;
     std::shared_ptr<const Folder> m_folder;
+    std::shared_ptr<const Model> m_model;
     std::vector<Item> m_items;
     KeyIndex m_byKey;
 };

@@ -3,11 +3,12 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/engine/output_tree.h"
+#include "core/engine/rewritten_files.h"
 #include "core/engine/shards.h"
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
-#include "core/model/model_folder.h"
+#include "core/model/folders/model_folder.h"
 
 #include <fmt/core.h>
 
@@ -86,6 +87,7 @@ void listFolderFiles(const Plan &plan, Conversion &conversion)
                            ? file.value.asText()
                            : toJson(file.value, JsonLayout::Indented, NonFinite::AsPython) + '\n');
     }
+    rewriteFiles(plan, conversion.writtenFiles, conversion.diagnostics);
     listCarriedFiles(plan, conversion);
 }
 

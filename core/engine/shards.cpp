@@ -2,7 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/model/model_folder.h"
+#include "core/model/folders/model_folder.h"
 
 #include <fmt/core.h>
 

@@ -57,7 +57,7 @@ const std::vector<Format> &allFormats();
 /// does.
 const Format &formatForOutput(const std::string &path);
 
-/// Opens a file or a folder, of whatever format it is. Throws FileError with the cause.
-CheckpointPtr openCheckpoint(const std::string &path, const Context &context = {});
+/// Opens a file or a folder, of whatever format it is. Throws FileError with the cause. Jobs use openModel().
+std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context = {});
 
 } // namespace tensorgraft

@@ -1,6 +1,7 @@
 #include "core/jobs/inputs.h"
 
 #include "core/io/file.h"
+#include "core/jobs/shortcuts.h"
 #include "core/recipe/parse_setting.h"
 #include "core/recipe/pattern.h"
 
@@ -33,8 +34,9 @@ PlanSource open(const std::string &path, const Context &context)
     if (!told.empty()) {
         Contents contents = source.checkpoint->contents();
         std::ranges::move(told, std::back_inserter(contents.findings));
-        source.checkpoint =
-            std::make_shared<Checkpoint>(std::move(contents), path, source.checkpoint->folder());
+        auto whole = std::make_shared<Checkpoint>(std::move(contents), path, source.checkpoint->folder());
+        whole->setModel(source.checkpoint->model());
+        source.checkpoint = std::move(whole);
     }
     return source;
 }
@@ -63,6 +65,7 @@ PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sour
         request.dtype = parseDType(options.text("--dtype"));
     if (target)
         request.setTarget(*target);
+    applyShortcuts(options, request);
     return request;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/formats/format.h"
 #include "core/jobs/policy.h"
+#include "core/model/model.h"
 
 namespace tensorgraft::jobs {
 
@@ -70,7 +71,7 @@ Value InspectResult::json() const
 InspectResult run(const InspectRequest &request, const Context &context)
 {
     Log log(Policy(request.allow), context, Log::OnProblem::Continue);
-    InspectResult result{{}, Rooted(openCheckpoint(request.path, log.context()), wantedRoots(request.root))};
+    InspectResult result{{}, Rooted(openModel(request.path, log.context()), wantedRoots(request.root))};
     const Checkpoint &checkpoint = *result.rooted.checkpoint();
     for (const Finding &finding : checkpoint.contents().findings)
         log.add({{Diagnostic::Severity::Warning, finding.diagnostic.kind, finding.diagnostic.message}});

@@ -4,7 +4,7 @@
 #include "core/engine/shards.h"
 #include "core/engine/staging.h"
 #include "core/io/folder.h"
-#include "core/model/model_folder.h"
+#include "core/model/folders/model_folder.h"
 
 #include <fmt/core.h>
 

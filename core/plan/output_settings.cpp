@@ -62,6 +62,11 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
         use(
             setting, [&](Value value) { plan.output.files.push_back({setting.name, std::move(value)}); },
             true);
+    for (const Setting &setting : given.config)
+        use(
+            setting, [&](Value value) { plan.output.config.push_back({setting.name, std::move(value)}); },
+            true);
+    use(given.tokens, [&](Value value) { plan.output.tokens = std::move(value); });
     return dtype;
 }
 

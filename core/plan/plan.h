@@ -6,6 +6,8 @@
 
 namespace tensorgraft {
 
+struct Composite;
+
 struct PlanSource {
     CheckpointPtr checkpoint;
     /// When set, this source's keys appear under `<prefix>/`.
@@ -14,8 +16,8 @@ struct PlanSource {
     Value config;
 };
 
-/// Opens a checkpoint and reads the config beside it.
-PlanSource openSource(const std::string &path, const Context &context = {});
+/// Opens a model and reads the config beside it. `variant` is as for openModel().
+PlanSource openSource(const std::string &path, const Context &context = {}, const std::string &variant = {});
 
 /// Everything that a plan depends on.
 struct PlanRequest {
@@ -56,6 +58,7 @@ struct PlannedTensor {
     Origin origin = Origin::Rule;
     /// An index into the recipe's rules, or -1.
     int rule = -1;
+    /// As the source stores them: a weight that is decoded lists its parts.
     std::vector<std::string> sources;
     /// For people: "qkv.weight | split: {dim: 0} | part 2 of 3".
     std::string expression;
@@ -76,6 +79,8 @@ struct Plan {
 
     /// In the target's order, or without one in the source's.
     std::vector<PlannedTensor> tensors;
+    /// The weights that the output stores in parts, with keys relative to the root.
+    std::vector<std::shared_ptr<const Composite>> composites;
     /// The source's plain values that the output keeps, each with its new key. Empty with a target.
     std::vector<std::pair<std::string, const Item *>> values;
 
@@ -98,6 +103,8 @@ struct Plan {
         bool keepRest = false;
         Value::Map values;
         Value::Map files;
+        Value::Map config;
+        Value tokens;
         Metadata metadata;
     } output;
     /// Every checkpoint that was given, so that none of their files is overwritten unawares.

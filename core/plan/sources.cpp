@@ -2,7 +2,8 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/formats/format.h"
+#include "core/io/folder.h"
+#include "core/model/model.h"
 #include "core/plan/losses.h"
 
 #include <fmt/core.h>
@@ -48,9 +49,9 @@ void reportRoot(const Rooted &rooted, const std::vector<std::string> &roots, Dia
 
 } // namespace
 
-PlanSource openSource(const std::string &path, const Context &context)
+PlanSource openSource(const std::string &path, const Context &context, const std::string &variant)
 {
-    PlanSource source{openCheckpoint(path, context)};
+    PlanSource source{openModel(path, context, variant)};
     const Folder &folder = *source.checkpoint->folder();
     for (const std::string_view name : {"config.json", "params.json"}) {
         if (!folder.hasFile(name))

@@ -85,7 +85,8 @@ Recipe::Unmatched readUnmatched(const RecipeReader &reader, const YamlNode *node
 
 Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
 {
-    reader.requireFields(node, "'output'", {"dtype", "root", "keep_rest", "values", "metadata", "files"});
+    reader.requireFields(node, "'output'",
+                         {"dtype", "root", "keep_rest", "values", "metadata", "files", "config", "tokens"});
     const auto textSetting = [&](std::string_view name) {
         const YamlNode *field = node.find(name);
         if (!field)
@@ -98,7 +99,12 @@ Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
                           reader.flag(node.find("keep_rest")),
                           readSettings(reader, node.find("values")),
                           readSettings(reader, node.find("metadata")),
-                          readSettings(reader, node.find("files"))};
+                          readSettings(reader, node.find("files")),
+                          readSettings(reader, node.find("config"))};
+    if (const YamlNode *tokens = node.find("tokens")) {
+        reader.valueTemplate(*tokens, {});
+        output.tokens = {tokens->name, tokens->toValue(), tokens->line};
+    }
     if (output.dtype.value.isText() && output.dtype.value.asText().find('<') == std::string::npos)
         reader.at(output.dtype.line, [&] { parseDType(output.dtype.value.asText()); });
     for (const Setting &file : output.files) {

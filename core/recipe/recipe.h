@@ -46,6 +46,8 @@ struct Rule {
     std::vector<std::string> from;
     /// Empty when the names stay.
     std::vector<std::string> to;
+    /// Texts to replace in the key, each with its replacement, in this order.
+    std::vector<std::pair<std::string, std::string>> rename;
     std::vector<OpStep> ops;
     std::string when;
     /// How many tensors it must match: a number or a placeholder; null for any.
@@ -116,6 +118,10 @@ struct Recipe {
         std::vector<Setting> metadata;
         /// Files of a folder output: text as it is, anything else as JSON.
         std::vector<Setting> files;
+        /// Fields of a folder's config; null removes one.
+        std::vector<Setting> config;
+        /// For a folder's tokenizer to gain.
+        Setting tokens;
     } output;
 };
 

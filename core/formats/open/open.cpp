@@ -5,7 +5,7 @@
 
 namespace tensorgraft {
 
-CheckpointPtr openCheckpoint(const std::string &path, const Context &context)
+std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context)
 {
     try {
         Input input = inputAt(path, context);
@@ -19,12 +19,8 @@ CheckpointPtr openCheckpoint(const std::string &path, const Context &context)
         addIfOneShard(found, input);
         addRepeatedKeys(found, *checkpoint);
         addUngatheredTensors(found, *checkpoint);
-        if (found.findings.empty())
-            return checkpoint;
-        Contents contents = checkpoint->contents();
-        checkpoint.reset();
-        std::ranges::move(found.findings, std::back_inserter(contents.findings));
-        return std::make_shared<Checkpoint>(std::move(contents), path, input.folder);
+        checkpoint->addFindings(found.findings);
+        return checkpoint;
     } catch (const FileError &) {
         throw;
     } catch (const Error &error) {

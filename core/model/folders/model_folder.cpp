@@ -1,8 +1,9 @@
-#include "core/model/model_folder.h"
+#include "core/model/folders/model_folder.h"
 
 #include "core/base/installation.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/formats/format.h"
 #include "core/io/folder.h"
 
 #include <algorithm>
@@ -43,6 +44,36 @@ bool hasConfig(const Folder &folder)
 }
 
 } // namespace
+
+const Component *ModelFolder::componentOf(std::string_view key) const
+{
+    const Component *found = nullptr;
+    for (const Component &component : components) {
+        if (key.starts_with(component.prefix) && (!found || component.prefix.size() > found->prefix.size()))
+            found = &component;
+    }
+    return found;
+}
+
+OpenedFolder openFolder(const std::string &path, const Context &context, const std::string & /*variant*/)
+{
+    OpenedFolder opened{openCheckpoint(path, context)};
+    const Folder &folder = *opened.weights->folder();
+    if (!hasLibraryConfig(folder) || companionsOf(*opened.weights).sure.empty())
+        return opened;
+    const std::string name = folder.hasFile("config.json")           ? "config.json"
+                             : folder.hasFile("adapter_config.json") ? "adapter_config.json"
+                                                                     : "";
+    if (name.empty())
+        return opened;
+    const Value config = parseJson(readSmallFile(folder.resolve(name), maxConfigBytes));
+    const char *library = config.find("peft_type")      ? "peft"
+                          : config.find("_class_name")  ? "diffusers"
+                          : config.find("architecture") ? "timm"
+                                                        : "transformers";
+    opened.folder.components.push_back({"", library, name, config});
+    return opened;
+}
 
 Companions companionsOf(const Checkpoint &checkpoint)
 {

@@ -1,0 +1,24 @@
+#include "core/model/model.h"
+
+#include "core/model/adapters/adapters.h"
+#include "core/model/encodings/encodings.h"
+
+namespace tensorgraft {
+
+const Model &modelOf(const Checkpoint &checkpoint)
+{
+    static const Model none;
+    return checkpoint.model() ? *checkpoint.model() : none;
+}
+
+CheckpointPtr openModel(const std::string &path, const Context &context, const std::string &variant)
+{
+    auto [weights, folder] = openFolder(path, context, variant);
+    Model model{std::move(folder)};
+    model.composites = findEncodedWeights(*weights, model.folder, context);
+    addAdaptedWeights(model.composites, *weights, model.folder, context);
+    weights->setModel(std::make_shared<Model>(std::move(model)));
+    return weights;
+}
+
+} // namespace tensorgraft
