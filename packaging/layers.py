@@ -61,7 +61,7 @@ RESERVED = {
 }
 # The headers of core/jobs bring more along than their types. These open, plan, judge or write.
 STEPS_OF_A_JOB = re.compile(
-    r"(?<![\w.>:])(?:tensorgraft::)?(openCheckpoint|openSource|makePlan|prepareConversion|runConversion"
+    r"(?<![\w.>:])(?:tensorgraft::)?(openCheckpoint|openModel|openSource|makePlan|prepareConversion|runConversion"
     r"|diffTensors|pairByName|pairByPlan|match|proposeLink|Participants|readModelSpec|readSamples"
     r"|compareOutputs|compute::[a-z]\w*)\(|\b(plan\.(?:diagnostics|hasProblems))"
 )

@@ -34,6 +34,22 @@ Row rowOf(const Item &item, const std::optional<Statistics> &statistics)
     return row;
 }
 
+void printComposites(const Composites &composites)
+{
+    if (composites.empty())
+        return;
+    printLine("");
+    printLine(counted(std::ssize(composites), "weight") + " stored in parts:");
+    printTable(composites.size(), [&](std::size_t at) {
+        const Composite &composite = composites[at];
+        const TensorPtr &value = composite.value;
+        return Row{composite.key, value ? std::string(dtypeName(value->dtype())) : "-",
+                   value ? formatShape(value->shape()) : "-", composite.encoding,
+                   value ? counted(std::ssize(composite.parts), "part")
+                         : "not decoded: " + composite.obstacle};
+    });
+}
+
 void printListing(const jobs::InspectResult &result)
 {
     const Rooted &rooted = result.rooted;
@@ -60,6 +76,7 @@ void printListing(const jobs::InspectResult &result)
         printTable(items.size() + 1, [&](std::size_t at) {
             return at == 0 ? statisticsHeading() : rowOf(items[at - 1], statistics[at - 1]);
         });
+    printComposites(result.composites());
 }
 
 Status inspect(const Arguments &arguments, const Context &context)

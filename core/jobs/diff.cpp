@@ -5,6 +5,7 @@
 #include "core/compute/compute.h"
 #include "core/diff/report.h"
 #include "core/jobs/policy.h"
+#include "core/model/plain_pair.h"
 
 #include <fmt/core.h>
 
@@ -20,6 +21,21 @@ bool needsPlan(const PlanRequest &request)
            !request.params.empty() || !request.sources.front().prefix.empty();
 }
 
+void noteDecoded(const PlainView &side, Log &log)
+{
+    std::map<std::string_view, std::vector<std::string>> byEncoding;
+    for (const PartedWeight &weight : side.weights()) {
+        if (side.isFolded(weight) && weight.partKeys.size() > 1)
+            byEncoding[weight.composite->encoding].push_back(weight.key);
+    }
+    for (const auto &[encoding, keys] : byEncoding) {
+        log.add({{Diagnostic::Severity::Note, "decoded",
+                  fmt::format("{} stores {} as {}, compared here by value: {}",
+                              side.stored().checkpoint()->path(), counted(std::ssize(keys), "weight"),
+                              encoding, listSome(keys))}});
+    }
+}
+
 DiffResult pairUpByName(const PlanRequest &request, Log &log)
 {
     const Rooted a(request.sources.front().checkpoint,
@@ -30,15 +46,34 @@ DiffResult pairUpByName(const PlanRequest &request, Log &log)
     const Rooted b(request.target, rootsOfB);
     log.add(findingsIn(a));
     log.add(findingsIn(b));
-    return {{}, a, b, pairByName(a, b)};
+    const PlainPair views(a, b, PlainPair::Purpose::Comparing);
+    noteDecoded(views.source, log);
+    noteDecoded(views.target, log);
+    TensorPairs pairs = pairByName(views.source.rooted(), views.target.rooted());
+    for (TensorPair &pair : pairs)
+        pair.sources = views.source.storedKeys(pair.sources);
+    return {{}, a, b, std::move(pairs)};
 }
 
 DiffResult pairUpByPlan(const PlanRequest &request, Log &log)
 {
-    const Plan plan = makePlan(request, log.context());
+    Plan plan = makePlan(request, log.context());
+    const Rooted b = *plan.target;
+    // What A cannot be turned into, B can be decoded from.
+    if (std::ranges::any_of(plan.diagnostics, [](const Diagnostic &diagnostic) {
+            return diagnostic.kind == "encoding" || diagnostic.kind == "scaled_float8";
+        })) {
+        PlainView view(b);
+        view.fold([](const PartedWeight &weight) { return !weight.is(Composite::Kind::Update); });
+        noteDecoded(view, log);
+        PlanRequest plain = request;
+        plain.target = view.rooted().checkpoint();
+        plain.targetRoot = b.root();
+        plan = makePlan(plain, log.context());
+    }
     log.add(findingsFor(plan));
     log.add(diagnosticsBesidePairs(plan));
-    return {{}, plan.source, *plan.target, pairByPlan(request, plan)};
+    return {{}, plan.source, b, pairByPlan(request, plan)};
 }
 
 void noteUncompared(const Rooted &side, const TensorPairs &pairs, TensorPtr TensorPair::*own, Log &log)

@@ -23,6 +23,11 @@ Value::Map fieldsOf(const Statistics &statistics)
             {"inf", statistics.infinities}};
 }
 
+const Composites &InspectResult::composites() const
+{
+    return modelOf(*rooted.checkpoint()).composites;
+}
+
 Value InspectResult::json() const
 {
     const Contents &contents = rooted.checkpoint()->contents();
@@ -54,6 +59,20 @@ Value InspectResult::json() const
                               {"root", rooted.root()},
                               {"other_roots", Value::listOf(rooted.otherRoots())}};
     report.set("tensors", std::move(tensors));
+    Value::List composites;
+    for (const Composite &composite : this->composites()) {
+        Value::List parts;
+        for (const Composite::Part &part : composite.parts)
+            parts.emplace_back(part.key);
+        const TensorPtr &value = composite.value;
+        composites.emplace_back(Value::Map{{"key", composite.key},
+                                           {"encoding", composite.encoding},
+                                           {"dtype", value ? Value(dtypeName(value->dtype())) : Value()},
+                                           {"shape", value ? Value::listOf(value->shape()) : Value()},
+                                           {"parts", std::move(parts)},
+                                           {"obstacle", textOrNull(composite.obstacle)}});
+    }
+    report.set("composites", std::move(composites));
     report.set("values", std::move(values));
     report.set("metadata", std::move(metadata));
     for (const auto &[name, severity] : {std::pair("problems", Diagnostic::Severity::Problem),

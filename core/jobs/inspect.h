@@ -2,6 +2,7 @@
 
 #include "core/jobs/inputs.h"
 #include "core/jobs/result.h"
+#include "core/model/parts/composite.h"
 #include "core/stats/statistics.h"
 
 namespace tensorgraft::jobs {
@@ -22,6 +23,8 @@ struct InspectResult : Result {
     /// One for each item of the checkpoint; none at all unless they were asked for.
     std::vector<std::optional<Statistics>> statistics;
 
+    /// The weights that are stored in parts.
+    const Composites &composites() const;
     Value json() const;
 };
 

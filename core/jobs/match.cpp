@@ -2,8 +2,10 @@
 
 #include "core/base/diagnostic_report.h"
 #include "core/base/text.h"
+#include "core/jobs/plain_match.h"
 #include "core/jobs/policy.h"
 #include "core/jobs/save.h"
+#include "core/plan/losses.h"
 
 #include <fmt/core.h>
 
@@ -17,16 +19,9 @@ Rooted rootedAt(const CheckpointPtr &checkpoint, const std::vector<std::string> 
         throw FileError(checkpoint->path(), "holds no tensors to match");
     log.add(findingsIn(rooted));
 
-    std::vector<std::string> outside;
-    for (const Item *item : rooted.isDetected() ? weightsOutside(rooted) : std::vector<const Item *>())
-        outside.push_back(item->key);
-    if (!outside.empty()) {
-        log.add({{Diagnostic::Severity::Problem, "outside_root",
-                  fmt::format(
-                      "{} has weights beside the root '{}' that was detected: {}; name a root, which is / "
-                      "for the whole file",
-                      checkpoint->path(), rooted.root(), listSome(outside))}});
-    }
+    Diagnostics outside;
+    reportWeightsOutside(rooted, "name a root, which is / for the whole file", outside);
+    log.add(outside);
     return rooted;
 }
 
@@ -155,7 +150,8 @@ MatchOutcome run(const MatchRequest &request, const Context &context)
                                   wantedRoots(files.sourceRoot, files.recipe.sourceRoots), log),
                          rootedAt(files.target, wantedRoots(files.targetRoot, files.recipe.targetRoots), log),
                          request.output};
-    outcome.found = match(outcome.source, outcome.target, request.options, log.context());
+    log.add(undecodableWeights(outcome.source, outcome.target));
+    outcome.found = matchWholeWeights(outcome.source, outcome.target, request.options, log.context());
     if (!request.output.empty() && !log.hasProblems()) {
         const std::string text = formatMatch(outcome.found, outcome.source, outcome.target, context);
         if (request.beforeWriting)

@@ -4,6 +4,7 @@
 #include "core/plan/diagnostics.h"
 #include "core/plan/losses.h"
 #include "core/plan/output_settings.h"
+#include "core/plan/parts/whole_weights.h"
 #include "core/plan/plan_builder.h"
 #include "core/plan/sources.h"
 #include "core/plan/stamping.h"
@@ -65,21 +66,8 @@ void reportEmptiness(Plan &plan)
                                                        : "the source's root has none")});
 }
 
-} // namespace
-
-void PlanRequest::setTarget(const PlanSource &opened)
-{
-    target = opened.checkpoint;
-    if (reverse && !opened.config.isNull())
-        sources.at(0).config = opened.config;
-}
-
-const PlannedTensor *Plan::find(std::string_view key) const
-{
-    return positions.find(key, tensors, &PlannedTensor::key);
-}
-
-Plan makePlan(const PlanRequest &request, const Context &context)
+Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool &couldFoldMore,
+                 const Context &context)
 {
     context.throwIfStopped();
     const Recipe &recipe = request.recipe;
@@ -100,9 +88,14 @@ Plan makePlan(const PlanRequest &request, const Context &context)
 
     const Rooted *target = plan.target ? &*plan.target : nullptr;
     const Value &config = request.sources[0].config;
-    const RecipeScope scope(recipe, request.params, &plan.source, target, config, context);
-    Mapping mapping = request.reverse ? mapReverse(request, plan.source, target, config, context)
-                                      : mapForward(recipe, scope, request.sources.size() == 1);
+    WholeWeights weights(request, plan, folding, context);
+    couldFoldMore = weights.couldFoldMore();
+    const RecipeScope scope(recipe, request.params, &weights.source(), weights.target(), config, context);
+    const auto map = [&](const RecipeScope &seen) {
+        return request.reverse ? mapReverse(request, *seen.source(), seen.target(), config, context)
+                               : mapForward(recipe, seen, request.sources.size() == 1);
+    };
+    Mapping mapping = map(scope);
     std::ranges::move(mapping.diagnostics, std::back_inserter(plan.diagnostics));
     plan.matchCounts = std::move(mapping.matchCounts);
     reportDoubts(recipe, plan);
@@ -111,16 +104,60 @@ Plan makePlan(const PlanRequest &request, const Context &context)
         throw Error("what lies outside the roots cannot be kept when there are several sources");
     checkRoots(request, plan);
 
+    const Rooted &stamped = weights.stampedSource();
+    std::optional<ItemSet> plainRead;
+    if (stamped.checkpoint() != plan.source.checkpoint())
+        plainRead = sourceUseOf(mapping, stamped, context).isRead;
+    weights.restore(mapping, dtype, [&] {
+        return map(RecipeScope(recipe, request.params, &plan.source, target, config, context));
+    });
     const SourceUse use = sourceUseOf(mapping, plan.source, context);
-    buildOutputs(mapping, use.firstOfDraft, recipe, dtype, plan, context);
+    buildOutputs(
+        mapping, use.firstOfDraft, recipe,
+        [&](const Draft &draft) { return dtype && !weights.isEncoded(draft) ? dtype : std::nullopt; }, plan,
+        context);
     reportLosses(mapping, use.isRead, plan, context);
     checkJoinedSources(request, plan);
     plan.output.metadata = (target ? *target : plan.source).checkpoint()->contents().metadata;
-    stampOutput(request, scope, use.isRead, plan, context);
+    weights.check(dtype);
+    stampOutput(request, scope, stamped, plainRead ? *plainRead : use.isRead, plan, context);
     settleMetadata(request, scope, plan);
     reportEmptiness(plan);
     std::ranges::stable_sort(plan.diagnostics, {}, &Diagnostic::severity);
     return plan;
+}
+
+} // namespace
+
+void PlanRequest::setTarget(const PlanSource &opened)
+{
+    target = opened.checkpoint;
+    if (reverse && !opened.config.isNull())
+        sources.at(0).config = opened.config;
+}
+
+const PlannedTensor *Plan::find(std::string_view key) const
+{
+    return positions.find(key, tensors, &PlannedTensor::key);
+}
+
+Plan makePlan(const PlanRequest &request, const Context &context)
+{
+    using enum WholeWeights::Folding;
+    bool couldFoldMore = false;
+    Plan plan = planFolding(request, request.reverse ? None : ByRules, couldFoldMore, context);
+    // A pattern may fit a part by chance, and in reverse nothing says how the rules saw the weights.
+    const auto isAbout = [](const Plan &made, const auto &isKind) {
+        return std::ranges::any_of(made.diagnostics, [&](const Diagnostic &diagnostic) {
+            return diagnostic.isProblem() && isKind(diagnostic.kind);
+        });
+    };
+    const auto isFault = [](const std::string &kind) { return kind != "doubt"; };
+    if (!couldFoldMore || !isAbout(plan, isFault) ||
+        isAbout(plan, [](const std::string &kind) { return kind == "adapter"; }))
+        return plan;
+    Plan folded = planFolding(request, All, couldFoldMore, context);
+    return isAbout(folded, isFault) ? std::move(plan) : std::move(folded);
 }
 
 } // namespace tensorgraft

@@ -13,23 +13,6 @@ namespace {
 using Severity = Diagnostic::Severity;
 using Origin = PlannedTensor::Origin;
 
-/// The scale that a float8 weight must be multiplied by, under the names that libraries give it.
-std::optional<std::string> scaleBeside(const Rooted &source, const std::string &key)
-{
-    const TensorPtr weight = source.findTensor(key);
-    if (!weight || !isFloat8(weight->dtype()))
-        return std::nullopt;
-    const std::size_t leaf = key.find_last_of("./") + 1;
-    const std::string parent = key.substr(0, leaf);
-    for (const std::string &name :
-         {key + "_scale", key + "_scale_inv", key + "_scales", key + ".scale", parent + "scale",
-          parent + "scales", parent + "scale_" + key.substr(leaf)}) {
-        if (name != key && source.findTensor(name))
-            return name;
-    }
-    return std::nullopt;
-}
-
 /// Flax and NumPy may hold a learnt scalar, such as a temperature, as a plain value. Scores are float64.
 bool isLearntScalar(const Item &item)
 {
@@ -38,16 +21,13 @@ bool isLearntScalar(const Item &item)
 
 class PlanBuilder {
 public:
-    PlanBuilder(const Recipe &recipe, std::optional<DType> floatingDType, Plan &plan, const Context &context)
+    PlanBuilder(const Recipe &recipe, const AskedDType &floatingDType, Plan &plan, const Context &context)
         : m_recipe(recipe), m_floatingDType(floatingDType), m_plan(plan), m_context(context)
     {
     }
 
     void build(Mapping &mapping, const std::vector<const Item *> &firstSources)
     {
-        m_sourceHasFloat8 = std::ranges::any_of(m_plan.source.items(), [](const Item *item) {
-            return item->isTensor() && isFloat8(item->tensor()->dtype());
-        });
         // Items of one checkpoint lie in one array, so their addresses give the file's order.
         std::vector<std::pair<std::uintptr_t, Draft *>> ordered;
         for (Draft &draft : mapping.drafts) {
@@ -116,11 +96,11 @@ private:
     {
         const TensorPtr &made = draft.flow.tensor;
         const bool isStated = draft.flow.madeBy && draft.flow.passedThrough("cast");
-        const bool isAskedFor = !isStated && m_floatingDType && isFloating(made->dtype());
-        const DType dtype = isAskedFor            ? *m_floatingDType
+        const std::optional<DType> floatingDType = m_floatingDType(draft);
+        const bool isAskedFor = !isStated && floatingDType && isFloating(made->dtype());
+        const DType dtype = isAskedFor            ? *floatingDType
                             : !isStated && wanted ? wanted->dtype()
                                                   : made->dtype();
-        checkScales(draft, dtype);
         if (dtype == made->dtype())
             return made;
         try {
@@ -140,31 +120,6 @@ private:
         } catch (const Error &error) {
             report(Severity::Problem, "dtype", draft, error.what());
             return made;
-        }
-    }
-
-    void checkScales(const Draft &draft, DType dtype)
-    {
-        if (m_plan.target && isFloat8(dtype) && dtype != draft.flow.tensor->dtype()) {
-            if (const std::optional<std::string> scale = scaleBeside(*m_plan.target, draft.key)) {
-                report(Severity::Problem, "scaled_float8", draft,
-                       fmt::format("the target is float8 with the scale {} beside it, and a cast alone does "
-                                   "not quantise",
-                                   *scale));
-            }
-        }
-        if (!m_sourceHasFloat8)
-            return;
-        for (const std::string &key : draft.sources) {
-            const std::optional<std::string> scale = scaleBeside(m_plan.source, key);
-            if (scale && dtype != m_plan.source.findTensor(key)->dtype() &&
-                std::ranges::count(draft.sources, *scale) == 0) {
-                report(Severity::Problem, "scaled_float8", draft,
-                       fmt::format("{} is float8 with the scale {} beside it, so a cast alone gives wrong "
-                                   "values; use `dequantize`",
-                                   key, *scale));
-                return;
-            }
         }
     }
 
@@ -262,10 +217,9 @@ private:
     }
 
     const Recipe &m_recipe;
-    std::optional<DType> m_floatingDType;
+    const AskedDType &m_floatingDType;
     Plan &m_plan;
     const Context &m_context;
-    bool m_sourceHasFloat8 = false;
     std::map<std::pair<const Tensor *, DType>, TensorPtr> m_casts;
     std::map<std::pair<DType, DType>, std::vector<std::string>> m_castForTarget;
 };
@@ -273,7 +227,7 @@ private:
 } // namespace
 
 void buildOutputs(Mapping &mapping, const std::vector<const Item *> &firstSources, const Recipe &recipe,
-                  std::optional<DType> floatingDType, Plan &plan, const Context &context)
+                  const AskedDType &floatingDType, Plan &plan, const Context &context)
 {
     PlanBuilder(recipe, floatingDType, plan, context).build(mapping, firstSources);
 }

@@ -9,15 +9,15 @@
 namespace tensorgraft {
 namespace {
 
-Stamp stampFor(const PlanRequest &request, const ItemSet &sourcesRead, const Plan &plan,
+Stamp stampFor(const PlanRequest &request, const Rooted &seen, const ItemSet &sourcesRead, const Plan &plan,
                const Context &context)
 {
     std::vector<std::pair<std::string_view, const Tensor *>> used;
     std::unordered_set<const Tensor *> unread;
-    for (const Item *item : plan.source.items()) {
+    for (const Item *item : seen.items()) {
         context.throwIfStopped();
         if (sourcesRead.contains(item))
-            used.emplace_back(plan.source.keyOf(*item), item->tensor().get());
+            used.emplace_back(seen.keyOf(*item), item->tensor().get());
         else if (item->isTensor() && !isDerivedBuffer(item->key, *item->tensor()))
             unread.insert(item->tensor().get());
     }
@@ -87,8 +87,8 @@ bool adaptsToAnotherTarget(const Plan &plan)
 
 } // namespace
 
-void stampOutput(const PlanRequest &request, const RecipeScope &scope, const ItemSet &sourcesRead, Plan &plan,
-                 const Context &context)
+void stampOutput(const PlanRequest &request, const RecipeScope &scope, const Rooted &seen,
+                 const ItemSet &sourcesRead, Plan &plan, const Context &context)
 {
     if (request.recipe.rules.empty() || request.reverse) {
         // A plain copy keeps the source's stamp. A target's is about weights that are being replaced.
@@ -96,7 +96,7 @@ void stampOutput(const PlanRequest &request, const RecipeScope &scope, const Ite
             writeStamp(plan.output.metadata, std::nullopt);
         return;
     }
-    const Stamp now = stampFor(request, sourcesRead, plan, context);
+    const Stamp now = stampFor(request, seen, sourcesRead, plan, context);
     const Checkpoint &source = *plan.source.checkpoint();
     if (const std::optional<Stamp> before = readStamp(source.contents().metadata);
         before && before->isOf(request.recipe) && hasSameFurtherSources(*before, now) &&

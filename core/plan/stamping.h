@@ -7,8 +7,8 @@
 namespace tensorgraft {
 
 /// Stamps the metadata of a plan whose outputs are known, and reports a source that bears the stamp of this
-/// very job.
-void stampOutput(const PlanRequest &request, const RecipeScope &scope, const ItemSet &sourcesRead, Plan &plan,
-                 const Context &context);
+/// very job. `sourcesRead` are items of `seen`, which may show weights in parts as one.
+void stampOutput(const PlanRequest &request, const RecipeScope &scope, const Rooted &seen,
+                 const ItemSet &sourcesRead, Plan &plan, const Context &context);
 
 } // namespace tensorgraft

@@ -23,10 +23,29 @@ private:
                       const Context &context) const override
     {
         m_tensor->read(first, count, out, context);
-        const Buffer a = m_a == m_tensor ? Buffer() : m_a->read(first, count, context);
-        const Buffer b = m_b->read(first, count, context);
-        if (std::memcmp(m_a == m_tensor ? out : a.data(), b.data(), b.size()) != 0)
-            context.tell(m_problem);
+        if (m_a == m_tensor) {
+            const Buffer b = m_b->read(first, count, context);
+            if (std::memcmp(out, b.data(), b.size()) != 0)
+                context.tell(m_problem);
+            return;
+        }
+        constexpr std::int64_t step = 1 << 20;
+        const std::int64_t end = twinPosition(first + count);
+        for (std::int64_t at = twinPosition(first); at < end; at += step) {
+            const Buffer a = m_a->read(at, std::min(step, end - at), context);
+            const Buffer b = m_b->read(at, std::min(step, end - at), context);
+            if (std::memcmp(a.data(), b.data(), b.size()) != 0)
+                context.tell(m_problem);
+        }
+    }
+
+    /// The twins may be longer, as decoded values are than packed ones.
+    std::int64_t twinPosition(std::int64_t position) const
+    {
+        const long double share = static_cast<long double>(position) / static_cast<long double>(count());
+        return m_a->count() == count()
+                   ? position
+                   : static_cast<std::int64_t>(share * static_cast<long double>(m_a->count()));
     }
 
     TensorPtr m_tensor;

@@ -1,7 +1,7 @@
 #include "core/run/weights.h"
 
 #include "core/base/text.h"
-#include "core/formats/format.h"
+#include "core/model/model.h"
 #include "core/plan/diagnostics.h"
 #include "core/run/key_patterns.h"
 #include "core/tensor/cast.h"
@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
@@ -41,7 +42,7 @@ public:
 
     Weights fromFile(const ModelSpec &spec, const Context &context)
     {
-        const CheckpointPtr file = openCheckpoint(spec.weights, context);
+        const CheckpointPtr file = openModel(spec.weights, context);
         const Rooted rooted(file, wantedRoots(spec.root));
         m_weights.files = {file};
         tellRoot(rooted);

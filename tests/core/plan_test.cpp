@@ -155,25 +155,6 @@ private slots:
         QCOMPARE(kindsOf(planOf("", {{"w", cast(m_one, DType::Int8)}}, {{"w", m_one}})), "dtype");
     }
 
-    void scaledFloat8IsNotCastSilently()
-    {
-        for (const std::string scale :
-             {"l.weight_scale", "l.weight_scale_inv", "l.scale_weight", "l.scale"}) {
-            const NamedTensors source = {{"l.weight", cast(counting({2, 2}), DType::Float8E4M3FN)},
-                                         {scale, m_two}};
-            QCOMPARE(kindsOf(planOf("", source)), "");
-            QCOMPARE(kindsOf(planOf("rules: [{keep: <k...>}]", {{"l.weight", counting({2, 2})}}, source)),
-                     "scaled_float8");
-            QCOMPARE(kindsOf(planOf("output: {dtype: bfloat16}", source)), "scaled_float8");
-            QCOMPARE(kindsOf(planOf("rules: [{from: l.weight, ops: [{cast: float32}]}]", source)),
-                     "scaled_float8");
-            QCOMPARE(kindsOf(planOf("rules: [{from: [l.weight, " + scale +
-                                        "], ops: [dequantize]}]\noutput: {dtype: bfloat16}",
-                                    source)),
-                     "");
-        }
-    }
-
     void tiesAreKeptAndFilled()
     {
         const Plan cast = planOf("output: {dtype: float16}", {{"a", m_one}, {"b", m_one}});

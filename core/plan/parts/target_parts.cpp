@@ -1,0 +1,212 @@
+#include "core/plan/parts/target_parts.h"
+
+#include "core/base/text.h"
+#include "core/plan/diagnostics.h"
+#include "core/plan/parts/own_parts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tensorgraft {
+namespace {
+
+using Kind = Composite::Kind;
+using Origin = PlannedTensor::Origin;
+
+/// A target of shapes may not say what its parts mean, and is then taken at its names.
+bool hasSameParts(const PartedWeight &from, const PartedWeight &to)
+{
+    if (to.isDecodable)
+        return areStoredAlike(*from.composite, *to.composite);
+    return std::ranges::equal(from.partKeys, to.partKeys, [&](const std::string &a, const std::string &b) {
+        return movedAlong(a, from.key, to.key) == b;
+    });
+}
+
+class TargetParts {
+public:
+    TargetParts(std::vector<PlainDraft> drafts, const PlainView &target, PartDrafter &drafter,
+                Mapping &mapping, Plan &plan)
+        : m_target(target), m_drafter(drafter), m_mapping(mapping), m_plan(plan)
+    {
+        for (PlainDraft &plain : drafts) {
+            m_byKey.try_emplace(plain.draft.key, m_drafts.size());
+            m_drafts.emplace_back(std::move(plain));
+        }
+    }
+
+    std::vector<PlainDraft> run()
+    {
+        // Outer ones first, since their parts are the plain weights of inner ones.
+        const std::vector<PartedWeight> &weights = m_target.weights();
+        std::for_each(weights.rbegin(), weights.rend(), [this](const PartedWeight &weight) { fill(weight); });
+        for (const PartedWeight &weight : weights)
+            addComposite(m_plan, weight, weight.key, weight.partKeys);
+        summarise(m_plan.diagnostics, Diagnostic::Severity::Problem, "part", m_mixed, "weight",
+                  "would have some parts from the source and others from the target",
+                  "; send the whole weight to that key, or fill every part");
+        std::vector<PlainDraft> drafts;
+        for (std::optional<PlainDraft> &plain : m_drafts) {
+            if (plain)
+                drafts.push_back(std::move(*plain));
+        }
+        return drafts;
+    }
+
+private:
+    const Draft *find(const std::string &key) const
+    {
+        const auto found = m_byKey.find(key);
+        return found == m_byKey.end() ? nullptr : &m_drafts[found->second]->draft;
+    }
+
+    PlainDraft take(const std::string &key)
+    {
+        return *std::exchange(m_drafts[m_byKey.extract(key).mapped()], std::nullopt);
+    }
+
+    /// In place of what `keep` or `init` put there.
+    void put(PlainDraft plain)
+    {
+        if (find(plain.draft.key))
+            take(plain.draft.key);
+        m_byKey[plain.draft.key] = m_drafts.size();
+        m_drafts.emplace_back(std::move(plain));
+    }
+
+    bool isFromSource(const std::string &key) const { return find(key) && !find(key)->sources.empty(); }
+
+    bool isFilledPartByPart(const PartedWeight &weight) const
+    {
+        const auto isOwnPartFilled = [&](const std::string &key) {
+            return key != weight.key && isFromSource(key);
+        };
+        return std::ranges::any_of(weight.storedKeys, isOwnPartFilled) ||
+               std::ranges::any_of(weight.partKeys, isOwnPartFilled);
+    }
+
+    void keep(const PartedWeight &weight, std::size_t part, int rule)
+    {
+        const std::string &key = weight.partKeys[part];
+        if (const TensorPtr &tensor = weight.composite->parts[part].tensor; tensor && !find(key))
+            put({{key, Origin::Kept, rule, {tensor, key}}});
+    }
+
+    void fill(const PartedWeight &weight)
+    {
+        const Draft *draft = m_target.isFolded(weight) ? find(weight.key) : nullptr;
+        const bool isPartByPart = isFilledPartByPart(weight);
+        const auto isFilled = [&](const std::string &key) { return find(key) != nullptr; };
+        if (draft && draft->origin == Origin::Kept) {
+            const int rule = take(weight.key).draft.rule;
+            for (std::size_t i = 0; i < weight.partKeys.size(); ++i) {
+                if (!isPartByPart || weight.partKeys[i] == weight.key)
+                    keep(weight, i, rule);
+            }
+        } else if (draft && !weight.hasPart(weight.key) &&
+                   (isPartByPart
+                        ? draft->origin != Origin::Rule
+                        : draft->sources.empty() && std::ranges::all_of(weight.storedKeys, isFilled))) {
+            take(weight.key);
+        } else if (draft && !isPartByPart) {
+            fillWhole(weight, take(weight.key));
+            return;
+        }
+        const auto isTargets = [&](const std::string &key) { return find(key) && !isFromSource(key); };
+        if ((weight.is(Kind::Quantised) || weight.is(Kind::Reparametrised) || weight.is(Kind::Update)) &&
+            std::ranges::any_of(weight.storedKeys, [&](const auto &key) { return isFromSource(key); }) &&
+            std::ranges::any_of(weight.storedKeys, isTargets))
+            m_mixed.push_back(weight.key);
+    }
+
+    void fillWhole(const PartedWeight &weight, const PlainDraft &plain)
+    {
+        const bool isCopy = plain.whole && hasSameParts(*plain.whole, weight);
+        std::vector<PlainDraft> parts;
+        if (isCopy)
+            parts = m_drafter.partsOf(plain, weight.partKeys, m_mapping);
+        else if (!plain.changed.empty() &&
+                 plain.changed[0]->composite->encoding == weight.composite->encoding &&
+                 plain.changed[0]->composite->settings == weight.composite->settings)
+            parts = m_drafter.partsAfterOps(plain, weight.partKeys);
+        for (PlainDraft &part : parts)
+            put(std::move(part));
+        if (parts.empty())
+            encode(weight, plain);
+    }
+
+    void encode(const PartedWeight &weight, const PlainDraft &plain)
+    {
+        const Composite &composite = *weight.composite;
+        const Draft &draft = plain.draft;
+        Tensors tensors(weight.partKeys.size());
+        bool isMade = false;
+        try {
+            if (draft.flow.tensor) {
+                checkEncodable(weight, plain);
+                tensors = composite.encode(draft.flow.tensor, plain.whole ? plain.whole->composite : nullptr);
+                isMade = true;
+            }
+        } catch (const Error &error) {
+            const TensorPtr &bulk = composite.parts[0].tensor;
+            m_plan.diagnostics.push_back(
+                {Diagnostic::Severity::Problem,
+                 bulk && isFloat8(bulk->dtype()) ? "scaled_float8" : "encoding",
+                 fmt::format("{}: the target stores it as {}, in {}, and {}", weight.key, composite.encoding,
+                             listSome(weight.storedKeys), error.what()),
+                 weight.storedKeys.empty() ? weight.key : weight.storedKeys[0]});
+        }
+        for (std::size_t i = 0; i < tensors.size(); ++i) {
+            const std::string &key = weight.partKeys[i];
+            // After a failure too, so that it is not reported again as parts that nothing fills.
+            if (tensors[i] || (!isMade && composite.parts[i].tensor)) {
+                put({{key,
+                      draft.origin,
+                      draft.rule,
+                      {tensors[i], fmt::format("{} | as {}", draft.flow.description(), composite.encoding)},
+                      draft.sources}});
+            } else {
+                keep(weight, i, -1);
+            }
+        }
+    }
+
+    static void checkEncodable(const PartedWeight &weight, const PlainDraft &plain)
+    {
+        const Composite &composite = *weight.composite;
+        const bool isUpdate = plain.whole && plain.whole->is(Kind::Update);
+        if (isUpdate != weight.is(Kind::Update))
+            throw Error("an adapter's change and a whole weight cannot stand for each other");
+        if (!composite.value)
+            throw Error(composite.obstacle);
+        if (!composite.encode) {
+            throw Error(fmt::format(
+                "Tensorgraft cannot make that from {}; use a target with plain weights",
+                plain.whole ? fmt::format("{} with other settings or parts", plain.whole->composite->encoding)
+                            : "a plain weight"));
+        }
+        if (const Shape &shape = plain.draft.flow.tensor->shape(); shape != composite.value->shape())
+            throw Error(fmt::format("needs {}, but {} gives {}", formatShape(composite.value->shape()),
+                                    plain.draft.flow.description(), formatShape(shape)));
+    }
+
+    const PlainView &m_target;
+    PartDrafter &m_drafter;
+    Mapping &m_mapping;
+    Plan &m_plan;
+    std::vector<std::optional<PlainDraft>> m_drafts;
+    std::unordered_map<std::string, std::size_t> m_byKey;
+    std::vector<std::string> m_mixed;
+};
+
+} // namespace
+
+std::vector<PlainDraft> withTargetParts(std::vector<PlainDraft> drafts, const PlainView &target,
+                                        PartDrafter &drafter, Mapping &mapping, Plan &plan)
+{
+    return TargetParts(std::move(drafts), target, drafter, mapping, plan).run();
+}
+
+} // namespace tensorgraft
