@@ -2,6 +2,7 @@
 
 #include "core/edit/rule_placement.h"
 #include "core/edit/tensor_edits.h"
+#include "core/model/plain_pair.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 
@@ -47,7 +48,12 @@ bool isAtOrUnder(std::string_view key, std::string_view row)
 
 LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
 {
-    return proposeLink(plan.source, *plan.target, link.from, link.to, link.scope);
+    const PlainPair views(plan.source, *plan.target, PlainPair::Purpose::Linking);
+    LinkProposal proposal =
+        proposeLink(views.source.rooted(), views.target.rooted(), views.source.plainKeys(link.from),
+                    views.target.plainKeys(link.to), link.scope);
+    proposal.filled = views.target.storedKeys(proposal.filled);
+    return proposal;
 }
 
 LinkResult addLink(const PlanRequest &request, const LinkRequest &link)

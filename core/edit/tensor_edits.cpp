@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/edit/rule_placement.h"
+#include "core/model/plain_view.h"
 #include "core/ops/op.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
@@ -104,8 +105,9 @@ Recipe placeChecked(const PlanRequest &request, const Plan &before, const std::v
 class TensorEditor {
 public:
     TensorEditor(const PlanRequest &request, const std::vector<TensorChange> &changes)
-        : m_request(request), m_plan(makePlan(request)), m_changes(changes)
+        : m_request(request), m_plan(makePlan(request)), m_plain(m_plan.source), m_changes(changes)
     {
+        m_plain.fold([](const PartedWeight &) { return true; });
         for (const TensorChange &change : changes) {
             m_byKey.emplace(change.key, &change);
             m_changed.insert(change.key);
@@ -193,10 +195,17 @@ private:
         }
     }
 
+    /// A plan lists the parts of a weight that the rule took as one.
+    std::vector<std::string> sourcesAsNamed(const Rule &rule, const PlannedTensor &planned) const
+    {
+        return planned.sources.size() > rule.from.size() ? m_plain.plainKeys(planned.sources)
+                                                         : planned.sources;
+    }
+
     /// Writes what `rule` does with one set of sources as rules of its own, with the changes.
     void spellOut(const Rule &rule, Outputs branch)
     {
-        const std::vector<std::string> &sources = branch.front()->sources;
+        const std::vector<std::string> sources = sourcesAsNamed(rule, *branch.front());
         const bool splits = std::ranges::any_of(
             rule.ops, [](const OpStep &step) { return findOp(step.name).arity == Op::Arity::Split; });
         if (splits && rule.to.size() > branch.size())
@@ -265,6 +274,7 @@ private:
 
     PlanRequest m_request;
     const Plan m_plan;
+    PlainView m_plain;
     const std::vector<TensorChange> &m_changes;
     std::unordered_map<std::string_view, const TensorChange *> m_byKey;
     Keys m_changed;

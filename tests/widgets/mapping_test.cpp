@@ -41,6 +41,21 @@ private slots:
         QVERIFY(!bench.document.isModified());
     }
 
+    void aPartStandsForItsWholeWeight()
+    {
+        Workbench bench(
+            {{"a.weight_orig", counting({2, 2}, 1)}, {"a.weight_mask", floats({2, 2}, {1, 0, 0, 1})}},
+            {{"b.weight", counting({2, 2})}});
+        QVERIFY(bench.drop(Source, {"a.weight_mask"}, Target, "b.weight"));
+        QCOMPARE(bench.output("b.weight"), (Floats{1, 0, 0, 4}));
+        QCOMPARE(bench.statusOf(Source, "a.weight_orig"), Status::Mapped);
+        bench.trigger("Undo Link");
+        bench.trigger("Auto-match");
+        QTRY_COMPARE(bench.statusOf(Source, "a.weight_mask"), Status::Suggested);
+        bench.trigger("Accept All");
+        QCOMPARE(bench.output("b.weight"), (Floats{1, 0, 0, 4}));
+    }
+
     void aDropCanBeNarrowedToItsKey()
     {
         Workbench bench(fused(), separate());

@@ -7,6 +7,8 @@
 
 namespace tensorgraft {
 
+struct Composite;
+
 /// One row of a tree of keys.
 struct KeyNode {
     enum class Kind : std::uint8_t {
@@ -26,6 +28,9 @@ struct KeyNode {
     TensorPtr tensor;
     NodePtr value;
 
+    /// The weight that a tensor is a part of, or null; and whether it is the part that holds the bulk.
+    std::shared_ptr<const Composite> weight;
+    bool isBulk = false;
     std::string label;
     /// A value as it is shown.
     std::string valueText;
@@ -43,7 +48,7 @@ struct KeyNode {
 /// Node 0 holds the top rows, and ids follow the order on screen. Immutable.
 class KeyTree {
 public:
-    /// Of each leaf, `key`, `kind`, `section` and `tensor` or `value` count.
+    /// Of each leaf, `key`, `kind`, `section`, `tensor` or `value`, `weight` and `isBulk` count.
     explicit KeyTree(std::vector<KeyNode> leaves);
     KeyTree(const KeyTree &) = delete;
     KeyTree &operator=(const KeyTree &) = delete;

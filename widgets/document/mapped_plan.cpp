@@ -1,5 +1,6 @@
 #include "widgets/document/mapped_plan.h"
 
+#include "core/jobs/parts.h"
 #include "widgets/common/freed_on_worker.h"
 #include "widgets/document/layer_folding.h"
 
@@ -33,11 +34,23 @@ void addMetadata(std::vector<KeyNode> &leaves, const Metadata &metadata)
         leaves.push_back(leafOf(name, Section::Meta, valueNode(text)));
 }
 
+void markParts(std::vector<KeyNode> &leaves, const jobs::Holders &holders, const std::string &prefix)
+{
+    for (KeyNode &leaf : leaves) {
+        if (const auto found = holders.empty() ? holders.end() : holders.find(prefix + leaf.key);
+            found != holders.end()) {
+            leaf.weight = found->second.weight;
+            leaf.isBulk = found->second.isBulk;
+        }
+    }
+}
+
 KeyTreePtr treeOfFile(const Rooted &rooted)
 {
     std::vector<KeyNode> leaves;
     for (const Item *item : rooted.items())
         leaves.push_back(leafOf(rooted.keyOf(*item), Section::Root, item->node));
+    markParts(leaves, jobs::holdersIn(rooted.checkpoint()), rooted.wholeKey(""));
     addOutside(leaves, rooted);
     addMetadata(leaves, rooted.checkpoint()->contents().metadata);
     return std::make_shared<KeyTree>(std::move(leaves));
@@ -50,6 +63,7 @@ KeyTreePtr treeOfOutput(const MappedPlan &mapping)
     leaves.reserve(plan.tensors.size());
     for (const PlannedTensor &planned : plan.tensors)
         leaves.push_back({planned.key, Kind::Tensor, Section::Root, planned.tensor});
+    markParts(leaves, jobs::holdersIn(plan), "");
     for (const auto &[key, item] : plan.values)
         leaves.push_back(leafOf(key, Section::Root, item->node));
     if (plan.output.keepRest)

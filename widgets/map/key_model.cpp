@@ -1,5 +1,6 @@
 #include "widgets/map/key_model.h"
 
+#include "core/jobs/parts.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/common/theme.h"
 #include "widgets/document/layer_folding.h"
@@ -135,7 +136,11 @@ QString KeyModel::textOf(int id, int column) const
     if (column == NameColumn)
         return displayText(isFolded ? foldedLabel(node.label, tree()[row.lastTwin].label) : node.label);
     if (const int main = mainTensorOf(tree(), id); main > 0) {
-        const Tensor &tensor = *tree()[main].tensor;
+        const Composite *weight = tree()[main].isBulk ? tree()[main].weight.get() : nullptr;
+        if (weight && column == DTypeColumn)
+            return displayText(weight->encoding);
+        // Packed parts have shapes of their own, which say little.
+        const Tensor &tensor = weight && weight->value && main != id ? *weight->value : *tree()[main].tensor;
         if (column == ShapeColumn)
             return shapeText(tensor.shape()) +
                    (main == id ? QString() : " +" + QString::number(node.leaves - 1));

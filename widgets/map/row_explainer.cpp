@@ -1,6 +1,7 @@
 #include "widgets/map/row_explainer.h"
 
 #include "core/base/text.h"
+#include "core/jobs/parts.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
 #include "widgets/map/auto_matcher.h"
@@ -51,6 +52,14 @@ void RowExplainer::explain()
     const int leaf = inspected > 0 && side.rows[inspected].status == status ? inspected : id;
     Message message =
         (*side.tree)[leaf].isLeaf() ? explainLeaf((*side.tree)[leaf], status) : explainGroup(id);
+    if (const auto &weight = (*side.tree)[leaf].weight) {
+        message.text += '\n' + tr("It is one of %1 parts of the %2 weight %3.")
+                                   .arg(QString::number(weight->parts.size()), displayText(weight->encoding),
+                                        displayText(weight->key));
+        if (!weight->value)
+            message.text +=
+                ' ' + asSentence(tr("That cannot be decoded"), QString::fromStdString(weight->obstacle));
+    }
     const bool hasTarget = m_document.mapping()->hasTarget();
     // On a group these would also undo its links, so they are offered only where all of it is in want.
     const bool isUniform = side.rows[id].count == node->leaves;

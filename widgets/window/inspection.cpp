@@ -1,6 +1,7 @@
 #include "widgets/window/inspection.h"
 
 #include "core/edit/tensor_edits.h"
+#include "core/jobs/parts.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/compare/compare_view.h"
 #include "widgets/document/document.h"
@@ -36,21 +37,42 @@ InspectedTensor titled(const QString &role, std::string_view key, TensorPtr tens
     return {role + ": " + displayText(key), std::move(tensor)};
 }
 
+/// The part that holds the bulk of a weight shows that weight, since packed codes say nothing.
+InspectedTensor titled(const QString &role, const KeyNode &node)
+{
+    if (!node.isBulk || !node.weight->value)
+        return titled(role, node.key, node.tensor);
+    return {Inspection::tr("%1: %2, from its %3 parts")
+                .arg(role, displayText(node.weight->key), displayText(node.weight->encoding)),
+            node.weight->value};
+}
+
+InspectedTensor titled(const QString &role, const KeyTree &tree, const std::string &key)
+{
+    const int id = tree.findLeaf(key);
+    return id < 0 ? titled(role, key, nullptr) : titled(role, tree[id]);
+}
+
 InspectedTensors tensorsOf(const MappedPlan &mapping, const PlannedTensor &planned, const KeyNode *sourceNode)
 {
     const Plan &plan = mapping.plan;
     InspectedTensors tensors;
+    TensorPtr storedSource;
     if (!planned.sources.empty()) {
         const std::string &key = sourceNode ? sourceNode->key : planned.sources.front();
-        tensors.source = titled(Inspection::tr("Source"), key, plan.source.findTensor(key));
+        tensors.source = titled(Inspection::tr("Source"), mapping.tree(Side::Source), key);
+        storedSource = plan.source.findTensor(key);
     }
     if (plan.target)
-        tensors.target = titled(Inspection::tr("Target"), planned.key, plan.target->findTensor(planned.key));
-    if (planned.tensor != tensors.source.tensor && planned.tensor != tensors.target.tensor)
+        tensors.target = titled(Inspection::tr("Target"), mapping.tree(Side::Target), planned.key);
+    const bool isAsShown = planned.tensor == tensors.source.tensor || planned.tensor == storedSource ||
+                           (plan.target && planned.tensor == plan.target->findTensor(planned.key));
+    if (!isAsShown)
         tensors.converted = titled(Inspection::tr("Converted"), planned.key, planned.tensor);
     if (planned.rule >= 0)
         addGrids(tensors, mapping.request.recipe.rules[planned.rule]);
-    tensors.editable = planned.tensor && !planned.sources.empty();
+    tensors.editable = planned.tensor && !planned.sources.empty() &&
+                       (planned.tensor == tensors.source.tensor || planned.tensor != storedSource);
     return tensors;
 }
 
@@ -88,8 +110,7 @@ void Inspection::inspect()
         m_editedKey = planned->key;
     } else if (node) {
         const bool isTarget = !isSource && m_document.mapping()->hasTarget();
-        (isTarget ? tensors.target : tensors.source) =
-            titled(isTarget ? tr("Target") : tr("Source"), node->key, node->tensor);
+        (isTarget ? tensors.target : tensors.source) = titled(isTarget ? tr("Target") : tr("Source"), *node);
     }
     tensors.device = m_document.device();
     m_inspector.show(tensors);
