@@ -139,6 +139,13 @@ public:
         }
         if (m_rules.empty())
             return m_request.recipe;
+        // Ahead of a table of renames, a rule with ops has to say that it means a name to stay.
+        const bool hasTable =
+            std::ranges::any_of(m_request.recipe.rules, [](const Rule &rule) { return rule.from.empty(); });
+        for (Rule &rule : m_rules) {
+            if (hasTable && rule.to.empty() && !rule.ops.empty())
+                rule.to = rule.from;
+        }
         Recipe recipe = placeChecked(m_request, m_plan, m_rules, m_changed, m_rewritten);
         if (!m_evaluated.empty())
             requireSameArguments(planWith(m_request, recipe));

@@ -299,6 +299,17 @@ void compareCopies(const std::string &key, Flow &kept, const Flow &other)
 void reportOtherKeys(const Recipe &recipe, const RecipeScope &scope, const std::vector<CompiledRule> &rules,
                      const std::vector<CompiledRule> &mirrors, const Rooted &converted, Mapping &mapping)
 {
+    // Any key may have held a replacement from the start, so what else is ambiguous makes no difference.
+    if (const auto table =
+            std::ranges::find_if(rules, [](const CompiledRule &rule) { return rule.renames != nullptr; });
+        table != rules.end()) {
+        mapping.diagnostics.push_back(
+            ruleProblem(recipe, table->index, "ambiguous",
+                        "is undone wherever a replacement occurs, but the original may have had some of "
+                        "those as they are, "
+                        "and the source bears no stamp that says; give the original with --target"));
+        return;
+    }
     OtherKeys others(recipe, scope, rules, mirrors, converted, mapping);
     for (const CompiledRule &mirror : mirrors)
         others.considerRival(mirror);

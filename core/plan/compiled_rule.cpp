@@ -1,6 +1,7 @@
 #include "core/plan/compiled_rule.h"
 
 #include "core/checkpoint/buffers.h"
+#include "core/plan/rename_table.h"
 #include "core/recipe/template.h"
 
 namespace tensorgraft {
@@ -80,18 +81,24 @@ bool CompiledRule::takesTheRest() const
 std::vector<std::string> CompiledRule::outputKeys(const MatchScope &scope,
                                                   const std::vector<std::string> &inputKeys) const
 {
+    std::vector<std::string> keys;
     if (outputs.empty()) {
         const bool joins = std::ranges::count(steps, Op::Arity::Join, &CompiledStep::arity) > 0;
-        return joins ? std::vector{inputKeys.front()} : inputKeys;
+        keys = joins ? std::vector{inputKeys.front()} : inputKeys;
+    } else {
+        // A key cannot depend on the target's tensor, which is found by that key.
+        MatchScope plain(scope.recipe, scope.bindings);
+        plain.sourceKeys = scope.sourceKeys;
+        for (const Expression &output : outputs) {
+            keys.push_back(evaluate(output, plain).asText());
+            if (keys.back().empty())
+                throw Error("'to' gives an empty key");
+        }
     }
-    // A key cannot depend on the target's tensor, which is found by that key.
-    MatchScope plain(scope.recipe, scope.bindings);
-    plain.sourceKeys = scope.sourceKeys;
-    std::vector<std::string> keys;
-    for (const Expression &output : outputs) {
-        keys.push_back(evaluate(output, plain).asText());
-        if (keys.back().empty())
-            throw Error("'to' gives an empty key");
+    for (std::size_t i = 0; renames && i < keys.size(); ++i) {
+        keys[i] = renames->apply(std::move(keys[i]));
+        if (keys[i].empty())
+            throw Error("'rename' gives an empty key");
     }
     return keys;
 }
@@ -103,6 +110,14 @@ CompiledRule compileRule(const Recipe &recipe, int index, const RecipeScope &sco
     for (const std::string &text : rule.from)
         compiled.patterns.push_back(
             Pattern::parse(text, [&](const std::string &name) { return scope.isConstant(name); }));
+    if (!rule.rename.empty())
+        compiled.renames = std::make_shared<RenameTable>(rule, scope);
+    if (compiled.renames && rule.from.empty()) {
+        compiled.patterns = {anyKey()};
+        compiled.solve = [table = compiled.renames](const Bindings &bindings) {
+            return table->apply(bindings[0].second) != bindings[0].second;
+        };
+    }
     if (rule.kind == Rule::Kind::Move) {
         for (const Pattern &pattern : compiled.patterns)
             compiled.inputs.push_back(pattern.asTemplate());

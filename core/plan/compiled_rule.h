@@ -5,6 +5,8 @@
 
 namespace tensorgraft {
 
+class RenameTable;
+
 struct CompiledStep {
     const Op *op = nullptr;
     /// In the direction in which it runs.
@@ -26,14 +28,16 @@ struct CompiledRule {
     std::vector<Pattern> patterns;
     /// The other patterns of `from`, but for those that compute with the captures.
     std::vector<Pattern> partners;
-    /// In reverse: turns what the pattern took into the rule's own captures. False when there are none that
-    /// fit.
+    /// Turns down a key that the pattern took, as one that a table of renames leaves as it is. In reverse, it
+    /// also turns what the pattern took into the rule's own captures. May be empty.
     std::function<bool(Bindings &)> solve;
     /// The keys that a match reads, of which the one at `lead` is the pattern's.
     std::vector<Expression> inputs;
     std::size_t lead = 0;
     /// The keys that it writes; empty when the names stay.
     std::vector<Expression> outputs;
+    /// Applied to those keys; null when there is none.
+    std::shared_ptr<const RenameTable> renames;
     /// In reverse, for one of several copies: its position in `to`.
     std::size_t firstPart = 0;
 

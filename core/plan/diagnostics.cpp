@@ -24,8 +24,10 @@ bool failsRequirement(const Diagnostics &diagnostics)
 
 Diagnostic ruleProblem(const Recipe &recipe, int rule, std::string kind, const std::string &what)
 {
+    const std::vector<std::string> &from = recipe.rules[rule].from;
     return {.kind = std::move(kind),
-            .message = fmt::format("the rule for {} {}", listSome(recipe.rules[rule].from, 2), what),
+            .message = from.empty() ? "the table of renames " + what
+                                    : fmt::format("the rule for {} {}", listSome(from, 2), what),
             .rule = rule,
             .line = recipe.rules[rule].line};
 }

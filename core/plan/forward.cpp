@@ -1,6 +1,7 @@
 #include "core/base/text.h"
 #include "core/plan/diagnostics.h"
 #include "core/plan/mapping.h"
+#include "core/plan/rename_checks.h"
 #include "core/recipe/template.h"
 
 #include <fmt/core.h>
@@ -35,7 +36,8 @@ bool isCatchAll(const CompiledRule &compiled, const RecipeScope &scope)
     const Rule &rule = *compiled.rule;
     return compiled.takesTheRest() && compiled.patterns[0].parts.size() == 1 &&
            compiled.patterns.size() == 1 &&
-           (fills(rule) ? scope.target() != nullptr : rule.to.empty() && rule.ops.empty());
+           (fills(rule) ? scope.target() != nullptr
+                        : rule.to.empty() && rule.rename.empty() && rule.ops.empty());
 }
 
 /// Why a rule matches nothing, and what to do.
@@ -48,7 +50,9 @@ std::string adviceFor(const CompiledRule &compiled, const RecipeScope &scope)
     std::string fitting;
     for (const Pattern &pattern : compiled.patterns) {
         scope.finderFor(side).visitCandidates(pattern, [&](const Item &item) {
-            if (fitting.empty() && pattern.match(side.keyOf(item)))
+            std::optional<Bindings> bindings =
+                fitting.empty() ? pattern.match(side.keyOf(item)) : std::nullopt;
+            if (bindings && (!compiled.solve || compiled.solve(*bindings)))
                 fitting = side.keyOf(item);
             return fitting.empty();
         });
@@ -98,6 +102,7 @@ Mapping mapForward(const Recipe &recipe, const RecipeScope &scope, bool hasOneSo
         if (!fills(*rule.rule))
             mapper.take(rule);
     }
+    checkRenames(recipe, rules, scope, mapping);
     mapper.settleUnmatched(recipe.unmatched);
     mapper.fillTies();
     for (const CompiledRule &rule : rules) {

@@ -66,6 +66,10 @@ void checkByRunningForward(const ForwardRun &run, const Rooted &converted, Mappi
     const Rooted original(std::make_shared<Checkpoint>(Contents{.tree = mapNode(std::move(children))}),
                           {std::string(wholeFile)});
     const Mapping forward = mapForward(run.recipe, run.scope(&original));
+    if (failsRequirement(forward.diagnostics)) {
+        std::ranges::copy(forward.diagnostics, std::back_inserter(mapping.diagnostics));
+        return;
+    }
     for (const Draft &draft : forward.drafts) {
         run.context.throwIfStopped();
         const auto restored = madeFrom.find(draft.key);

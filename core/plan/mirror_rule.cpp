@@ -1,6 +1,7 @@
 #include "core/plan/compiled_rule.h"
 
 #include "core/base/text.h"
+#include "core/plan/rename_table.h"
 
 #include <fmt/core.h>
 
@@ -96,6 +97,30 @@ void mirrorKey(const CompiledRule &forward, const Expression &key, const RecipeS
     };
 }
 
+/// Puts the undoing of a table of renames before the mirror's pattern.
+void mirrorRenames(const CompiledRule &forward, CompiledRule &mirror)
+{
+    for (const auto &[old, replacement] : forward.renames->entries()) {
+        if (replacement.empty())
+            throw Error(fmt::format(
+                "the keys do not show where '{}' was removed; give the original with --target", old));
+    }
+    mirror.solve = [table = forward.renames, pattern = mirror.patterns[0], solve = mirror.solve,
+                    takesAll = !forward.solve](Bindings &bindings) {
+        const std::optional<std::string> key = table->undo(bindings[0].second);
+        std::optional<Bindings> taken =
+            key && (takesAll || *key != bindings[0].second) ? pattern.match(*key) : std::nullopt;
+        if (!taken)
+            return false;
+        bindings = std::move(*taken);
+        return solve(bindings);
+    };
+    mirror.patterns = {anyKey()};
+    mirror.renames = nullptr;
+    for (Expression &input : mirror.inputs)
+        input = forward.renames->appliedTo(std::move(input));
+}
+
 } // namespace
 
 std::vector<CompiledRule> mirrorRule(const CompiledRule &forward, const RecipeScope &scope)
@@ -125,6 +150,8 @@ std::vector<CompiledRule> mirrorRule(const CompiledRule &forward, const RecipeSc
                                                    [](const Expression &key) { return namesIn(key).size(); });
         mirror.lead = lead - mirror.inputs.begin();
         mirrorKey(forward, *lead, scope, mirror);
+        if (forward.renames)
+            mirrorRenames(forward, mirror);
         mirrors.push_back(mirror);
     }
     return mirrors;

@@ -90,7 +90,9 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     const Value &config = request.sources[0].config;
     WholeWeights weights(request, plan, folding, context);
     couldFoldMore = weights.couldFoldMore();
-    const RecipeScope scope(recipe, request.params, &weights.source(), weights.target(), config, context);
+    const RecipeRun run{&request.sources, request.reverse};
+    const RecipeScope scope(recipe, request.params, &weights.source(), weights.target(), config, context,
+                            run);
     const auto map = [&](const RecipeScope &seen) {
         return request.reverse ? mapReverse(request, *seen.source(), seen.target(), config, context)
                                : mapForward(recipe, seen, request.sources.size() == 1);
@@ -109,7 +111,7 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     if (stamped.checkpoint() != plan.source.checkpoint())
         plainRead = sourceUseOf(mapping, stamped, context).isRead;
     weights.restore(mapping, dtype, [&] {
-        return map(RecipeScope(recipe, request.params, &plan.source, target, config, context));
+        return map(RecipeScope(recipe, request.params, &plan.source, target, config, context, run));
     });
     const SourceUse use = sourceUseOf(mapping, plan.source, context);
     buildOutputs(

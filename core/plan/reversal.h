@@ -18,9 +18,13 @@ struct ForwardRun {
     const Stamp *stamp;
     const Context &context;
 
+    /// Whether the original is at hand, and not just worked out from the rules.
+    bool hasOriginal;
+
     RecipeScope scope(const Rooted *original) const
     {
-        return {recipe, params, original, target, config, context};
+        return {
+            recipe, params, original, target, config, context, {.isReversal = true, .hasFiles = hasOriginal}};
     }
 };
 

@@ -50,7 +50,8 @@ Mapping mapReverse(const PlanRequest &request, const Rooted &converted, const Ro
                    config,
                    isStamped && !stamp->hadTarget ? nullptr : &converted,
                    isStamped ? &*stamp : nullptr,
-                   context};
+                   context,
+                   original != nullptr};
     Diagnostics diagnostics;
     if (isStamped)
         adoptParams(*stamp, run, diagnostics);

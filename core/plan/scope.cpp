@@ -1,7 +1,8 @@
 #include "core/plan/scope.h"
 
 #include "core/base/text.h"
-#include "core/recipe/functions.h"
+#include "core/plan/plan.h"
+#include "core/recipe/budget.h"
 #include "core/recipe/template.h"
 
 #include <fmt/core.h>
@@ -10,6 +11,11 @@
 
 namespace tensorgraft {
 namespace {
+
+SharedValue share(Value value)
+{
+    return std::make_shared<Value>(std::move(value));
+}
 
 /// A tensor, as expressions see it.
 Value factsOf(const std::string &key, const Tensor &tensor)
@@ -37,10 +43,10 @@ Value factsIn(const RecipeScope &scope, bool inTarget, const std::string &key)
 } // namespace
 
 RecipeScope::RecipeScope(const Recipe &recipe, const Value::Map &params, const Rooted *source,
-                         const Rooted *target, const Value &config, const Context &context)
+                         const Rooted *target, const Value &config, const Context &context, RecipeRun run)
     : m_source(source), m_target(target),
       m_config(std::make_shared<Value>(config.isNull() ? Value::Map() : config)),
-      m_context{.stop = context.stop}
+      m_context{.stop = context.stop}, m_run(run)
 {
     for (const Setting &param : recipe.params)
         m_constants[param.name] = {parseValueTemplate(param.value), true};
@@ -104,23 +110,36 @@ const Rooted &RecipeScope::requireTarget() const
     return *m_target;
 }
 
+SharedValue RecipeScope::Answer::get(const std::function<SharedValue()> &find)
+{
+    if (failure)
+        std::rethrow_exception(failure);
+    try {
+        value = value ? value : find();
+    } catch (const Error &) {
+        failure = std::current_exception();
+        throw;
+    }
+    return value;
+}
+
 SharedValue RecipeScope::valueOf(const std::string &name, const Constant &constant, const Scope &where) const
 {
-    if (constant.value)
-        return constant.value;
+    if (constant.answer.value)
+        return constant.answer.value;
     if (constant.evaluating)
         throw Error(fmt::format("'{}' is defined by itself", name));
     constant.evaluating = true;
     SharedValue value;
     try {
-        value =
-            std::make_shared<Value>(evaluate(constant.expression, constant.dependsOnRule ? where : *this));
+        value = constant.dependsOnRule
+                    ? refer(constant.expression, where)
+                    : constant.answer.get([&] { return refer(constant.expression, *this); });
     } catch (...) {
         constant.evaluating = false;
         throw;
     }
     constant.evaluating = false;
-    constant.value = constant.dependsOnRule ? nullptr : value;
     return value;
 }
 
@@ -145,9 +164,31 @@ KeyFinder &RecipeScope::finderFor(const Rooted &side) const
     return m_finders.try_emplace(&side, side, m_context).first->second;
 }
 
-Value RecipeScope::askAboutKeys(std::string_view question, const Rooted &side,
-                                const std::string &pattern) const
+FileFacts &RecipeScope::factsAbout(bool target) const
 {
+    if (target)
+        return m_targetFacts
+                   ? *m_targetFacts
+                   : m_targetFacts.emplace(requireTarget(), std::vector<FileFacts::File>(), "target");
+    // Not OriginalNeeded, which a condition takes as true until the result is run forward.
+    if (!m_source || !m_run.hasFiles)
+        throw Error(
+            "it depends on the original's values, metadata or order; give the original with --target");
+    if (!m_sourceFacts) {
+        std::vector<FileFacts::File> files;
+        for (std::size_t i = 0; m_run.sources && i < m_run.sources->size(); ++i) {
+            const PlanSource &source = (*m_run.sources)[i];
+            files.push_back({source.prefix.empty() ? "" : source.prefix + '/', source.checkpoint.get()});
+        }
+        m_sourceFacts.emplace(*m_source, std::move(files), "source");
+    }
+    return *m_sourceFacts;
+}
+
+Value RecipeScope::askAboutKeys(std::string_view question, bool inTarget, const std::string &pattern) const
+{
+    FileFacts *ordered = question.ends_with("in_order") ? &factsAbout(inTarget) : nullptr;
+    const Rooted &side = inTarget ? requireTarget() : requireSource(*this);
     const Pattern parsed = Pattern::parse(pattern).resolved(*this);
     const bool asksWhether = question.starts_with("has");
     std::vector<std::string_view> keys;
@@ -160,46 +201,63 @@ Value RecipeScope::askAboutKeys(std::string_view question, const Rooted &side,
         return !keys.empty();
     if (question.starts_with("count"))
         return keys.size();
-    std::ranges::sort(keys, [this](std::string_view a, std::string_view b) {
-        throwIfStopped();
-        return naturalLess(a, b);
-    });
+    Budget::spend(std::ssize(keys));
+    if (ordered) {
+        ordered->requireOrder(keys);
+    } else {
+        std::ranges::sort(keys, [this](std::string_view a, std::string_view b) {
+            throwIfStopped();
+            return naturalLess(a, b);
+        });
+    }
     return Value::listOf(keys);
 }
 
-Value RecipeScope::call(const std::string &function, const Value::List &arguments) const
+Value RecipeScope::askAboutTensor(std::string_view question, bool inTarget,
+                                  const Value::List &arguments) const
 {
+    const Value facts =
+        arguments[0].isMap() ? arguments[0] : factsIn(*this, inTarget, asKeyText(arguments[0]));
+    const Value::List &shape = facts.at("shape").asList();
+    if (!question.ends_with("shape"))
+        return question == "rank" ? Value(shape.size()) : facts.at("dtype");
+    return arguments.size() == 2 ? shape[resolveAxis(arguments[1].asInteger(), shape.size())] : Value(shape);
+}
+
+SharedValue RecipeScope::call(const std::string &function, const Value::List &arguments) const
+{
+    if (function == "reversing") {
+        requireArgumentCount(function, arguments.size(), 0, 0);
+        return share(m_run.isReversal);
+    }
     const bool inTarget = function.find("target") != std::string::npos;
     const bool wantsShape = function.ends_with("shape");
-    requireArgumentCount(function, arguments, 1, wantsShape ? 2 : 1);
+    const bool wantsValue = function.ends_with("value");
+    const bool wantsMetadata = function.ends_with("metadata");
+    requireArgumentCount(function, arguments.size(), 1, wantsShape || wantsValue || wantsMetadata ? 2 : 1);
     const Value &subject = arguments[0];
 
     if (function == "given") {
         const auto found = m_constants.find(subject.asText());
         if (found == m_constants.end() || !found->second.isParam)
             throw Error(fmt::format("there is no param '{}'", subject.asText()));
-        return !valueOf(found->first, found->second, *this)->isNull();
+        return share(!valueOf(found->first, found->second, *this)->isNull());
     }
-    if (wantsShape || function == "rank" || function == "dtype") {
-        const Value facts = subject.isMap() ? subject : factsIn(*this, inTarget, asKeyText(subject));
-        const Value::List &shape = facts.at("shape").asList();
-        if (!wantsShape)
-            return function == "rank" ? Value(shape.size()) : facts.at("dtype");
-        return arguments.size() == 2 ? shape[resolveAxis(arguments[1].asInteger(), shape.size())]
-                                     : Value(shape);
+    if (wantsShape || function == "rank" || function == "dtype")
+        return share(askAboutTensor(function, inTarget, arguments));
+    const std::string text = asKeyText(subject);
+    if (wantsValue || wantsMetadata) {
+        const Value *fallback = arguments.size() == 2 ? &arguments[1] : nullptr;
+        return wantsValue ? factsAbout(inTarget).value(text, fallback)
+                          : factsAbout(inTarget).metadata(text, fallback);
     }
     if (function == "has_target" && !m_target)
-        return false;
-    std::pair question(function, asKeyText(subject));
-    if (const auto known = m_answers.find(question); known != m_answers.end())
-        return known->second;
-    Value answer = askAboutKeys(function, inTarget ? requireTarget() : requireSource(*this), question.second);
-    return m_answers[std::move(question)] = std::move(answer);
+        return share(false);
+    return m_answers[{function, text}].get([&] { return share(askAboutKeys(function, inTarget, text)); });
 }
 
 SharedValue MatchScope::lookup(const std::string &name) const
 {
-    const auto share = [](Value value) { return std::make_shared<Value>(std::move(value)); };
     if (const std::string *text = findBinding(bindings, name)) {
         const std::optional<std::int64_t> number = (*text)[0] == '-' ? std::nullopt : parseInteger(*text);
         return share(number ? Value(*number) : Value(*text));

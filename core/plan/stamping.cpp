@@ -52,7 +52,7 @@ bool hasSameParams(const Stamp &before, const PlanRequest &request, const Recipe
     };
     try {
         const RecipeScope earlier(request.recipe, before.params, scope.source(), scope.target(),
-                                  request.sources[0].config, context);
+                                  request.sources[0].config, context, scope.run());
         return std::ranges::all_of(request.recipe.params, [&](const Setting &param) {
             return valueIn(earlier, param.name) == valueIn(scope, param.name);
         });

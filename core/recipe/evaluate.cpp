@@ -1,116 +1,74 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/recipe/expression.h"
-#include "core/recipe/functions.h"
+#include "core/recipe/budget.h"
+#include "core/recipe/lookups.h"
+#include "core/recipe/sequences.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
+#include <span>
 
 namespace tensorgraft {
 namespace {
 
 using Kind = Expression::Kind;
 
-/// Bounds the work of one expression together with those that its names stand for. Per thread,
-/// because a Scope starts those evaluations by itself.
-class Budget {
-public:
-    Budget()
-    {
-        if (s_depth == 0)
-            s_spent = 0;
-        if (s_depth == maxDepth)
-            throw Error("the expression nests too deeply");
-        ++s_depth;
-    }
-    Budget(const Budget &) = delete;
-    Budget &operator=(const Budget &) = delete;
-    ~Budget() { --s_depth; }
-
-    static void spend(std::int64_t amount)
-    {
-        s_spent += amount;
-        if (s_spent > 5 * maxValueLength)
-            throw Error("the expression takes too much time or memory");
-    }
-
-private:
-    static constexpr int maxDepth = 150;
-    static inline thread_local int s_depth = 0;
-    static inline thread_local std::int64_t s_spent = 0;
-};
-
 class LoopScope final : public Scope {
 public:
-    LoopScope(const Scope &outer, const std::string &name, SharedValue item)
-        : m_outer(outer), m_name(name), m_item(std::move(item))
+    LoopScope(const Scope &outer, const Expression &target, const SharedValue &item) : m_outer(outer)
     {
+        bind(target, item);
     }
 
     SharedValue lookup(const std::string &name) const override
     {
-        return name == m_name ? m_item : m_outer.lookup(name);
+        const SharedValue *item = find(name);
+        return item ? *item : m_outer.lookup(name);
     }
-    Value call(const std::string &function, const Value::List &arguments) const override
+    SharedValue call(const std::string &function, const Value::List &arguments) const override
     {
         return m_outer.call(function, arguments);
     }
+    TextPositions &positions() const override { return m_outer.positions(); }
     std::optional<std::string> capturedText(const std::string &name) const override
     {
-        return name == m_name ? std::nullopt : m_outer.capturedText(name);
+        return find(name) ? std::nullopt : m_outer.capturedText(name);
     }
     void throwIfStopped() const override { m_outer.throwIfStopped(); }
 
 private:
+    void bind(const Expression &target, const SharedValue &item)
+    {
+        Budget::spend(1);
+        if (target.kind == Kind::Name) {
+            m_items.emplace_back(target.text, item);
+            return;
+        }
+        if (!item->isList() || item->asList().size() != target.operands.size())
+            throw Error(fmt::format("{} cannot be unpacked into {}", describe(*item),
+                                    counted(std::ssize(target.operands), "name")));
+        for (std::size_t i = 0; i < target.operands.size(); ++i)
+            bind(target.operands[i], {item, &item->asList()[i]});
+    }
+
+    const SharedValue *find(const std::string &name) const
+    {
+        const auto found = std::find_if(m_items.rbegin(), m_items.rend(),
+                                        [&](const auto &item) { return item.first == name; });
+        return found == m_items.rend() ? nullptr : &found->second;
+    }
+
     const Scope &m_outer;
-    const std::string &m_name;
-    SharedValue m_item;
+    std::vector<std::pair<std::string_view, SharedValue>> m_items;
 };
 
-const Value &element(const Value &container, const Value &index)
+Value::List valuesOf(std::span<const Expression> expressions, const Scope &scope)
 {
-    if (container.isMap()) {
-        const std::string name = asKeyText(index);
-        if (const Value *found = container.find(name))
-            return *found;
-        std::vector<std::string> names;
-        for (const Field &field : container.asMap())
-            names.push_back(field.name);
-        throw Error(
-            fmt::format("there is no field '{}'; the nearest is '{}'", name, nearestName(name, names)));
-    }
-    const Value::List &items = container.asList();
-    const std::int64_t position = index.asInteger();
-    if (position < -std::ssize(items) || position >= std::ssize(items))
-        throw Error(fmt::format("{} has no item {}", describe(container), position));
-    return items[position < 0 ? position + std::ssize(items) : position];
-}
-
-SharedValue refer(const Expression &expression, const Scope &scope)
-{
-    const Budget budget;
-    if (expression.kind == Kind::Name)
-        return scope.lookup(expression.text);
-    if (expression.kind != Kind::Index)
-        return std::make_shared<Value>(evaluate(expression, scope));
-    SharedValue container = refer(expression.operands[0], scope);
-    return {container, &element(*container, evaluate(expression.operands[1], scope))};
-}
-
-Value slice(const Value &whole, const Value &start, const Value &stop)
-{
-    const std::int64_t length = whole.isText() ? std::ssize(whole.asText()) : std::ssize(whole.asList());
-    const auto position = [&](const Value &bound, std::int64_t open) {
-        const std::int64_t at = bound.isNull() ? open : bound.asInteger();
-        return std::clamp<std::int64_t>(at < 0 ? at + length : at, 0, length);
-    };
-    const std::int64_t begin = position(start, 0);
-    const std::int64_t end = std::max(begin, position(stop, length));
-    if (whole.isText())
-        return whole.asText().substr(begin, end - begin);
-    return Value::List(whole.asList().begin() + begin, whole.asList().begin() + end);
+    Value::List values;
+    for (const Expression &expression : expressions)
+        values.push_back(evaluate(expression, scope));
+    return values;
 }
 
 /// Keys and values alternate; a repeated key keeps its place and takes the later value.
@@ -127,20 +85,34 @@ Value mapOf(Value::List pairs)
     return fields;
 }
 
-Value comprehension(const Expression &loop, const Scope &scope)
+/// Appends what the entry gives for each turn of the loops among `clauses`.
+void runClauses(const Expression &entry, std::span<const Expression> clauses, const Scope &scope,
+                Value::List &results)
 {
-    const std::size_t yielded = loop.operands.size() - 2;
-    const SharedValue items = refer(loop.operands[yielded], scope);
-    Value::List results;
-    for (const Value &item : items->asList()) {
-        scope.throwIfStopped();
-        const LoopScope inner(scope, loop.text, {items, &item});
-        if (!isTrue(evaluate(loop.operands.back(), inner)))
-            continue;
-        for (std::size_t i = 0; i < yielded; ++i)
-            results.push_back(evaluate(loop.operands[i], inner));
+    for (; !clauses.empty() && clauses[0].kind != Kind::Loop; clauses = clauses.subspan(1)) {
+        if (!isTrue(evaluate(clauses[0], scope)))
+            return;
     }
-    return yielded == 2 ? mapOf(std::move(results)) : Value(std::move(results));
+    if (clauses.empty()) {
+        for (const Expression &part : entry.operands)
+            results.push_back(evaluate(part, scope));
+        return;
+    }
+    const SharedValue items = refer(clauses[0].operands[1], scope);
+    for (std::size_t i = 0; i < (items->isMap() ? items->asMap().size() : items->asList().size()); ++i) {
+        scope.throwIfStopped();
+        const SharedValue item = items->isMap() ? std::make_shared<const Value>(items->asMap()[i].name)
+                                                : SharedValue(items, &items->asList()[i]);
+        runClauses(entry, clauses.subspan(1), LoopScope(scope, clauses[0].operands[0], item), results);
+    }
+}
+
+Value comprehension(const Expression &expression, const Scope &scope)
+{
+    const Expression &entry = expression.operands[0];
+    Value::List results;
+    runClauses(entry, std::span(expression.operands).subspan(1), scope, results);
+    return entry.kind == Kind::Map ? mapOf(std::move(results)) : Value(std::move(results));
 }
 
 Value operation(const Expression &expression, const Scope &scope)
@@ -151,6 +123,8 @@ Value operation(const Expression &expression, const Scope &scope)
         return !isTrue(left);
     if (op == "and" || op == "or")
         return isTrue(left) == (op == "or") ? std::move(left) : evaluate(expression.operands[1], scope);
+    if (op == "in" || op == "not in")
+        return contains(refer(expression.operands[1], scope), left, scope) == (op == "in");
     return applyOperator(op, left, evaluate(expression.operands[1], scope));
 }
 
@@ -164,38 +138,71 @@ std::string formatted(const Expression &expression, const Scope &scope)
     return text;
 }
 
+/// Of a function that is not pure, and may give a value that exists already.
+SharedValue resultOfCall(const Expression &call, const Scope &scope)
+{
+    scope.throwIfStopped();
+    if (std::ranges::count(lookupFunctions, call.text) == 0)
+        return scope.call(call.text, valuesOf(call.operands, scope));
+    std::vector<SharedValue> arguments;
+    arguments.reserve(call.operands.size());
+    for (const Expression &operand : call.operands)
+        arguments.push_back(refer(operand, scope));
+    return callLookup(call.text, arguments, scope);
+}
+
+const Expression &branchOf(const Expression &conditional, const Scope &scope)
+{
+    return conditional.operands[isTrue(evaluate(conditional.operands[1], scope)) ? 0 : 2];
+}
+
 Value compute(const Expression &expression, const Scope &scope)
 {
-    const auto operands = [&] {
-        Value::List values;
-        for (const Expression &operand : expression.operands)
-            values.push_back(evaluate(operand, scope));
-        return values;
-    };
+    const std::span operands(expression.operands);
     switch (expression.kind) {
-    case Kind::Literal: return expression.value;
-    case Kind::Name:
+    case Kind::Literal:
+    case Kind::Loop: return expression.value;
+    case Kind::Name: return *scope.lookup(expression.text);
     case Kind::Index: return *refer(expression, scope);
     case Kind::Operator: return operation(expression, scope);
-    case Kind::Conditional:
-        return evaluate(expression.operands[isTrue(evaluate(expression.operands[1], scope)) ? 0 : 2], scope);
-    case Kind::List: return operands();
-    case Kind::Map: return mapOf(operands());
+    case Kind::Conditional: return evaluate(branchOf(expression, scope), scope);
+    case Kind::List: return valuesOf(operands, scope);
+    case Kind::Map: return mapOf(valuesOf(operands, scope));
     case Kind::Comprehension: return comprehension(expression, scope);
     case Kind::Format: return formatted(expression, scope);
     case Kind::Slice: {
-        const Value::List parts = operands();
-        return slice(parts[0], parts[1], parts[2]);
+        const SharedValue whole = refer(operands[0], scope);
+        const Value::List bounds = valuesOf(operands.subspan(1), scope);
+        Budget::spend(whole->isText() ? weightOf(*whole) : 0);
+        return sliced(*whole, bounds[0], bounds[1], bounds[2]);
     }
     case Kind::Call: break;
     }
-    const Value::List arguments = operands();
+    if (!isPureFunction(expression.text))
+        return *resultOfCall(expression, scope);
     scope.throwIfStopped();
-    std::optional<Value> result = callPureFunction(expression.text, arguments);
-    return result ? std::move(*result) : scope.call(expression.text, arguments);
+    return callPureFunction(expression.text, valuesOf(operands, scope));
 }
 
 } // namespace
+
+SharedValue refer(const Expression &expression, const Scope &scope)
+{
+    const Kind kind = expression.kind;
+    if (kind != Kind::Name && kind != Kind::Index && kind != Kind::Conditional &&
+        (kind != Kind::Call || isPureFunction(expression.text)))
+        return std::make_shared<Value>(evaluate(expression, scope));
+    const Budget budget;
+    Budget::spend(1);
+    if (kind == Kind::Name)
+        return scope.lookup(expression.text);
+    if (kind == Kind::Conditional)
+        return refer(branchOf(expression, scope), scope);
+    if (kind == Kind::Call)
+        return resultOfCall(expression, scope);
+    const SharedValue container = refer(expression.operands[0], scope);
+    return element(container, evaluate(expression.operands[1], scope), scope);
+}
 
 Value evaluate(const Expression &expression, const Scope &scope)
 {

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
@@ -53,6 +54,29 @@ std::string formatValue(const Value &value)
     return value.isText() ? formatText(value.asText(), Place::Block) : formatYaml(value);
 }
 
+std::string formatSettings(std::string_view margin, std::string_view name,
+                           const std::vector<Setting> &settings)
+{
+    std::string text = settings.empty() ? "" : fmt::format("{}{}:\n", margin, name);
+    for (const Setting &setting : settings)
+        text += fmt::format("{}  {}: {}\n", margin, formatValue(setting.name), formatValue(setting.value));
+    return text;
+}
+
+std::string formatOutput(const Recipe::Output &output)
+{
+    std::string text = output.keepRest ? "  keep_rest: true\n" : "";
+    for (const auto &[name, setting] : {std::pair("dtype", &output.dtype), std::pair("root", &output.root),
+                                        std::pair("tokens", &output.tokens)}) {
+        if (!setting->value.isNull())
+            text += fmt::format("  {}: {}\n", name, formatValue(setting->value));
+    }
+    text += formatSettings("  ", "values", output.values) +
+            formatSettings("  ", "metadata", output.metadata) + formatSettings("  ", "files", output.files) +
+            formatSettings("  ", "config", output.config);
+    return text.empty() ? text : "output:\n" + text;
+}
+
 } // namespace
 
 std::string formatYaml(const Value &value)
@@ -94,14 +118,21 @@ std::string formatRule(const Rule &rule, int indent)
          rule.comment.empty() ? std::vector<std::string>() : splitText(rule.comment, '\n'))
         text += fmt::format("{}# {}\n", margin, printable(line));
     constexpr std::string_view verbs[] = {"from", "drop", "keep", "init"};
-    text += fmt::format("{}- {}: {}\n", margin, verbs[static_cast<int>(rule.kind)], formatTexts(rule.from));
+    std::string_view dash = "-";
     const auto field = [&](std::string_view name, const std::string &value) {
-        text += fmt::format("{}  {}: {}\n", margin, name, value);
+        text += fmt::format("{}{} {}:{}{}\n", margin, std::exchange(dash, " "), name,
+                            value.empty() ? "" : " ", value);
     };
+    if (!rule.from.empty() || rule.rename.empty())
+        field(verbs[static_cast<int>(rule.kind)], formatTexts(rule.from));
     if (!rule.when.empty())
         field("when", formatValue(rule.when));
     if (!rule.to.empty())
         field("to", formatTexts(rule.to));
+    if (!rule.rename.empty())
+        field("rename", "");
+    for (const auto &[old, replacement] : rule.rename)
+        field("  " + formatValue(old), formatValue(replacement));
     if (!rule.shape.isNull())
         field("shape", formatValue(rule.shape));
     if (!rule.expect.isNull())
@@ -127,9 +158,7 @@ std::string formatRecipe(const Recipe &recipe)
     std::string text = fmt::format("tensorgraft: {}\n", recipeFormatVersion);
     if (!recipe.description.empty())
         text += fmt::format("description: {}\n", formatValue(recipe.description));
-    text += recipe.params.empty() ? "" : "params:\n";
-    for (const Setting &param : recipe.params)
-        text += fmt::format("  {}: {}\n", param.name, formatValue(param.value));
+    text += formatSettings("", "params", recipe.params) + formatSettings("", "let", recipe.lets);
     for (const auto &[side, roots] :
          {std::pair("source", &recipe.sourceRoots), std::pair("target", &recipe.targetRoots)}) {
         if (!roots->empty())
@@ -144,7 +173,7 @@ std::string formatRecipe(const Recipe &recipe)
         text += recipe.unmatched == Recipe::Unmatched::Drop ? "unmatched: drop\n" : "unmatched: error\n";
     if (!recipe.allow.empty())
         text += fmt::format("allow: {}\n", formatYaml(Value::listOf(recipe.allow)));
-    return text;
+    return text + formatOutput(recipe.output);
 }
 
 std::string escapePlaceholders(std::string_view text)

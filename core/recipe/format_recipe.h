@@ -14,7 +14,8 @@ std::string formatOp(const OpStep &step);
 /// One entry of `rules`, its dash `indent` spaces in, with its comment above and a newline at the end.
 std::string formatRule(const Rule &rule, int indent = 2);
 
-/// A new recipe: the version, description, params, roots, rules and `unmatched` of `recipe`.
+/// A new recipe: the version, description, params, lets, roots, rules, `unmatched`, `allow` and `output` of
+/// `recipe`.
 std::string formatRecipe(const Recipe &recipe);
 
 /// A key, or any text, as a pattern or a template that stands for exactly that text.

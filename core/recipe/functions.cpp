@@ -3,23 +3,19 @@
 #include "core/base/checked.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/recipe/expression.h"
+#include "core/recipe/lookups.h"
+#include "core/recipe/sequences.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 namespace tensorgraft {
 namespace {
 
 using List = Value::List;
-
-void requireLength(std::int64_t length)
-{
-    if (length > maxValueLength)
-        throw Error(fmt::format("a list or a text would be longer than {}", maxValueLength));
-}
 
 Value integerArithmetic(std::string_view op, std::int64_t a, std::int64_t b)
 {
@@ -64,6 +60,10 @@ bool less(const Value &a, const Value &b)
 {
     if (a.isText() && b.isText())
         return a.asText() < b.asText();
+    if (a.isList() && b.isList()) {
+        const auto [left, right] = std::ranges::mismatch(a.asList(), b.asList());
+        return right != b.asList().end() && (left == a.asList().end() || less(*left, *right));
+    }
     return a.isInteger() && b.isInteger() ? a.asInteger() < b.asInteger() : a.asNumber() < b.asNumber();
 }
 
@@ -77,15 +77,6 @@ bool equal(const Value &a, const Value &b)
         throw Error(fmt::format("{} and {} are a number and a text; leave out the quotes, or use str()",
                                 describe(a), describe(b)));
     return a == b;
-}
-
-bool contains(const Value &whole, const Value &part)
-{
-    if (whole.isText())
-        return whole.asText().find(asKeyText(part)) != std::string::npos;
-    if (whole.isMap())
-        return whole.find(asKeyText(part)) != nullptr;
-    return std::ranges::any_of(whole.asList(), [&](const Value &item) { return equal(item, part); });
 }
 
 Value joinedLists(const List &first, const List &second, std::int64_t secondTimes)
@@ -122,6 +113,18 @@ Value toInteger(const List &a)
     throw Error(fmt::format("{} is not a whole number", describe(a[0])));
 }
 
+Value toReal(const List &a)
+{
+    if (!a[0].isText())
+        return a[0].asNumber();
+    const std::string_view text = trimmed(a[0].asText());
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(number))
+        throw Error(fmt::format("{} is not a number", describe(a[0])));
+    return number;
+}
+
 Value integerRoot(const List &a)
 {
     const std::int64_t number = a[0].asInteger();
@@ -155,36 +158,6 @@ Value folded(std::string_view op, Value result, const Value &items)
     return result;
 }
 
-Value replaced(const List &a)
-{
-    const std::string text = asKeyText(a[0]);
-    const std::string &wanted = a[1].asText();
-    if (wanted.empty())
-        throw Error("replace needs something to look for");
-    std::string result;
-    for (std::size_t at = 0, found = 0; found != std::string::npos; at = found + wanted.size()) {
-        found = text.find(wanted, at);
-        result.append(text, at, found - at).append(found == std::string::npos ? "" : a[2].asText());
-        requireLength(std::ssize(result));
-    }
-    return result;
-}
-
-/// The last segment names the tensor itself, and always stays.
-Value withoutSegments(const List &a)
-{
-    const std::string key = asKeyText(a[0]);
-    std::string result;
-    std::size_t start = 0;
-    for (std::size_t end = 0; (end = key.find_first_of("./", start)) != std::string::npos; start = end + 1) {
-        if (std::count(a.begin() + 1, a.end(), Value(key.substr(start, end - start))) == 0)
-            result.append(key, start, end - start + 1);
-        else if (key[end] == '/' && result.ends_with('.'))
-            result.back() = '/';
-    }
-    return result + key.substr(start);
-}
-
 Value merged(const List &a)
 {
     Value result = a[0].asMap();
@@ -193,10 +166,11 @@ Value merged(const List &a)
     return result;
 }
 
-Value fieldOr(const List &a)
+Value sorted(const List &a)
 {
-    const Value *found = a[0].asMap().empty() ? nullptr : a[0].find(asKeyText(a[1]));
-    return found ? *found : a.size() == 3 ? a[2] : Value();
+    List items = a[0].asList();
+    std::ranges::stable_sort(items, less);
+    return items;
 }
 
 struct Function {
@@ -213,30 +187,29 @@ constexpr Function functions[] = {
     {"all", 1, 1, [](const List &a) { return Value(std::ranges::all_of(a[0].asList(), isTrue)); }},
     {"any", 1, 1, [](const List &a) { return Value(std::ranges::any_of(a[0].asList(), isTrue)); }},
     {"endswith", 2, 2, [](const List &a) { return Value(asKeyText(a[0]).ends_with(a[1].asText())); }},
+    {"enumerate", 1, 2, enumerated},
     {"fail", 1, 1, [](const List &a) -> Value { throw Error(a[0].asText()); }},
-    {"float", 1, 1, [](const List &a) { return Value(a[0].asNumber()); }},
-    {"get", 2, 3, fieldOr},
+    {"float", 1, 1, toReal},
     {"int", 1, 1, toInteger},
     {"is_list", 1, 1, [](const List &a) { return Value(a[0].isList()); }},
     {"isqrt", 1, 1, integerRoot},
-    {"len", 1, 1,
-     [](const List &a) {
-         return Value(a[0].isText()  ? a[0].asText().size()
-                      : a[0].isMap() ? a[0].asMap().size()
-                                     : a[0].asList().size());
-     }},
+    {"items", 1, 1, pairsOf},
+    {"join", 2, 2, joinedBy},
     {"max", 1, many, [](const List &a) { return *std::ranges::max_element(itemsOf(a), less); }},
     {"merge", 2, 2, merged},
     {"min", 1, many, [](const List &a) { return *std::ranges::min_element(itemsOf(a), less); }},
     {"prod", 1, 1, [](const List &a) { return folded("*", 1, a[0]); }},
     {"range", 1, 3, range},
-    {"replace", 3, 3, replaced},
+    {"replace", 2, 3, replaced},
     {"round", 1, 1, [](const List &a) { return wholeNumber(std::nearbyint(a[0].asNumber())); }},
+    {"sorted", 1, 1, sorted},
+    {"split", 1, 3, splitAt},
     {"sqrt", 1, 1, [](const List &a) { return arithmetic("**", a[0], 0.5); }},
     {"startswith", 2, 2, [](const List &a) { return Value(asKeyText(a[0]).starts_with(a[1].asText())); }},
     {"str", 1, 1, [](const List &a) { return a[0].isText() ? a[0] : Value(toJson(a[0])); }},
     {"sum", 1, 1, [](const List &a) { return folded("+", 0, a[0]); }},
     {"without", 2, many, withoutSegments},
+    {"zip", 2, many, zipped},
 };
 
 } // namespace
@@ -245,8 +218,6 @@ Value applyOperator(std::string_view op, const Value &left, const Value &right)
 {
     if (op == "==" || op == "!=")
         return equal(left, right) == (op == "==");
-    if (op == "in" || op == "not in")
-        return contains(right, left) == (op == "in");
     if (op[0] == '<' || op[0] == '>')
         return (op[0] == '<' ? less(left, right) : less(right, left)) || (op.size() == 2 && left == right);
     if (op == "+" && left.isText() && right.isText())
@@ -262,29 +233,31 @@ Value applyOperator(std::string_view op, const Value &left, const Value &right)
     return arithmetic(op, left, right);
 }
 
-std::optional<Value> callPureFunction(std::string_view name, const List &arguments)
+bool isPureFunction(std::string_view name)
 {
-    const Function *function = std::ranges::find(functions, name, &Function::name);
-    if (function == std::end(functions))
-        return std::nullopt;
-    requireArgumentCount(name, arguments, function->least, function->most);
-    return function->call(arguments);
+    return std::ranges::find(functions, name, &Function::name) != std::end(functions);
+}
+
+Value callPureFunction(std::string_view name, const List &arguments)
+{
+    const Function &function = *std::ranges::find(functions, name, &Function::name);
+    requireArgumentCount(name, arguments.size(), function.least, function.most);
+    return function.call(arguments);
 }
 
 std::vector<std::string> pureFunctionNames()
 {
-    std::vector<std::string> names;
+    std::vector<std::string> names(lookupFunctions.begin(), lookupFunctions.end());
     for (const Function &function : functions)
         names.emplace_back(function.name);
     return names;
 }
 
-void requireArgumentCount(std::string_view function, const List &arguments, std::size_t least,
-                          std::size_t most)
+void requireArgumentCount(std::string_view function, std::size_t count, std::size_t least, std::size_t most)
 {
-    if (arguments.size() < least || arguments.size() > most)
-        throw Error(
-            fmt::format("{}() does not take {}", function, counted(std::ssize(arguments), "argument")));
+    if (count < least || count > most)
+        throw Error(fmt::format("{}() does not take {}", function,
+                                counted(static_cast<std::int64_t>(count), "argument")));
 }
 
 std::int64_t weightOf(const Value &value)

@@ -2,8 +2,6 @@
 
 #include "core/base/value.h"
 
-#include <optional>
-
 // The operators and functions of expressions that need no checkpoint. They throw Error.
 namespace tensorgraft {
 
@@ -13,12 +11,13 @@ constexpr std::int64_t maxValueLength = 1'000'000;
 /// Arithmetic and comparisons, with Python's rounding of `//` and `%`.
 Value applyOperator(std::string_view op, const Value &left, const Value &right);
 
-/// Empty when no pure function has that name.
-std::optional<Value> callPureFunction(std::string_view name, const Value::List &arguments);
+bool isPureFunction(std::string_view name);
+/// `name` must be that of one.
+Value callPureFunction(std::string_view name, const Value::List &arguments);
+/// Theirs, and those of the lookups.
 std::vector<std::string> pureFunctionNames();
 
-void requireArgumentCount(std::string_view function, const Value::List &arguments, std::size_t least,
-                          std::size_t most);
+void requireArgumentCount(std::string_view function, std::size_t count, std::size_t least, std::size_t most);
 
 /// Roughly the memory that a value takes, in elements and characters.
 std::int64_t weightOf(const Value &value);

@@ -163,12 +163,7 @@ private:
         Expression value = atom();
         while (true) {
             if (accept("[")) {
-                Expression start = sees(":") ? literal({}) : any();
-                if (accept(":"))
-                    value = node(Kind::Slice, {}, std::move(value), std::move(start),
-                                 sees("]") ? literal({}) : any());
-                else
-                    value = node(Kind::Index, {}, std::move(value), std::move(start));
+                value = subscript(std::move(value));
                 expect("]");
             } else if (accept(".")) {
                 const std::string_view field = name();
@@ -178,6 +173,44 @@ private:
                 return value;
             }
         }
+    }
+
+    Expression subscript(Expression whole)
+    {
+        Expression start = sees(":") ? literal({}) : any();
+        if (!accept(":"))
+            return node(Kind::Index, {}, std::move(whole), std::move(start));
+        Expression stop = sees("]") || sees(":") ? literal({}) : any();
+        Expression step = accept(":") && !sees("]") ? any() : literal({});
+        return node(Kind::Slice, {}, std::move(whole), std::move(start), std::move(stop), std::move(step));
+    }
+
+    /// What follows a `for`: `a`, or `i, (a, b)`.
+    Expression loopTarget()
+    {
+        Expression targets{Kind::List};
+        do {
+            const bool isGroup = accept("(");
+            targets.operands.push_back(isGroup ? nested(&Parser::loopTarget) : node(Kind::Name, name()));
+            if (isGroup)
+                expect(")");
+        } while (accept(","));
+        return targets.operands.size() == 1 ? std::move(targets.operands[0]) : std::move(targets);
+    }
+
+    Expression comprehension(Expression entry)
+    {
+        Expression result = node(Kind::Comprehension, {}, std::move(entry));
+        for (std::string_view word; !(word = acceptOneOf({"for", "if"})).empty();) {
+            if (word == "if") {
+                result.operands.push_back(nested(&Parser::disjunction));
+                continue;
+            }
+            Expression target = loopTarget();
+            expect("in");
+            result.operands.push_back(node(Kind::Loop, {}, std::move(target), nested(&Parser::disjunction)));
+        }
+        return result;
     }
 
     /// Appends operands up to `close`. The first may be followed by a `for` instead of by others.
@@ -191,11 +224,8 @@ private:
                 expect(":");
                 item.push_back(any());
             }
-            if (first && accept("for")) {
-                Expression loop{Kind::Comprehension, std::string(name()), {}, std::move(item)};
-                expect("in");
-                loop.operands.push_back(nested(&Parser::disjunction));
-                loop.operands.push_back(accept("if") ? nested(&Parser::disjunction) : literal(true));
+            if (first && sees("for")) {
+                Expression loop = comprehension({isMap ? Kind::Map : Kind::List, {}, {}, std::move(item)});
                 expect(close);
                 if (parent.kind != Kind::Call)
                     return loop;
@@ -213,6 +243,8 @@ private:
     {
         if (accept("(")) {
             Expression inner = any();
+            if (sees("for"))
+                inner = comprehension(node(Kind::List, {}, std::move(inner)));
             if (accept(","))
                 return withItems(node(Kind::List, {}, std::move(inner)), ")");
             expect(")");
@@ -303,29 +335,6 @@ private:
     int m_depth;
 };
 
-void collect(const Expression &expression, Kind kind, std::vector<std::string> &bound,
-             std::vector<std::string> &found)
-{
-    if (expression.kind == kind && std::ranges::count(found, expression.text) == 0 &&
-        (kind != Kind::Name || std::ranges::count(bound, expression.text) == 0)) {
-        found.push_back(expression.text);
-    }
-    for (std::size_t i = 0; i < expression.operands.size(); ++i) {
-        const bool inLoop = expression.kind == Kind::Comprehension && i != expression.operands.size() - 2;
-        bound.push_back(inLoop ? expression.text : "");
-        collect(expression.operands[i], kind, bound, found);
-        bound.pop_back();
-    }
-}
-
-std::vector<std::string> collect(const Expression &expression, Kind kind)
-{
-    std::vector<std::string> bound;
-    std::vector<std::string> found;
-    collect(expression, kind, bound, found);
-    return found;
-}
-
 } // namespace
 
 Expression parseExpression(std::string_view text)
@@ -337,16 +346,6 @@ Expression parseExpression(std::string_view text)
     } catch (const Error &error) {
         throw Error(fmt::format("in the expression '{}': {}", trimmed(text), error.what()));
     }
-}
-
-std::vector<std::string> namesIn(const Expression &expression)
-{
-    return collect(expression, Kind::Name);
-}
-
-std::vector<std::string> functionsIn(const Expression &expression)
-{
-    return collect(expression, Kind::Call);
 }
 
 } // namespace tensorgraft

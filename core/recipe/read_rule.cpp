@@ -30,13 +30,15 @@ public:
     Rule read()
     {
         m_reader.requireFields(m_node, "a rule",
-                               {"from", "to", "drop", "keep", "init", "ops", "when", "expect", "also",
-                                "optional", "shape", "doubt"});
+                               {"from", "to", "rename", "drop", "keep", "init", "ops", "when", "expect",
+                                "also", "optional", "shape", "doubt"});
         m_rule.line = m_node.line;
         requireAtMost("ops", maxOpsInRule);
         requireAtMost("from", maxKeysInRule);
         requireAtMost("to", maxKeysInRule);
+        requireAtMost("rename", maxRenames);
         readPatterns();
+        readRenames();
         m_rule.when = condition(m_node.find("when"));
         m_rule.also = m_reader.flag(m_node.find("also"));
         m_rule.optional = m_reader.flag(m_node.find("optional"));
@@ -79,7 +81,8 @@ private:
         }
     }
 
-    const YamlNode &readKind()
+    /// The field with the patterns; null for a table of renames that has none.
+    const YamlNode *readKind()
     {
         const auto is = [&](Rule::Kind kind, std::string_view verb,
                             std::initializer_list<std::string_view> forbidden) {
@@ -92,18 +95,43 @@ private:
         };
         for (const YamlNode *found :
              {is(Rule::Kind::Move, "from", {"drop", "keep", "init", "shape"}),
-              is(Rule::Kind::Drop, "drop", {"keep", "init", "to", "ops", "also", "shape"}),
-              is(Rule::Kind::Keep, "keep", {"init", "to", "also", "shape"}),
-              is(Rule::Kind::Init, "init", {"to", "also"})}) {
+              is(Rule::Kind::Drop, "drop", {"keep", "init", "to", "rename", "ops", "also", "shape"}),
+              is(Rule::Kind::Keep, "keep", {"init", "to", "rename", "also", "shape"}),
+              is(Rule::Kind::Init, "init", {"to", "rename", "also"})}) {
             if (found)
-                return *found;
+                return found;
         }
-        m_reader.fail(m_node.line, "a rule needs one of 'from', 'drop', 'keep' and 'init'");
+        if (!is(Rule::Kind::Move, "rename", {"shape"}))
+            m_reader.fail(m_node.line, "a rule needs one of 'from', 'rename', 'drop', 'keep' and 'init'");
+        if (const YamlNode *to = m_node.find("to"))
+            m_reader.fail(to->nameLine, "a rule with 'to' needs a 'from'");
+        return nullptr;
+    }
+
+    void readRenames()
+    {
+        const YamlNode *table = m_node.find("rename");
+        if (table && m_reader.entries(table, YamlNode::Kind::Map).empty())
+            m_reader.fail(table->nameLine, "'rename' is empty");
+        for (const YamlNode &entry : m_reader.entries(table, YamlNode::Kind::Map)) {
+            if (entry.name.empty())
+                m_reader.fail(entry.nameLine, "an entry of 'rename' needs a text to look for");
+            if (entry.kind == YamlNode::Kind::Null)
+                m_reader.fail(entry.nameLine,
+                              fmt::format("'{}' has no replacement; to remove it, write \"\"", entry.name));
+            m_rule.rename.emplace_back(entry.name, m_reader.text(&entry));
+            for (const std::string &text : {entry.name, entry.text})
+                m_reader.at(entry.nameLine,
+                            [&] { m_reader.checkNames(parseKeyTemplate(text), {}, entry.nameLine); });
+        }
     }
 
     void readPatterns()
     {
-        const YamlNode &field = readKind();
+        const YamlNode *found = readKind();
+        if (!found)
+            return;
+        const YamlNode &field = *found;
         m_rule.from = m_reader.texts(&field);
         m_held = m_rule.kind == Rule::Kind::Move ? m_rule.from.size() : 1;
         std::vector<Pattern> patterns;
@@ -258,7 +286,7 @@ private:
     Rule m_rule;
     Names m_captures;
     /// Empty after a split, whose count only the shapes may tell.
-    std::optional<std::size_t> m_held;
+    std::optional<std::size_t> m_held = 1;
 };
 
 } // namespace

@@ -172,11 +172,7 @@ private slots:
     {
         QVERIFY(builtInRecipeNames().size() >= 9);
         for (const std::string &name : builtInRecipeNames()) {
-            Recipe recipe = loadRecipe(name);
-            recipe.params.insert(recipe.params.end(), recipe.lets.begin(), recipe.lets.end());
-            // As params, lets could not use captures.
-            for (Setting &param : recipe.params)
-                param.value = {};
+            const Recipe recipe = loadRecipe(name);
             const Recipe again = parseRecipe(formatRecipe(recipe));
             QCOMPARE(again.rules.size(), recipe.rules.size());
             for (std::size_t i = 0; i < again.rules.size(); ++i) {

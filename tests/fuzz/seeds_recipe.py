@@ -11,6 +11,7 @@ RULES = [
     "{from: a, to: a.<n>, also: true, ops: [{unstack: {over: n}}]}, {keep: <k...>}",
     "{from: [a, b], when: rank(source) == 2, ops: [concat]}, {drop: head.<p>}, {init: <k...>}",
     "{from: pos_embed, ops: [{resize_pos_embed: {grid: [2, 3], prefix_tokens: 1}}]}",
+    "{from: a, to: [a.q, a.k], ops: [split], rename: &t {a: b, blocks.: '', <1>: <<}}, {rename: *t}",
 ]
 
 

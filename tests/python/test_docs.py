@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import walkthrough
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from support import PROJECT, convert, run
 
 PAGES = [*PROJECT.glob("*.md"), *sorted((PROJECT / "docs").glob("*.md"))]
@@ -20,7 +20,7 @@ def test_recipe_example(recipe, tmp_path):
         for side, tensors in re.findall(r"^# (\w+): (.*)", recipe, re.MULTILINE)
     }
     for side, shapes in stated.items():
-        save_file({key: torch.randn(shape) for key, shape in shapes.items()}, tmp_path / side)
+        torch.save({key: torch.randn(shape) for key, shape in shapes.items()}, tmp_path / side)
     (tmp_path / "recipe.yaml").write_text(recipe)
     target = ["--target", tmp_path / "target"] if "target" in stated else []
     result = convert(
