@@ -44,8 +44,11 @@ void listCarriedFiles(const Plan &plan, Conversion &conversion)
                 {Severity::Problem, "left_out", fmt::format("{} cannot be copied: {}", name, error.what())});
         }
     }
+    // A folder that has its config need not have all that a recipe would write with it.
+    const bool hasSome = std::ranges::any_of(
+        plan.output.files, [&](const Field &file) { return std::ranges::count(carried, file.name) > 0; });
     for (const Field &file : plan.output.files) {
-        if (file.value.isNull() && std::ranges::count(carried, file.name) == 0)
+        if (file.value.isNull() && !hasSome)
             conversion.diagnostics.push_back(
                 {Severity::Warning, "left_out",
                  fmt::format(

@@ -244,7 +244,11 @@ private slots:
         QCOMPARE(hashOf("rules: [{from: a, doubt: a guess}]\nallow: [unused]"), plain);
         QCOMPARE(hashOf("allow: []\nrules: [{from: a}]"), plain);
         QVERIFY(hashOf("params: {doubt: 1}") != hashOf("params: {doubt: 2}"));
-        QCOMPARE(loadRecipe("unwrap").hash, "43536eb07cc7ab93");
+        QCOMPARE(hashOf("name: unwrap\n"
+                        "description: Removes the `module.` of DataParallel and the `_orig_mod.` of "
+                        "torch.compile, at any depth.\n"
+                        "rules: [{from: <k...>, to: \"<without(k, 'module', '_orig_mod')>\"}]"),
+                 "43536eb07cc7ab93");
     }
 
     void tiesNeedEqualValues()

@@ -212,7 +212,8 @@ def test_llama_gives_the_same_logits_in_transformers(tmp_path):
     (tmp_path / "params.json").write_text(json.dumps({"n_heads": 4, "n_kv_heads": 2, "rope_theta": 500.0}))
 
     recipe = ["--recipe", "llama-to-transformers"]
-    convert(source, f"{tmp_path}/hf/", *recipe, "--set", "context_length=64", "--max-shard-size", "20kB")
+    settings = ["--set", "context_length=64", "--set", "eos_token_id=2"]
+    convert(source, f"{tmp_path}/hf/", *recipe, *settings, "--max-shard-size", "20kB")
     tokens = torch.randint(50, (12,))
     logits = from_pretrained(LlamaForCausalLM, tmp_path / "hf")(tokens[None]).logits[0]
     torch.testing.assert_close(logits, llama_logits(weights, tokens, 4, 2, 500.0), atol=1e-3, rtol=0)
