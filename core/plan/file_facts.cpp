@@ -24,6 +24,26 @@ void listContainers(const Node &container, const std::string &prefix,
     }
 }
 
+/// The containers that the slashes in these items' keys stand for, from `offset` on.
+NodePtr nested(const std::vector<const Item *> &items, std::size_t offset, std::size_t depth)
+{
+    std::vector<Child> children;
+    std::unordered_map<std::string, std::vector<const Item *>> groups;
+    for (const Item *item : items) {
+        const std::size_t slash = depth < maxTreeDepth ? item->key.find('/', offset) : std::string::npos;
+        const std::string name = item->key.substr(offset, slash - offset);
+        if (slash == std::string::npos)
+            children.push_back({{name}, item->node});
+        else if (groups[name].push_back(item); groups[name].size() == 1)
+            children.push_back({{name}});
+    }
+    for (Child &child : children) {
+        if (!child.node)
+            child.node = nested(groups[child.name.text], offset + child.name.text.size() + 1, depth + 1);
+    }
+    return mapNode(std::move(children));
+}
+
 /// Unlike plainValue(), it sees an object such as a Namespace as the dict of its attributes.
 Value contentOf(const Node &node)
 {
@@ -75,8 +95,16 @@ const Node *FileFacts::findNode(const Checkpoint &checkpoint, const std::string 
     if (const Item *item = checkpoint.find(key))
         return item->node.get();
     const auto [containers, isNew] = m_containers.try_emplace(&checkpoint);
-    if (isNew)
+    if (isNew) {
         listContainers(*checkpoint.tree(), {}, containers->second);
+        // Joined sources, and one whose weights in parts are seen whole, are a single map of whole keys.
+        std::vector<const Item *> flat;
+        for (const Item &item : checkpoint.items()) {
+            if (!item.isTensor() && item.path.size() == 1)
+                flat.push_back(&item);
+        }
+        listContainers(*m_nestedValues.emplace_back(nested(flat, 0, 0)), {}, containers->second);
+    }
     const auto found = containers->second.find(key);
     return found == containers->second.end() ? nullptr : found->second;
 }

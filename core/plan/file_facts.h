@@ -39,6 +39,7 @@ private:
     std::string_view m_whose;
     /// These are filled on first need.
     std::map<const Checkpoint *, std::unordered_map<std::string, const Node *>> m_containers;
+    std::vector<NodePtr> m_nestedValues;
     std::unordered_map<const Node *, SharedValue> m_values;
     std::unordered_map<std::string, std::pair<const std::string *, SharedValue>> m_metadata;
     std::map<std::string_view, bool> m_isSorted;

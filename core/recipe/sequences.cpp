@@ -146,6 +146,7 @@ Value zipped(const List &a)
     List rows;
     for (std::size_t i = 0; i < length; ++i) {
         List row;
+        row.reserve(a.size());
         for (const Value &list : a)
             row.push_back(list.asList()[i]);
         rows.emplace_back(std::move(row));

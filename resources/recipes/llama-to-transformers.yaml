@@ -72,6 +72,7 @@ require:
     message: the keys' projection does not have the config's num_key_value_heads
 rules:
   # Meta's model has an output layer even where transformers ties it to the embedding.
+  # Undone, a rule that writes one key twice gives that tensor to both of its sources.
   - from: [tok_embeddings.weight, output.weight]
     when: restores_head
     to: [model.embed_tokens.weight, model.embed_tokens.weight]

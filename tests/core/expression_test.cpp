@@ -149,6 +149,15 @@ private slots:
         }
     }
 
+    void slashesInFlatKeysMakeContainers()
+    {
+        const CheckpointPtr flat = nested(map({{"w", tensorNode(counting({1}))},
+                                               {"args/net/width", valueNode(8)},
+                                               {"args/heads", valueNode(4)},
+                                               {"args/net/act", valueNode("gelu")}}));
+        QCOMPARE(valueOf("value('args', None)", flat), R"({"net": {"width": 8, "act": "gelu"}, "heads": 4})");
+    }
+
     void eachSourceHasItsOwnValues()
     {
         PlanRequest request = requestOf(R"(

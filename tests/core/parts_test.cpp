@@ -91,6 +91,7 @@ private slots:
     {
         for (const auto &[rules, name] : {std::pair<std::string, std::string>("", "l"),
                                           {"rules: [{from: l.<p>, to: m.n.<p>}]", "m.n"},
+                                          {"rules: [rename: {l.: k.}]", "k"},
                                           {"rules: [{from: l.weight, to: m.weight}]", "m"}}) {
             const Plan plan = planned(rules, m_scaled);
             QCOMPARE(kindsOf(plan), "");

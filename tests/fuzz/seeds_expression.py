@@ -8,7 +8,7 @@ MORE = [
     "{n: f'{p}{n}' for n in range(i) if 1 < n <= 2}",
     "[-7 // 2 ** i % 3, config.names[1:]] * 2",
     "'.'.join('a.b c.d'.split('.', 2)[::-1] + p.split()[-1:0:-2])",
-    "[[a * b for b in range(a)] for n, (a, c) in enumerate(zip([1, 2], sorted(config))) if n for k in config]",
+    "[[a * b for b in range(a)] for n, (a, c) in enumerate(zip([1, 2], sorted(config))) if n for k in [1]]",
     "[str(n) for n in range(40)].index('7') + len({k: v for k, v in config.items()})",
     "{n: p for n in range(40)}.get(i, float('1e-5')) in [p.replace({'w': 'k', 'ke': ''})]",
     "value('args/heads', 1) + metadata('a.b') + keys_in_order('<k...>')[0] if reversing() else 0",

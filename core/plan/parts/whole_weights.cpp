@@ -67,7 +67,7 @@ WholeWeights::WholeWeights(const PlanRequest &request, Plan &plan, Folding foldi
     std::unordered_set<const PartedWeight *> named;
     if (folding == Folding::ByRules) {
         const RecipeScope stored(request.recipe, request.params, &plan.source, target(),
-                                 request.sources[0].config, context);
+                                 request.sources[0].config, context, {&request.sources});
         named = weightsWithNamedParts(request.recipe, stored, m_source);
     }
     m_source.fold([&](const PartedWeight &weight) {
