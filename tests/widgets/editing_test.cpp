@@ -75,6 +75,20 @@ private slots:
         QVERIFY(!bench.document.fault());
     }
 
+    void aTableOfRenamesIsEditedInItsForm()
+    {
+        Workbench bench(model({{"a.w", {2}}}), model({{"b.w", {2}}, {"b.wx", {2}}}));
+        bench.setRecipe("tensorgraft: 1\nrules:\n  - rename: {a.: b., w: w}\n");
+        bench.select(Target, {"b.w"});
+        QTRY_VERIFY(bench.find("rename"));
+        auto *table = qobject_cast<QPlainTextEdit *>(bench.find("rename"));
+        table->moveCursor(QTextCursor::End);
+        QTest::keyClicks(table, "x");
+        QTest::keyClick(table, Qt::Key_Return);
+        bench.settle();
+        QCOMPARE(bench.output("b.wx"), (Floats{0, 1}));
+    }
+
     void rulesAreReorderedAndGainOps()
     {
         Workbench bench(model({{"a", {2, 2}}}), model({{"x", {2, 2}}, {"y", {2, 2}}}));

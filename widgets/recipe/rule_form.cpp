@@ -18,6 +18,32 @@
 
 namespace tensorgraft {
 
+namespace {
+
+using Table = decltype(Rule::rename);
+
+std::vector<std::string> linesOf(const Table &table)
+{
+    std::vector<std::string> lines;
+    for (const auto &[before, after] : table)
+        lines.push_back(before + " -> " + after);
+    return lines;
+}
+
+Table tableOf(const std::vector<std::string> &lines)
+{
+    Table table;
+    for (const std::string_view line : lines) {
+        const std::size_t arrow = line.find("->");
+        if (arrow == std::string_view::npos)
+            throw Error("'" + std::string(line) + "' is no entry of a table; write it as old -> new");
+        table.emplace_back(trimmed(line.substr(0, arrow)), trimmed(line.substr(arrow + 2)));
+    }
+    return table;
+}
+
+} // namespace
+
 /// One pattern a line. Enter commits, and Shift+Enter starts a line.
 class RuleForm::PatternsEdit : public QPlainTextEdit {
 public:
@@ -104,6 +130,12 @@ RuleForm::RuleForm(const Rule &rule, QWidget *parent)
     fields->addRow(keywordOf(rule.kind), m_from);
     if (rule.kind == Rule::Kind::Move) {
         fields->addRow("to", m_to);
+        if (!rule.rename.empty()) {
+            m_from->setPlaceholderText(tr("every key that the table changes"));
+            m_rename = new PatternsEdit("rename", linesOf(rule.rename), *this);
+            m_rename->setToolTip(tr("One entry a line, as old -> new; Shift+Enter starts another"));
+            fields->addRow("rename", m_rename);
+        }
     } else {
         m_to->setParent(this);
         m_to->hide();
@@ -201,6 +233,8 @@ Rule RuleForm::rule() const
     Rule rule = m_rule;
     rule.from = m_from->patterns();
     rule.to = m_to->patterns();
+    if (m_rename && m_rename->patterns() != linesOf(m_rule.rename))
+        rule.rename = tableOf(m_rename->patterns());
     const Value when = m_when->value();
     rule.when = when.isNull() ? std::string() : when.asText();
     rule.also = m_also->isChecked();

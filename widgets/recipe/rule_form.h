@@ -33,6 +33,8 @@ private:
     Rule m_rule;
     PatternsEdit *m_from;
     PatternsEdit *m_to;
+    /// Null for a rule without a table.
+    PatternsEdit *m_rename = nullptr;
     class ValueField *m_when;
     QCheckBox *m_also;
     QCheckBox *m_optional;

@@ -58,11 +58,12 @@ RowList::Row rowFor(const MappedPlan &mapping, const std::vector<bool> &troubled
 std::pair<QString, QString> summaryOf(const Rule &rule)
 {
     std::vector<std::string> steps;
-    steps.reserve(rule.ops.size());
+    if (!rule.rename.empty())
+        steps.push_back(counted(std::ssize(rule.rename), "replacement"));
     for (const OpStep &step : rule.ops)
         steps.push_back(step.name);
     const QString ops = displayText(joinText(steps, ", "));
-    const QString from = displayText(abbreviated(rule.from));
+    const QString from = rule.from.empty() ? "rename" : displayText(abbreviated(rule.from));
     if (rule.kind != Rule::Kind::Move)
         return {from, (keywordOf(rule.kind) + ' ' + ops).trimmed()};
     if (rule.to.empty())
