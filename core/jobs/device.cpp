@@ -18,7 +18,8 @@ std::string deviceFor(const Recipe &recipe, const std::string &device)
     const bool computes = std::ranges::any_of(recipe.rules, [](const Rule &rule) {
         return std::ranges::any_of(rule.ops, [](const OpStep &step) {
             constexpr std::string_view onCpu[] = {
-                "add", "cast", "combine", "dequantize", "dequantize_mxfp4", "negate", "scale"};
+                "add",    "cast", "combine", "dequantize", "dequantize_mxfp4", "fold_weight_norm",
+                "negate", "scale"};
             return findOp(step.name).group >= Op::Group::Adapt && std::ranges::count(onCpu, step.name) == 0;
         });
     });

@@ -1,7 +1,7 @@
 #include "core/ops/arguments.h"
-#include "core/ops/arithmetic.h"
+#include "core/ops/element_wise.h"
 #include "core/ops/op.h"
-#include "core/ops/rounded.h"
+#include "core/ops/weight_norm.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -21,10 +21,7 @@ TensorPtr magnitudesOf(const OpCall &call)
     } else if (g->rank() == shape.size()) {
         aligned = g->shape();
     }
-    const auto longAxes = std::ranges::count_if(aligned, [](std::int64_t size) { return size != 1; });
-    const bool fits =
-        std::ranges::equal(aligned, shape, [](std::int64_t a, std::int64_t b) { return a == 1 || a == b; });
-    if (longAxes > 1 || !fits || elementCount(aligned) != g->count() ||
+    if (!holdsMagnitudes(aligned, shape) || elementCount(aligned) != g->count() ||
         (g->rank() == shape.size() && g->shape() != aligned)) {
         throw Error(
             fmt::format("{} does not hold a magnitude for each position along one axis of {}; 'from' is "
@@ -37,16 +34,7 @@ TensorPtr magnitudesOf(const OpCall &call)
 Tensors apply(const OpCall &call)
 {
     expectInputs(call, 2, 2, "[g, v]");
-    const TensorPtr g = magnitudesOf(call);
-    const TensorPtr &v = call.inputs[1];
-    const std::size_t kept =
-        std::ranges::find_if(g->shape(), [](std::int64_t size) { return size != 1; }) - g->shape().begin();
-    TensorPtr squares = elementWise(Function::Multiply, {v, v});
-    if (kept < v->rank())
-        squares = summed(squares, kept + 1, v->rank());
-    const TensorPtr norms = elementWise(Function::SquareRoot, {summed(squares, 0, kept)});
-    return {
-        rounded(elementWise(Function::Multiply, {v, elementWise(Function::Divide, {g, norms})}), v->dtype())};
+    return {foldedWeightNorm(magnitudesOf(call), call.inputs[1])};
 }
 
 } // namespace
