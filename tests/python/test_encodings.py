@@ -49,11 +49,11 @@ def assert_decodes(source, expected):
         assert torch.equal(actual[key], value.float()), key
 
 
-def llama(dtype=torch.bfloat16):
-    from transformers import LlamaConfig, LlamaForCausalLM
+def llama():
+    from transformers import AutoModelForCausalLM, LlamaConfig
 
     sizes = dict(hidden_size=64, intermediate_size=128, num_attention_heads=2, num_hidden_layers=1)
-    return LlamaForCausalLM(LlamaConfig(vocab_size=16, **sizes)).to(dtype).eval()
+    return AutoModelForCausalLM.from_config(LlamaConfig(vocab_size=16, **sizes), dtype=torch.bfloat16).eval()
 
 
 def assert_loads_as(folder, model):
@@ -65,7 +65,8 @@ def assert_loads_as(folder, model):
     Path("plain/config.json").write_text(json.dumps(config))
     plain, info = type(model).from_pretrained("plain", dtype=model.dtype, output_loading_info=True)
     assert not any(info.values())
-    assert torch.equal(plain(IDS).logits, model(IDS).logits)
+    torch.testing.assert_close(plain.state_dict(), model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(plain(IDS).logits, model(IDS).logits)
 
 
 def test_bitsandbytes_four_bits():

@@ -77,8 +77,8 @@ private:
     bool isWantedPlain(const PartedWeight &weight, const Draft &draft) const
     {
         const TensorPtr &bulk = weight.composite->parts[0].tensor;
-        const bool isCast =
-            draft.flow.passedThrough("cast") || (m_dtype && !(bulk && bulk->dtype() == m_dtype));
+        const bool isCast = draft.flow.passedThrough("cast") ||
+                            (m_dtype && !(bulk && bulk->dtype() == m_dtype && isFloat8(*m_dtype)));
         return weight.is(Kind::Merged) || (weight.is(Kind::Adapted) && m_mergesAdapters) ||
                (weight.is(Kind::Quantised) && isCast) ||
                (m_losesMetadata && !weight.composite->metadata.empty());
