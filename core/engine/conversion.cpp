@@ -8,6 +8,7 @@
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
+#include "core/model/encodings/descriptions.h"
 #include "core/model/folders/model_folder.h"
 
 #include <fmt/core.h>
@@ -198,6 +199,7 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
     if (conversion.format->check)
         std::ranges::move(conversion.format->check(*conversion.output), std::back_inserter(diagnostics));
+    checkDescriptionsAreKept(plan.composites, *conversion.format, diagnostics);
     std::ranges::move(checkFiles(conversion), std::back_inserter(diagnostics));
     if (conversion.isFolder())
         listFolderFiles(plan, conversion);

@@ -124,6 +124,7 @@ private slots:
             {"l.weight int8 4 4; l.weight_scale float",
              R"({"quant_method": "compressed-tensors", "config_groups": {"a": {"weights": {"symmetric": false}}}})",
              "zero points"},
+            {"l.weight uint8 128 32; l.weight_scale f8 128 4; l.weight_scale_2 float", "", "or ComfyUI's"},
             {"e.w f8 2 4 4; e.w_scale float 2 4", "", "the rows or the columns"},
             {"l/kernel f8 4 4; l/scale float 4", "", "a parameter of its own"},
             {"l/kernel int8 4 6; l/kernel_scale float 6", "", "no known config"},

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import assert_same_bits, convert, report, run
+from support import assert_same_bits, convert, messages, report, run
 from torch import nn
 
 pytestmark = pytest.mark.usefixtures("here", "one_thread")
@@ -292,10 +292,15 @@ def test_torchao(form):
         assert not {"tensor_names", "0.weight", "0.bias"} & set(
             report("inspect", "out.safetensors")["metadata"]
         )
+        assert "lose the metadata" in messages(convert("in.safetensors", "copy.pt", status=1), "part")
         return
-    torch.save(state, "in.pt")
+    torch.save({"state_dict": state, "epoch": 1}, "in.pt")
     assert_decodes("in.pt", expected)
-    convert("in.pt", "copy.pt")
+    assert "lose the pickled class" in messages(convert("in.pt", "copy.safetensors", status=1), "part")
+    Path("r.yaml").write_text("tensorgraft: 1\nrules: [{from: <i>.weight, to: m.<i>.weight}]\n")
+    convert("in.pt", "moved.pt", "--recipe", "r.yaml")
+    assert torch.equal(torch.load("moved.pt")["m.2.weight"], expected["2.weight"])
+    convert("in.pt", "copy.pt", "--recipe", "unwrap")
     for key, tensor in torch.load("copy.pt", weights_only=False).items():
         assert type(tensor) is type(state[key]) and torch.equal(tensor.dequantize(), expected[key])
 

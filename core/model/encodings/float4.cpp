@@ -65,6 +65,10 @@ void addModelOpt(Search &search, const std::string &key, const std::string &scal
     draft.takeUnknownParts();
     if (const std::string &method = draft.scheme().method; !method.empty() && method != "modelopt")
         draft.refuse(fmt::format("the quant_method '{}' is not known", method));
+    // ComfyUI pads its scales to whole tiles, so only other shapes are surely not its.
+    const Shape &counts = draft.parts().at("scale")->shape();
+    if (draft.scheme().method.empty() && counts.size() == 2 && counts[0] % 128 == 0 && counts[1] % 4 == 0)
+        draft.refuse("no config says whether it has ModelOpt's layout or ComfyUI's; open its whole folder");
     draft.finishWith([](const Parts &parts) {
         return decodedFloat4(parts.at("weight"), nvfp4Scales(parts.at("scale"), parts.at("global scale")),
                              16);

@@ -95,10 +95,10 @@ Decoder wideDecoder(Composite &composite, const Subclass &subclass)
 Decoder decoderFor(Draft &draft, const Subclass &subclass)
 {
     Composite &composite = draft.composite();
-    composite.settings = Value::Map{{"class", subclass.name},
-                                    {"block", subclass.block},
-                                    {"dtype", subclass.dtype},
-                                    {"swizzled", subclass.isSwizzled}};
+    composite.settings.set("class", subclass.name);
+    composite.settings.set("block", subclass.block);
+    composite.settings.set("dtype", subclass.dtype);
+    composite.settings.set("swizzled", subclass.isSwizzled);
     const Decoder wide = wideDecoder(composite, subclass);
     const std::optional<DType> dtype = findDType(subclass.dtype);
     if (!dtype || !isFloating(*dtype))
@@ -170,6 +170,7 @@ void addPickled(Search &search, const std::string &key)
     if (!isTorchao && !type.starts_with("<optimum.quanto."))
         return;
     Draft draft(search, key, isTorchao ? "torchao" : "quanto");
+    draft.composite().settings.set("pickled", true);
     takeKnown(draft, attributes);
     const std::vector<const Item *> others = search.startingWith(key + '/');
     for (const bool wantsTensors : {true, false}) {

@@ -10,6 +10,9 @@ using Kind = Composite::Kind;
 /// Empty when the weight's new name has no place for them.
 std::vector<std::string> partKeysAt(const PartedWeight &weight, const std::string &key)
 {
+    // The parts of a pickled tensor subclass mean nothing outside their object.
+    if (key != weight.key && weight.composite->settings.find("pickled"))
+        return {};
     std::vector<std::string> keys;
     for (const std::string &part : weight.partKeys) {
         std::optional<std::string> moved = movedAlong(part, weight.key, key);
