@@ -1,7 +1,9 @@
 """Quantised weights are decoded as their libraries do, or where those need a GPU as their formats say."""
 
 import json
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -242,9 +244,13 @@ def test_compressed_tensors_with_reordered_columns():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_quanto(dtype):
+def test_quanto(dtype, monkeypatch):
     from optimum import quanto
+    from optimum.quanto.library.extensions.cpp import ext
 
+    # Its CPU kernel is compiled on first use, which takes minutes. Its portable one does the same.
+    portable = partial(torch.ops.quanto.unpack.default._op_dk, torch.DispatchKey.CompositeExplicitAutograd)
+    monkeypatch.setattr(ext, "_lib", SimpleNamespace(unpack=portable))
     tensors, expected = {}, {}
     for weights in ("qint8", "qfloat8", "qfloat8_e5m2", "qint4", "qint2"):
         layers = [nn.Linear(64, 11), nn.Linear(20, 8, bias=False), nn.Conv2d(3, 6, 3), nn.LayerNorm(4)]
@@ -412,7 +418,14 @@ def test_comfyui(form):
     tensors = named("model.a", dict(weight=weight, weight_scale=scale, input_scale=scale))
     swizzled = to_blocked(scales).view(256, 8)
     tensors |= named("model.b", dict(weight=packed, weight_scale=swizzled, weight_scale_2=whole))
-    layers = {"a": {"format": "float8_e4m3fn"}, "b": {"format": "nvfp4"}}
+    weight, exponents = torch.randn(32, 64).to(FLOAT8), torch.randint(120, 130, (32, 2), dtype=torch.uint8)
+    tensors |= named("model.c", dict(weight=weight, weight_scale=to_blocked(exponents).view(128, 4)))
+    expected["model.c.weight"] = weight.float() * (exponents - 127.0).exp2().repeat_interleave(32, 1)
+    weight, rows = torch.randint(-128, 128, (8, 16), dtype=torch.int8), torch.rand(8, 1)
+    tensors |= named("model.d", dict(weight=weight, weight_scale=rows))
+    expected["model.d.weight"] = weight * rows
+    formats = dict(a="float8_e4m3fn", b="nvfp4", c="mxfp8", d="int8_tensorwise")
+    layers = {layer: {"format": name} for layer, name in formats.items()}
     metadata = {"_quantization_metadata": json.dumps({"layers": layers})} if form == "metadata" else None
     for layer, description in layers.items() if form == "tensors" else ():
         tensors[f"model.{layer}.comfy_quant"] = torch.tensor(list(json.dumps(description).encode())).byte()
