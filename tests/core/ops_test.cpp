@@ -319,6 +319,7 @@ private slots:
             {"resize_pos_embed: 8", "[1, 4, 4, 16]", "", "'layout'"},
             {"tile: {prefix_tokens: 1}", "[5, 2]", "[11, 2]", "whole copies of 4"},
             {"resize_rel_pos_bias: {window: 4, suffix_tokens: 0}", "[16, 2]", "", "odd number"},
+            {"resize_rel_pos_bias: {window: 4, offsets: 7}", "[9, 2]", "", "not both"},
             {"resize_patch_kernel", "[8, 3, 4, 4]", "[2, 2, 3, 8]", "'size' must be given"},
             {"adapt_input_channels: 0", "[8, 3, 4, 4]", "", "at least one"},
             {"inflate", "[8, 4, 4]", "[8, 4, 4, 4]", "'dim' must be given"},

@@ -191,6 +191,12 @@ ADAPTATIONS = [
         lambda x: pos_embed_rel.resize_rel_pos_bias_table_levit(x, (49, 3)),
         CLOSE,
     ),
+    Case(
+        "resize_rel_pos_bias: {offsets: 16, method: antialiased}",
+        noise(196, 3),
+        lambda x: pos_embed_rel.resize_rel_pos_bias_table_levit(x, (256, 3)),
+        CLOSE,
+    ),
     Case("resize_patch_kernel: 8", noise(6, 3, 16, 16), lambda x: resample_patch_embed(x, [8, 8]), 1e-4),
     Case("resize_patch_kernel", noise(6, 3, 4, 6), lambda x: resample_patch_embed(x, [7, 5]), CLOSE, True),
     Case(

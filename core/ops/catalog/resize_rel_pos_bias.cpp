@@ -56,15 +56,20 @@ TensorPtr geometricWeights(std::int64_t from, std::int64_t to)
 /// Resizes the two axes from `axis` on.
 TensorPtr resized(const OpCall &call, TensorPtr table, std::size_t axis, const Shape &offsets)
 {
+    const bool isGeometric = call.text("method") == "geometric";
     for (const std::int64_t count :
          {table->shape()[axis], table->shape()[axis + 1], offsets[0], offsets[1]}) {
-        if (count % 2 == 0 || count > maxOffsets) {
+        if (count > maxOffsets)
+            throw Error(fmt::format("a table has up to {} offsets along an axis, and here are {}", maxOffsets,
+                                    count));
+        if (isGeometric && count % 2 == 0) {
             throw Error(
-                fmt::format("a window has an odd number of offsets along an axis, up to {}, and here are {}",
-                            maxOffsets, count));
+                fmt::format("the method geometric needs an odd number of offsets along an axis, around "
+                            "a central one, and here are {}; use antialiased or bicubic",
+                            count));
         }
     }
-    if (call.text("method") != "geometric")
+    if (!isGeometric)
         return interpolated(table, axis, offsets, {.antialias = call.text("method") == "antialiased"});
     for (const std::int64_t count : offsets) {
         table = mappedAlong(table, axis, geometricWeights(table->shape()[axis], count));
@@ -81,14 +86,24 @@ Shape offsetsOf(const OpCall &call, std::string_view name)
     return offsets;
 }
 
+/// Empty when neither argument states them.
+Shape wantedOffsets(const OpCall &call)
+{
+    if (call.has("window") && call.has("offsets"))
+        throw Error("give 'window' or 'offsets', and not both");
+    return call.has("offsets") ? gridArgument(call, "offsets", 2) : offsetsOf(call, "window");
+}
+
 /// [heads, rows, columns].
 TensorPtr resizedPlanes(const OpCall &call)
 {
     const TensorPtr &table = call.input();
-    if (!call.target() || call.target()->rank() != 3)
-        call.argument("window");
-    const Shape offsets =
-        call.has("window") ? offsetsOf(call, "window") : withSizes(call.target()->shape(), 0, 1, {});
+    Shape offsets = wantedOffsets(call);
+    if (offsets.empty()) {
+        if (!call.target() || call.target()->rank() != 3)
+            call.argument("window");
+        offsets = withSizes(call.target()->shape(), 0, 1, {});
+    }
     if (offsets == withSizes(table->shape(), 0, 1, {}))
         return table;
     return rounded(resized(call, table, 1, offsets), table->dtype());
@@ -105,7 +120,7 @@ Tensors apply(const OpCall &call)
     GridQuestion question{.tokens = table->shape()[0],
                           .targetTokens = targetSize(call, 0),
                           .from = offsetsOf(call, "from_window"),
-                          .to = offsetsOf(call, "window"),
+                          .to = wantedOffsets(call),
                           .usualExtra = 3,
                           .fromName = "from_window",
                           .toName = "window",
@@ -129,10 +144,14 @@ Op resizeRelPosBiasOp()
         .group = Op::Group::Adapt,
 
         .description = "Resizes a table of relative position biases to another attention window, as timm "
-                       "does. The table is `[(2h - 1)(2w - 1) + extra, heads]` or `[heads, 2h - 1, 2w - 1]`.",
+                       "does. The table is `[(2h - 1)(2w - 1) + extra, heads]` or `[heads, 2h - 1, 2w - 1]`. "
+                       "A table of distances, `[h * w, heads]`, has no negative offsets: it takes `offsets`, "
+                       "and a method other than `geometric`.",
         .arguments =
             {{"window", Any,
               "The new window, `[h, w]` or one number. Left out, it is the target's, if that is square."},
+             {"offsets", Any,
+              "In place of `window`: the new number of offsets along each axis, `[h, w]` or one number."},
              {"from_window", Any, "The present window of a flat table, when it is not square."},
              {"suffix_tokens", Integer,
               "The extra rows at the end, which stay as they are: 3 with a class token. May be left out when "
