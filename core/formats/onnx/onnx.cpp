@@ -3,6 +3,7 @@
 #include "core/formats/onnx/onnx.h"
 
 #include "core/formats/onnx/tensors.h"
+#include "core/formats/onnx/uses.h"
 
 #include <fmt/core.h>
 
@@ -23,11 +24,12 @@ enum ModelField {
 };
 enum FunctionField { FunctionName = 1, FunctionNode = 7, Domain = 10, Overload = 13 };
 enum GraphField { GraphNode = 1, Initializer = 5, SparseInitializer = 15 };
-enum NodeField { Output = 2, NodeName = 3, OpType = 4, NodeAttribute = 5 };
+enum NodeField { NodeInput = 1, Output = 2, NodeName = 3, OpType = 4, NodeAttribute = 5, NodeProperties = 9 };
 enum AttributeField {
     AttributeName = 1,
     OneFloat = 2,
     OneInteger = 3,
+    OneText = 4,
     OneTensor = 5,
     OneGraph = 6,
     Floats = 7,
@@ -40,6 +42,10 @@ enum AttributeField {
 constexpr std::size_t maxTensors = 1'000'000;
 constexpr int maxGraphDepth = 32;
 constexpr std::size_t maxPrefixBytes = 4096;
+/// Of a larger graph only the tensors are read, and not what uses them.
+constexpr std::size_t maxOperators = 1'000'000;
+/// No operator takes a weight in a later place.
+constexpr std::size_t maxInputs = 8;
 
 /// Protobuf has no magic, but writers put the fields in order: the version, a few short ones, the graph.
 bool recognises(const Input &input)
@@ -56,7 +62,8 @@ bool recognises(const Input &input)
 class ModelReader {
 public:
     explicit ModelReader(const Input &input)
-        : m_in(input.bytes, ByteOrder::Little, input.context), m_tensors(m_in, input.folder)
+        : m_in(input.bytes, ByteOrder::Little, input.context), m_tensors(m_in, input.folder),
+          m_context(input.context)
     {
     }
 
@@ -82,6 +89,8 @@ public:
         });
         if (!hasGraph)
             throw Error("it starts as an ONNX model, but has no graph, so it is cut off or damaged");
+        if (m_operators.size() <= maxOperators)
+            attachUses(m_children, m_operators, m_context);
         contents.tree = mapNode(std::move(m_children));
         return contents;
     }
@@ -101,13 +110,14 @@ private:
                                     maxGraphDepth, maxPrefixBytes));
         }
         std::int64_t nodes = 0;
+        const auto scope = std::make_shared<const std::string>(prefix);
         forEachField(m_in, graph, [&](const WireField &field) {
             if (field.holdsBytes(Initializer))
                 add(prefix, m_tensors.dense(field.span));
             else if (field.holdsBytes(SparseInitializer))
                 add(prefix, m_tensors.sparse(field.span));
             else if (field.holdsBytes(GraphNode))
-                readNode(field.span, nodes++, prefix, depth);
+                readNode(field.span, nodes++, scope, depth);
         });
     }
 
@@ -122,9 +132,10 @@ private:
         if (prefix.size() > maxPrefixBytes)
             throw Error(fmt::format("the name of a function exceeds {} bytes", maxPrefixBytes));
         std::int64_t nodes = 0;
+        const auto scope = std::make_shared<const std::string>(prefix);
         forEachField(m_in, function, [&](const WireField &field) {
             if (field.holdsBytes(FunctionNode))
-                readNode(field.span, nodes++, prefix, 0);
+                readNode(field.span, nodes++, scope, 0);
         });
     }
 
@@ -137,19 +148,45 @@ private:
         return textAt(m_in, last);
     }
 
-    void readNode(Span node, std::int64_t index, const std::string &prefix, int depth)
+    void readNode(Span node, std::int64_t index, const std::shared_ptr<const std::string> &prefix, int depth)
     {
-        const std::string type = textField(node, OpType);
-        const std::string output = textField(node, Output);
-        std::string name = textField(node, NodeName);
-        name = name.empty() ? fmt::format("{}_{}", type, index) : name;
-        forEachField(m_in, node, [&](const WireField &attribute) {
-            if (!attribute.holdsBytes(NodeAttribute))
-                return;
-            if (type != "Constant")
-                readSubgraphs(attribute.span, prefix, name, depth);
-            else if (TensorPtr tensor = constantOf(attribute.span))
-                add(prefix, {output, std::move(tensor)});
+        Operator op{.type = textField(node, OpType),
+                    .name = textField(node, NodeName),
+                    .prefix = prefix,
+                    .output = textField(node, Output)};
+        op.name = op.name.empty() ? fmt::format("{}_{}", op.type, index) : op.name;
+        forEachField(m_in, node, [&](const WireField &field) {
+            if (field.holdsBytes(NodeInput) && op.inputs.size() < maxInputs) {
+                op.inputs.push_back(textAt(m_in, field.span));
+            } else if (field.holdsBytes(NodeProperties)) {
+                if (textField(field.span, 1) == "pkg.torch.onnx.name_scopes")
+                    op.scopes = textField(field.span, 2);
+            } else if (field.holdsBytes(NodeAttribute) && op.type != "Constant") {
+                readSetting(field.span, op);
+                readSubgraphs(field.span, *prefix, op.name, depth);
+            } else if (field.holdsBytes(NodeAttribute)) {
+                if (TensorPtr tensor = constantOf(field.span))
+                    add(*prefix, {op.output, std::move(tensor)});
+            }
+        });
+        if (!op.inputs.empty() && m_operators.size() <= maxOperators)
+            m_operators.push_back(std::move(op));
+    }
+
+    void readSetting(Span attribute, Operator &op)
+    {
+        const std::string name = textField(attribute, AttributeName);
+        if (name == "direction")
+            op.runsBackward = textField(attribute, OneText) == "reverse";
+        bool *flag = name == "transA"                ? &op.transposesA
+                     : name == "transB"              ? &op.transposesB
+                     : name == "linear_before_reset" ? &op.linearBeforeReset
+                                                     : nullptr;
+        if (!flag)
+            return;
+        forEachField(m_in, attribute, [&](const WireField &field) {
+            if (field.holdsInteger(OneInteger))
+                *flag = field.integer != 0;
         });
     }
 
@@ -189,7 +226,9 @@ private:
 
     FieldReader m_in;
     TensorReader m_tensors;
+    const Context &m_context;
     std::vector<Child> m_children;
+    std::vector<Operator> m_operators;
 };
 
 } // namespace
