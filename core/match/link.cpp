@@ -4,6 +4,7 @@
 #include "core/match/assign/find_links.h"
 #include "core/match/rules/generalise.h"
 #include "core/match/shapes/pairing_links.h"
+#include "core/match/shapes/recurrent/cell_links.h"
 #include "core/match/shapes/resizing.h"
 
 #include <fmt/core.h>
@@ -184,7 +185,11 @@ TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted
     }
     ModelPair models(source, target, entries, {});
     Taken taken;
-    return findLinks(models, {}, taken, {}).links;
+    TensorLinks links;
+    linkCells(models, entries, {}, links, taken, {});
+    taken.add(links);
+    std::ranges::move(findLinks(models, links, taken, {}).links, std::back_inserter(links));
+    return links;
 }
 
 LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, std::size_t repeats)

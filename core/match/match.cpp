@@ -2,10 +2,14 @@
 
 #include "core/base/text.h"
 #include "core/match/assign/find_links.h"
+#include "core/match/evidence/steps.h"
 #include "core/match/evidence/ties.h"
 #include "core/match/evidence/value_check.h"
 #include "core/match/evidence/value_links.h"
 #include "core/match/rules/propose.h"
+#include "core/match/shapes/graph_entries.h"
+#include "core/match/shapes/recurrent/cell_links.h"
+#include "core/match/shapes/resizing.h"
 #include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
@@ -70,6 +74,13 @@ KeySet sourcesOf(const TensorLinks &known, const TensorLinks &found)
     return keys;
 }
 
+Suggestion zerosFor(std::string_view bias)
+{
+    return {
+        {.kind = Rule::Kind::Init, .from = {escapePlaceholders(bias)}, .ops = {step("fill", {{"value", 0}})}},
+        "the source's cell has no such bias"};
+}
+
 Words namedRootsOf(const Rooted &model)
 {
     if (model.isDetected())
@@ -98,19 +109,27 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
 {
     using Values = MatchOptions::Values;
     const bool readsValues = options.values != Values::Never;
-    ModelPair models(source, target, {entriesOf(source), entriesOf(target)}, context);
+    const std::array entries = {placedEntriesOf(source, target), placedEntriesOf(target, source)};
+    ModelPair models(source, target, entries, context);
     Taken taken;
     taken.sources.reserve(models.source.size());
     taken.targets.reserve(models.target.size());
     TensorLinks known =
         options.guide ? followGuide(*options.guide, source, target, taken, context) : TensorLinks();
 
-    const TensorLinks learned =
+    TensorLinks settled =
         readsValues ? linksByValues(models, taken, options.values == Values::Always, context) : TensorLinks();
-    taken.add(learned);
-    known.insert(known.end(), learned.begin(), learned.end());
+    const bool sharesValues = !settled.empty();
+    const CellFindings cells = linkCells(models, entries, known, settled, taken, context);
+    taken.add(settled);
+    std::ranges::move(linksOfResizedNamesakes(models, taken, context), std::back_inserter(settled));
+    taken.add(settled);
+    known.insert(known.end(), settled.begin(), settled.end());
     Findings findings = findLinks(models, known, taken, context);
-    findings.links.insert(findings.links.begin(), learned.begin(), learned.end());
+    cells.release(taken);
+    findings.links.insert(findings.links.begin(), settled.begin(), settled.end());
+    findings.mismatches.insert(findings.mismatches.begin(), cells.mismatches.begin(), cells.mismatches.end());
+    doubtFoldedNorms(models, taken, findings.links, context);
 
     sortBySource(findings.links, models.source);
 
@@ -122,10 +141,12 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
                                 : options.independentRules ? Placement::Independently
                                                            : Placement::Together;
     Proposal proposal = propose(source, target, findings, taken, placement, context);
-    if (!learned.empty() && doubtWrongValues(models.target, findings.links, *proposal.plan, context))
+    if (sharesValues && doubtWrongValues(models.target, findings.links, *proposal.plan, context))
         proposal = propose(source, target, findings, taken, placement, context);
     if (readsValues && !options.guide)
         std::ranges::move(brokenTies(*proposal.plan, context), std::back_inserter(proposal.result.obstacles));
+    for (const std::string_view key : cells.zeros)
+        proposal.result.suggestions.push_back(zerosFor(key));
     return std::move(proposal.result);
 }
 

@@ -77,12 +77,8 @@ def gates():
 
 
 def flipped_kernel():
-    kernel = torch.randn(3, 3, 4, 6)
-    return (
-        {"deconv/kernel": kernel},
-        {"deconv.weight": kernel.permute(2, 3, 0, 1).flip(2, 3)},
-        "deconv.weight",
-    )
+    kernel = torch.randn(2, 2, 4, 4)
+    return {"grow/kernel": kernel}, {"grow.weight": kernel.permute(2, 3, 0, 1).flip(2, 3)}, "grow.weight"
 
 
 def rules_to_try(rule, link):

@@ -46,7 +46,7 @@ struct Vocabulary {
     };
     struct Crossing {
         std::string doubt;
-        /// Other orders of the gates. Without any, it is the kernel that may be flipped.
+        /// Other orders of the gates.
         std::vector<std::vector<std::int64_t>> gates;
     };
 

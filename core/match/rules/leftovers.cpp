@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/buffers.h"
 #include "core/match/evidence/steps.h"
+#include "core/match/shapes/graph_entries.h"
 
 namespace tensorgraft::matching {
 namespace {
@@ -112,7 +113,7 @@ KeySet besideWeights(const Rooted &source)
 bool holdsNoWeights(const Rooted &model, std::string_view key)
 {
     const TensorPtr tensor = model.findTensor(key);
-    return tensor->count() == 0 || isDerivedBuffer(key, *tensor);
+    return tensor->count() == 0 || isDerivedBuffer(key, *tensor) || isGraphConstant(*model.find(key));
 }
 
 bool isCounter(std::string_view key)

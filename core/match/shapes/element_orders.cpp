@@ -10,12 +10,6 @@ namespace {
 /// No head is wider, and no kernel longer.
 constexpr std::int64_t largestSize = 512;
 
-Alternative withSteps(Steps ops, Seam seam, const Steps &more, Numbers headSizes = {})
-{
-    ops.insert(ops.begin() + static_cast<std::ptrdiff_t>(seam.position), more.begin(), more.end());
-    return {.ops = std::move(ops), .headSizes = std::move(headSizes)};
-}
-
 /// The multiples of `unit` that divide all the sizes.
 Numbers headSizesFor(const Numbers &sizes, std::int64_t unit)
 {
@@ -38,6 +32,12 @@ OpStep swapping(const Numbers &order, Seam seam)
 }
 
 } // namespace
+
+Alternative withSteps(Steps ops, Seam seam, const Steps &more, Numbers headSizes)
+{
+    ops.insert(ops.begin() + static_cast<std::ptrdiff_t>(seam.position), more.begin(), more.end());
+    return {.ops = std::move(ops), .headSizes = std::move(headSizes)};
+}
 
 Alternatives flipped(Steps ops, const Shape &shape, Layout layout)
 {

@@ -19,6 +19,9 @@ struct Seam {
     std::size_t axis = 0;
 };
 
+/// The chain with more steps at the seam.
+Alternative withSteps(Steps ops, Seam seam, const Steps &more, Numbers headSizes = {});
+
 /// Ends by flipping the kernel, which has that shape and layout by then.
 Alternatives flipped(Steps ops, const Shape &shape, Layout layout);
 

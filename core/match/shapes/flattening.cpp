@@ -1,5 +1,7 @@
 #include "core/match/shapes/flattening.h"
 
+#include "core/match/shapes/graph_entries.h"
+
 #include <fmt/core.h>
 
 namespace tensorgraft::matching {
@@ -8,6 +10,17 @@ namespace {
 bool isConvolution(const Layer &layer)
 {
     return layer.shape().size() > 2 && layer.layout != Layout::Unknown && layer.outputs() > 1;
+}
+
+bool isFromTorch(const Rooted &model)
+{
+    return std::ranges::count(model.checkpoint()->contents().metadata,
+                              Metadata::value_type("producer_name", "pytorch")) > 0;
+}
+
+bool hasChannelsLast(const Layer &layer)
+{
+    return layer.usualLayout() == Layout::OutputsLast && !isRightFactor(layer);
 }
 
 } // namespace
@@ -40,28 +53,47 @@ std::int64_t Flattening::Feeders::channelsFor(const Layer &linear) const
     return most == channels.end() ? 0 : *most;
 }
 
-Flattening::Flattening(const ModelPair &models) : m_source(models.source), m_target(models.target) {}
+Flattening::Flattening(const ModelPair &models)
+    : m_source(models.source), m_target(models.target),
+      m_isFromTorch(std::ranges::any_of(models.files, isFromTorch))
+{
+}
 
 void Flattening::mend(const Layer &from, const Layer &to, LayoutOps &chain) const
 {
-    if (from.shape().size() != 2 || to.shape().size() != 2 || chain.transposes != true ||
-        from.says("attention") || from.says("mlp") || from.usualLayout() == to.usualLayout() ||
-        from.usualLayout() == Layout::Unknown || to.usualLayout() == Layout::Unknown)
+    const bool crosses = hasChannelsLast(from) != hasChannelsLast(to);
+    // A graph that multiplies from the right may come from either kind of framework.
+    const bool mayCross = isRightFactor(from) != isRightFactor(to) && !m_isFromTorch;
+    if (from.shape().size() != 2 || to.shape().size() != 2 || from.says("attention") || from.says("mlp") ||
+        !(crosses || mayCross) || from.usualLayout() == Layout::Unknown ||
+        to.usualLayout() == Layout::Unknown || chain.transposes != (from.usualLayout() != to.usualLayout()))
         return;
     const std::int64_t channels = m_target.isOrdered && to.layout == Layout::OutputsFirst
                                       ? m_target.channelsFor(to)
                                       : m_source.channelsFor(from);
     if (channels == 0)
         return;
+    const auto matrix = [](const Layer &layer, bool channelsLast) {
+        const std::string inputs = channelsLast ? "(s c)" : "(c s)";
+        return layer.usualLayout() == Layout::OutputsFirst ? "o " + inputs : inputs + " o";
+    };
+    const bool fromLast = crosses ? hasChannelsLast(from) : isRightFactor(from);
+    const Steps reordered = {
+        step("rearrange",
+             {{"pattern", matrix(from, fromLast) + " -> " + matrix(to, !fromLast)}, {"c", channels}})};
+    const char *rest =
+        !crosses ? "which the graph may order in another way"
+        : *chain.transposes
+            ? "which the two frameworks order differently; if they flatten alike, use `permute: [1, 0]`"
+            : "which the two frameworks order differently; if they flatten alike, remove the op";
     chain.doubts.push_back(
         {Doubt::Kind::ElementOrder,
-         fmt::format("it seems to read a flattened map of {} channels, which the two frameworks "
-                     "order differently; if they flatten alike, use `permute: [1, 0]`",
-                     channels),
-         {{.ops = chain.ops}}});
-    const char *pattern = to.layout == Layout::OutputsFirst ? "(s c) o -> o (c s)" : "o (c s) -> (s c) o";
-    chain.ops = {step("rearrange", {{"pattern", pattern}, {"c", channels}})};
-    chain.what = "transposed, with the inputs reordered";
+         fmt::format("it seems to read a flattened map of {} channels, {}", channels, rest),
+         {{.ops = crosses ? chain.ops : reordered}}});
+    if (!crosses)
+        return;
+    chain.ops = reordered;
+    chain.what = *chain.transposes ? "transposed, with the inputs reordered" : "with the inputs reordered";
 }
 
 } // namespace tensorgraft::matching

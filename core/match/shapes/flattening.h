@@ -33,6 +33,8 @@ private:
 
     Feeders m_source;
     Feeders m_target;
+    /// Whether either is a graph that torch exported, with its channels first.
+    bool m_isFromTorch;
 };
 
 } // namespace tensorgraft::matching

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/match/shapes/pairing.h"
+#include "core/match/shapes/link_view.h"
 
 namespace tensorgraft::matching {
 
@@ -9,14 +9,12 @@ class HiddenOrders {
 public:
     explicit HiddenOrders(const ModelPair &models);
 
-    /// About the link that `ops` make of one role's tensors, in one instance of the pairing.
-    Doubts doubtsAbout(const Pairing &pairing, std::size_t instance, const RolePair &pair,
-                       const Steps &ops) const;
+    Doubts doubtsAbout(const LinkView &link) const;
+    /// Whether neither model has a table of positions.
+    bool mayRotate() const { return !m_hasPositions; }
 
 private:
-    class Link;
-
-    std::optional<Doubt> rotaryDoubt(const Link &link) const;
+    std::optional<Doubt> rotaryDoubt(const LinkView &link) const;
 
     /// For each of the vocabulary's orders, whether it can apply to the source and to the target.
     std::vector<std::array<bool, 2>> m_orderApplies;

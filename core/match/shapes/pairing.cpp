@@ -1,5 +1,7 @@
 #include "core/match/shapes/pairing.h"
 
+#include "core/match/shapes/transposed_kernels.h"
+
 namespace tensorgraft::matching {
 namespace {
 
@@ -98,7 +100,8 @@ std::optional<double> LayoutFinder::cost(const Pairing &pairing)
         const std::vector<RolePair> all = rolePairs(pairing, i);
         if (std::ranges::any_of(all, [](const RolePair &pair) { return pair.chains->empty(); }))
             return std::nullopt;
-        worst = std::max(worst, all.front().chains->front().cost);
+        if (!pairing.isOneToOne() || !areTransposedKernels(*pairing.from.front()[i], *pairing.to.front()[i]))
+            worst = std::max(worst, all.front().chains->front().cost);
     }
     return worst + costOfRoles(*pairing.from.front().front(), *pairing.to.front().front());
 }

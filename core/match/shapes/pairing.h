@@ -27,6 +27,8 @@ struct Pairing {
     const Layer &firstAt(Side side) const { return *partsAt(side).front().front(); }
     /// How many instances are stacked into one tensor; 1 when none are.
     std::size_t stackSize() const { return size() / std::min(from.front().size(), to.front().size()); }
+    /// Whether nothing is fused or stacked.
+    bool isOneToOne() const { return from.size() == to.size() && stackSize() == 1; }
     bool unstacks() const { return to.front().size() > from.front().size(); }
 
 private:

@@ -1,8 +1,11 @@
 #include "core/match/shapes/pairing_links.h"
 
 #include "core/match/shapes/flattening.h"
+#include "core/match/shapes/fused_blocks.h"
 #include "core/match/shapes/hidden_orders.h"
+#include "core/match/shapes/model_types.h"
 #include "core/match/shapes/sibling_layouts.h"
+#include "core/match/shapes/transposed_kernels.h"
 
 #include <numeric>
 
@@ -46,7 +49,7 @@ class Linker {
 public:
     Linker(const ModelPair &models, LayoutFinder &layouts, SiblingLayouts siblings, const Context &context)
         : m_layouts(layouts), m_siblings(std::move(siblings)), m_flattening(models), m_hiddenOrders(models),
-          m_context(context)
+          m_kernels(models), m_blocks(models), m_types(models, m_hiddenOrders.mayRotate()), m_context(context)
     {
     }
 
@@ -68,6 +71,9 @@ private:
     SiblingLayouts m_siblings;
     Flattening m_flattening;
     HiddenOrders m_hiddenOrders;
+    TransposedKernels m_kernels;
+    FusedBlocks m_blocks;
+    ModelTypes m_types;
     const Context &m_context;
 };
 
@@ -82,13 +88,16 @@ std::optional<RolePair> Linker::pairOf(const Pairing &pairing, std::size_t insta
 
 LayoutOps Linker::chainFor(const Pairing &pairing, std::size_t instance, const RolePair &pair) const
 {
-    if (pair.role)
-        return pair.chains->front();
     const Layer &source = *pairing.sourcesAt(instance).front();
     const Layer &target = *pairing.targetsAt(instance).front();
-    LayoutOps chain = m_siblings.choose(source, target, *pair.chains);
-    if (pairing.from.size() == pairing.to.size() && pairing.stackSize() == 1)
+    LayoutOps chain = pair.role ? pair.chains->front() : m_siblings.choose(source, target, *pair.chains);
+    if (!pairing.isOneToOne())
+        return chain;
+    if (!pair.role) {
         m_flattening.mend(source, target, chain);
+        m_kernels.mend(source, target, chain);
+    }
+    m_blocks.mend(LinkView(pairing, instance, pair, chain.ops), chain);
     return chain;
 }
 
@@ -100,9 +109,10 @@ LinkMethod Linker::methodFor(const Pairing &pairing, std::size_t instance, const
         if (doubt.kind == Doubt::Kind::PartOrder)
             doubt.alternatives = otherPartOrders(pairing, instance, pair.role);
     }
-    std::ranges::move(m_hiddenOrders.doubtsAbout(pairing, instance, pair, chain.ops),
-                      std::back_inserter(doubts));
+    const LinkView link(pairing, instance, pair, chain.ops);
+    std::ranges::move(m_hiddenOrders.doubtsAbout(link), std::back_inserter(doubts));
     std::ranges::move(chain.doubts, std::back_inserter(doubts));
+    std::ranges::move(m_types.doubtsAbout(link, m_blocks, m_siblings), std::back_inserter(doubts));
     return {std::move(chain.ops), std::move(chain.what), pairing.evidence, std::move(doubts)};
 }
 

@@ -1,5 +1,6 @@
 #include "core/match/shapes/resizing.h"
 
+#include "core/match/shapes/conventions.h"
 #include "core/match/shapes/token_grids.h"
 
 #include <fmt/core.h>
@@ -80,10 +81,36 @@ bool readsSquarePatches(const LayerTree &model)
     });
 }
 
+/// A table of `[heads, distances]`, whose distances form a grid.
+std::optional<LayoutOps> resizedDistances(const Shape &from, const Shape &to)
+{
+    if (from.size() != 2 || to.size() != 2 || from[0] != to[0])
+        return std::nullopt;
+    // Any number of heads, one too, has the same grids.
+    const auto grids = gridsOf({from[1], 2}, {to[1], 2});
+    if (!grids || grids->extra != 0)
+        return std::nullopt;
+    const LayoutOps transposing{.ops = {step("permute", {{"order", Value::List{1, 0}}})}};
+    LayoutOps chain = transposing;
+    chain.append(inDoubt("resized", grids->describe() + ": resampled, though libraries differ in the method",
+                         variantsOf("resize_rel_pos_bias", {{"offsets", grids->to}, {"suffix_tokens", 0}},
+                                    "method", {"antialiased", "bicubic"})));
+    chain.append(transposing);
+    return chain;
+}
+
+bool holdsDistances(const Layer &layer)
+{
+    return hasWord(conventions().distanceTables, lastSegment(layer.name)) &&
+           isFloating(layer.main().tensor->dtype());
+}
+
 std::optional<LayoutOps> resized(const Layer &from, const Layer &to, const LayerTree &source)
 {
     const Shape &a = from.shape();
     const Shape &b = to.shape();
+    if (holdsDistances(from) || holdsDistances(to))
+        return resizedDistances(a, b);
     if (!(from.says("position") || to.says("position")) || !isFloating(from.main().tensor->dtype()) ||
         readsOnlyText(source))
         return std::nullopt;
@@ -159,6 +186,23 @@ TensorLinks resizingLinks(const ModelPair &models, LayoutFinder &layouts, const 
             method.doubts.insert(method.doubts.end(), pairing.doubts.begin(), pairing.doubts.end());
             links.push_back(
                 {{pair.from.front()->key}, {pair.to.front()->key}, std::make_shared<LinkMethod>(method)});
+        }
+    }
+    return links;
+}
+
+TensorLinks linksOfResizedNamesakes(const ModelPair &models, const Taken &taken, const Context &context)
+{
+    TensorLinks links;
+    for (const Layer *from : models.source.layers()) {
+        context.throwIfStopped();
+        const std::string_view key = from->main().key;
+        const Layer *to = holdsDistances(*from) ? models.target.layerOf(key) : nullptr;
+        if (!to || to->shape() == from->shape() || taken.sources.contains(key) || taken.targets.contains(key))
+            continue;
+        if (const auto chain = resizedDistances(from->shape(), to->shape())) {
+            const LinkMethod method{chain->ops, chain->what, {Evidence::Kind::SameName}, chain->doubts};
+            links.push_back({{key}, {to->main().key}, std::make_shared<LinkMethod>(method)});
         }
     }
     return links;

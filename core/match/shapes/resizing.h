@@ -11,4 +11,8 @@ namespace tensorgraft::matching {
 TensorLinks resizingLinks(const ModelPair &models, LayoutFinder &layouts, const Pairing &pairing,
                           const Context &context);
 
+/// Resizes the bias tables that both models have under one key. It comes before the search, since a table of
+/// another stage may have just the wanted shape.
+TensorLinks linksOfResizedNamesakes(const ModelPair &models, const Taken &taken, const Context &context);
+
 } // namespace tensorgraft::matching

@@ -1,5 +1,7 @@
 #include "core/match/shapes/sibling_layouts.h"
 
+#include "core/match/shapes/graph_entries.h"
+
 namespace tensorgraft::matching {
 namespace {
 
@@ -73,7 +75,18 @@ LayoutOps SiblingLayouts::choose(const Layer &from, const Layer &to,
     if (observed != m_inBlock.end() || m_unreliableLeaves.contains(from.main().leaf))
         doubtLayout(chain, "the matrix is square, and of the others some are transposed and some are not",
                     chains);
+    else if (contradictsItsName(from) != contradictsItsName(to))
+        doubtLayout(chain,
+                    "the matrix is square, and the graph uses it the other way round than its name suggests",
+                    chains);
     return chain;
+}
+
+bool SiblingLayouts::restsOnNames(const Layer &from, const Layer &to,
+                                  const std::vector<LayoutOps> &chains) const
+{
+    return isSquare(chains) && isMatrix(from, to) && !(from.layoutShown && to.layoutShown) &&
+           !m_inBlock.contains({from.block(), from.main().leaf, to.main().leaf});
 }
 
 } // namespace tensorgraft::matching

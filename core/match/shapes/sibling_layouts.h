@@ -15,6 +15,8 @@ public:
 
     /// Among the chains, of which there are some, between the main tensors of those layers.
     LayoutOps choose(const Layer &from, const Layer &to, const std::vector<LayoutOps> &chains) const;
+    /// Whether those chains differ in transposing a square matrix, and only the names of the leaves choose.
+    bool restsOnNames(const Layer &from, const Layer &to, const std::vector<LayoutOps> &chains) const;
 
 private:
     void observe(const Layer &from, const Layer &to, bool transposed);

@@ -17,7 +17,7 @@ ModelPair::ModelPair(const Rooted &from, const Rooted &to, const std::array<std:
                      const Context &context)
     : source(entries[Source], from.checkpoint()->contents().orderHasMeaning, context),
       target(entries[Target], to.checkpoint()->contents().orderHasMeaning, context),
-      lexicon({namesOf(source), namesOf(target)}, context)
+      lexicon({namesOf(source), namesOf(target)}, context), files{from, to}
 {
 }
 

@@ -16,6 +16,8 @@ struct ModelPair {
     LayerTree source;
     LayerTree target;
     Lexicon lexicon;
+    /// By side.
+    std::array<Rooted, 2> files;
 };
 
 } // namespace tensorgraft::matching
