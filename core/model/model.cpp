@@ -16,7 +16,7 @@ CheckpointPtr openModel(const std::string &path, const Context &context, const s
     auto [weights, folder] = openFolder(path, context, variant);
     Model model{std::move(folder)};
     model.composites = findEncodedWeights(*weights, model.folder, context);
-    addAdaptedWeights(model.composites, *weights, model.folder, context);
+    model.adapter = addAdaptedWeights(model.composites, *weights, model.folder, context);
     weights->setModel(std::make_shared<Model>(std::move(model)));
     return weights;
 }

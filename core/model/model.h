@@ -5,10 +5,14 @@
 
 namespace tensorgraft {
 
+struct Adapter;
+
 /// What makes a checkpoint's tensors a model. It is found once, on opening.
 struct Model {
     ModelFolder folder;
     Composites composites;
+    /// The adapter that it is or holds, or null.
+    std::shared_ptr<const Adapter> adapter;
 };
 
 /// An empty one for a checkpoint that has none.

@@ -1,6 +1,7 @@
 #include "core/plan/plan.h"
 
 #include "core/base/text.h"
+#include "core/plan/adapter_check.h"
 #include "core/plan/diagnostics.h"
 #include "core/plan/losses.h"
 #include "core/plan/output_settings.h"
@@ -101,6 +102,7 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     std::ranges::move(mapping.diagnostics, std::back_inserter(plan.diagnostics));
     plan.matchCounts = std::move(mapping.matchCounts);
     reportDoubts(recipe, plan);
+    checkAdapters(request, *scope.source(), mapping, plan);
     const std::optional<DType> dtype = settleOutput(request, scope, plan);
     if (plan.output.keepRest && !plan.leftOut.empty())
         throw Error("what lies outside the roots cannot be kept when there are several sources");

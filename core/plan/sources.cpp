@@ -3,7 +3,7 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/io/folder.h"
-#include "core/model/model.h"
+#include "core/plan/joined_model.h"
 #include "core/plan/losses.h"
 
 #include <fmt/core.h>
@@ -47,6 +47,16 @@ void reportRoot(const Rooted &rooted, const std::vector<std::string> &roots, Dia
     reportWeightsOutside(rooted, "name the root with --root, which is / for the whole file", diagnostics);
 }
 
+/// Adapters of one model have the same keys, and none of those reaches the output once they are merged.
+bool needsOwnPrefix(const JoinedSource &source, const std::vector<JoinedSource> &earlier,
+                    const std::unordered_set<std::string> &keys)
+{
+    return source.prefix.empty() && source.isAdapter() && !earlier.empty() && !earlier[0].isAdapter() &&
+           std::ranges::any_of(source.rooted.items(), [&](const Item *item) {
+               return keys.contains(std::string(source.rooted.keyOf(*item)));
+           });
+}
+
 } // namespace
 
 PlanSource openSource(const std::string &path, const Context &context, const std::string &variant)
@@ -79,6 +89,7 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
     if (sources.size() == 1 && sources[0].prefix.empty())
         return {Rooted(sources[0].checkpoint, roots)};
 
+    std::vector<JoinedSource> joined;
     std::vector<Child> children;
     std::unordered_set<std::string> keys;
     std::vector<std::string> leftOut;
@@ -89,7 +100,10 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
         oneHasRoot = oneHasRoot || asAsked;
         const Rooted rooted = asAsked ? *asAsked : Rooted(source.checkpoint);
         reportRoot(rooted, roots, diagnostics);
-        const std::string prefix = source.prefix.empty() ? "" : source.prefix + '/';
+        JoinedSource one{rooted, source.prefix.empty() ? "" : source.prefix + '/'};
+        if (needsOwnPrefix(one, joined, keys))
+            one.prefix = fmt::format("adapter{}/", joined.size());
+        const std::string &prefix = joined.emplace_back(std::move(one)).prefix;
         for (const Item &item : source.checkpoint->items()) {
             context.throwIfStopped();
             if (!rooted.contains(item)) {
@@ -109,11 +123,13 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
     if (!oneHasRoot)
         throw FileError(first.path(), fmt::format("neither it nor another source has the root '{}'",
                                                   joinText(roots, "' or '")));
+    const auto model = std::make_shared<Model>(joinedModel(joined, children, context));
     Contents contents = first.contents();
     contents.tree = mapNode(std::move(children));
     contents.nests = false;
-    return {.source = Rooted(std::make_shared<Checkpoint>(std::move(contents), first.path(), first.folder()),
-                             {std::string(wholeFile)}),
+    const auto whole = std::make_shared<Checkpoint>(std::move(contents), first.path(), first.folder());
+    whole->setModel(model);
+    return {.source = Rooted(whole, {std::string(wholeFile)}),
             .leftOut = std::move(leftOut),
             .diagnostics = std::move(diagnostics)};
 }

@@ -1,0 +1,78 @@
+#include "core/model/adapters/module_patterns.h"
+
+#include "core/base/error.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <regex>
+
+namespace tensorgraft {
+namespace {
+
+/// The library recurses as it compiles.
+constexpr std::size_t maxPatternLength = 1000;
+
+std::regex compiled(const std::string &pattern)
+{
+    // Python has other meanings for these, which would pass unnoticed.
+    const bool differs =
+        std::ranges::any_of(std::initializer_list<std::string_view>{"\\A", "\\Z", "*+", "++", "?+"},
+                            [&](std::string_view part) { return pattern.find(part) != std::string::npos; });
+    try {
+        // The polynomial matcher does not backtrack, so no pattern can take for ever.
+        if (!differs && pattern.size() <= maxPatternLength)
+            return std::regex(fmt::format("(.*\\.)?({})$", pattern), std::regex::ECMAScript |
+                                                                         std::regex::nosubs |
+                                                                         std::regex_constants::__polynomial);
+    } catch (const std::regex_error &) { // NOLINT(bugprone-empty-catch): its text says no more
+    }
+    throw Error(
+        fmt::format("the pattern {} is not understood; write it as plain names", describe(Value(pattern))));
+}
+
+} // namespace
+
+struct ModulePatterns::Expression {
+    std::regex regex;
+    std::size_t position;
+};
+
+ModulePatterns::ModulePatterns(const Value::Map &patterns)
+{
+    for (const auto &[pattern, number] : patterns) {
+        const std::size_t position = m_numbers.size();
+        m_numbers.push_back(number.asNumber());
+        const std::string name = pattern.substr(pattern.starts_with('^') ? 1 : 0);
+        if (name.find_first_of("\\^$*+?()[]{}|") != std::string::npos) {
+            m_expressions.push_back(std::make_shared<Expression>(Expression{compiled(pattern), position}));
+            continue;
+        }
+        std::string dots = pattern;
+        std::ranges::replace_if(dots, [](char c) { return c != '.' && c != '^'; }, '_');
+        m_namesByDots[dots].try_emplace(name, position);
+    }
+}
+
+std::optional<double> ModulePatterns::find(const std::string &module) const
+{
+    std::size_t first = m_numbers.size();
+    for (const auto &[group, names] : m_namesByDots) {
+        const bool isWhole = group.starts_with('^');
+        const std::string_view dots = std::string_view(group).substr(isWhole ? 1 : 0);
+        const std::size_t start = module.size() - dots.size();
+        if (dots.size() > module.size() || (start > 0 && (isWhole || module[start - 1] != '.')))
+            continue;
+        std::string end = module.substr(start);
+        std::ranges::transform(end, dots, end.begin(), [](char c, char dot) { return dot == '.' ? dot : c; });
+        if (const auto found = names.find(end); found != names.end())
+            first = std::min(first, found->second);
+    }
+    for (const auto &expression : m_expressions) {
+        if (expression->position < first && std::regex_match(module, expression->regex))
+            first = expression->position;
+    }
+    return first < m_numbers.size() ? std::optional(m_numbers[first]) : std::nullopt;
+}
+
+} // namespace tensorgraft

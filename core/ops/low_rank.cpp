@@ -1,0 +1,58 @@
+#include "core/ops/low_rank.h"
+
+#include "core/ops/arithmetic.h"
+#include "core/ops/parts.h"
+#include "core/tensor/cast.h"
+#include "core/tensor/views.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace tensorgraft {
+
+double rankDivisor(std::int64_t rank, bool isRankStabilised)
+{
+    return isRankStabilised ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank);
+}
+
+std::int64_t rankOfHalves(const Tensor &down, const Tensor &up)
+{
+    const Shape &a = down.shape();
+    const Shape &b = up.shape();
+    if (a.size() < 2 || b.size() < 2 || a[0] != b[1] || a[0] == 0 || elementCount(b, 2, b.size()) != 1)
+        throw Error(fmt::format("A is [rank, in] and B is [out, rank], but they are {} and {}",
+                                formatShape(a), formatShape(b)));
+    return a[0];
+}
+
+TensorPtr lowRankChange(const TensorPtr &down, const TensorPtr &up, const TensorPtr &scale, bool isTransposed)
+{
+    const std::int64_t rank = rankOfHalves(*down, *up);
+    const std::int64_t inputs = elementCount(down->shape(), 1, down->rank());
+    const std::int64_t outputs = up->shape()[0];
+    const TensorPtr a = reshaped(widened(down), {rank, inputs});
+    const TensorPtr b = reshaped(widened(up), {outputs, rank});
+    const TensorPtr product = isTransposed
+                                  ? matrixProduct(permuted(a, {1, 0}), permuted(b, {1, 0}))
+                                  : reshaped(matrixProduct(b, a), withSizes(down->shape(), 0, 1, {outputs}));
+    return elementWise(Function::Multiply, {product, cast(scale, product->dtype())});
+}
+
+TensorPtr normsAlong(const TensorPtr &weight, std::size_t axis)
+{
+    const TensorPtr squares = elementWise(Function::Multiply, {weight, weight});
+    return elementWise(Function::SquareRoot, {summed(summed(squares, axis + 1, weight->rank()), 0, axis)});
+}
+
+TensorPtr magnitudeFactors(const TensorPtr &weight, const TensorPtr &magnitude, std::size_t axis)
+{
+    const TensorPtr norms = normsAlong(weight, axis);
+    if (magnitude->count() != norms->count()) {
+        throw Error(fmt::format("{} does not hold a magnitude for each position along axis {} of {}",
+                                formatShape(magnitude->shape()), axis, formatShape(weight->shape())));
+    }
+    return elementWise(Function::Divide, {reshaped(widened(magnitude), norms->shape()), norms});
+}
+
+} // namespace tensorgraft
