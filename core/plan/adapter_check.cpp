@@ -1,176 +1,19 @@
 #include "core/plan/adapter_check.h"
 
 #include "core/base/text.h"
-#include "core/model/adapters/adapter.h"
+#include "core/io/folder.h"
+#include "core/model/adapters/adapter_configs.h"
+#include "core/model/adapters/adapter_keys.h"
 #include "core/model/model.h"
-#include "core/ops/low_rank.h"
 #include "core/plan/diagnostics.h"
+#include "core/plan/merge_rule_check.h"
 
 #include <fmt/core.h>
-
-#include <cmath>
 
 namespace tensorgraft {
 namespace {
 
-constexpr std::string_view opName = "merge_lora";
-/// A scale that follows from a square root is typed rounded.
-constexpr double scaleTolerance = 1e-3;
-
-/// The stored tensor, where nothing but casts came after it.
-const Tensor *storedBehind(const Flow &flow)
-{
-    const Flow *at = &flow;
-    while (at->madeBy && at->madeBy->op->name == "cast")
-        at = &at->madeBy->inputs.at(at->madeBy->inputs.size() > 1 ? at->position : 0);
-    return at->madeBy ? nullptr : at->tensor.get();
-}
-
-std::string scaleFault(const AdaptedModule &module, const Value &arguments, const Tensor *alphaTensor)
-{
-    const AdaptedModule::Target &target = module.targets[0];
-    const std::optional<double> wanted = module.scale(target);
-    const Value *scale = arguments.find("scale");
-    const Value *alpha = arguments.find("alpha");
-    if (!wanted || (!scale && !alpha && !alphaTensor))
-        return {};
-    if (!scale && !alpha && alphaTensor != module.alpha.tensor.get())
-        return module.alpha.tensor ? "takes another alpha than the adapter's own for those halves" : "";
-    const bool isStabilised = arguments.at("rslora").asBool();
-    const double given = scale ? scale->asNumber()
-                               : (alpha ? alpha->asNumber() : *target.alpha) /
-                                     rankDivisor(module.down.tensor->shape()[0], isStabilised);
-    if (std::abs(given - *wanted) <= scaleTolerance * std::abs(*wanted))
-        return {};
-    const std::string source = module.alpha.key.empty() ? target.alphaSource : "alpha tensor";
-    return fmt::format(
-        "has the scale {:g}, but the adapter's is {:g}, with {:g} for its {}{}; state that, and for a "
-        "weaker or stronger adapter use `strength`",
-        given, *wanted, *target.alpha, source,
-        module.isRankStabilised ? " and use_rslora (`rslora: true`)"
-        : isStabilised          ? " and no use_rslora"
-                                : "");
-}
-
-std::string magnitudeFault(const AdaptedModule &module, const Value &arguments, const Tensor *last)
-{
-    const Value *dora = arguments.find("dora");
-    const std::string_view wanted = module.hasMagnitudePerInput ? "inputs" : "outputs";
-    if (!module.magnitude.tensor ||
-        (dora && *dora == Value(wanted) && (!last || last == module.magnitude.tensor.get())))
-        return {};
-    return fmt::format(
-        "does not apply the adapter's DoRA magnitudes (use_dora); list them last, with `dora: {}`", wanted);
-}
-
-/// Holds each use of the op against the adapter whose halves it takes.
-class RuleCheck {
-public:
-    RuleCheck(const PlanRequest &request, const Plan &plan) : m_recipe(request.recipe), m_source(plan.source)
-    {
-        for (const PlanSource &source : request.sources) {
-            if (const auto &adapter = modelOf(*source.checkpoint).adapter) {
-                for (const AdaptedModule &module : adapter->modules) {
-                    if (module.down.tensor && module.up.tensor)
-                        m_byUp.emplace(module.up.tensor.get(), &module);
-                }
-            }
-        }
-        for (const Composite &composite : modelOf(*plan.source.checkpoint()).composites) {
-            const bool hasBase =
-                composite.kind == Composite::Kind::Merged || composite.kind == Composite::Kind::Adapted;
-            if (const Value *isTransposed = composite.settings.find("transposed");
-                hasBase && composite.value && isTransposed && composite.parts.size() > 1)
-                m_isTransposed[{composite.parts[0].tensor.get(), composite.parts.at(1).tensor.get()}] =
-                    isTransposed->asBool();
-        }
-    }
-
-    void check(const Draft &draft)
-    {
-        if (draft.rule < 0 || std::ranges::count(m_recipe.rules[draft.rule].ops, opName, &OpStep::name) == 0)
-            return;
-        // The op has refused them for their shapes, and this is why.
-        if (!draft.flow.tensor && draft.sources.size() > 2)
-            checkRoles(draft, m_source.findTensor(draft.sources[1]).get(),
-                       m_source.findTensor(draft.sources[2]).get());
-        draft.flow.passedThrough([&](const Application &step) {
-            if (step.op->name == opName)
-                checkStep(draft, step);
-            return false;
-        });
-    }
-
-    /// Whether a rule has stated that alpha itself.
-    bool isSpent(const Tensor *alpha) const { return m_alphas.contains(alpha); }
-
-    void report(Diagnostics &diagnostics) const
-    {
-        for (const auto &[fault, keys] : m_faults) {
-            Diagnostic &problem = diagnostics.emplace_back(ruleProblem(
-                m_recipe, fault.first, "adapter", fmt::format("at {} {}", listSome(keys, 2), fault.second)));
-            problem.key = keys[0];
-        }
-    }
-
-private:
-    const AdaptedModule *moduleWith(const Tensor *down, const Tensor *up) const
-    {
-        for (auto [found, end] = m_byUp.equal_range(up); found != end; ++found) {
-            if (found->second->down.tensor.get() == down)
-                return found->second;
-        }
-        return nullptr;
-    }
-
-    void add(const Draft &draft, std::string fault)
-    {
-        if (!fault.empty())
-            m_faults[{draft.rule, std::move(fault)}].push_back(draft.key);
-    }
-
-    const AdaptedModule *checkRoles(const Draft &draft, const Tensor *a, const Tensor *b)
-    {
-        if (moduleWith(b, a))
-            add(draft, "has the adapter's halves swapped; list lora_A (down) before lora_B (up)");
-        return moduleWith(a, b);
-    }
-
-    void checkStep(const Draft &draft, const Application &step)
-    {
-        std::vector<const Tensor *> inputs;
-        std::ranges::transform(step.inputs, std::back_inserter(inputs), storedBehind);
-        const AdaptedModule *module = checkRoles(draft, inputs[1], inputs[2]);
-        if (!module)
-            return;
-        if (!module->unsupported.empty()) {
-            add(draft, "merges plain LoRA, but " + module->unsupported);
-            return;
-        }
-        if (module->mid.tensor)
-            add(draft, "leaves out the adapter's lora_mid; remove the rule, since the adapter is merged "
-                       "without one");
-        const Value arguments = step.op->completeArguments(step.arguments);
-        const bool listsAlpha = inputs.size() == (arguments.find("dora") ? 5 : 4);
-        add(draft, scaleFault(*module, arguments, listsAlpha ? inputs[3] : nullptr));
-        add(draft, magnitudeFault(*module, arguments, inputs.back()));
-        m_alphas.insert(module->alpha.tensor.get());
-        // A base from another library may well be the other way round.
-        const auto known = m_isTransposed.find({inputs[0], inputs[1]});
-        if (known != m_isTransposed.end() && known->second != arguments.at("fan_in_fan_out").asBool())
-            add(draft,
-                fmt::format("needs `fan_in_fan_out: {}` for this adapter and its base", known->second));
-    }
-
-    const Recipe &m_recipe;
-    const Rooted &m_source;
-    std::unordered_multimap<const Tensor *, const AdaptedModule *> m_byUp;
-    /// By base and A.
-    std::map<std::pair<const Tensor *, const Tensor *>, bool> m_isTransposed;
-    std::unordered_set<const Tensor *> m_alphas;
-    /// By rule and fault.
-    std::map<std::pair<int, std::string>, std::vector<std::string>> m_faults;
-};
+constexpr std::int64_t maxTokenizerBytes = 256'000'000;
 
 /// By key, the adapters' tensors that the rules saw unmerged.
 std::unordered_map<std::string, const Composite *> unmergedParts(const Rooted &seen, const Plan &plan)
@@ -189,8 +32,8 @@ std::unordered_map<std::string, const Composite *> unmergedParts(const Rooted &s
     return parts;
 }
 
-void removeUnmerged(const Recipe &recipe, const Rooted &seen, const RuleCheck &rules, Mapping &mapping,
-                    Plan &plan)
+void removeUnmerged(const Recipe &recipe, const Rooted &seen, const std::unordered_set<const Tensor *> &spent,
+                    Mapping &mapping, Plan &plan)
 {
     auto parts = unmergedParts(seen, plan);
     if (parts.empty())
@@ -222,7 +65,7 @@ void removeUnmerged(const Recipe &recipe, const Rooted &seen, const RuleCheck &r
             continue;
         mapping.dropped.insert(item);
         const std::string &obstacle = part->second->obstacle;
-        if (!rules.isSpent(item->tensor().get()))
+        if (!spent.contains(item->tensor().get()))
             byCause[obstacle.empty() ? "a rule takes that weight part by part; give it these too, or remove "
                                        "it, since the adapter is merged without one"
                                      : obstacle]
@@ -237,6 +80,37 @@ void removeUnmerged(const Recipe &recipe, const Rooted &seen, const RuleCheck &r
     }
 }
 
+bool changesVocabulary(const Plan &plan)
+{
+    return std::ranges::any_of(modelOf(*plan.source.checkpoint()).composites, [](const Composite &composite) {
+        return composite.kind == Composite::Kind::Merged && composite.value &&
+               (composite.settings.find("tokens") ||
+                composite.value->shape() != composite.parts[0].tensor->shape());
+    });
+}
+
+/// The base's would not know the new tokens.
+void takeTokenizer(const PlanRequest &request, Plan &plan)
+{
+    Value files = Value::Map();
+    for (const PlanSource &source : std::span(request.sources).subspan(1)) {
+        if (!isSavedAdapter(*source.checkpoint))
+            continue;
+        const Folder &folder = *source.checkpoint->folder();
+        for (const Value &file : adapterData("tokenizer_files").asList()) {
+            const std::string &name = file.asText();
+            if (folder.hasFile(name) &&
+                std::ranges::count(request.recipe.output.files, name, &Setting::name) == 0)
+                files.set(name, readSmallFile(folder.resolve(name), maxTokenizerBytes));
+        }
+    }
+    std::vector<std::string> names;
+    for (const Field &file : files.asMap())
+        names.push_back(plan.output.files.emplace_back(file).name);
+    summarise(plan.diagnostics, Diagnostic::Severity::Note, "adapter", names, "file",
+              "of the tokenizer taken from the adapter, which has trained tokens of its own");
+}
+
 } // namespace
 
 void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapping, Plan &plan)
@@ -247,11 +121,9 @@ void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapp
     if (request.reverse || std::ranges::none_of(request.sources, hasAdapter) ||
         failsRequirement(plan.diagnostics))
         return;
-    RuleCheck rules(request, plan);
-    for (const Draft &draft : mapping.drafts)
-        rules.check(draft);
-    rules.report(plan.diagnostics);
-    removeUnmerged(request.recipe, seen, rules, mapping, plan);
+    removeUnmerged(request.recipe, seen, checkMergeRules(request, mapping, plan), mapping, plan);
+    if (!plan.target && changesVocabulary(plan))
+        takeTokenizer(request, plan);
 }
 
 } // namespace tensorgraft

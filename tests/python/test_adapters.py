@@ -149,12 +149,12 @@ def test_a_whole_state_dict_without_its_scale_is_copied_but_not_merged():
     torch.save(model.state_dict(), "whole.pt")
     convert("whole.pt", "copy.safetensors")
     assert load_file("copy.safetensors").keys() == model.state_dict().keys()
-    assert "adapter_config.json beside" in run("match", "whole.pt", "base", "-o", "r.yaml", status=1).stdout
+    assert "adapter_config.json beside" in run("match", "whole.pt", "base", "-o", "r.yaml", status=1).stderr
 
     model.add_adapter("second", lora_config())
     torch.save(model.state_dict(), "adapter/whole.pt")
     said = run("match", "adapter/whole.pt", "base", "-o", "r.yaml", "--force", status=1)
-    assert "several adapters (default, second)" in said.stdout
+    assert "several adapters (default, second)" in said.stderr
 
 
 def test_a_state_dict_from_before_base_layer():
@@ -162,8 +162,9 @@ def test_a_state_dict_from_before_base_layer():
     model = saved(base)
     old = {key.replace(".base_layer", ""): value for key, value in model.state_dict().items()}
     torch.save(old, "adapter/whole.pt")
-    run("match", "adapter/whole.pt", "base", "-o", "r.yaml")
-    convert("adapter/whole.pt", "out.safetensors", "--target", "base", "--recipe", "r.yaml")
+    llama().save_pretrained("fresh")
+    run("match", "adapter/whole.pt", "fresh", "-o", "r.yaml")
+    convert("adapter/whole.pt", "out.safetensors", "--target", "fresh", "--recipe", "r.yaml")
     assert_close(filled(base)(IDS).logits, model(IDS).logits)
 
 
@@ -193,8 +194,11 @@ def test_a_grown_vocabulary_replaces_the_bases():
     base.resize_token_embeddings(44, mean_resizing=False)
     model = adapted(base)
     model.save_pretrained("adapter", save_embedding_layers=True)
-    merge("adapter", output="out.safetensors")
-    assert base.load_state_dict(load_file("out.safetensors"), strict=False) == (["lm_head.weight"], [])
+    Path("base/tokenizer_config.json").write_text("{}")
+    Path("adapter/tokenizer_config.json").write_text('{"eos_token": "<new>"}')
+    merge("adapter")
+    assert Path("out/tokenizer_config.json").read_text() == '{"eos_token": "<new>"}'
+    assert base.load_state_dict(load_file("out/model.safetensors"), strict=False) == (["lm_head.weight"], [])
     assert_close(base(IDS).logits, model(IDS).logits)
 
 
@@ -341,7 +345,7 @@ def test_other_methods_are_copied_and_never_merged(config):
     assert load_file("copy.safetensors").keys() == load_file("adapter/adapter_model.safetensors").keys()
     if not config.is_prompt_learning:
         torch.save(model.state_dict(), "whole.pt")
-        assert "not computed" in run("match", "whole.pt", "base", "-o", "r.yaml", status=1).stdout
+        assert "not computed" in run("match", "whole.pt", "base", "-o", "r.yaml", status=1).stderr
 
 
 def test_an_adapter_for_another_base_stops_whatever_the_recipe():
@@ -520,3 +524,12 @@ def test_the_names_and_metadata_of_diffusers(pipeline):
     save_file(load_file("lora.safetensors"), "bare.safetensors")
     assert "scale is not stated" in refusal_of("bare.safetensors")
     assert_fused_alike(pipeline, "lora.safetensors")
+
+
+def test_a_rule_for_every_weight_takes_the_merged_ones():
+    model = saved(llama())
+    merge("adapter", output="out.safetensors", options=with_rules("{from: <m...>.weight, to: <m>.kernel}"))
+    expected = {
+        key.replace(".weight", ".kernel"): x for key, x in model.merge_and_unload().state_dict().items()
+    }
+    assert_close(load_file("out.safetensors"), expected)

@@ -17,13 +17,13 @@ using Part = Composite::Part;
 
 /// The `decode` of an adapter's composites. Another's `encode` finds the change in it.
 struct Decoder {
-    Change change;
+    ModuleChange change;
     bool hasBase;
 
     TensorPtr operator()(const Tensors &parts) const
     {
         std::size_t next = hasBase ? 1 : 0;
-        const Change other = change.withParts(parts, next);
+        const ModuleChange other = change.withParts(parts, next);
         if (hasBase && !parts[0])
             throw Error("the adapter's base cannot be decoded");
         if (hasBase)
@@ -42,7 +42,7 @@ Tensors tensorsOf(const Composite &composite)
 }
 
 /// What a source's composite does, if it is an adapter's, with or without a base.
-std::optional<Change> changeIn(const Composite *composite, bool hasBase)
+std::optional<ModuleChange> changeIn(const Composite *composite, bool hasBase)
 {
     const Decoder *decoder = composite ? composite->decode.target<Decoder>() : nullptr;
     if (!decoder || decoder->hasBase != hasBase)
@@ -51,22 +51,22 @@ std::optional<Change> changeIn(const Composite *composite, bool hasBase)
     return decoder->change.withParts(tensorsOf(*composite), next);
 }
 
-Tensors encodeUpdate(const Change &change, const Composite *from)
+Tensors encodeUpdate(const ModuleChange &change, const Composite *from)
 {
-    const std::optional<Change> source = changeIn(from, false);
+    const std::optional<ModuleChange> source = changeIn(from, false);
     if (!source)
         throw Error("the target is an adapter, which only another adapter's halves can fill, and without "
                     "ops; write rules for the halves themselves");
     return partsMeaning(*source, change);
 }
 
-Tensors encodeAdapted(const Change &change, const TensorPtr &plain, const Composite *from)
+Tensors encodeAdapted(const ModuleChange &change, const TensorPtr &plain, const Composite *from)
 {
     const auto withBase = [](const TensorPtr &base, Tensors parts) {
         parts.insert(parts.begin(), base);
         return parts;
     };
-    if (const std::optional<Change> source = changeIn(from, true)) {
+    if (const std::optional<ModuleChange> source = changeIn(from, true)) {
         try {
             return withBase(from->parts[0].tensor, partsMeaning(*source, change));
         } catch (const Error &) {
@@ -78,7 +78,7 @@ Tensors encodeAdapted(const Change &change, const TensorPtr &plain, const Compos
     return withBase(plain, partsChangingNothing(plain, change));
 }
 
-Composite compositeOf(std::string key, const Change &change, const Part *base)
+Composite compositeOf(std::string key, const ModuleChange &change, const Part *base)
 {
     Composite composite{.kind = base ? Composite::Kind::Adapted : Composite::Kind::Update,
                         .key = std::move(key),
@@ -127,7 +127,7 @@ void addModules(Composites &composites, const Adapter &adapter, const std::vecto
         for (const Part &part : module.storedParts())
             taken.insert(part.key);
     }
-    Weights weights;
+    BaseWeights weights;
     std::unordered_map<std::string, const Part *> stored;
     for (const Part &entry : entries) {
         context.throwIfStopped();
@@ -147,9 +147,9 @@ void addModules(Composites &composites, const Adapter &adapter, const std::vecto
         return weights.contains(key) ? key : "";
     };
     std::unordered_set<std::string> made;
-    for (Placement &placement : placeModules(adapter.modules, weights, find)) {
+    for (PlacedModule &placement : placeModules(adapter.modules, weights, find)) {
         context.throwIfStopped();
-        Change &change = placement.change;
+        ModuleChange &change = placement.change;
         const bool hasBase = !placement.key.empty() && !made.contains(placement.key);
         std::string key =
             hasBase ? placement.key : unwrap(change.module.path) + '.' + change.target.parameter;

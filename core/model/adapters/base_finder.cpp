@@ -58,7 +58,7 @@ bool applies(const Value &rename, const Component *component)
 }
 
 /// Where the base has that network of a pipeline.
-std::optional<std::string> placeOf(const std::string &component, const Weights &weights,
+std::optional<std::string> placeOf(const std::string &component, const BaseWeights &weights,
                                    const std::string &prefix)
 {
     const Value *places = adapterData("places").find(component);
@@ -138,7 +138,7 @@ void BaseFinder::Network::chooseShift(const std::vector<std::string> &names)
         shift = best->first;
 }
 
-BaseFinder::BaseFinder(const Weights &weights, const std::string &prefix, const ModelFolder &folder,
+BaseFinder::BaseFinder(const BaseWeights &weights, const std::string &prefix, const ModelFolder &folder,
                        const Adapter &adapter)
 {
     std::map<std::string, std::vector<std::string>> names;

@@ -11,7 +11,7 @@ namespace tensorgraft {
 class BaseFinder {
 public:
     /// `prefix` starts all keys of the `weights`, but not those of the folder's components.
-    BaseFinder(const Weights &weights, const std::string &prefix, const ModelFolder &folder,
+    BaseFinder(const BaseWeights &weights, const std::string &prefix, const ModelFolder &folder,
                const Adapter &adapter);
 
     /// Empty when no key, or more than one, has that name.

@@ -62,13 +62,13 @@ TensorPtr withRows(const TensorPtr &table, const AdaptedModule &module)
 
 } // namespace
 
-std::int64_t Change::experts() const
+std::int64_t ModuleChange::experts() const
 {
     const TensorPtr &down = module.down.tensor;
     return down && down->rank() > 0 && target.rank > 0 ? down->shape()[0] / target.rank : 1;
 }
 
-Value Change::settings() const
+Value ModuleChange::settings() const
 {
     Value all = Value::Map();
     if (module.method == Method::Tokens)
@@ -84,9 +84,9 @@ Value Change::settings() const
     return all;
 }
 
-Change Change::withParts(const Tensors &parts, std::size_t &next) const
+ModuleChange ModuleChange::withParts(const Tensors &parts, std::size_t &next) const
 {
-    Change other = *this;
+    ModuleChange other = *this;
     for (Composite::Part *part : other.module.parts()) {
         if (next == parts.size() || (part->tensor && !parts[next]))
             throw Error("a part of the adapter is missing");
@@ -100,7 +100,7 @@ Change Change::withParts(const Tensors &parts, std::size_t &next) const
     return other;
 }
 
-Change changeOf(const AdaptedModule &module)
+ModuleChange changeOf(const AdaptedModule &module)
 {
     return {module, module.targets[0], module.isEmbedding || module.fanInFanOut.value_or(false)};
 }
@@ -122,7 +122,7 @@ TensorPtr wholeDown(const AdaptedModule &module)
     return mappedAlong(mid, 1, reshaped(down, {rank, inputs}));
 }
 
-TensorPtr scaleOf(const Change &change)
+TensorPtr scaleOf(const ModuleChange &change)
 {
     const AdaptedModule &module = change.module;
     if (!module.obstacle.empty())
@@ -133,7 +133,7 @@ TensorPtr scaleOf(const Change &change)
                        module.factor / rankDivisor(change.target.rank, module.isRankStabilised));
 }
 
-TensorPtr addend(const Change &change)
+TensorPtr addend(const ModuleChange &change)
 {
     const AdaptedModule &module = change.module;
     if (module.method == Method::Tokens && module.obstacle.empty())
@@ -158,11 +158,11 @@ TensorPtr addend(const Change &change)
     return stacked(each, 0);
 }
 
-TensorPtr changed(const TensorPtr &base, const std::vector<Change> &changes)
+TensorPtr changed(const TensorPtr &base, const std::vector<ModuleChange> &changes)
 {
     if (changes.empty())
         return base;
-    for (const Change &change : changes) {
+    for (const ModuleChange &change : changes) {
         if (!change.module.obstacle.empty())
             throw Error(change.module.obstacle);
     }
@@ -172,7 +172,7 @@ TensorPtr changed(const TensorPtr &base, const std::vector<Change> &changes)
                                 dtypeName(base->dtype())));
     }
     TensorPtr result = base;
-    for (const Change &change : changes) {
+    for (const ModuleChange &change : changes) {
         if (change.module.method == Method::Tokens) {
             result = withRows(result, change.module);
             continue;

@@ -7,7 +7,7 @@
 namespace tensorgraft {
 
 /// A module on one parameter.
-struct Change {
+struct ModuleChange {
     AdaptedModule module;
     AdaptedModule::Target target;
     /// Whether the parameter is [in, out], or for experts [expert, in, out].
@@ -19,21 +19,21 @@ struct Change {
     /// What decides the meaning of its parts, for Composite::settings.
     Value settings() const;
     /// The same with other tensors, taken from `parts` at `next`, which moves on.
-    Change withParts(const Tensors &parts, std::size_t &next) const;
+    ModuleChange withParts(const Tensors &parts, std::size_t &next) const;
 };
 
 /// As far as the module alone tells.
-Change changeOf(const AdaptedModule &module);
+ModuleChange changeOf(const AdaptedModule &module);
 
 /// A, with the middle factor of a convolution taken in.
 TensorPtr wholeDown(const AdaptedModule &module);
 /// One float64.
-TensorPtr scaleOf(const Change &change);
+TensorPtr scaleOf(const ModuleChange &change);
 
 /// What is added to the parameter, unrounded. DoRA's magnitudes come after that.
-TensorPtr addend(const Change &change);
+TensorPtr addend(const ModuleChange &change);
 
 /// The parameter with all the changes, in its own dtype.
-TensorPtr changed(const TensorPtr &base, const std::vector<Change> &changes);
+TensorPtr changed(const TensorPtr &base, const std::vector<ModuleChange> &changes);
 
 } // namespace tensorgraft

@@ -30,7 +30,7 @@ AdaptedModule emptied(AdaptedModule module)
     return module;
 }
 
-double knownScale(const Change &change, std::string_view side)
+double knownScale(const ModuleChange &change, std::string_view side)
 {
     if (!change.module.obstacle.empty())
         throw Error(fmt::format("in the {}, {}", side, change.module.obstacle));
@@ -65,7 +65,7 @@ bool holdsExactly(DType dtype, double number)
     return readDoubles(*constantTensor(dtype, {}, number), 0, 1)[0] == number;
 }
 
-void checkAlike(const Change &from, const Change &to)
+void checkAlike(const ModuleChange &from, const ModuleChange &to)
 {
     const bool hasMagnitudes = !from.module.magnitude.key.empty();
     if (from.module.method != to.module.method || hasMagnitudes == to.module.magnitude.key.empty()) {
@@ -89,7 +89,7 @@ void checkAlike(const Change &from, const Change &to)
 
 } // namespace
 
-Tensors partsMeaning(const Change &from, const Change &to)
+Tensors partsMeaning(const ModuleChange &from, const ModuleChange &to)
 {
     AdaptedModule made = emptied(to.module);
     if (from.module.method == Method::Tokens && to.module.method == Method::Tokens) {
@@ -124,7 +124,7 @@ Tensors partsMeaning(const Change &from, const Change &to)
     return tensorsOf(made);
 }
 
-Tensors partsChangingNothing(const TensorPtr &base, const Change &to)
+Tensors partsChangingNothing(const TensorPtr &base, const ModuleChange &to)
 {
     if (!to.module.others.empty() && !to.module.obstacle.empty())
         throw Error(fmt::format("in the target, {}", to.module.obstacle));

@@ -7,9 +7,9 @@
 namespace tensorgraft {
 
 /// With the meaning of `from`, in another dialect, scale or rank. Throws Error where they cannot have it.
-Tensors partsMeaning(const Change &from, const Change &to);
+Tensors partsMeaning(const ModuleChange &from, const ModuleChange &to);
 
 /// Those that leave `base` as it is.
-Tensors partsChangingNothing(const TensorPtr &base, const Change &to);
+Tensors partsChangingNothing(const TensorPtr &base, const ModuleChange &to);
 
 } // namespace tensorgraft

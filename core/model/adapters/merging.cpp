@@ -25,7 +25,7 @@ struct Edits {
 
     /// Of the stored weight, which tied keys share; and of this module alone.
     Replacement shared, own;
-    std::vector<Change> changes;
+    std::vector<ModuleChange> changes;
     std::vector<Part> parts;
     std::string obstacle;
 
@@ -89,7 +89,7 @@ public:
             return m_tie && name == m_adapterHead ? m_tie->head : finder.find(component, name);
         };
         std::set<std::string> changedKeys;
-        for (Placement &placement : placeModules(
+        for (PlacedModule &placement : placeModules(
                  adapter.modules, m_weights, [&](const AdaptedModule &module, const std::string &parameter) {
                      return find(module.component, module.name + '.' + parameter);
                  })) {
@@ -168,12 +168,12 @@ private:
         embedding.replace(embedding.shared, head.shared);
         head.shared = embedding.shared;
         // Trained tokens are shared too, unless the head has others.
-        const auto isTokens = [](const Change &change) {
+        const auto isTokens = [](const ModuleChange &change) {
             return change.module.method == AdaptedModule::Method::Tokens;
         };
         const auto tokensIn = [&](const Edits &edits) {
             std::vector<std::int64_t> tokens;
-            for (const Change &change : edits.changes)
+            for (const ModuleChange &change : edits.changes)
                 tokens.insert(tokens.end(), change.module.tokens.begin(), change.module.tokens.end());
             return tokens;
         };
@@ -184,7 +184,9 @@ private:
         const auto isOnlyShared = [&](const Edits &edits) {
             return !edits.own.tensor && std::ranges::all_of(edits.changes, isTokens);
         };
-        const auto isDora = [](const Change &change) { return change.module.magnitude.tensor != nullptr; };
+        const auto isDora = [](const ModuleChange &change) {
+            return change.module.magnitude.tensor != nullptr;
+        };
         const bool isTrainedTied = m_keepsTies && std::ranges::none_of(embedding.changes, isDora) &&
                                    !isOnlyShared(embedding) &&
                                    embedding.changes.size() == head.changes.size();
@@ -236,7 +238,7 @@ private:
     const std::string &m_prefix;
     const ModelFolder &m_folder;
     std::string m_adapterHead;
-    Weights m_weights;
+    BaseWeights m_weights;
     std::optional<TiedHead> m_tie;
     bool m_isHeadLeftOut = false;
     bool m_keepsTies = true;

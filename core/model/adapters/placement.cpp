@@ -37,7 +37,7 @@ std::string ownerOf(const std::string &key)
 }
 
 /// A bias tells which axis of a matrix has the outputs.
-Orientations orientationsOfLayers(const Weights &weights)
+Orientations orientationsOfLayers(const BaseWeights &weights)
 {
     Orientations layers;
     for (const auto &[key, weight] : weights) {
@@ -57,7 +57,7 @@ bool hasMatrices(const AdaptedModule &module)
            module.down.tensor->rank() == 2 && !module.isEmbedding;
 }
 
-bool fits(const Change &change, const Shape &shape, bool isTransposed)
+bool fits(const ModuleChange &change, const Shape &shape, bool isTransposed)
 {
     Shape made = {change.module.up.tensor->shape()[0], change.module.down.tensor->shape()[1]};
     if (isTransposed)
@@ -67,12 +67,12 @@ bool fits(const Change &change, const Shape &shape, bool isTransposed)
     return made == shape;
 }
 
-Placement placed(const AdaptedModule &module, const Weights &weights, const ParameterFinder &find)
+PlacedModule placed(const AdaptedModule &module, const BaseWeights &weights, const ParameterFinder &find)
 {
-    Placement best{{}, changeOf(module)};
+    PlacedModule best{{}, changeOf(module)};
     int fitting = 0;
     for (const AdaptedModule::Target &target : module.targets) {
-        Placement one{find(module, target.parameter), {module, target, best.change.isTransposed}};
+        PlacedModule one{find(module, target.parameter), {module, target, best.change.isTransposed}};
         if (one.key.empty())
             continue;
         const TensorPtr &weight = weights.at(one.key);
@@ -95,10 +95,10 @@ bool isInNumberedLayer(const std::string &owner)
                                [](const std::string &segment) { return parseInteger(segment).has_value(); });
 }
 
-void orientSquare(Placement &placement, const Tensor &weight, const Orientations &layers,
+void orientSquare(PlacedModule &placement, const Tensor &weight, const Orientations &layers,
                   const Orientations &stacks)
 {
-    Change &change = placement.change;
+    ModuleChange &change = placement.change;
     if (weight.rank() == 3) {
         const std::optional<bool> others = stacks.areTransposedIn(ownerOf(placement.key));
         change.isTransposed = others.value_or(false);
@@ -125,16 +125,16 @@ void orientSquare(Placement &placement, const Tensor &weight, const Orientations
 
 } // namespace
 
-std::vector<Placement> placeModules(const std::vector<AdaptedModule> &modules, const Weights &weights,
-                                    const ParameterFinder &find)
+std::vector<PlacedModule> placeModules(const std::vector<AdaptedModule> &modules, const BaseWeights &weights,
+                                       const ParameterFinder &find)
 {
-    std::vector<Placement> placements;
+    std::vector<PlacedModule> placements;
     std::vector<std::size_t> square;
     Orientations stacks;
     for (const AdaptedModule &module : modules) {
-        Placement &placement = placements.emplace_back(placed(module, weights, find));
+        PlacedModule &placement = placements.emplace_back(placed(module, weights, find));
         const TensorPtr weight = placement.key.empty() ? nullptr : weights.at(placement.key);
-        Change &change = placement.change;
+        ModuleChange &change = placement.change;
         change.isTransposed = module.isEmbedding || (change.isTransposed && hasMatrices(module));
         if (!weight || !hasMatrices(change.module))
             continue;

@@ -7,13 +7,13 @@
 namespace tensorgraft {
 
 /// A base's weights by plain key. One that has no value is null.
-using Weights = std::unordered_map<std::string, TensorPtr>;
+using BaseWeights = std::unordered_map<std::string, TensorPtr>;
 
-struct Placement {
+struct PlacedModule {
     /// The weight that the module changes; empty when the base has none.
     std::string key;
     /// Its module has an obstacle where the base leaves open how it fits.
-    Change change;
+    ModuleChange change;
 };
 
 /// The key of a module's parameter among the weights, or empty.
@@ -21,7 +21,7 @@ using ParameterFinder = std::function<std::string(const AdaptedModule &, const s
 
 /// One for each module. PEFT takes the parameter and its orientation from the model's code, and here they
 /// follow from the base's shapes.
-std::vector<Placement> placeModules(const std::vector<AdaptedModule> &modules, const Weights &weights,
-                                    const ParameterFinder &find);
+std::vector<PlacedModule> placeModules(const std::vector<AdaptedModule> &modules, const BaseWeights &weights,
+                                       const ParameterFinder &find);
 
 } // namespace tensorgraft

@@ -13,7 +13,7 @@ bool isTable(const TensorPtr &tensor)
 
 /// The first in order, so that the answer does not depend on hashing.
 template <typename Test>
-std::string firstKey(const Weights &weights, const Test &test)
+std::string firstKey(const BaseWeights &weights, const Test &test)
 {
     std::string first;
     for (const auto &[key, tensor] : weights) {
@@ -53,7 +53,7 @@ bool hasUsualHead(const Value &config, const std::string &embedding)
 
 } // namespace
 
-std::optional<TiedHead> findTiedHead(const Weights &weights, const std::string &prefix,
+std::optional<TiedHead> findTiedHead(const BaseWeights &weights, const std::string &prefix,
                                      const ModelFolder &folder, const std::string &adapterHead)
 {
     TiedHead tie;

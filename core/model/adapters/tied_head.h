@@ -14,7 +14,7 @@ struct TiedHead {
 };
 
 /// `prefix` starts the keys of the weights. `adapterHead` is what an adapter calls the head, or empty.
-std::optional<TiedHead> findTiedHead(const Weights &weights, const std::string &prefix,
+std::optional<TiedHead> findTiedHead(const BaseWeights &weights, const std::string &prefix,
                                      const ModelFolder &folder, const std::string &adapterHead);
 
 } // namespace tensorgraft

@@ -59,8 +59,8 @@ private:
                      const PartedWeight &weight) const
     {
         const std::optional<Bindings> whole = taking(rule, weight.key);
-        if (!whole)
-            return false;
+        if (!whole || weight.is(Composite::Kind::Merged))
+            return whole.has_value();
         const auto isCast = [](const CompiledStep &step) { return step.op->name == "cast"; };
         if (!std::ranges::all_of(rule.steps, isCast))
             return !weight.is(Composite::Kind::Update);
