@@ -46,7 +46,10 @@ void printHints(const PlanRequest &request, const Plan &plan)
                                                    "-o", "recipe.yaml"}));
         return;
     }
-    if (request.sources.size() == 2 && request.sources.back().prefix.empty()) {
+    const bool mergesAdapter =
+        std::ranges::any_of(plan.tensors, [](const PlannedTensor &one) { return one.sources.size() > 1; }) ||
+        std::ranges::count(plan.diagnostics, "adapter", &Diagnostic::kind) > 0;
+    if (request.sources.size() == 2 && request.sources.back().prefix.empty() && !mergesAdapter) {
         printMessage("hint", request.sources.back().checkpoint->path() +
                                  " is read as a second source; a target goes after --target");
     }

@@ -219,7 +219,8 @@ def test_several_adapters_add_up():
 
 def test_the_merged_weight_has_the_bases_dtype_and_is_rounded_once():
     model = saved(llama().bfloat16(), modules_to_save=["lm_head"])
-    merge("adapter", output="out.safetensors")
+    said = run("convert", "base", "adapter", "-o", "out.safetensors")
+    assert "hint" not in said.stdout + said.stderr
     expected = model.float().merge_and_unload().bfloat16().state_dict()
     torch.testing.assert_close(load_file("out.safetensors"), dict(expected), atol=0, rtol=0)
 
@@ -250,6 +251,28 @@ def test_a_base_with_one_more_or_one_less_module_around_it():
     body.save_pretrained("of_body")
     merge("of_body", output="out.safetensors")
     assert_close(filled(whole).bert(IDS)[0], body(IDS)[0])
+
+
+def test_a_quantised_base_is_decoded_first():
+    import bitsandbytes
+
+    layer = bitsandbytes.nn.Linear4bit(64, 64, quant_type="nf4").to("cpu")
+    stored = {key: x.data for key, x in layer.state_dict().items()}
+    base = nn.ModuleDict({"q_proj": nn.Linear(64, 64)})
+    decoded = bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+    base.q_proj.load_state_dict({"weight": decoded, "bias": layer.bias})
+    model = adapted(base)
+    model.save_pretrained("adapter")
+    whole = model.state_dict() | {f"base_model.model.q_proj.base_layer.{key}": x for key, x in stored.items()}
+    torch.save(whole, "adapter/whole.pt")
+    save_file({f"q_proj.{key}": x for key, x in stored.items()}, "nf4.safetensors")
+    expected = dict(model.merge_and_unload().state_dict())
+
+    merge("adapter/adapter_model.safetensors", base="nf4.safetensors", output="out.safetensors")
+    assert_close(load_file("out.safetensors"), expected)
+    rename = with_rules("{from: base_model.model.<k...>, to: <k>}")
+    convert("adapter/whole.pt", "again.safetensors", "--target", "out.safetensors", *rename)
+    assert_close(load_file("again.safetensors"), expected)
 
 
 class Layers(nn.Module):
