@@ -1,5 +1,6 @@
 #include "core/plan/joined_model.h"
 
+#include "core/model/adapters/adapter_configs.h"
 #include "core/model/adapters/merging.h"
 
 #include <fmt/core.h>
@@ -97,7 +98,12 @@ std::optional<std::string> JoinedSource::keyFor(const std::string &key) const
 bool JoinedSource::isAdapter() const
 {
     const Model &model = modelIn(*this);
-    return model.adapter && !model.adapter->holdsBase;
+    if (!model.adapter || model.adapter->holdsBase)
+        return false;
+    // A model may have layers of its own that are named like halves.
+    const auto isOfPeft = [](const Component &component) { return component.library == "peft"; };
+    return model.adapter->saved.empty() || isSavedAdapter(*rooted.checkpoint()) ||
+           std::ranges::all_of(model.folder.components, isOfPeft);
 }
 
 Model joinedModel(const std::vector<JoinedSource> &sources, std::vector<Child> &children,

@@ -549,6 +549,14 @@ def test_the_names_and_metadata_of_diffusers(pipeline):
     assert_fused_alike(pipeline, "lora.safetensors")
 
 
+def test_a_config_as_an_editor_saves_it():
+    model = saved(llama())
+    path = Path("adapter/adapter_config.json")
+    path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    merge("adapter")
+    assert_loads_as(model)
+
+
 def test_a_rule_for_every_weight_takes_the_merged_ones():
     model = saved(llama())
     merge("adapter", output="out.safetensors", options=with_rules("{from: <m...>.weight, to: <m>.kernel}"))

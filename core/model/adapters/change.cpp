@@ -127,8 +127,11 @@ TensorPtr scaleOf(const ModuleChange &change)
     const AdaptedModule &module = change.module;
     if (!module.obstacle.empty())
         throw Error(module.obstacle);
+    const std::optional<double> scale = module.scale(change.target);
+    if (!module.alpha.tensor && !scale)
+        throw Error("the adapter has the shape of its alpha and no value; use the file itself");
     if (!module.alpha.tensor)
-        return constantTensor(DType::Float64, {}, module.scale(change.target).value());
+        return constantTensor(DType::Float64, {}, *scale);
     return elementWise(Function::Multiply, reshaped(cast(module.alpha.tensor, DType::Float64), {}),
                        module.factor / rankDivisor(change.target.rank, module.isRankStabilised));
 }

@@ -1,6 +1,7 @@
 #include "core/model/adapters/merging.h"
 
 #include "core/checkpoint/buffers.h"
+#include "core/model/adapters/adapter_keys.h"
 #include "core/model/adapters/base_finder.h"
 #include "core/model/adapters/tied_head.h"
 #include "core/ops/rounded.h"
@@ -58,11 +59,11 @@ std::string headIn(const std::vector<Adapter> &adapters)
     };
     for (const Adapter &adapter : adapters) {
         for (const AdaptedModule &module : adapter.modules) {
-            if (isHead(module.name + ".weight"))
+            if (module.component.empty() && isHead(module.name + ".weight"))
                 return module.name + ".weight";
         }
         for (const SavedTensor &saved : adapter.saved) {
-            if (isHead(saved.name))
+            if (saved.component.empty() && isHead(saved.name))
                 return saved.name;
         }
     }
@@ -77,7 +78,13 @@ public:
     {
         for (const Part &entry : base)
             m_weights[entry.key] = entry.tensor;
-        m_tie = findTiedHead(m_weights, prefix, folder, m_adapterHead);
+        std::vector<std::string> heads;
+        for (const Part &entry : base) {
+            if (!m_adapterHead.empty() && endsWithSegments(entry.key, m_adapterHead))
+                heads.push_back(entry.key);
+        }
+        m_tie = findTiedHead(m_weights, prefix, folder, heads.empty() ? m_adapterHead : "");
+        m_head = heads.size() == 1 ? heads[0] : heads.empty() && m_tie ? m_tie->head : "";
         m_isHeadLeftOut = m_tie && !m_tie->head.empty() &&
                           m_weights.try_emplace(m_tie->head, m_weights.at(m_tie->embedding)).second;
     }
@@ -86,7 +93,8 @@ public:
     {
         const BaseFinder finder(m_weights, m_prefix, m_folder, adapter);
         const auto find = [&](const std::string &component, const std::string &name) {
-            return m_tie && name == m_adapterHead ? m_tie->head : finder.find(component, name);
+            const std::string key = finder.find(component, name);
+            return key.empty() && component.empty() && name == m_adapterHead ? m_head : key;
         };
         std::set<std::string> changedKeys;
         for (PlacedModule &placement : placeModules(
@@ -237,7 +245,9 @@ private:
 
     const std::string &m_prefix;
     const ModelFolder &m_folder;
+    /// The output layer, as the adapters and as the base call it. It may lie in another module there.
     std::string m_adapterHead;
+    std::string m_head;
     BaseWeights m_weights;
     std::optional<TiedHead> m_tie;
     bool m_isHeadLeftOut = false;
