@@ -499,7 +499,7 @@ def pipeline():
 
 def assert_fused_alike(pipeline, adapter):
     merge(adapter)
-    pipeline.load_lora_weights(".", weight_name=adapter)
+    pipeline.load_lora_weights(".", weight_name=adapter, unet_config=pipeline.unet.config)
     pipeline.fuse_lora()
     pipeline.unload_lora_weights()
     for name in ("unet", "text_encoder"):
@@ -528,7 +528,8 @@ def test_kohyas_names_in_a_pipeline(pipeline, blocks):
     for name, (outputs, inputs, *kernel) in shapes.items():
         tensors[f"{name}.lora_down.weight"] = torch.randn(2, inputs, *kernel)
         tensors[f"{name}.lora_up.weight"] = torch.randn(outputs, 2, *[1] * len(kernel))
-        tensors[f"{name}.alpha"] = torch.tensor(0.5 if kernel else 3.0)
+        # One for each network, since diffusers loses an attention layer's own alpha.
+        tensors[f"{name}.alpha"] = torch.tensor(0.5 if "unet" in name else 3.0)
     save_file(tensors, "lora.safetensors")
     assert_fused_alike(pipeline, "lora.safetensors")
 
