@@ -80,6 +80,17 @@ void removeUnmerged(const Recipe &recipe, const Rooted &seen, const std::unorder
     }
 }
 
+void noteDecoded(Plan &plan)
+{
+    std::vector<std::string> keys;
+    for (const Composite &composite : modelOf(*plan.source.checkpoint()).composites) {
+        if (composite.kind == Composite::Kind::Merged && composite.settings.find("decoded"))
+            keys.push_back(composite.key);
+    }
+    summarise(plan.diagnostics, Diagnostic::Severity::Note, "decoded", keys, "quantised weight",
+              "decoded, since those that the adapter changes are");
+}
+
 bool changesVocabulary(const Plan &plan)
 {
     return std::ranges::any_of(modelOf(*plan.source.checkpoint()).composites, [](const Composite &composite) {
@@ -122,6 +133,7 @@ void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapp
         failsRequirement(plan.diagnostics))
         return;
     removeUnmerged(request.recipe, seen, checkMergeRules(request, mapping, plan), mapping, plan);
+    noteDecoded(plan);
     if (!plan.target && changesVocabulary(plan))
         takeTokenizer(request, plan);
 }

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace tensorgraft {
 namespace {
@@ -87,6 +88,36 @@ std::optional<Merging> mergingOf(const std::vector<JoinedSource> &sources, const
     return merging;
 }
 
+/// A library that reads `quantization_config` would take a merged weight for a quantised one, so the others
+/// become plain with it.
+void decodeWithMerged(Composites &merged, const Model &base)
+{
+    std::unordered_set<std::string> keys;
+    for (const Composite &composite : merged)
+        keys.insert(composite.key);
+    const auto configOf = [&](const Composite &composite) {
+        const Component *component = base.folder.componentOf(composite.key);
+        return composite.kind == Composite::Kind::Quantised && component
+                   ? component->config.find("quantization_config")
+                   : nullptr;
+    };
+    std::unordered_set<const Value *> outdated;
+    for (const Composite &composite : base.composites) {
+        if (configOf(composite) && keys.contains(composite.key))
+            outdated.insert(configOf(composite));
+    }
+    for (const Composite &composite : base.composites) {
+        if (composite.value && outdated.contains(configOf(composite)) && !keys.contains(composite.key)) {
+            merged.push_back({.kind = Composite::Kind::Merged,
+                              .key = composite.key,
+                              .encoding = composite.encoding,
+                              .settings = Value::Map{{"decoded", true}},
+                              .parts = {{composite.key, composite.value}},
+                              .value = composite.value});
+        }
+    }
+}
+
 } // namespace
 
 std::optional<std::string> JoinedSource::keyFor(const std::string &key) const
@@ -114,6 +145,7 @@ Model joinedModel(const std::vector<JoinedSource> &sources, std::vector<Child> &
     for (const JoinedSource &source : sources)
         addComposites(model.composites, source, !merging);
     if (merging) {
+        decodeWithMerged(merging->composites, model);
         for (const Part &head : merging->untied)
             children.push_back({{head.key}, tensorNode(head.tensor)});
         std::ranges::move(merging->composites, std::back_inserter(model.composites));

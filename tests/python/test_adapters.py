@@ -275,6 +275,16 @@ def test_a_quantised_base_is_decoded_first():
     assert_close(load_file("again.safetensors"), expected)
 
 
+def test_a_quantised_folder_becomes_plain_as_a_whole():
+    base = llama(hidden_size=64, intermediate_size=64, num_hidden_layers=1)
+    saved(base)
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    load_lm("base", quantization_config=config, device_map="cpu").save_pretrained("nf4")
+    assert "down_proj" in messages(merge("adapter", base="nf4", output="out.safetensors"), "decoded")
+    decoded = load_lm("nf4", device_map="cpu").dequantize()
+    assert_close(filled(base)(IDS).logits, peft.PeftModel.from_pretrained(decoded, "adapter")(IDS).logits)
+
+
 class Layers(nn.Module):
     def __init__(self):
         super().__init__()
