@@ -2,6 +2,7 @@
 
 #include "core/ops/arithmetic.h"
 #include "core/ops/parts.h"
+#include "core/ops/weight_norm.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 
@@ -41,8 +42,10 @@ TensorPtr lowRankChange(const TensorPtr &down, const TensorPtr &up, const Tensor
 
 TensorPtr normsAlong(const TensorPtr &weight, std::size_t axis)
 {
-    const TensorPtr squares = elementWise(Function::Multiply, {weight, weight});
-    return elementWise(Function::SquareRoot, {summed(summed(squares, axis + 1, weight->rank()), 0, axis)});
+    Shape shape(weight->rank(), 1);
+    const std::size_t kept = resolveAxis(static_cast<std::int64_t>(axis), shape.size());
+    shape[kept] = weight->shape()[kept];
+    return normsOf(weight, shape);
 }
 
 TensorPtr magnitudeFactors(const TensorPtr &weight, const TensorPtr &magnitude, std::size_t axis)
