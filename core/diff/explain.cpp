@@ -49,14 +49,45 @@ bool startsLikeNoise(const Tensor &a, const Tensor &b, const Context &context)
     return differing > sample / 10 && differenceOf(a, b, 0, sample, 0, context).relativeL2() < 0.2;
 }
 
-bool mayBeReordered(const TensorPtr &a, const TensorPtr &b, const Difference *measured,
-                    const Context &context)
+/// Whether its first values have no more digits than that dtype holds, as after a cast through it.
+bool startsWithin(const TensorPtr &tensor, DType dtype, const Context &context)
 {
+    const std::int64_t sample = std::min<std::int64_t>(tensor->count(), 256);
+    return isFloating(tensor->dtype()) &&
+           readDoubles(*cast(tensor, dtype), 0, sample, context) == readDoubles(*tensor, 0, sample, context);
+}
+
+using Casts = std::vector<DType>;
+
+TensorPtr castBy(TensorPtr tensor, const Casts &casts)
+{
+    for (const DType dtype : casts)
+        tensor = cast(tensor, dtype);
+    return tensor;
+}
+
+/// The ways to cast both so that they seem to hold the same values, in whatever order.
+std::vector<Casts> castsToSameValues(const TensorPtr &a, const TensorPtr &b, const Difference *measured,
+                                     const Context &context)
+{
+    const Casts plain = {coarserDType(a->dtype(), b->dtype())};
+    std::vector<Casts> ways = {plain};
     if (measured && a->dtype() == b->dtype() && measured->nonFiniteMismatches == 0)
-        return differOnlyByRounding(measured->sums.squaresA, measured->sums.squaresB);
-    const DType dtype = coarserDType(a->dtype(), b->dtype());
-    return !startsLikeNoise(*cast(a, dtype), *cast(b, dtype), context) &&
-           mayHoldSameValues(*cast(a, dtype), *cast(b, dtype), context);
+        return differOnlyByRounding(measured->sums.squaresA, measured->sums.squaresB) ? ways
+                                                                                      : std::vector<Casts>();
+    if (startsLikeNoise(*castBy(a, plain), *castBy(b, plain), context))
+        return {};
+    // Neither of these holds the other: float16 has more digits, but loses those of small values.
+    Casts halves = {DType::BFloat16, DType::Float16};
+    std::erase_if(halves, [&](DType half) {
+        return !startsWithin(a, half, context) && !startsWithin(b, half, context);
+    });
+    if (!halves.empty() && halves != plain)
+        ways.insert(ways.begin(), halves);
+    std::erase_if(ways, [&](const Casts &casts) {
+        return !mayHoldSameValues(*castBy(a, casts), *castBy(b, casts), context);
+    });
+    return ways;
 }
 
 std::optional<Explanation> confirmed(const Rearrangement &guess, const TensorPtr &b, const Context &context)
@@ -85,15 +116,14 @@ std::optional<Explanation> explainByMoving(const TensorPtr &a, const TensorPtr &
                                 : confirmed(layout, b, context))
             return found;
     }
-    if (!mayBeReordered(a, b, measured, context))
-        return std::nullopt;
-    const DType dtype = coarserDType(a->dtype(), b->dtype());
-    for (std::size_t i = 0; i < std::min(layouts.size(), layoutsToReorder); ++i) {
-        const auto order =
-            findRowOrder(*cast(layouts[i].moved, dtype), *cast(b, dtype), layouts[i].moved, context);
-        if (const auto found = order ? confirmed(*order, b, context) : std::nullopt) {
-            layouts[i].explanation.append(*found);
-            return layouts[i].explanation;
+    for (const Casts &casts : castsToSameValues(a, b, measured, context)) {
+        for (std::size_t i = 0; i < std::min(layouts.size(), layoutsToReorder); ++i) {
+            const auto order =
+                findRowOrder(*castBy(layouts[i].moved, casts), *castBy(b, casts), layouts[i].moved, context);
+            if (const auto found = order ? confirmed(*order, b, context) : std::nullopt) {
+                layouts[i].explanation.append(*found);
+                return layouts[i].explanation;
+            }
         }
     }
     return std::nullopt;
