@@ -1,7 +1,7 @@
 #include "core/base/text.h"
+#include "core/ops/twin_check.h"
 #include "core/plan/diagnostics.h"
 #include "core/plan/reversal.h"
-#include "core/plan/twin_check.h"
 #include "core/recipe/template.h"
 
 #include <fmt/core.h>

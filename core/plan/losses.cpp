@@ -2,8 +2,8 @@
 
 #include "core/checkpoint/buffers.h"
 #include "core/checkpoint/training_state.h"
+#include "core/ops/twin_check.h"
 #include "core/plan/diagnostics.h"
-#include "core/plan/twin_check.h"
 
 #include <fmt/core.h>
 

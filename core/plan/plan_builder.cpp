@@ -1,8 +1,8 @@
 #include "core/plan/plan_builder.h"
 
 #include "core/ops/rounded.h"
+#include "core/ops/twin_check.h"
 #include "core/plan/diagnostics.h"
-#include "core/plan/twin_check.h"
 #include "core/tensor/cast.h"
 
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
 #include "core/plan/parts/part_drafts.h"
 
-#include "core/plan/twin_check.h"
+#include "core/ops/twin_check.h"
 #include "core/tensor/cast.h"
 
 #include <fmt/core.h>

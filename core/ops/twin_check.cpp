@@ -1,4 +1,4 @@
-#include "core/plan/twin_check.h"
+#include "core/ops/twin_check.h"
 
 #include <cstring>
 
