@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/match/assign/find_links.h"
 #include "core/match/evidence/steps.h"
+#include "core/match/evidence/tied_head.h"
 #include "core/match/evidence/ties.h"
 #include "core/match/evidence/value_check.h"
 #include "core/match/evidence/value_links.h"
@@ -136,6 +137,8 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
     if (taken.sources.size() < models.source.size())
         findings.duplicates =
             duplicatesIn(models.source, sourcesOf(known, findings.links), taken, readsValues, context);
+    const Diagnostics untied =
+        tieLeftoverHeads(models, target, findings.links, findings.duplicates, taken, readsValues, context);
 
     const Placement placement = options.guide              ? Placement::AfterOthers
                                 : options.independentRules ? Placement::Independently
@@ -147,6 +150,8 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
         std::ranges::move(brokenTies(*proposal.plan, context), std::back_inserter(proposal.result.obstacles));
     for (const std::string_view key : cells.zeros)
         proposal.result.suggestions.push_back(zerosFor(key));
+    if (!options.guide)
+        std::ranges::copy(untied, std::back_inserter(proposal.result.obstacles));
     return std::move(proposal.result);
 }
 

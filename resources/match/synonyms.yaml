@@ -15,7 +15,7 @@ synonyms:
   query key: [qk]
   mlp: [ffn, ff, ffw, feed forward, feedforward, dense relu dense, dense act dense, channel mlp]
   mlp up: [intermediate]
-  up: [c fc, h to 4 h, fc in, output block]
+  up: [c fc, h to 4 h, fc in, output block, ups]
   gate: [router, gating]
   gate up: [gateup, w 12, w 13]
   expert: [local expert]
@@ -23,7 +23,9 @@ synonyms:
          rms norm, normalization, normalisation, batch normalization, layer normalization,
          group normalization, rms normalization, instance norm]
   final norm: [ln f, norm f]
-  postattention: [post attention, post attn, post self attention, post self attn]
+  postattention: [post attention, post attn]
+  pre norm: [prenorm, preln, prelayernorm]
+  post norm: [postnorm, postln, postlayernorm]
   pooler norm: [fc norm]
   gain: [ls, gamma, lambda, layer scale, layerscale]
   embedding: [emb, embed, embd, embedder]
@@ -51,6 +53,8 @@ synonyms:
   decoder: [dec]
   vision: [visual, image, img]
   text: [txt, language]
+  pyramid: [fpn, bifpn, pafpn, feature pyramid, lateral, refinenet, fusion stage, top down, topdown]
+  input: [in, first, initial]
   final: [last]
   pre: [before]
   post: [after]
@@ -94,7 +98,18 @@ gated:
 sequence: [stem, class, word, position, embedding, encoder, attention, query, key, value, cross, mlp, expand, gate,
            up, depthwise, linear, conv, layer, norm, output, downsample, shortcut, decoder, final, pooler, head]
 
-# Where a norm stands in its block: the first of `places` that its name has, plus every shift.
-norms:
-  places: {cross: 20, postattention: 12, attention: 10, mlp: 30, output: 40, final: 40}
-  shifts: {pre: -1, input: -1, post: 1}
+# Words that put a layer before or after its like.
+shifts: {pre: -1, input: -1, post: 1, output: 1, final: 1}
+
+# Where a norm stands in its block: at the first of these that its name has, plus every shift.
+norm_places: {cross: 20, postattention: 12, attention: 10, mlp: 30, moe: 30, output: 40, final: 40}
+
+# Lists of convolutions that some models number from the finest resolution, and others from the coarsest.
+either_direction: [up, pyramid]
+
+# Endings of the classes in a config's `architectures`, by whether they have a head that can be tied to the token
+# table. The first list is tried first.
+classes:
+  with_head: [ForCausalLM, ForMaskedLM, ForConditionalGeneration, ForSeq2SeqLM, ForPreTraining, LMHeadModel,
+              DoubleHeadsModel, MTModel]
+  without_head: [Model, Classification, ForQuestionAnswering, ForMultipleChoice, WithProjection]

@@ -98,7 +98,7 @@ private slots:
         QFETCH(std::string, doubts);
         const MatchResult result = match(model(source), model(target));
         QCOMPARE(doubtsOf(result), doubts);
-        QCOMPARE(result.isCertain(), doubts.empty());
+        QCOMPARE(isCertain(result), doubts.empty());
     }
 
     void aTiedDuplicateIsNoLoss()
@@ -108,12 +108,12 @@ private slots:
         const Rooted tied = modelOf({{"wte.weight", table}, {"lm_head.weight", table}});
         const Rooted copied = modelOf({{"wte.weight", table}, {"lm_head.weight", noise({50, 8}, 1)}});
         const MatchOptions blind{.values = MatchOptions::Values::Never};
-        QVERIFY(match(tied, target, blind).isCertain());
-        QVERIFY(match(copied, target).isCertain());
+        QVERIFY(isCertain(match(tied, target, blind)));
+        QVERIFY(isCertain(match(copied, target)));
         QCOMPARE(doubtsOf(match(copied, target, blind)), "dropped lm_head.weight");
         // Neither twin reaches this one.
         QVERIFY(
-            !match(modelOf({{"a", table}, {"b", table}, {"c", noise({3}, 2)}}), model({"c 3"})).isCertain());
+            !isCertain(match(modelOf({{"a", table}, {"b", table}, {"c", noise({3}, 2)}}), model({"c 3"}))));
     }
 
     void doubtsAddUp()
@@ -155,7 +155,7 @@ private slots:
             match(model({"fc.weight 8 4"}), modelOf({{"fc.weight", constantTensor(DType::Int8, {8, 4}, 0)}}));
         QCOMPARE(doubtsOf(result), "");
         QCOMPARE(result.obstacles.at(0).kind, "dtype");
-        QVERIFY(!result.isCertain());
+        QVERIFY(!isCertain(result));
     }
 
     void theProbeReadsLittle_data()
@@ -179,7 +179,7 @@ private slots:
             models[i % 2].emplace_back("l." + std::to_string(i / 2) + ".weight",
                                        std::make_shared<Watched>(tensor, bytes));
         }
-        QVERIFY(match(modelOf(models[0]), modelOf(models[1])).isCertain());
+        QVERIFY(isCertain(match(modelOf(models[0]), modelOf(models[1]))));
         QVERIFY2(bytes < 65 << 20, std::to_string(bytes).c_str());
     }
 

@@ -49,6 +49,13 @@ inline Plan planOf(const std::string &recipe, const Rooted &source, const Checkp
     return makePlan({.recipe = parseRecipe(recipe), .sources = {{source.checkpoint()}}, .target = target});
 }
 
+/// Whether the suggestions fill every target tensor, without a doubt or an obstacle.
+inline bool isCertain(const MatchResult &result)
+{
+    return result.unfilled.empty() && result.obstacles.empty() &&
+           std::ranges::all_of(result.suggestions, &Suggestion::isSure);
+}
+
 /// "sure a + b", "doubtful a" or "missing".
 inline std::string originOf(const MatchResult &result, const std::string &key)
 {

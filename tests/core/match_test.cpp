@@ -158,7 +158,7 @@ private slots:
         row("blocks in reverse",
             {"up.0.a+ 2 3", "up.0.n+ 2", "up.1.a+ 4 3", "up.1.n+ 4", "up.2.a+ 4 3", "up.2.n+ 4"},
             {"ups.0.a+ 4 3", "ups.0.n+ 4", "ups.1.a+ 4 3", "ups.1.n+ 4", "ups.2.a+ 2 3", "ups.2.n+ 2"},
-            {"ups.2.a.bias", "doubtful up.0.a.bias", "in different orders"});
+            {"ups.2.a.bias", "sure up.0.a.bias", "to: ups.<2-i>."});
         row("a prefix", fusedBlocks, replaced(fusedBlocks, "blocks.", "trunk.layers."),
             {"trunk.layers.1.norm2.bias", "sure blocks.1.norm2.bias", "from: blocks.<rest...>"});
         row("a bias beside a fused weight",
@@ -228,7 +228,7 @@ private slots:
         QVERIFY2(recipe.find(expected[2]) != recipe.npos, recipe.c_str());
         for (const Diagnostic &diagnostic : planOf(recipe, from, to.checkpoint()).diagnostics) {
             QVERIFY2(diagnostic.severity == Diagnostic::Severity::Note ||
-                         (diagnostic.kind == "doubt" && !result.isCertain()),
+                         (diagnostic.kind == "doubt" && !isCertain(result)),
                      (diagnostic.message + "\n" + recipe).c_str());
         }
         const Recipe parsed = parseRecipe(recipe);
@@ -248,7 +248,7 @@ private slots:
             match(model(fusedBlocks), model(replaced(replaced(separateBlocks, " 8", " 6"), " 32", " 24")));
         QCOMPARE(narrow.mismatches.size(), 1U);
         QCOMPARE(narrow.mismatches[0].cause, "width 8 against 6 throughout: a different model size");
-        QVERIFY(!narrow.isCertain());
+        QVERIFY(!isCertain(narrow));
 
         const MatchResult deep = match(model(fusedBlocks, 3), model(separateBlocks, 5));
         QCOMPARE(deep.mismatches.size(), 1U);
@@ -266,7 +266,7 @@ private slots:
         const MatchResult result = match(source, target, {.guide = &plan});
         QCOMPARE(result.suggestions.size(), 1U);
         QCOMPARE(originOf(result, "l.1.one.weight"), "sure l.1.omega.weight");
-        QVERIFY(result.isCertain());
+        QVERIFY(isCertain(result));
     }
 
     void stopsWhenAsked()

@@ -131,4 +131,25 @@ void doubtReversedBlocks(std::vector<Pairing> &pairings, const Context &context)
     }
 }
 
+void doubtNumbering(std::vector<Pairing> &pairings, const Context &context)
+{
+    for (Pairing &pairing : pairings) {
+        context.throwIfStopped();
+        const Side side = pairing.firstAt(Source).numberingDoubt ? Source : Target;
+        const char *doubt = pairing.firstAt(side).numberingDoubt;
+        if (!doubt)
+            continue;
+        Pairing other{pairing.from, pairing.to};
+        bool isWhole = true;
+        for (Layers &instances : side == Source ? other.from : other.to) {
+            for (const Layer *&layer : instances) {
+                // A stand-in is a whole layer, and this may be a bias that has lost its weight.
+                isWhole = isWhole && layer->standIn && layer->standIn->main().role == layer->main().role;
+                layer = layer->standIn;
+            }
+        }
+        addDoubt(pairing, doubt, isWhole ? std::optional(std::move(other)) : std::nullopt);
+    }
+}
+
 } // namespace tensorgraft::matching

@@ -16,4 +16,7 @@ void doubtFirstBlocks(std::span<Pairing> pairings, const std::array<Layers, 2> &
 /// Like layers are paired in rising order. Where the shapes show that some run the other way, none is sure.
 void doubtReversedBlocks(std::vector<Pairing> &pairings, const Context &context);
 
+/// Gives each pairing the doubt about the numbers of its layers, with their stand-ins as its rival.
+void doubtNumbering(std::vector<Pairing> &pairings, const Context &context);
+
 } // namespace tensorgraft::matching

@@ -27,6 +27,14 @@ int compareOrdinals(const RepeatedLayer &a, const RepeatedLayer &b)
     return within > 0 || across > 0 ? 1 : compare(a.overall, b.overall);
 }
 
+/// Whether the other norms of both blocks show that "after the attention" means different places in them.
+bool standApart(const RepeatedLayer &a, const RepeatedLayer &b)
+{
+    return a.isRankedByWords && b.isRankedByWords && a.inBlock.of == b.inBlock.of && a.inBlock.of > 2 &&
+           a.inBlock.rank != b.inBlock.rank && a.first().says("postattention") &&
+           b.first().says("postattention");
+}
+
 /// In a segment of so many words that it is a name of its own, such as `rel_pos_h`.
 bool endAlike(const RepeatedLayer &a, const RepeatedLayer &b)
 {
@@ -126,11 +134,12 @@ void Candidates::consider(const Unit &from, const Unit &to, bool narrowed)
                         .to = &to,
                         .similarity = Lexicon::similarity(from.weighted, to.weighted),
                         .ordinals = compareOrdinals(a, b),
-                        .sameName = plain && a.name == b.name,
+                        .sameName = plain && a.name == b.name && !standApart(a, b),
                         .narrowed = narrowed};
     // The names of norms tell their places in words that need not agree, such as `after` and `pre_mlp`.
     const bool placedNorm = a.inBlock.of > 1 && candidate.ordinals > 0 && a.first().says("norm");
-    candidate.contradicts = !placedNorm && m_models.lexicon.contradict(from.weighted, to.weighted);
+    candidate.contradicts =
+        standApart(a, b) || (!placedNorm && m_models.lexicon.contradict(from.weighted, to.weighted));
     if (m_needs != Needs::Shapes && !candidate.sameName &&
         (candidate.contradicts || candidate.similarity < similarEnough))
         return;

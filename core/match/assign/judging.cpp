@@ -33,7 +33,10 @@ private:
 
 Evidence Judge::evidenceFor(const Candidate &candidate) const
 {
-    if (candidate.sameName)
+    const bool isRenumbered =
+        !m_candidates.firstPartOf(*candidate.from, Source).first().writtenName.empty() ||
+        !m_candidates.firstPartOf(*candidate.to, Target).first().writtenName.empty();
+    if (candidate.sameName && !isRenumbered)
         return {Evidence::Kind::SameName};
     const Words words = m_lexicon.shared(candidate.from->weighted, candidate.to->weighted);
     return {words.empty() ? Evidence::Kind::Place : Evidence::Kind::Words, words, candidate.ordinals > 0};
@@ -59,6 +62,8 @@ std::optional<Doubt> Judge::partnerDoubt(const Candidate &candidate) const
     const Layer &a = from.first();
     const Layer &b = to.first();
     using enum Doubt::Kind;
+    if (from.unplacedAmong != to.unplacedAmong)
+        return Doubt{Names, "a norm of this name may end the attention or begin the MLP"};
     if (candidate.sameName)
         return std::nullopt;
     if (candidate.contradicts)

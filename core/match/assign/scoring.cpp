@@ -88,7 +88,7 @@ std::vector<Pairing> scoreAndAssign(ModelPair &models, LayoutFinder &layouts,
     const auto settle = [&](bool withHints) {
         for (int round = 0; round < 3; ++round) {
             if (round > 0)
-                support = neighbourhood.support(pairs, shares, context);
+                support = neighbourhood.support(pairs, shares, withHints, context);
             for (std::size_t i = 0; i < offers.size(); ++i)
                 offers[i].score =
                     candidates[i].evidence + forSupport * support[i] + (withHints ? candidates[i].hint : 0);

@@ -60,6 +60,7 @@ std::vector<Pairing> searchPairings(ModelPair &models, LayoutFinder &layouts, st
     }
     run(layers, 0);
     doubtReversedBlocks(pairings, context);
+    doubtNumbering(pairings, context);
     return pairings;
 }
 

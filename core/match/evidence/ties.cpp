@@ -23,19 +23,21 @@ bool areCopies(const Tensor &a, const Tensor &b, const Context &context)
 KeySet duplicatesIn(const LayerTree &source, const KeySet &linked, const Taken &taken, bool readsValues,
                     const Context &context)
 {
-    // A model has a head and a token table or two. Comparing more would cost their square.
-    constexpr std::size_t mostTables = 4;
+    // A model has a head of a few tensors, and a token table or two. Comparing more would cost their square.
+    constexpr std::size_t mostTables = 16;
     std::unordered_set<const Tensor *> reached;
     Tensors tables;
     for (const Layer *layer : source.layers()) {
         context.throwIfStopped();
         for (const Member &member : layer->members) {
-            if (linked.contains(member.key))
-                reached.insert(member.tensor.get());
+            if (!linked.contains(member.key))
+                continue;
+            reached.insert(member.tensor.get());
+            // A head's bias may lie beside it too.
+            const bool isOfHead = layer->repeats == 0 && layer->says("head");
+            if (readsValues && tables.size() < mostTables && (isOfHead || layer->isOftenTied()))
+                tables.push_back(member.tensor);
         }
-        if (readsValues && tables.size() < mostTables && layer->isOftenTied() &&
-            linked.contains(layer->main().key))
-            tables.push_back(layer->main().tensor);
     }
     KeySet found;
     for (const Layer *layer : source.layers()) {

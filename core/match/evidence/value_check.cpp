@@ -11,7 +11,7 @@ namespace {
 std::unordered_map<const Layer *, TensorLink> reworkedLayers(const LayerTree &target,
                                                              const TensorLinks &links)
 {
-    const Words moves = {"permute", "reshape", "split", "concat", "stack", "unstack", "cast"};
+    const Words moves = {"permute", "reshape", "split", "concat", "stack", "unstack", "tie", "cast"};
     const auto isMove = [&](const OpStep &op) { return hasWord(moves, op.name); };
     std::unordered_map<const Layer *, TensorLink> reworked;
     for (const TensorLink &link : links) {

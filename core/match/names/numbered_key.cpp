@@ -86,6 +86,13 @@ std::string_view parentOf(std::string_view key)
     return key.substr(0, start == 0 ? 0 : start - 1);
 }
 
+std::string_view groupOf(std::string_view list)
+{
+    if (lastSegment(list).size() == 1)
+        list = parentOf(list);
+    return list.substr(0, list.size() - lastSegment(list).size());
+}
+
 std::vector<std::string_view> segmentsOf(std::string_view key)
 {
     std::vector<std::string_view> segments;

@@ -40,6 +40,8 @@ inline bool isSeparator(char c)
 /// Without the last segment and its separator.
 std::string_view parentOf(std::string_view key);
 std::string_view lastSegment(std::string_view key);
+/// For a skeleton that ends in a list's number: the text before the segment that names the list.
+std::string_view groupOf(std::string_view list);
 std::vector<std::string_view> segmentsOf(std::string_view key);
 
 } // namespace tensorgraft::matching

@@ -106,10 +106,13 @@ void readSynonyms(const Value &file, Vocabulary &into)
     into.fusions = listsIn(file.at("fusions"));
     into.gated = listsIn(file.at("gated"));
     into.sequence = wordsIn(file.at("sequence"));
-    for (const Field &place : file.at("norms").at("places").asMap())
+    for (const Field &place : file.at("norm_places").asMap())
         into.normPlaces.emplace_back(place.name, place.value.asInteger());
-    for (const Field &shift : file.at("norms").at("shifts").asMap())
-        into.normShifts.emplace_back(shift.name, shift.value.asInteger());
+    for (const Field &shift : file.at("shifts").asMap())
+        into.shifts.emplace_back(shift.name, shift.value.asInteger());
+    into.eitherDirection = wordsIn(file.at("either_direction"));
+    into.classesWithHead = wordsIn(file.at("classes").at("with_head"));
+    into.classesWithoutHead = wordsIn(file.at("classes").at("without_head"));
 }
 
 void readConventions(const Value &file, Vocabulary &into)

@@ -59,7 +59,10 @@ struct Vocabulary {
     std::vector<Words> gated;
     Words sequence;
     std::vector<std::pair<std::string, int>> normPlaces;
-    std::vector<std::pair<std::string, int>> normShifts;
+    std::vector<std::pair<std::string, int>> shifts;
+    Words eitherDirection;
+    Words classesWithHead;
+    Words classesWithoutHead;
 
     Table<Leaf> leaves;
     Words collections;

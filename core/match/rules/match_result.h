@@ -40,12 +40,6 @@ struct MatchResult {
     /// The problems and warnings that converting would meet, apart from the doubts and what is unfilled, such
     /// as a dtype that cannot be cast. Empty with a guide, whose rules come first.
     Diagnostics obstacles;
-
-    /// Whether the suggestions fill every target tensor, without a doubt or an obstacle.
-    bool isCertain() const
-    {
-        return unfilled.empty() && obstacles.empty() && std::ranges::all_of(suggestions, &Suggestion::isSure);
-    }
 };
 
 } // namespace tensorgraft

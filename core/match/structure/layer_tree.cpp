@@ -3,13 +3,9 @@
 #include "core/base/text.h"
 
 #include <set>
-#include <unordered_set>
 
 namespace tensorgraft::matching {
 namespace {
-
-/// A number above this counts layers, whatever it is a number of.
-constexpr std::int64_t largestLocalNumber = 8;
 
 std::string_view withoutWrapping(std::string_view name)
 {
@@ -171,8 +167,7 @@ LayerTree::LayerTree(const std::vector<Entry> &entries, bool orderHasMeaning, co
     if (entries.size() > 2 && std::ranges::is_sorted(entries, {}, &Entry::key))
         m_orderHasMeaning = false;
     gather(entries);
-    findRepeats();
-    findRedundantNumbers();
+    countBlocks();
     findGates();
     context.throwIfStopped();
     findLayouts();
@@ -232,69 +227,6 @@ const Meaning *LayerTree::meaningOf(const Layer &layer, const std::string &impli
     if (isNew)
         at->second = meaningOfName(text, implied);
     return &at->second;
-}
-
-/// A number counts blocks when it holds several layers, or runs 0, 1, … over like ones, or is large.
-void LayerTree::findRepeats()
-{
-    std::unordered_set<std::string_view> repeated;
-    std::unordered_map<std::string, const Layer *> firstUnder;
-    for (const Layer &layer : m_storage) {
-        m_context.throwIfStopped();
-        const NumberedKey &key = layer.numbered;
-        std::string numbers;
-        for (std::size_t n = 0; n < key.numbers.size(); ++n) {
-            const std::string_view prefix = key.through(n);
-            numbers += ',' + std::to_string(key.numbers[n]);
-            if (repeated.contains(prefix))
-                continue;
-            if (key.numbers[n] > largestLocalNumber ||
-                !firstUnder.try_emplace(std::string(prefix) + numbers, &layer).second)
-                repeated.insert(prefix);
-        }
-    }
-    for (const Layer &layer : m_storage) {
-        const NumberedKey &key = layer.numbered;
-        if (lastSegment(key.skeleton) != std::string(1, NumberedKey::mark) || key.numbers.back() != 1)
-            continue;
-        std::string first = key.skeleton;
-        for (std::size_t n = 0; n + 1 < key.numbers.size(); ++n)
-            first += ',' + std::to_string(key.numbers[n]);
-        const auto sibling = firstUnder.find(first + ",0");
-        if (sibling != firstUnder.end() && sibling->second->shape() == layer.shape())
-            repeated.insert(key.skeleton);
-    }
-    for (Layer &layer : m_storage) {
-        for (std::size_t n = 0; n < layer.numbered.numbers.size(); ++n) {
-            if (repeated.contains(layer.numbered.through(n)))
-                layer.repeats = n + 1;
-        }
-    }
-}
-
-/// A number is redundant when the numbers before it settle it.
-void LayerTree::findRedundantNumbers()
-{
-    struct Level {
-        std::map<Numbers, std::int64_t> firstValues;
-        bool branches = false;
-    };
-    std::unordered_map<std::string_view, Level> levels;
-    for (const Layer &layer : m_storage) {
-        m_context.throwIfStopped();
-        const Numbers &numbers = layer.numbered.numbers;
-        for (std::size_t n = 0; n < std::min<std::size_t>(layer.repeats, 64); ++n) {
-            Level &level = levels[layer.numbered.through(n)];
-            const auto own = numbers.begin() + static_cast<std::ptrdiff_t>(n);
-            level.branches =
-                level.branches ||
-                level.firstValues.try_emplace({numbers.begin(), own}, *own).first->second != *own;
-        }
-    }
-    for (Layer &layer : m_storage) {
-        for (std::size_t n = 0; n < std::min<std::size_t>(layer.repeats, 64); ++n)
-            layer.redundant |= levels[layer.numbered.through(n)].branches ? 0 : std::uint64_t{1} << n;
-    }
 }
 
 void LayerTree::findGates()
@@ -362,7 +294,8 @@ void LayerTree::findFeeders()
         if (!layer.member(Role::Mean))
             continue;
         const Layers &siblings = children[parentOf(layer.name)];
-        if (!feeder && siblings.size() == 2)
+        layer.feederIsGuessed = siblings.size() != 2;
+        if (siblings.size() == 2)
             feeder = siblings[siblings.front() == &layer ? 1 : 0];
         if (feeder && feeder->shape().size() >= 2 &&
             std::ranges::count(feeder->shape(), layer.main().tensor->count()) > 0)

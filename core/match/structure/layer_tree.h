@@ -30,7 +30,9 @@ struct Member {
 
 /// The tensors of one layer: a weight, its bias, its running statistics.
 struct Layer {
+    /// With the numbers by which it is matched, and as it is written where those differ.
     std::string name;
+    std::string writtenName;
     NumberedKey numbered;
     /// How many of the name's numbers, from the left, count repeated blocks.
     std::size_t repeats = 0;
@@ -48,6 +50,12 @@ struct Layer {
     std::size_t position = 0;
     /// For a batch norm, the layer whose outputs it takes, if that is plain.
     const Layer *feeder = nullptr;
+    /// Whether only the file's order says so.
+    bool feederIsGuessed = false;
+    /// Why its numbers may count in another way than the other model's, or null; and the layer that would
+    /// then stand in its place, or null.
+    const char *numberingDoubt = nullptr;
+    const Layer *standIn = nullptr;
 
     const Member &main() const { return members.front(); }
     const Shape &shape() const { return main().tensor->shape(); }
@@ -60,7 +68,7 @@ struct Layer {
     /// How many of its numbers to blank so that the outer `depth` levels of blocks fall together.
     std::size_t blanksAt(std::size_t depth) const;
     /// The name with `#` for the numbers of its blocks, as messages give it.
-    std::string generalName() const { return numbered.blanked(repeats); }
+    std::string generalName() const { return writtenName.empty() ? numbered.blanked(repeats) : writtenName; }
     /// The size of the output axis, taken to be the first where the layout is unknown.
     std::int64_t outputs() const;
     /// The layout that its leaf's framework uses, whatever this tensor has.
@@ -88,6 +96,14 @@ public:
     bool says(std::string_view word) const;
     bool hasKeyWith(std::string_view text) const;
 
+    using Renumbering = std::function<void(Numbers &)>;
+    /// Matches these layers by other numbers than their names have. Call countBlocks() afterwards.
+    void renumber(const Layers &layers, const Renumbering &change);
+    /// Notes that these layers may have to change places in that way. `doubt` must outlive the tree.
+    void doubtNumbers(const Layers &layers, const Renumbering &change, const char *doubt);
+    /// Finds which numbers count repeated blocks.
+    void countBlocks();
+
     /// What is left of the layers without the keys that are taken. The members of one that has lost its
     /// weight stand alone.
     Layers remainder(const std::function<bool(std::string_view)> &isTaken);
@@ -107,7 +123,7 @@ private:
     Context m_context;
     std::deque<Layer> m_storage;
     Layers m_layers;
-    std::unordered_map<std::string_view, const Layer *> m_byKey;
+    std::unordered_map<std::string_view, Layer *> m_byKey;
     std::unordered_map<std::string, Meaning> m_meanings;
 };
 

@@ -1,5 +1,8 @@
 #include "core/match/structure/model_pair.h"
 
+#include "core/match/structure/crossed_lists.h"
+#include "core/match/structure/reversed_lists.h"
+
 namespace tensorgraft::matching {
 namespace {
 
@@ -19,6 +22,14 @@ ModelPair::ModelPair(const Rooted &from, const Rooted &to, const std::array<std:
       target(entries[Target], to.checkpoint()->contents().orderHasMeaning, context),
       lexicon({namesOf(source), namesOf(target)}, context), files{from, to}
 {
+    std::array lists = {listsOf(source, context), listsOf(target, context)};
+    const bool crosses = alignCrossedLists({&source, &target}, lists, context);
+    if (crosses)
+        lists = {listsOf(source, context), listsOf(target, context)};
+    if (alignReversedLists({&source, &target}, lists, context) || crosses) {
+        source.countBlocks();
+        target.countBlocks();
+    }
 }
 
 } // namespace tensorgraft::matching

@@ -5,7 +5,7 @@
 
 namespace tensorgraft::matching {
 
-/// The layers of both models, and the words of their names.
+/// The layers of both models, numbered alike, and the words of their names.
 struct ModelPair {
     /// Of some tensors of each model, by side.
     ModelPair(const Rooted &from, const Rooted &to, const std::array<std::vector<Entry>, 2> &entries,

@@ -83,6 +83,7 @@ Neighbourhood::Neighbourhood(const std::vector<RepeatedLayer> &source,
             tree.leaves.push_back(tree.add(repeated.name));
             tree.grow(tree.leaves.back(), static_cast<double>(repeated.instances.size()));
             tree.feeders.push_back(repeated.first().feeder ? tree.add(nameOf(repeated.first().feeder)) : -1);
+            tree.guessedFeeders.push_back(repeated.first().feederIsGuessed);
         }
     }
     auto &[from, to] = m_trees;
@@ -106,7 +107,7 @@ Neighbourhood::Neighbourhood(const std::vector<RepeatedLayer> &source,
 }
 
 std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs, const std::vector<double> &shares,
-                                           const Context &context) const
+                                           bool withGuesses, const Context &context) const
 {
     constexpr double negligible = 0.005;
     const auto &[from, to] = m_trees;
@@ -151,7 +152,8 @@ std::vector<double> Neighbourhood::support(const std::vector<Pair> &pairs, const
             }
         }
         double &score = result.emplace_back((mean(bestForSource) + mean(bestForTarget)) / 2);
-        if (from.feeders[pair.source] >= 0 && to.feeders[pair.target] >= 0)
+        if (from.feeders[pair.source] >= 0 && to.feeders[pair.target] >= 0 &&
+            (withGuesses || (!from.guessedFeeders[pair.source] && !to.guessedFeeders[pair.target])))
             score += std::min(1.0, valueAt(leaves, from.feeders[pair.source], to.feeders[pair.target]) / own);
     }
     return result;

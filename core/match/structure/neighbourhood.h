@@ -27,9 +27,10 @@ public:
     };
 
     /// For each pair, given every pair's share: from 0 to 1 for the groups around it, and up to 1 more when
-    /// the layers that feed its ends are paired too.
+    /// the layers that feed its ends are paired too. `withGuesses` counts feeders that only a file's order
+    /// gives.
     std::vector<double> support(const std::vector<Pair> &pairs, const std::vector<double> &shares,
-                                const Context &context) const;
+                                bool withGuesses, const Context &context) const;
 
 private:
     struct Tree {
@@ -40,6 +41,7 @@ private:
         /// For each repeated layer. A feeder's node is -1 where there is none.
         std::vector<int> leaves;
         std::vector<int> feeders;
+        std::vector<bool> guessedFeeders;
         std::vector<std::vector<int>> groups;
 
         int add(std::string_view name);

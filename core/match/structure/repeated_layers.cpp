@@ -1,6 +1,7 @@
 #include "core/match/structure/repeated_layers.h"
 
 #include "core/base/text.h"
+#include "core/match/structure/word_order.h"
 
 #include <span>
 
@@ -82,50 +83,11 @@ std::string sequenceKey(const Layer &layer)
         const Words &words = layer.meaning->bySegment[i];
         const auto known = std::ranges::find_first_of(words, sequence);
         const auto place = std::ranges::find(sequence, known == words.end() ? "layer" : *known);
-        key += std::to_string(place - sequence.begin()).append(" ").append(segments[i]).append(" ");
+        key += std::to_string(place - sequence.begin()) + ' ' +
+               std::to_string(1 + std::clamp(shiftOf(words), -1, 1));
+        key.append(" ").append(segments[i]).append(" ");
     }
     return key;
-}
-
-/// Zero when the name gives no hint.
-int placeOfNorm(const Layer &layer)
-{
-    const auto &places = vocabulary().normPlaces;
-    const auto said =
-        std::ranges::find_if(places, [&](const auto &place) { return layer.says(place.first); });
-    int place = said == places.end() ? 0 : said->second;
-    for (const auto &[word, shift] : vocabulary().normShifts)
-        place += layer.says(word) ? shift : 0;
-    return place;
-}
-
-void countNormsByWords(Peers peers, const Context &context)
-{
-    std::erase_if(peers, [](const RepeatedLayer *repeated) {
-        const Layer &layer = repeated->first();
-        return !layer.says("norm") || layer.says("query") || layer.says("key") || repeated->inBlock.of > 1 ||
-               (layer.repeats == 0 && placeOfNorm(layer) == 0);
-    });
-    const auto blockOf = [](const RepeatedLayer &repeated) {
-        return std::string(repeated.first().block()) + numbersIn(repeated, 0, repeated.first().repeats);
-    };
-    const auto place = [](const RepeatedLayer *repeated) { return placeOfNorm(repeated->first()); };
-    for (Peers &norms : grouped(peers, blockOf, context)) {
-        std::ranges::sort(norms, {}, place);
-        // A bare `norm` comes first, but words that we do not know may put one anywhere.
-        const auto isUnplaced = [&](const RepeatedLayer *repeated) {
-            const Layer &layer = repeated->first();
-            return place(repeated) == 0 && (layer.meaning->own != Words{"norm"} ||
-                                            parentOf(layer.numbered.skeleton).size() > layer.block().size());
-        };
-        if (norms.size() < 2 || std::ranges::any_of(norms, isUnplaced) ||
-            std::ranges::adjacent_find(norms, {}, place) != norms.end())
-            continue;
-        count(norms, &RepeatedLayer::inBlock);
-        if (std::ranges::all_of(norms,
-                                [](const RepeatedLayer *repeated) { return repeated->overall.of == 1; }))
-            count(norms, &RepeatedLayer::overall);
-    }
 }
 
 /// A repeated layer comes after every peer whose name parts from its own at a lower number.
@@ -175,7 +137,7 @@ void rankPeers(Peers peers, const Context &context)
                  context))
             count(row, &RepeatedLayer::acrossBlocks);
     }
-    countNormsByWords(peers, context);
+    rankByWords(peers, context);
 }
 
 /// The name without the words of its parts.

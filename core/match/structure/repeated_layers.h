@@ -23,8 +23,12 @@ struct RepeatedLayer {
     /// How many instances in a row differ only in the last blanked number; 0 when that varies.
     std::size_t run = 0;
 
-    /// Among peers that differ only in the numbers within a block, or for norms in words such as `before`.
+    /// Among peers that differ only in the numbers within a block, or in words such as `before`.
     Ordinal inBlock;
+    /// For a norm: whether words gave it that rank. Where they leave its place open although its name seems
+    /// to state it, the names of all the norms of its block.
+    bool isRankedByWords = false;
+    std::string unplacedAmong;
     /// Among peers that differ only in the numbers of their blocks.
     Ordinal acrossBlocks;
     /// Among peers that differ in any numbers.
