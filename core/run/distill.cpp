@@ -58,7 +58,7 @@ void checkLabels(const KeyedTensors &labels, std::int64_t samples, const Context
 }
 
 /// Enough to check the output with, and no weight is copied.
-KeyedTensors zerosLikeStateOf(const Model &model)
+KeyedTensors zerosLikeStateOf(const ScriptModel &model)
 {
     constexpr std::array<double, 2> zero{};
     KeyedTensors state;
@@ -69,7 +69,7 @@ KeyedTensors zerosLikeStateOf(const Model &model)
 
 class Trainer {
 public:
-    Trainer(const Trial &trial, const Training &training, Model &student, Distillation &result)
+    Trainer(const Trial &trial, const Training &training, ScriptModel &student, Distillation &result)
         : m_trial(trial), m_training(training), m_student(student), m_result(result),
           m_frozen(slotsMatching(student.script().slotList(), training.freeze, "the pattern to freeze"))
     {
@@ -171,7 +171,7 @@ private:
 
     const Trial &m_trial;
     const Training &m_training;
-    Model &m_student;
+    ScriptModel &m_student;
     Distillation &m_result;
     std::vector<bool> m_frozen;
     Indices m_trainedOn;
@@ -200,7 +200,7 @@ void addRemarks(Distillation &result, const std::vector<std::string> &unreached)
 
 } // namespace
 
-CheckpointPtr likeWeightsOf(const Model &student)
+CheckpointPtr likeWeightsOf(const ScriptModel &student)
 {
     return std::make_shared<Checkpoint>(contentsOf(zerosLikeStateOf(student)));
 }
@@ -209,7 +209,7 @@ Distillation distill(Participants &models, const Trial &trial, const Training &t
                      const std::function<void(const CurvePoint &)> &onStep, const Context &context)
 {
     Distillation result;
-    Model &student = *models.student;
+    ScriptModel &student = *models.student;
     Trainer trainer(trial, training, student, result);
     const KeyedTensors labels = models.teacherOutputs(trial, context);
     checkLabels(labels, trial.samples.count, {context.stop});

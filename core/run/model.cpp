@@ -47,7 +47,7 @@ bool canJoin(const KeyedTensors &first, const KeyedTensors &outputs, std::int64_
 
 } // namespace
 
-Model::Model(const std::string &role, ModelSpec spec, const Context &context)
+ScriptModel::ScriptModel(const std::string &role, ModelSpec spec, const Context &context)
     : m_name("the " + role), m_spec(std::move(spec)), m_file(openCheckpoint(m_spec.script, context))
 {
     if (m_file->contents().format != "torchscript") {
@@ -65,7 +65,7 @@ Model::Model(const std::string &role, ModelSpec spec, const Context &context)
     }
 }
 
-void Model::load(const Context &context)
+void ScriptModel::load(const Context &context)
 {
     context.throwIfStopped();
     try {
@@ -86,7 +86,7 @@ void Model::load(const Context &context)
     }
 }
 
-void Model::restartOnCpu(const Context &context)
+void ScriptModel::restartOnCpu(const Context &context)
 {
     context.warn("device", fmt::format("the GPU is out of memory, so {} runs on the CPU instead", m_name));
     m_gpu = compute::onCpu;
@@ -94,19 +94,19 @@ void Model::restartOnCpu(const Context &context)
     load(context);
 }
 
-std::vector<CheckpointPtr> Model::files() const
+std::vector<CheckpointPtr> ScriptModel::files() const
 {
     std::vector<CheckpointPtr> all = m_weights->files;
     all.push_back(m_file);
     return all;
 }
 
-std::string Model::device() const
+std::string ScriptModel::device() const
 {
     return compute::deviceName(m_gpu);
 }
 
-KeyedTensors Model::outputsFor(const Samples &samples, std::int64_t batchSize, const Context &context)
+KeyedTensors ScriptModel::outputsFor(const Samples &samples, std::int64_t batchSize, const Context &context)
 {
     try {
         return outputsOnDevice(samples, batchSize, context);
@@ -116,7 +116,8 @@ KeyedTensors Model::outputsFor(const Samples &samples, std::int64_t batchSize, c
     }
 }
 
-KeyedTensors Model::outputsOnDevice(const Samples &samples, std::int64_t batchSize, const Context &context)
+KeyedTensors ScriptModel::outputsOnDevice(const Samples &samples, std::int64_t batchSize,
+                                          const Context &context)
 {
     std::vector<KeyedTensors> batches;
     for (std::int64_t first = 0; first < samples.count; first += batchSize) {
@@ -144,7 +145,7 @@ KeyedTensors Model::outputsOnDevice(const Samples &samples, std::int64_t batchSi
     return outputs;
 }
 
-KeyedTensors Model::evaluate(const Samples &batch, const Context &context)
+KeyedTensors ScriptModel::evaluate(const Samples &batch, const Context &context)
 {
     compute::Evaluation evaluation;
     call(batch, [&](const compute::Call &inputs) { evaluation = m_script->evaluate(inputs); }, context);
@@ -155,7 +156,7 @@ KeyedTensors Model::evaluate(const Samples &batch, const Context &context)
     return m_spec.output.empty() ? outputs : chosenFrom(outputs, m_spec.output, m_name, "output");
 }
 
-double Model::train(const Samples &batch, const KeyedTensors &targets, const Context &context)
+double ScriptModel::train(const Samples &batch, const KeyedTensors &targets, const Context &context)
 {
     compute::NamedArrays arrays;
     for (const KeyedTensor &target : inside(m_spec.output, targets))
@@ -165,8 +166,8 @@ double Model::train(const Samples &batch, const KeyedTensors &targets, const Con
     return loss;
 }
 
-void Model::call(const Samples &batch, const std::function<void(const compute::Call &)> &action,
-                 const Context &context)
+void ScriptModel::call(const Samples &batch, const std::function<void(const compute::Call &)> &action,
+                       const Context &context)
 {
     const ArgumentBinding binding = bindInputs(batch, m_script->arguments(), m_name);
     if (!binding.unused.empty())
@@ -193,7 +194,7 @@ void Model::call(const Samples &batch, const std::function<void(const compute::C
     }
 }
 
-KeyedTensors Model::stateDict() const
+KeyedTensors ScriptModel::stateDict() const
 {
     KeyedTensors state;
     for (const compute::Slot &slot : m_script->slotList()) {
@@ -204,7 +205,7 @@ KeyedTensors Model::stateDict() const
     return state;
 }
 
-void Model::warnOnce(const std::string &message, const Context &context)
+void ScriptModel::warnOnce(const std::string &message, const Context &context)
 {
     if (m_warnings.insert(message).second)
         context.warn("model", message);

@@ -9,11 +9,11 @@
 namespace tensorgraft {
 
 /// A TorchScript model with its weights, on a device. For one thread at a time.
-class Model {
+class ScriptModel {
 public:
     /// Runs code from the file. `role` is "teacher" or "student". Weights that do not fit are problems in
     /// diagnostics(), and such a model must not be run.
-    Model(const std::string &role, ModelSpec spec, const Context &context);
+    ScriptModel(const std::string &role, ModelSpec spec, const Context &context);
 
     /// "the teacher".
     const std::string &name() const { return m_name; }

@@ -16,7 +16,7 @@ bool isInputFile(const Checkpoint &file, const Samples &samples)
     return ours && theirs && ours->isSameFile(*theirs);
 }
 
-KeyedTensors storedOutputs(const Checkpoint &file, const Trial &trial, const Model &student)
+KeyedTensors storedOutputs(const Checkpoint &file, const Trial &trial, const ScriptModel &student)
 {
     KeyedTensors stored = batchIn(file);
     KeyedTensors targets = within(stored, targetKey);
@@ -50,7 +50,7 @@ Participants::Participants(const Trial &trial, Who who, const Context &context)
         if (file)
             files.push_back(file);
     }
-    const auto add = [&](const Model &model) {
+    const auto add = [&](const ScriptModel &model) {
         std::ranges::copy(model.diagnostics(), std::back_inserter(diagnostics));
         std::ranges::copy(model.files(), std::back_inserter(files));
     };

@@ -29,9 +29,9 @@ struct Participants {
     /// The stored outputs, or the teacher's, after which it is unloaded. Progress counts samples.
     KeyedTensors teacherOutputs(const Trial &trial, const Context &context);
 
-    std::optional<Model> teacher;
+    std::optional<ScriptModel> teacher;
     KeyedTensors stored;
-    std::optional<Model> student;
+    std::optional<ScriptModel> student;
     /// With a problem among these, the models must not be run.
     Diagnostics diagnostics;
     /// All that was read.
