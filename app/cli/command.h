@@ -43,6 +43,11 @@ inline Parameter allowParameter()
             Parameter::Count::Any};
 }
 
+inline Parameter variantParameter()
+{
+    return {"--variant", "NAME", "Of a folder's weights, read those named like model.NAME.safetensors"};
+}
+
 /// What the user typed, by each parameter's last name.
 using Arguments = jobs::Options;
 

@@ -88,9 +88,10 @@ Command convertCommand()
         withPlanParameters({
             {"SOURCE", "", "A checkpoint; further ones as NAME=FILE, whose keys appear under NAME/",
              AtLeastOne},
-            {"-o,--output", "OUT", "Its extension picks the format; OUT/ is a Hugging Face folder", Required},
+            {"-o,--output", "OUT", "Its extension picks the format; OUT/ is a model's folder", Required},
             {"--target", "T",
              "A checkpoint, or the JSON of inspect, whose keys, shapes and dtypes the output must have"},
+            variantParameter(),
             {"--keep-rest", "", "Keep what lies outside the source's root"},
             {"--dtype", "D", "Cast floating tensors to this dtype, and decode quantised weights"},
             {"--drop-layers", "A:B", "Leave out layers A to B - 1, and renumber the rest"},

@@ -133,6 +133,7 @@ Command diffCommand()
              {"B", "", "The one to compare it with; with --recipe, the target", Parameter::Count::Required},
              {"--atol", "X", "Elements are close when |a - b| <= atol + rtol |b|; 0 by default"},
              {"--rtol", "X", "Likewise"},
+             variantParameter(),
              {"--all", "", "List what agrees too"},
              {"--device", "D", "Where the recipe computes: auto, cpu, cuda or cuda:N"}}),
         diff};

@@ -95,6 +95,7 @@ Command inspectCommand()
             {{"FILE", "", "A checkpoint file or folder", Parameter::Count::Required},
              {"--stats", "", "Read every tensor, and add its range, mean, deviation, zeros, NaN and Inf"},
              {"--root", "P", "The subtree that holds the weights; / is the whole file"},
+             variantParameter(),
              allowParameter()},
             inspect};
 }

@@ -97,6 +97,7 @@ Command matchCommand()
             {"--root", "P", "The source's subtree that holds the weights; / is the whole file"},
             {"--target-root", "P", "The same for the target"},
             {"--values", "WHEN", "Learn from a target that holds the same weights: auto, always or never"},
+            variantParameter(),
             allowParameter(),
             {"--force", "", "Replace RECIPE if it exists"},
         },

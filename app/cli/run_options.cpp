@@ -37,6 +37,7 @@ std::vector<Parameter> withStudentParameters(std::vector<Parameter> own)
          {"--student-input", "FILE", "The same samples as the student takes them, as at another resolution"},
          {"--student-input-key", "[ARG=]KEY", "As --input-key, for that file", Any},
          {"--source", "S", "Take the student's weights from the plan of converting this checkpoint", Any},
+         variantParameter(),
          {"--target", "T", "That plan's target (default: the student's own tensors)"}});
     return withPlanParameters(std::move(own));
 }

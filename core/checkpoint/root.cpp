@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/buffers.h"
+#include "core/checkpoint/joined_components.h"
 #include "core/checkpoint/training_state.h"
 
 #include <fmt/core.h>
@@ -219,6 +220,8 @@ std::string prefixOf(const std::string &root)
 
 RootChoice detectRoot(const Checkpoint &checkpoint)
 {
+    if (dynamic_cast<const JoinedComponents *>(checkpoint.tree()->native.get()))
+        return {std::string(wholeFile)};
     const bool nests = checkpoint.contents().nests;
     std::vector<Entry> entries;
     entries.reserve(checkpoint.items().size());

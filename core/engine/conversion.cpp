@@ -1,18 +1,14 @@
 #include "core/engine/conversion.h"
 
-#include "core/base/json.h"
-#include "core/base/text.h"
 #include "core/engine/output_tree.h"
-#include "core/engine/rewritten_files.h"
-#include "core/engine/shards.h"
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
+#include "core/io/access.h"
 #include "core/model/encodings/descriptions.h"
-#include "core/model/folders/model_folder.h"
+#include "core/tensor/stored.h"
 
-#include <fmt/core.h>
-
+#include <sys/stat.h>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -21,109 +17,25 @@ namespace {
 namespace fs = std::filesystem;
 using Severity = Diagnostic::Severity;
 
-constexpr std::int64_t defaultShardBytes = 5'000'000'000;
-
-bool isWritten(const Conversion &conversion, const std::string &name)
+void copyMode(const std::string &from, const std::string &to, fs::perms added = fs::perms::none)
 {
-    return std::ranges::any_of(conversion.writtenFiles, [&](const auto &file) { return file.first == name; });
+    std::error_code absent;
+    const fs::file_status status = fs::status(from, absent);
+    if (!absent)
+        setMode(to, static_cast<unsigned>((status.permissions() & fs::perms::all) | added));
 }
 
-/// From the target's folder, or without one from the source's.
-void listCarriedFiles(const Plan &plan, Conversion &conversion)
-{
-    const Checkpoint &model = *(plan.target ? *plan.target : plan.source).checkpoint();
-    Companions companions = companionsOf(model);
-    std::vector<std::string> carried;
-    for (const std::string &name : companions.sure) {
-        if (isWritten(conversion, name))
-            continue;
-        try {
-            conversion.carriedFiles.emplace_back(name, model.folder()->resolve(name));
-            carried.push_back(name);
-        } catch (const Error &error) {
-            conversion.diagnostics.push_back(
-                {Severity::Problem, "left_out", fmt::format("{} cannot be copied: {}", name, error.what())});
-        }
-    }
-    // A folder that has its config need not have all that a recipe would write with it.
-    const bool hasSome = std::ranges::any_of(
-        plan.output.files, [&](const Field &file) { return std::ranges::count(carried, file.name) > 0; });
-    for (const Field &file : plan.output.files) {
-        if (file.value.isNull() && !hasSome)
-            conversion.diagnostics.push_back(
-                {Severity::Warning, "left_out",
-                 fmt::format(
-                     "the folder gets no {}: the recipe leaves it to be copied, and there is none to copy",
-                     file.name)});
-    }
-    if (!carried.empty()) {
-        conversion.diagnostics.push_back(
-            {Severity::Note, "carried",
-             fmt::format("copied from {}: {}", model.folder()->path(), listSome(carried, 8))});
-    }
-    std::erase_if(companions.possible, [&](const std::string &name) { return isWritten(conversion, name); });
-    if (!companions.possible.empty()) {
-        conversion.diagnostics.push_back(
-            {Severity::Warning, "left_out",
-             fmt::format(
-                 "not copied, since nothing shows that they belong to {}: {}; if they do, name their folder "
-                 "or copy them",
-                 model.path(), listSome(companions.possible, 8))});
-    }
-}
-
-void listFolderFiles(const Plan &plan, Conversion &conversion)
-{
-    // The plan only warns of a file that it cannot make, since only a folder needs it.
-    for (Diagnostic &diagnostic : conversion.diagnostics) {
-        if (diagnostic.kind == "file")
-            diagnostic.severity = Severity::Problem;
-    }
-    for (const Field &file : plan.output.files) {
-        if (file.value.isNull())
-            continue;
-        if (isWeightsFile(file.name))
-            conversion.diagnostics.push_back(
-                {Severity::Problem, "output",
-                 fmt::format("the recipe's file {} has a name that the weights use", file.name)});
-        conversion.writtenFiles.emplace_back(
-            file.name, file.value.isText()
-                           ? file.value.asText()
-                           : toJson(file.value, JsonLayout::Indented, NonFinite::AsPython) + '\n');
-    }
-    rewriteFiles(plan, conversion.writtenFiles, conversion.diagnostics);
-    listCarriedFiles(plan, conversion);
-}
-
-std::vector<Shard> shardsOf(const Conversion &conversion)
-{
-    const std::int64_t limit = conversion.request.maxShardBytes;
-    return splitIntoShards(conversion.output, limit > 0 ? limit : defaultShardBytes);
-}
-
-Diagnostics checkFiles(const Conversion &conversion)
-{
-    const auto check = conversion.format->checkFile;
-    Diagnostics asOneFile = check ? check(*conversion.output) : Diagnostics();
-    if (asOneFile.empty() || !conversion.isFolder())
-        return asOneFile;
-    for (const Shard &shard : shardsOf(conversion)) {
-        if (Diagnostics found = check(*shard.content); !found.empty())
-            return found;
-    }
-    return {};
-}
-
+/// As one tensor of bytes, so that a large file is copied as fast as weights are, and can be cancelled.
 void copyFile(const std::string &path, OutputFile &out)
 {
     const FilePtr file = File::open(path);
-    // The copy of a private file is private.
-    std::error_code noModes;
-    fs::permissions(out.path(),
-                    ~fs::status(path, noModes).permissions() & (fs::perms::group_all | fs::perms::others_all),
-                    fs::perm_options::remove, noModes);
-    for (std::int64_t at = 0; at < file->size(); at += blockBytes)
-        out.write(at, file->readText(at, std::min(blockBytes, file->size() - at)));
+    out.writeTensors({{path, rawTensor(file, 0, DType::UInt8, {file->size()}, "its content")}});
+    file->stamp().requireUnchanged();
+}
+
+std::int64_t bytesToWrite(const Conversion &conversion)
+{
+    return conversion.tensorBytes + conversion.folder.copiedBytes;
 }
 
 /// Writes files into the staging folder, and adds up their progress.
@@ -134,13 +46,15 @@ public:
     {
     }
 
-    void write(const std::string &name, const std::function<void(OutputFile &)> &fill)
+    /// The file gets the mode of `original`, if there is one.
+    void write(const std::string &name, const std::function<void(OutputFile &)> &fill,
+               const std::string &original = {})
     {
         const std::string shownPath = m_conversion.request.path + (m_conversion.isFolder() ? name : "");
         Context context = m_context;
         context.onProgress = [this, before = m_done](std::int64_t done, std::int64_t /*total*/) {
-            m_done = std::min(before + done, m_conversion.tensorBytes);
-            m_context.progress(m_done, m_conversion.tensorBytes);
+            m_done = std::min(before + done, bytesToWrite(m_conversion));
+            m_context.progress(m_done, bytesToWrite(m_conversion));
         };
         OutputFile file(m_staging.pathOf(name), shownPath, std::move(context));
         try {
@@ -150,31 +64,44 @@ public:
         } catch (const Error &error) {
             throw FileError(shownPath, error.what());
         }
+        copyMode(original, file.path());
         file.sync();
         m_files.push_back(shownPath);
     }
 
-    void writeCheckpoint(const std::string &name, const Checkpoint &content)
+    void writeCheckpoint(const std::string &name, const Format &format, const Checkpoint &content)
     {
-        write(name, [&](OutputFile &file) { m_conversion.format->write(content, file); });
+        write(name, [&](OutputFile &file) { format.write(content, file); });
     }
 
     void writeFolder()
     {
-        const std::vector<Shard> shards = shardsOf(m_conversion);
-        for (const Shard &shard : shards)
-            writeCheckpoint(shard.fileName, *shard.content);
-        if (shards.size() > 1)
-            write(std::string(shardIndexName), [&](OutputFile &file) { file.write(0, shardIndex(shards)); });
-        for (const auto &written : m_conversion.writtenFiles)
-            write(written.first, [&](OutputFile &file) { file.write(0, written.second); });
-        for (const auto &carried : m_conversion.carriedFiles)
-            write(carried.first, [&](OutputFile &file) { copyFile(carried.second, file); });
+        const FolderOutput &folder = m_conversion.folder;
+        for (const std::string &subfolder : folder.subfolders()) {
+            if (::mkdir(m_staging.pathOf(subfolder).c_str(), 0777) != 0)
+                throwSystemError(m_conversion.request.path + subfolder, "create it");
+            // Its files are still to be written, and one day replaced.
+            if (!folder.origin.empty())
+                copyMode(folder.origin + subfolder, m_staging.pathOf(subfolder), fs::perms::owner_all);
+        }
+        for (const ComponentOutput &component : folder.components) {
+            for (const Shard &shard : component.shards)
+                writeCheckpoint(component.prefix + shard.fileName, *component.format, *shard.content);
+            if (component.shards.size() > 1)
+                write(component.prefix + component.name + ".index.json",
+                      [&](OutputFile &file) { file.write(0, shardIndex(component.shards)); });
+        }
+        for (const FolderFile &entry : folder.files) {
+            if (const auto text = folder.texts.find(entry.path); text != folder.texts.end())
+                write(entry.path, [&](OutputFile &file) { file.write(0, text->second); }, entry.from);
+            else if (entry.action == FolderFile::Action::Copied && !entry.path.ends_with('/'))
+                write(entry.path, [&](OutputFile &file) { copyFile(entry.from, file); }, entry.from);
+        }
     }
 
     std::vector<std::string> finish()
     {
-        m_context.progress(m_conversion.tensorBytes, m_conversion.tensorBytes);
+        m_context.progress(bytesToWrite(m_conversion), bytesToWrite(m_conversion));
         return std::move(m_files);
     }
 
@@ -188,7 +115,7 @@ private:
 
 } // namespace
 
-Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
+Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context)
 {
     Conversion conversion{.request = request, .diagnostics = plan.diagnostics, .inputs = plan.inputs};
     conversion.format = &formatForOutput(conversion.isFolder() ? "model.safetensors" : request.path);
@@ -197,18 +124,24 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request)
     Diagnostics &diagnostics = conversion.diagnostics;
     conversion.output =
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
-    if (conversion.format->check)
-        std::ranges::move(conversion.format->check(*conversion.output), std::back_inserter(diagnostics));
+    if (conversion.isFolder()) {
+        conversion.folder =
+            layOutFolder(plan, conversion.output, request.path, request.maxShardBytes, diagnostics, context);
+        if (!conversion.folder.components.empty())
+            conversion.format = conversion.folder.components.front().format;
+    } else {
+        for (const auto check : {conversion.format->check, conversion.format->checkFile}) {
+            if (check)
+                std::ranges::move(check(*conversion.output), std::back_inserter(diagnostics));
+        }
+        if (std::erase_if(diagnostics, [](const Diagnostic &d) { return d.kind == "file"; }) +
+                plan.output.files.size() >
+            0)
+            diagnostics.push_back(
+                {Severity::Note, "left_out",
+                 "the recipe also writes files such as config.json, when the output ends with /"});
+    }
     checkDescriptionsAreKept(plan.composites, *conversion.format, diagnostics);
-    std::ranges::move(checkFiles(conversion), std::back_inserter(diagnostics));
-    if (conversion.isFolder())
-        listFolderFiles(plan, conversion);
-    else if (std::erase_if(diagnostics, [](const Diagnostic &d) { return d.kind == "file"; }) +
-                 plan.output.files.size() >
-             0)
-        diagnostics.push_back(
-            {Severity::Note, "left_out",
-             "the recipe also writes files such as config.json, when the output ends with /"});
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
 
     std::unordered_set<const Tensor *> counted;
@@ -248,14 +181,14 @@ std::vector<std::string> runConversion(const Conversion &conversion, const Conte
     };
     requireInputsUnchanged();
 
-    Staging staging(conversion.request.path, conversion.tensorBytes);
+    Staging staging(conversion.request.path, bytesToWrite(conversion));
     Run run(conversion, context, staging);
     const std::string name = fs::path(conversion.request.path).filename();
     try {
         if (conversion.isFolder())
             run.writeFolder();
         else
-            run.writeCheckpoint(name, *conversion.output);
+            run.writeCheckpoint(name, *conversion.format, *conversion.output);
         // A training job may have saved over the source meanwhile, and the output would mix two versions.
         requireInputsUnchanged();
         if (beforePublishing)
@@ -266,7 +199,9 @@ std::vector<std::string> runConversion(const Conversion &conversion, const Conte
         throw;
     }
     if (conversion.isFolder())
-        staging.publishFolder(conversion.request.force, isWeightsFile);
+        staging.publishFolder(conversion.request.force, [&](const std::string &path) {
+            return conversion.folder.replacesWeights(path);
+        });
     else
         staging.publishFile(name, conversion.request.force);
     return run.finish();

@@ -1,13 +1,11 @@
 #pragma once
 
+#include "core/engine/folder_output.h"
 #include "core/io/file.h"
-#include "core/plan/plan.h"
 
 #include <unordered_set>
 
 namespace tensorgraft {
-
-struct Format;
 
 struct OutputRequest {
     /// Its extension picks the format; a last `/` means a Hugging Face folder.
@@ -31,20 +29,20 @@ struct Conversion {
     std::int64_t tensorCount = 0;
     std::int64_t tensorBytes = 0;
 
-    /// For a folder: the files that the recipe writes, with their text, and those to copy, with their path.
-    std::vector<std::pair<std::string, std::string>> writtenFiles;
-    std::vector<std::pair<std::string, std::string>> carriedFiles;
+    /// Empty unless the output is one.
+    FolderOutput folder;
     std::vector<CheckpointPtr> inputs;
 
     bool isFolder() const { return request.path.ends_with('/'); }
 };
 
-/// Writes nothing and reads no tensor data. Throws FileError for an extension that no format has.
-Conversion prepareConversion(const Plan &plan, const OutputRequest &request);
+/// Writes nothing, and evaluates no tensor of the output. Throws FileError for an extension that no format
+/// has.
+Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context = {});
 
 /// Writes the output whole, or leaves what was there untouched, and returns the paths written. Progress
-/// counts tensor bytes. `beforePublishing` may still throw. Throws Cancelled, or Error, as it does for a
-/// conversion with problems. What may be replaced is for core/jobs to say.
+/// counts the bytes of tensors and of copied files. `beforePublishing` may still throw. Throws Cancelled, or
+/// Error, as it does for a conversion with problems. What may be replaced is for core/jobs to say.
 std::vector<std::string> runConversion(const Conversion &conversion, const Context &context = {},
                                        const std::function<void()> &beforePublishing = {});
 

@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/engine/staging_layout.h"
-#include "core/io/directory.h"
 #include "core/io/file.h"
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <cstdio>
 #include <fcntl.h>
 #include <ranges>
+#include <set>
 #include <sys/stat.h>
 
 namespace tensorgraft {
@@ -64,23 +64,57 @@ bool canBeExchanged(const fs::path &folder)
            ::access(folder.parent_path().c_str(), W_OK) == 0 && ::access(folder.c_str(), W_OK) == 0;
 }
 
-std::vector<std::string> FolderUpdate::changingNames() const
+std::vector<std::string> FolderUpdate::pathsIn(const fs::path &top) const
 {
-    std::vector<std::string> names = namesIn(staging / staged::content);
-    for (const std::string &name : namesIn(output)) {
-        if (isObsolete(name) && std::ranges::count(names, name) == 0)
-            names.push_back(name);
+    const std::set<std::string> folders(written.folders.begin(), written.folders.end());
+    std::vector<std::string> paths;
+    for (const std::string &folder : written.folders) {
+        for (const std::string &name :
+             isRealFolder(top / folder) ? namesIn(top / folder) : std::vector<std::string>()) {
+            if (!folders.contains(folder + name + '/'))
+                paths.push_back(folder + name);
+        }
     }
-    return names;
+    return paths;
+}
+
+bool FolderUpdate::isWritten(const std::string &path) const
+{
+    return std::ranges::binary_search(written.files, path);
+}
+
+std::vector<std::string> FolderUpdate::changingPaths() const
+{
+    std::vector<std::string> paths = written.files;
+    std::ranges::copy_if(pathsIn(output), std::back_inserter(paths),
+                         [&](const std::string &path) { return isObsolete(path) && !isWritten(path); });
+    return paths;
+}
+
+bool FolderUpdate::mirrorFolders(const fs::path &from, const fs::path &to) const
+{
+    return std::ranges::all_of(written.folders, [&](const std::string &folder) {
+        std::error_code error;
+        if (isRealFolder(from / folder) && !isRealFolder(to / folder))
+            fs::create_directory(to / folder, from / folder, error);
+        return !error;
+    });
+}
+
+void FolderUpdate::syncFolders(const fs::path &top) const
+{
+    for (const std::string &folder : written.folders)
+        syncFolder(top / folder);
 }
 
 bool FolderUpdate::byRenaming() const
 {
-    const std::vector<std::string> names = changingNames();
-    if (names.size() != 1)
+    const std::vector<std::string> paths = changingPaths();
+    const auto isThere = [&](const std::string &folder) { return isRealFolder(output / folder); };
+    if (paths.size() != 1 || !std::ranges::all_of(written.folders, isThere))
         return false;
-    requirePlaced(moveFile(staging / staged::content / names[0], output / names[0]), output);
-    syncFolder(output);
+    requirePlaced(moveFile(staging / staged::content / paths[0], output / paths[0]), output);
+    syncFolders(output);
     return true;
 }
 
@@ -91,65 +125,72 @@ bool FolderUpdate::byExchange() const
 {
     const fs::path content = staging / staged::content;
     const fs::path mark = staging / staged::swapped;
-    const std::vector<std::string> written = namesIn(content);
-    const auto stays = [&](const std::string &name) {
-        return !isObsolete(name) && std::ranges::count(written, name) == 0;
-    };
-    const auto linkInto = [&](const std::string &name) { return linkTree(output / name, content / name); };
+    const auto stays = [&](const std::string &path) { return !isObsolete(path) && !isWritten(path); };
+    const auto linkInto = [&](const std::string &path) { return linkTree(output / path, content / path); };
     std::error_code error;
-    const std::vector<std::string> before = namesIn(output);
-    fs::permissions(content, fs::status(output, error).permissions(), error);
-    bool isReady = !error && std::ranges::all_of(before | std::views::filter(stays), linkInto);
-    syncFolder(content);
+    const auto takeMode = [&](const std::string &folder) {
+        if (isRealFolder(output / folder))
+            fs::permissions(content / folder, fs::status(output / folder, error).permissions(), error);
+        return !error;
+    };
+    const std::vector<std::string> before = pathsIn(output);
+    bool isReady = std::ranges::all_of(written.folders, takeMode) &&
+                   std::ranges::all_of(before | std::views::filter(stays), linkInto);
+    syncFolders(content);
     if (!isReady || ::symlink(output.filename().c_str(), mark.c_str()) != 0 || !exchange(content, output)) {
         requirePlaced(::unlink(mark.c_str()) == 0 || errno == ENOENT, output);
-        for (const std::string &name : namesIn(content)) {
-            if (stays(name) && fs::remove_all(content / name, error) == static_cast<std::uintmax_t>(-1))
+        for (const std::string &path : pathsIn(content)) {
+            if (stays(path) && fs::remove_all(content / path, error) == static_cast<std::uintmax_t>(-1))
                 throw FileError(output.string(), "cannot put it in place: " + error.message());
         }
         return false;
     }
 
-    for (const std::string &name : before) {
-        if (!stays(name))
-            isReady = ::unlink((content / name).c_str()) == 0 && isReady;
+    for (const std::string &path : before) {
+        if (!stays(path))
+            isReady = ::unlink((content / path).c_str()) == 0 && isReady;
     }
-    isReady = isReady && std::ranges::all_of(written, linkInto);
-    syncFolder(content);
+    isReady = isReady && mirrorFolders(output, content) && std::ranges::all_of(written.files, linkInto);
+    syncFolders(content);
     const bool isBack = isReady && exchange(content, output);
     // What is about to be deleted hands over whatever appeared meanwhile, and any originals.
-    for (const std::string &name : namesIn(content)) {
-        if (stays(name) && (isBack || !exchange(content / name, output / name)))
-            ::renameat2(AT_FDCWD, (content / name).c_str(), AT_FDCWD, (output / name).c_str(),
+    for (const std::string &path : pathsIn(content)) {
+        if (stays(path) && (isBack || !exchange(content / path, output / path)))
+            ::renameat2(AT_FDCWD, (content / path).c_str(), AT_FDCWD, (output / path).c_str(),
                         RENAME_NOREPLACE);
     }
     return true;
 }
 
-/// Each name that changes becomes a link through the pivot, which still leads to the old files. Turning the
-/// pivot then changes all of them at once. A name that one side lacks leads nowhere, and so is absent.
+/// Each path that changes becomes a link through the pivot, which still leads to the old files. Turning the
+/// pivot then changes all of them at once. A path that one side lacks leads nowhere, and so is absent.
 bool FolderUpdate::byLinks() const
 {
-    const std::vector<std::string> names = changingNames();
+    const std::vector<std::string> paths = changingPaths();
     const auto point = [&](const fs::path &link, const fs::path &target) {
         return ::symlink(target.c_str(), (staging / "link").c_str()) == 0 && moveFile(staging / "link", link);
     };
 
     const fs::path old = staging / staged::old;
-    requirePlaced(::mkdir(old.c_str(), 0777) == 0, output);
-    const auto keep = [&](const std::string &name) { return keepAs(output / name, old / name); };
-    const bool isReady = std::ranges::all_of(names, keep) && point(staging / staged::pivot, staged::old);
+    requirePlaced(mirrorFolders(output, old), output);
+    const auto keep = [&](const std::string &path) { return keepAs(output / path, old / path); };
+    const bool isReady = std::ranges::all_of(paths, keep) && point(staging / staged::pivot, staged::old);
     if (!isReady && (errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS))
         return false;
     requirePlaced(isReady, output);
     // Other users read through it for a moment.
     ::chmod(staging.c_str(), 0755);
-    for (const fs::path &folder : {old, staging, output})
-        syncFolder(folder);
-
-    for (const std::string &name : names)
-        requirePlaced(point(output / name, staging.filename() / staged::pivot / name), output);
+    syncFolders(old);
+    syncFolder(staging);
     syncFolder(output);
+
+    requirePlaced(mirrorFolders(staging / staged::content, output), output);
+    for (const std::string &path : paths) {
+        const fs::path link = output / path;
+        requirePlaced(point(link, (staging / staged::pivot / path).lexically_relative(link.parent_path())),
+                      output);
+    }
+    syncFolders(output);
     requirePlaced(point(staging / staged::pivot, staged::content), output);
     syncFolder(staging);
     return true;
@@ -160,10 +201,10 @@ bool FolderUpdate::byLinks() const
 void FolderUpdate::fileByFile() const
 {
     const fs::path aside = staging / staged::displacing;
-    requirePlaced(::mkdir(aside.c_str(), 0777) == 0, output);
-    for (const std::string &name : changingNames())
-        requirePlaced(moveFile(output / name, aside / name) || errno == ENOENT, output);
-    syncFolder(output);
+    requirePlaced(mirrorFolders(output, aside), output);
+    for (const std::string &path : changingPaths())
+        requirePlaced(moveFile(output / path, aside / path) || errno == ENOENT, output);
+    syncFolders(output);
     requirePlaced(moveFile(aside, staging / staged::displaced), output);
     syncFolder(staging);
 }

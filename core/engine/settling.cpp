@@ -38,30 +38,45 @@ fs::path targetOf(const fs::path &path)
 /// By their text, since the user may have renamed one.
 void replaceLinksByFiles(const fs::path &staging, const fs::path &output)
 {
-    for (const std::string &name : namesIn(output)) {
-        const fs::path target = targetOf(output / name);
-        if (target.parent_path() == staging.filename() / staged::pivot &&
-            !moveFile(output / target, output / name))
-            requirePlaced(errno == ENOENT && ::unlink((output / name).c_str()) == 0, output / name);
+    const std::string pivot = staging.filename() / staged::pivot / "";
+    const bool isUndone = targetOf(staging / staged::pivot) == staged::old;
+    std::vector<std::string> folders = treeUnder(staging / staged::content).folders;
+    std::ranges::reverse(folders);
+    for (const std::string &prefix : folders) {
+        const fs::path folder = output / prefix;
+        if (!isRealFolder(folder))
+            continue;
+        for (const std::string &name : namesIn(folder)) {
+            const fs::path target = targetOf(folder / name);
+            if (withoutStepsUp(target).starts_with(pivot) && !moveFile(folder / target, folder / name))
+                requirePlaced(errno == ENOENT && ::unlink((folder / name).c_str()) == 0, folder / name);
+        }
+        syncFolder(folder);
+        // Only the new output has it, unless the user has put something there since.
+        if (isUndone && !isRealFolder(staging / staged::old / prefix))
+            requirePlaced(::rmdir(folder.c_str()) == 0 || errno == ENOTEMPTY || errno == EEXIST, folder);
     }
-    syncFolder(output);
 }
 
 void fillFreeNames(const fs::path &from, const fs::path &output)
 {
-    for (const std::string &name : namesIn(from))
-        requirePlaced(statusOf(output / name) || moveFile(from / name, output / name), output / name);
+    for (const std::string &name : namesIn(from)) {
+        if (isRealFolder(from / name) && isRealFolder(output / name))
+            fillFreeNames(from / name, output / name);
+        else
+            requirePlaced(statusOf(output / name) || moveFile(from / name, output / name), output / name);
+    }
     syncFolder(output);
 }
 
 /// Whether it is, or holds, a file that has no other name and came after `time`.
 bool holdsLoneFile(const fs::path &path, const timespec &time)
 {
-    const std::optional<struct stat> status = statusOf(path);
-    if (status && S_ISDIR(status->st_mode)) {
+    if (isRealFolder(path)) {
         return std::ranges::any_of(namesIn(path),
                                    [&](const std::string &name) { return holdsLoneFile(path / name, time); });
     }
+    const std::optional<struct stat> status = statusOf(path);
     return status && status->st_nlink == 1 &&
            std::pair(status->st_ctim.tv_sec, status->st_ctim.tv_nsec) > std::pair(time.tv_sec, time.tv_nsec);
 }

@@ -2,7 +2,6 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/model/folders/model_folder.h"
 
 #include <fmt/core.h>
 
@@ -12,7 +11,8 @@
 
 namespace tensorgraft {
 
-std::vector<Shard> splitIntoShards(const CheckpointPtr &flat, std::int64_t maxShardBytes)
+std::vector<Shard> splitIntoShards(const CheckpointPtr &flat, const std::string &name,
+                                   std::int64_t maxShardBytes)
 {
     std::vector<std::vector<Child>> groups(1);
     std::int64_t bytes = 0;
@@ -26,12 +26,14 @@ std::vector<Shard> splitIntoShards(const CheckpointPtr &flat, std::int64_t maxSh
         bytes += size;
     }
     if (groups.size() == 1)
-        return {{"model.safetensors", flat}};
+        return {{name, flat}};
+    const std::size_t dot = name.rfind('.');
     std::vector<Shard> shards;
     for (std::vector<Child> &group : groups) {
         Contents contents = flat->contents();
         contents.tree = mapNode(std::move(group));
-        shards.push_back({fmt::format("model-{:05}-of-{:05}.safetensors", shards.size() + 1, groups.size()),
+        shards.push_back({fmt::format("{}-{:05}-of-{:05}{}", name.substr(0, dot), shards.size() + 1,
+                                      groups.size(), name.substr(dot)),
                           std::make_shared<Checkpoint>(std::move(contents))});
     }
     return shards;
@@ -53,14 +55,6 @@ std::string shardIndex(const std::vector<Shard> &shards)
                Value::Map{{"metadata", Value::Map{{"total_size", total}}}, {"weight_map", std::move(files)}},
                JsonLayout::Indented) +
            '\n';
-}
-
-bool isWeightsFile(std::string_view name)
-{
-    constexpr std::string_view suffix = ".safetensors";
-    return name == shardIndexName ||
-           (name.ends_with(suffix) &&
-            withoutShardNumber(name.substr(0, name.size() - suffix.size())) == "model");
 }
 
 std::int64_t parseByteSize(std::string_view text)

@@ -14,6 +14,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <fcntl.h>
+#include <map>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -131,7 +132,7 @@ Staging::~Staging()
 void Staging::discardAtOnce() const
 {
     std::vector<Descriptor> files;
-    for (const std::string &name : namesIn(content())) {
+    for (const std::string &name : treeUnder(content()).files) {
         if (Descriptor file(::open(pathOf(name).c_str(), O_RDONLY | O_CLOEXEC)); file.isOpen())
             files.push_back(std::move(file));
         ::unlink(pathOf(name).c_str());
@@ -157,27 +158,31 @@ void Staging::publishFile(const std::string &name, bool replace) const
 
 void Staging::publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete)
 {
-    syncFolder(content());
+    FolderUpdate update{m_output, m_folder, treeUnder(content()), isObsolete};
+    update.syncFolders(content());
     std::error_code absent;
     if (fs::is_directory(m_output, absent) && (replace || isEmptyFolder(m_output)))
-        updateFolder(isObsolete);
+        updateFolder(update);
     else
         moveIntoPlace(content(), m_output, false);
     syncFolder(m_output.parent_path());
 }
 
-void Staging::updateFolder(const std::function<bool(const std::string &)> &isObsolete)
+void Staging::updateFolder(FolderUpdate &update)
 {
-    const std::vector<std::string> before = namesIn(m_output);
-    const auto obsolete = std::ranges::find_if(before, isObsolete);
-    for (const std::string &name : namesIn(content())) {
-        // Weights stay as private as they were, also in another number of shards.
+    // Weights stay as private as they were, also in another number of shards.
+    std::map<fs::path, fs::path> oldWeights;
+    for (const std::string &path : update.pathsIn(m_output)) {
+        if (update.isObsolete(path))
+            oldWeights.emplace(fs::path(path).parent_path(), path);
+    }
+    for (const std::string &path : update.written.files) {
+        const auto old = oldWeights.find(fs::path(path).parent_path());
         const bool isRenumbered =
-            isObsolete(name) && obsolete != before.end() && !std::ranges::binary_search(before, name);
-        inheritAccess(content() / name, m_output / (isRenumbered ? *obsolete : name));
+            update.isObsolete(path) && old != oldWeights.end() && !FileStamp::of(m_output / path);
+        inheritAccess(content() / path, m_output / (isRenumbered ? old->second : fs::path(path)));
     }
 
-    FolderUpdate update{m_output, m_folder, isObsolete};
     if (update.byRenaming() || (m_folder.parent_path() != m_output && update.byExchange()))
         return;
     update.staging = m_output / m_folder.filename();

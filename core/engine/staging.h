@@ -8,6 +8,8 @@
 
 namespace tensorgraft {
 
+struct FolderUpdate;
+
 /// A hidden folder near the output, where its files are written before they take their place in one step.
 /// It is removed afterwards; one that a killed process left is removed by the next run.
 class Staging {
@@ -18,11 +20,11 @@ public:
     Staging &operator=(const Staging &) = delete;
     ~Staging();
 
-    /// Where to write the output's file of that name.
+    /// Where to write the output's file of that name or path.
     std::string pathOf(const std::string &name) const { return content() / name; }
 
     void publishFile(const std::string &name, bool replace) const;
-    /// In an existing folder, new files replace those of their name, `isObsolete` names those that go
+    /// In an existing folder, new files replace those of their path, `isObsolete` names those that go
     /// too, and all else stays. An empty folder needs no `replace`.
     void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete);
 
@@ -32,7 +34,7 @@ public:
 private:
     std::filesystem::path content() const { return m_folder / staged::content; }
     bool createIn(const std::filesystem::path &parent);
-    void updateFolder(const std::function<bool(const std::string &)> &isObsolete);
+    void updateFolder(FolderUpdate &update);
     void moveIntoPlace(const std::filesystem::path &from, const std::filesystem::path &to,
                        bool replace) const;
 

@@ -31,9 +31,13 @@ void inheritAccess(const std::filesystem::path &file, const std::filesystem::pat
     else if (::setxattr(file.c_str(), accessList, list.data(), size, 0) != 0)
         mode &= ~S_IRWXG;
 
-    // FAT has no modes.
+    setMode(file, mode);
+}
+
+void setMode(const std::filesystem::path &file, unsigned mode)
+{
     if (::chmod(file.c_str(), mode) != 0 && errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
-        throwSystemError(replaced.string(), "keep its mode");
+        throwSystemError(file.string(), "set its mode");
 }
 
 } // namespace tensorgraft

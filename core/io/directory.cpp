@@ -11,10 +11,18 @@ namespace tensorgraft {
 
 namespace fs = std::filesystem;
 
+std::string withoutStepsUp(std::string target)
+{
+    while (target.starts_with("../"))
+        target.erase(0, 3);
+    return target;
+}
+
 bool isVacantLink(const fs::path &path)
 {
     std::error_code absent;
-    return fs::read_symlink(path, absent).string().starts_with(stagingPrefix) && !fs::exists(path, absent);
+    return withoutStepsUp(fs::read_symlink(path, absent)).starts_with(stagingPrefix) &&
+           !fs::exists(path, absent);
 }
 
 std::vector<std::string> namesIn(const fs::path &folder)
@@ -28,6 +36,31 @@ std::vector<std::string> namesIn(const fs::path &folder)
         throw FileError(folder.string(), "cannot list it: " + error.message());
     std::ranges::sort(names);
     return names;
+}
+
+FileTree treeUnder(const fs::path &folder)
+{
+    FileTree tree{{""}};
+    for (std::size_t at = 0; at < tree.folders.size(); ++at) {
+        const std::string prefix = tree.folders[at];
+        for (const std::string &name : namesIn(folder / prefix)) {
+            if (isRealFolder(folder / prefix / name))
+                tree.folders.push_back(prefix + name + '/');
+            else
+                tree.files.push_back(prefix + name);
+        }
+    }
+    std::ranges::sort(tree.files);
+    return tree;
+}
+
+bool isRealFolder(const fs::path &path)
+{
+    std::error_code error;
+    const fs::file_status status = fs::symlink_status(path.has_filename() ? path : path.parent_path(), error);
+    if (!fs::status_known(status))
+        throw FileError(path.string(), "cannot read it: " + error.message());
+    return fs::is_directory(status);
 }
 
 void syncFolder(const fs::path &folder)

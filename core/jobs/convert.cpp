@@ -20,6 +20,13 @@ Value reportOf(const PlannedTensor &planned)
                       {"expression", planned.expression}};
 }
 
+Value reportOf(const FolderFile &file)
+{
+    constexpr std::string_view actions[] = {"converted", "copied", "rewritten", "written", "left"};
+    return Value::Map{
+        {"path", file.path}, {"action", actions[static_cast<int>(file.action)]}, {"reason", file.reason}};
+}
+
 /// The source, where the output is the same model in another format or dtype.
 const Checkpoint *originalOf(const PlanResult &planned)
 {
@@ -66,6 +73,9 @@ Value ConvertResult::json() const
         else
             tensors.push_back(reportOf(tensor));
     }
+    Value::List folderFiles;
+    for (const FolderFile &file : conversion.folder.files)
+        folderFiles.push_back(reportOf(file));
     Value report = Value::Map{{"output", conversion.request.path},
                               {"format", formatName()},
                               {"written", !files.empty()},
@@ -77,7 +87,9 @@ Value ConvertResult::json() const
                               {"missing", Value::listOf(plan.missing)},
                               {"unused", Value::listOf(plan.unused)},
                               {"dropped", Value::listOf(plan.dropped)},
-                              {"left_out", Value::listOf(leftOut)}};
+                              {"left_out", Value::listOf(leftOut)},
+                              {"folder", textOrNull(conversion.folder.origin)},
+                              {"folder_files", std::move(folderFiles)}};
     addDiagnostics(report, diagnostics);
     report.set("tensors", std::move(tensors));
     return report;
@@ -92,8 +104,9 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
 
     Log log(policy, context);
     const InputFiles inputs = inputFilesOf(planned.request);
-    ConvertResult result{
-        {.recipePath = planned.recipePath}, request.planned, prepareConversion(planned.plan, request.output)};
+    ConvertResult result{{.recipePath = planned.recipePath},
+                         request.planned,
+                         prepareConversion(planned.plan, request.output, context)};
     result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
     if (!request.dryRun)
         result.files = write(result.conversion, inputs, log, log.context());

@@ -28,7 +28,7 @@ struct ConvertResult : Result {
     Value json() const;
 };
 
-/// Writes the output whole, or with a problem not at all. Progress counts tensor bytes.
+/// Writes the output whole, or with a problem not at all. Progress counts bytes.
 ConvertResult run(const ConvertRequest &request, const Context &context = {});
 
 /// From --output, --force and --max-shard-size.

@@ -2,6 +2,7 @@
 
 #include "core/io/file.h"
 #include "core/jobs/shortcuts.h"
+#include "core/model/model.h"
 #include "core/recipe/parse_setting.h"
 #include "core/recipe/pattern.h"
 
@@ -12,25 +13,25 @@
 namespace tensorgraft::jobs {
 namespace {
 
-PlanSource openNamed(const std::string &text, const Context &context)
+PlanSource openNamed(const std::string &text, const Context &context, const std::string &variant)
 {
     // Lightning names its files `epoch=3.ckpt`, so a path that exists is never split.
     const std::size_t equals = text.find('=');
     const bool named = equals != std::string::npos && !FileStamp::of(text) &&
                        isIdentifier("_" + text.substr(0, equals)) && FileStamp::of(text.substr(equals + 1));
-    PlanSource source = open(named ? text.substr(equals + 1) : text, context);
+    PlanSource source = open(named ? text.substr(equals + 1) : text, context, variant);
     source.prefix = named ? text.substr(0, equals) : "";
     return source;
 }
 
 } // namespace
 
-PlanSource open(const std::string &path, const Context &context)
+PlanSource open(const std::string &path, const Context &context, const std::string &variant)
 {
     std::vector<Finding> told;
     Context opening = context;
     opening.onDiagnostic = [&](const Diagnostic &diagnostic) { told.push_back({diagnostic}); };
-    PlanSource source = openSource(path, opening);
+    PlanSource source = openSource(path, opening, variant);
     if (!told.empty()) {
         Contents contents = source.checkpoint->contents();
         std::ranges::move(told, std::back_inserter(contents.findings));
@@ -39,6 +40,17 @@ PlanSource open(const std::string &path, const Context &context)
         source.checkpoint = std::move(whole);
     }
     return source;
+}
+
+void requireVariant(const std::string &variant, const std::vector<CheckpointPtr> &inputs)
+{
+    const auto hasIt = [&](const CheckpointPtr &input) { return modelOf(*input).folder.hasVariant(variant); };
+    if (!variant.empty() && std::ranges::none_of(inputs, hasIt))
+        throw FileError(
+            inputs.front()->path(),
+            fmt::format(
+                "it has no variant '{0}' of its weights, which would be named like model.{0}.safetensors",
+                variant));
 }
 
 PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sources,
@@ -72,12 +84,16 @@ PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sour
 PlanRequest openPlanRequest(const Options &options, std::string_view sources, std::string_view target,
                             const Context &context)
 {
+    const std::string variant = options.text("--variant");
     std::vector<PlanSource> opened;
+    std::vector<CheckpointPtr> inputs;
     for (const std::string &source : options.all(sources))
-        opened.push_back(openNamed(source, context));
-    return planRequestFrom(options, std::move(opened),
-                           options.has(target) ? std::optional(open(options.text(target), context))
-                                               : std::nullopt);
+        inputs.push_back(opened.emplace_back(openNamed(source, context, variant)).checkpoint);
+    std::optional<PlanSource> openedTarget;
+    if (options.has(target))
+        inputs.push_back(openedTarget.emplace(open(options.text(target), context, variant)).checkpoint);
+    requireVariant(variant, inputs);
+    return planRequestFrom(options, std::move(opened), openedTarget);
 }
 
 Diagnostics findingsIn(const Checkpoint &checkpoint, const std::function<bool(const std::string &)> &isUsed)

@@ -7,12 +7,16 @@ namespace tensorgraft::jobs {
 
 /// A checkpoint with the config beside it. What is odd about either stays among its findings, for each job
 /// that uses it to report.
-PlanSource open(const std::string &path, const Context &context = {});
+PlanSource open(const std::string &path, const Context &context = {}, const std::string &variant = {});
+
+/// An input that lacks the variant is read without it. Throws FileError when all do.
+void requireVariant(const std::string &variant, const std::vector<CheckpointPtr> &inputs);
 
 /// From --recipe, --set, --root, --target-root, --dtype, --keep-rest, --reverse and --allow.
 PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sources,
                             const std::optional<PlanSource> &target);
-/// The same, after opening the files that these two options name. A source may be `NAME=FILE`.
+/// The same, after opening the files that these two options name, in their --variant. A source may be
+/// `NAME=FILE`.
 PlanRequest openPlanRequest(const Options &options, std::string_view sources, std::string_view target,
                             const Context &context);
 

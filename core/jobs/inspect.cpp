@@ -8,7 +8,8 @@ namespace tensorgraft::jobs {
 
 InspectRequest inspectRequestFrom(const Options &options)
 {
-    return {options.text("FILE"), options.text("--root"), options.has("--stats"), options.all("--allow")};
+    return {options.text("FILE"), options.text("--root"), options.has("--stats"), options.all("--allow"),
+            options.text("--variant")};
 }
 
 Value::Map fieldsOf(const Statistics &statistics)
@@ -90,7 +91,9 @@ Value InspectResult::json() const
 InspectResult run(const InspectRequest &request, const Context &context)
 {
     Log log(Policy(request.allow), context, Log::OnProblem::Continue);
-    InspectResult result{{}, Rooted(openModel(request.path, log.context()), wantedRoots(request.root))};
+    InspectResult result{
+        {}, Rooted(openModel(request.path, log.context(), request.variant), wantedRoots(request.root))};
+    requireVariant(request.variant, {result.rooted.checkpoint()});
     const Checkpoint &checkpoint = *result.rooted.checkpoint();
     for (const Finding &finding : checkpoint.contents().findings)
         log.add({{Diagnostic::Severity::Warning, finding.diagnostic.kind, finding.diagnostic.message}});

@@ -13,9 +13,10 @@ struct InspectRequest {
     std::string root;
     bool statistics = false;
     std::vector<std::string> allow;
+    std::string variant;
 };
 
-/// From FILE, --root, --stats and --allow.
+/// From FILE, --root, --stats, --allow and --variant.
 InspectRequest inspectRequestFrom(const Options &options);
 
 struct InspectResult : Result {

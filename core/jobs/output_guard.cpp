@@ -1,39 +1,71 @@
 #include "core/jobs/output_guard.h"
 
 #include "core/base/text.h"
-#include "core/engine/shards.h"
 #include "core/engine/staging.h"
-#include "core/io/folder.h"
-#include "core/model/folders/model_folder.h"
+#include "core/formats/open/libraries.h"
+#include "core/io/directory.h"
+#include "core/model/folders/loaded_files.h"
+#include "core/model/model.h"
 
 #include <fmt/core.h>
+
+#include <unistd.h>
 
 namespace tensorgraft::jobs {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// Files by their device and inode.
+using Identities = std::set<std::pair<std::uint64_t, std::uint64_t>>;
+
+/// The paths in a subfolder, which may be absent.
+std::vector<std::string> pathsIn(const Folder &folder, const std::string &prefix)
+{
+    std::vector<std::string> paths;
+    if (folder.hasFolder(prefix + '.'))
+        paths = Folder(fs::path(folder.path()) / prefix).list();
+    for (std::string &path : paths)
+        path.insert(0, prefix);
+    return paths;
+}
+
+bool isStandardWeights(const fs::path &path)
+{
+    return isStandardWeightsName(path.filename().string());
+}
+
 /// Also the files of a model's folder that no job has had to open.
-std::vector<FileStamp> stampsOf(const InputFiles &inputs)
+Identities identitiesOf(const InputFiles &inputs)
 {
     std::vector<std::string> paths = inputs.others;
     for (const CheckpointPtr &checkpoint : inputs.checkpoints) {
         const FolderPtr &folder = checkpoint->folder();
-        std::vector<std::string> names = companionsOf(*checkpoint).sure;
-        if (std::error_code absent; folder && fs::is_directory(checkpoint->path(), absent))
-            std::ranges::copy_if(folder->list(), std::back_inserter(names), isStandardWeightsName);
-        for (const std::string &name : names)
-            paths.push_back(fs::path(folder->path()) / name);
+        if (!folder)
+            continue;
+        const ModelFolder &model = modelOf(*checkpoint).folder;
+        std::set<std::string> own = loadedFiles(*folder, model);
+        if (model.isWhole) {
+            std::vector<std::string> prefixes = model.members;
+            prefixes.emplace_back();
+            for (const std::string &prefix : prefixes)
+                std::ranges::copy_if(pathsIn(*folder, prefix), std::inserter(own, own.end()),
+                                     isStandardWeights);
+        }
+        for (const std::string &path : own)
+            paths.push_back(fs::path(folder->path()) / path);
     }
-    std::vector<FileStamp> stamps = filesReadFor(inputs.checkpoints);
-    // An input that was saved anew since it was read is as dear as the old one.
-    for (const FileStamp &stamp : stamps)
+    Identities identities;
+    for (const FileStamp &stamp : filesReadFor(inputs.checkpoints)) {
+        identities.emplace(stamp.device, stamp.inode);
+        // An input that was saved anew since it was read is as dear as the old one.
         paths.push_back(stamp.path);
-    for (const std::string &path : paths) {
-        if (std::optional<FileStamp> stamp = FileStamp::of(path))
-            stamps.push_back(std::move(*stamp));
     }
-    return stamps;
+    for (const std::string &path : paths) {
+        if (const std::optional<FileStamp> stamp = FileStamp::of(path))
+            identities.emplace(stamp->device, stamp->inode);
+    }
+    return identities;
 }
 
 /// Throws unless its folder is there.
@@ -47,14 +79,7 @@ bool isTaken(const std::string &path, const fs::path &place)
     return false;
 }
 
-bool isAmong(const std::string &path, const std::vector<FileStamp> &files)
-{
-    const std::optional<FileStamp> stamp = FileStamp::of(path);
-    return stamp &&
-           std::ranges::any_of(files, [&](const FileStamp &file) { return file.isSameFile(*stamp); });
-}
-
-void checkReplaceable(const std::string &path, const std::vector<FileStamp> &inputs)
+void checkReplaceable(const std::string &path, const Identities &inputs)
 {
     std::error_code absent;
     const fs::file_status status = fs::status(path, absent);
@@ -62,7 +87,7 @@ void checkReplaceable(const std::string &path, const std::vector<FileStamp> &inp
         throw FileError(path, "it is a folder, and the output needs its name for a file");
     if (fs::is_other(status))
         throw FileError(path, "it is a pipe, a socket or a device, which is never replaced; choose a file");
-    if (isAmong(path, inputs))
+    if (const auto stamp = FileStamp::of(path); stamp && inputs.contains({stamp->device, stamp->inode}))
         throw FileError(path, "it is also an input, which is never replaced; choose another output");
 }
 
@@ -70,6 +95,23 @@ void requireForce(const std::string &path, bool force)
 {
     if (!force)
         throw FileError(path, "it exists; use --force to replace it");
+}
+
+/// Its files can be put in place together with the others only if it is an ordinary part of the output.
+void checkSubfolder(const std::string &output, const std::string &subfolder)
+{
+    const std::string path = fs::path(output + subfolder).parent_path();
+    std::error_code absent;
+    if (!fs::exists(fs::symlink_status(path, absent)))
+        return;
+    if (!isRealFolder(path))
+        throw FileError(path, "it is a file or a link, and the output needs its name for a folder");
+    const std::optional<FileStamp> inner = FileStamp::of(path);
+    const std::optional<FileStamp> outer = FileStamp::of(output);
+    if (inner && outer && inner->device != outer->device)
+        throw FileError(path, "it is on another file system than the output; choose another output");
+    if (::access(path.c_str(), R_OK | W_OK | X_OK) != 0)
+        throwSystemError(path, "write in it");
 }
 
 bool guardFolder(const Conversion &conversion, const InputFiles &inputs)
@@ -83,16 +125,24 @@ bool guardFolder(const Conversion &conversion, const InputFiles &inputs)
     if (isEmptyFolder(path))
         return false;
 
-    const std::vector<FileStamp> stamps = stampsOf(inputs);
-    for (const std::string &name : Folder(path).list()) {
-        if (isWeightsFile(name))
-            checkReplaceable(path + name, stamps);
+    const FolderOutput &folder = conversion.folder;
+    for (const std::string &subfolder : folder.subfolders())
+        checkSubfolder(path, subfolder);
+    InputFiles all = inputs;
+    std::ranges::transform(folder.files, std::back_inserter(all.others), &FolderFile::from);
+    const Identities identities = identitiesOf(all);
+    for (const ComponentOutput &component : folder.components) {
+        for (const std::string &there : pathsIn(Folder(path), component.prefix)) {
+            if (folder.replacesWeights(there))
+                checkReplaceable(path + there, identities);
+        }
     }
-    for (const auto &[name, text] : conversion.writtenFiles)
-        checkReplaceable(path + name, stamps);
-    for (const auto &[name, from] : conversion.carriedFiles) {
-        if (!fs::equivalent(from, path + name, unknown))
-            checkReplaceable(path + name, stamps);
+    for (const FolderFile &file : folder.files) {
+        // A link to the original gives way to a copy, and the original stays.
+        const bool isLinked =
+            file.action == FolderFile::Action::Copied && fs::equivalent(file.from, path + file.path, unknown);
+        if (file.isInOutput() && !file.path.ends_with('/') && !isLinked)
+            checkReplaceable(path + file.path, identities);
     }
     requireForce(path, conversion.request.force);
     return true;
@@ -118,7 +168,7 @@ bool guardFile(const std::string &path, bool force, const InputFiles &inputs)
         throw FileError(path, "this output needs the name of a file");
     if (!isTaken(path, path))
         return false;
-    checkReplaceable(path, stampsOf(inputs));
+    checkReplaceable(path, identitiesOf(inputs));
     requireForce(path, force);
     return true;
 }
@@ -140,17 +190,22 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
     const Folder folder(output.parent_path());
     std::error_code absent;
     // One file among others is not a model's folder, unless a library would take it for one.
-    if (!folder.hasFolder(".") ||
-        (!conversion.isFolder() && !(isStandardWeightsName(file) && hasLibraryConfig(folder))))
+    if (!conversion.isFolder() && (!isStandardWeightsName(file) || configsIn(folder).empty()))
         return {};
     if (original && original->folder() && fs::equivalent(original->folder()->path(), folder.path(), absent) &&
-        !companionsOf(*original).sure.empty())
+        !modelOf(*original).folder.components.empty())
         return {};
 
-    std::vector<std::string> others = folder.list();
-    std::erase_if(others, [&](const std::string &name) {
-        const bool isReplaced = conversion.isFolder() ? isWeightsFile(name) : name == file;
-        return isReplaced || !isStandardWeightsName(name) || !folder.hasFile(name);
+    std::vector<std::string> others =
+        conversion.isFolder() ? std::vector<std::string>() : pathsIn(folder, "");
+    for (const ComponentOutput &component : conversion.folder.components)
+        std::ranges::move(pathsIn(folder, component.prefix), std::back_inserter(others));
+    std::erase_if(others, [&](const std::string &path) {
+        if (!isStandardWeights(path) || !folder.hasFile(path))
+            return true;
+        const auto isCopy = [&](const FolderFile &copy) { return copy.isInOutput() && copy.path == path; };
+        return path == file || conversion.folder.replacesWeights(path) ||
+               std::ranges::any_of(conversion.folder.files, isCopy);
     });
     if (others.empty())
         return {};

@@ -10,7 +10,7 @@ void checkCombinations(const Options &options)
     options.checkNeeds("--teacher-weights", "--teacher");
     options.checkNeeds("--teacher-root", "--teacher");
     options.checkNeeds("--student-input-key", "--student-input");
-    for (const char *option : {"--recipe", "--set", "--root", "--target", "--target-root"})
+    for (const char *option : {"--recipe", "--set", "--root", "--target", "--target-root", "--variant"})
         options.checkNeeds(option, "--source");
 
     options.checkNotBoth("--teacher", "--expect");

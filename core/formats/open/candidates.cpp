@@ -4,12 +4,12 @@
 #include "core/formats/gguf/gguf.h"
 #include "core/formats/open/accidents.h"
 #include "core/formats/open/detect.h"
+#include "core/formats/open/libraries.h"
 #include "core/formats/open/shard_index.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <set>
 
@@ -22,40 +22,6 @@ namespace fs = std::filesystem;
 constexpr int maxSearchDepth = 3;
 constexpr std::int64_t maxEntries = 20'000;
 
-/// What Hugging Face's libraries look for, best first.
-constexpr std::array<std::string_view, 17> standardNames = {
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "diffusion_pytorch_model.safetensors",
-    "diffusion_pytorch_model.safetensors.index.json",
-    "adapter_model.safetensors",
-    "open_clip_model.safetensors",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-    "diffusion_pytorch_model.bin",
-    "diffusion_pytorch_model.bin.index.json",
-    "adapter_model.bin",
-    "open_clip_pytorch_model.bin",
-    "flax_model.msgpack",
-    "flax_model.msgpack.index.json",
-    "tf_model.h5",
-    "tf_model.h5.index.json",
-    "model.onnx",
-};
-
-bool isStandard(const std::string &name)
-{
-    return std::ranges::find(standardNames, name) != standardNames.end();
-}
-
-/// Only a file whose content says nothing is judged by its name.
-bool isNamedLikeWeights(const std::string &name)
-{
-    return std::ranges::any_of(std::array{".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".pkl", ".npz",
-                                          ".msgpack", ".h5", ".keras", ".gguf", ".onnx"},
-                               [&](const char *extension) { return name.ends_with(extension); });
-}
-
 /// As "model.safetensors.index.json" and "model.safetensors.index.fp16.json" are.
 bool isNamedLikeIndex(const std::string &name)
 {
@@ -63,22 +29,23 @@ bool isNamedLikeIndex(const std::string &name)
     return end != std::string::npos && name.ends_with(".json") && isNamedLikeWeights(name.substr(0, end));
 }
 
-/// What the Trainer of transformers and Accelerate save beside the weights.
-bool isTrainingState(std::string_view name)
+bool hasConfigFile(const Folder &folder)
 {
-    return std::ranges::any_of(std::array{"training_args", "optimizer", "scheduler", "scaler", "rng_state",
-                                          "random_states", "sampler"},
-                               [&](const char *start) { return name.starts_with(start); });
+    const auto has = [&](const std::string &name) { return folder.hasFile(name); };
+    return std::ranges::any_of(allLibraries(), has, &Library::configName) ||
+           std::ranges::any_of(folderList("pipeline_indexes"), has) ||
+           std::ranges::any_of(folderList("module_lists"), has);
 }
 
-/// Both have standard names. A whole file beside shards is left over from another save, or they are.
+/// A whole file beside shards is left over from another save, or they are.
 bool couldBeMeantInstead(const fs::path &other, const fs::path &chosen, const Context &context)
 {
-    const auto isAdapter = [](const fs::path &file) {
-        return file.filename().string().starts_with("adapter_");
-    };
-    if (other != chosen.string() + ".index.json")
-        return isAdapter(other) != isAdapter(chosen);
+    const std::optional<WeightsName> theirs = parseWeightsName(other.filename().string());
+    const std::optional<WeightsName> ours = parseWeightsName(chosen.filename().string());
+    if (!theirs || !ours)
+        return theirs && theirs->isAdapter();
+    if (!theirs->isIndex || theirs->plain != ours->plain || theirs->variant != ours->variant)
+        return theirs->isAdapter() != ours->isAdapter();
     try {
         const Input index = inputAt(other, context);
         return std::ranges::any_of(shardsNamedBy(index),
@@ -92,7 +59,8 @@ class Search {
 public:
     Search(std::string top, const Context &context) : m_top(std::move(top)), m_context(context) {}
 
-    /// The checkpoints in a folder, or when it has none those in the folders below, relative to the top.
+    /// The checkpoints in a folder, or when it has none those in the folders below, relative to the top. A
+    /// model's folder below counts as one.
     std::vector<std::string> run(const fs::path &folder, int depth)
     {
         std::vector<std::string> found;
@@ -135,6 +103,8 @@ public:
             for (const fs::path &next : below)
                 std::ranges::move(run(next, depth + 1), std::back_inserter(found));
         }
+        if (depth > 0 && !found.empty() && hasConfigFile(Folder(m_top / folder)))
+            return {folder};
         return found;
     }
 
@@ -144,32 +114,77 @@ private:
     std::int64_t m_entries = 0;
 };
 
+/// Lower is better: torch's weights, the wanted variant, the library of the config, and its own order.
+auto rankOf(const WeightsName &name, const std::vector<LibraryConfig> &configs, const std::string &variant)
+{
+    const auto looksForIt = [&](const Library *library) { return library->looksFor(name.plain); };
+    const auto config = std::ranges::find_if(configs, looksForIt, &LibraryConfig::library);
+    const int fit = name.variant == variant ? 0 : name.variant.empty() ? 1 : 2;
+    const std::vector<std::string> foreign = folderList("foreign_weights");
+    const std::ptrdiff_t framework =
+        name.isForeign() ? std::ranges::find(foreign, name.plain) - foreign.begin() : -1;
+    return std::tuple(framework, fit, config - configs.begin(), !name.plain.ends_with(".safetensors"),
+                      name.isAdapter(), name.isIndex);
+}
+
 /// Nothing unless all lie in one Hugging Face folder.
-std::optional<std::string> standardChoice(const fs::path &top, const std::vector<std::string> &candidates)
+std::optional<std::string> standardChoice(const fs::path &top, const std::vector<std::string> &candidates,
+                                          const std::string &variant)
 {
     const fs::path folder = fs::path(candidates.front()).parent_path();
     const Folder files(top / folder);
-    const bool hasConfig = files.hasFile("config.json") || files.hasFile("adapter_config.json");
-    if (!std::ranges::all_of(candidates, [&](const fs::path &candidate) {
-            return candidate.parent_path() == folder && (hasConfig || isStandard(candidate.filename()));
-        }))
+    const bool hasConfig = hasConfigFile(files);
+    const std::vector<LibraryConfig> configs = configsIn(files);
+    std::vector<std::pair<std::string, WeightsName>> standard;
+    for (const std::string &candidate : candidates) {
+        const std::string name = fs::path(candidate).filename();
+        const bool isStandard = isStandardWeightsName(name, variant) && !parseWeightsName(name)->isShard;
+        if (fs::path(candidate).parent_path() != folder || !(hasConfig || isStandard))
+            return std::nullopt;
+        if (isStandard)
+            standard.emplace_back(candidate, *parseWeightsName(name));
+    }
+    if (standard.empty())
         return std::nullopt;
-    for (const std::string_view name : standardNames) {
-        if (std::ranges::find(candidates, (folder / name).string()) != candidates.end())
-            return folder / name;
+    const auto &[best, name] = *std::ranges::min_element(
+        standard, {}, [&](const auto &entry) { return rankOf(entry.second, configs, variant); });
+    std::set<std::string> variants;
+    for (const auto &entry : standard) {
+        if (!entry.second.variant.empty())
+            variants.insert(entry.second.variant);
+    }
+    if (!name.variant.empty() && name.variant != variant && variants.size() > 1)
+        throw FileError(files.path(),
+                        "it holds only variants of the weights, so choose one with --variant: " +
+                            listSome({variants.begin(), variants.end()}, 20));
+    return best;
+}
+
+/// The full path of the file that a config names as its weights, if that is there.
+std::optional<std::string> configuredChoice(const Folder &folder, const std::vector<LibraryConfig> &configs)
+{
+    for (const auto &[library, config] : configs) {
+        const Value *name = library->weightsField.empty() ? nullptr : config.find(library->weightsField);
+        if (name && name->isText() && folder.hasFile(name->asText()))
+            return folder.resolve(name->asText());
     }
     return std::nullopt;
 }
 
 } // namespace
 
-FolderChoice chooseInFolder(const std::string &folder, const Context &context)
+FolderChoice chooseInFolder(const std::string &folder, const Context &context, const std::string &variant)
 {
     std::vector<std::string> candidates = Search(folder, context).run({}, 0);
+    const std::vector<LibraryConfig> configs = configsIn(Folder(folder));
+    if (const std::optional<std::string> named = configuredChoice(Folder(folder), configs)) {
+        std::erase_if(candidates, [&](const std::string &name) { return fs::path(folder) / name == *named; });
+        return {*named, std::move(candidates), true, true};
+    }
     if (candidates.empty())
         throw FileError(folder, "it is a folder with no checkpoint in any format that Tensorgraft reads");
     const std::optional<std::string> chosen =
-        candidates.size() == 1 ? candidates[0] : standardChoice(folder, candidates);
+        candidates.size() == 1 ? candidates[0] : standardChoice(folder, candidates, variant);
     if (!chosen) {
         const bool areShards = std::ranges::all_of(candidates, isNamedLikeShard);
         throw FileError(folder, fmt::format("it holds {}, so name one: {}",
@@ -177,7 +192,7 @@ FolderChoice chooseInFolder(const std::string &folder, const Context &context)
                                             listSome(candidates, 20)));
     }
     std::erase(candidates, *chosen);
-    return {fs::path(folder) / *chosen, std::move(candidates)};
+    return {fs::path(folder) / *chosen, std::move(candidates), !configs.empty()};
 }
 
 void addPassedOver(Contents &contents, const FolderChoice &choice, const Context &context)
@@ -188,11 +203,12 @@ void addPassedOver(Contents &contents, const FolderChoice &choice, const Context
     std::vector<std::string> unknown;
     for (const std::string &other : choice.others) {
         const std::string name = fs::path(other).filename();
-        if (isStandard(name) &&
-            couldBeMeantInstead(fs::path(choice.path).replace_filename(name), choice.path, context))
+        const bool isExpected =
+            choice.hasLibrary || isStandardWeightsName(name) || isListed(name, "training_state");
+        if (couldBeMeantInstead(fs::path(choice.path).replace_filename(name), choice.path, context))
             rivals.push_back(other);
         else
-            (isStandard(name) || isTrainingState(name) ? expected : unknown).push_back(other);
+            (isExpected ? expected : unknown).push_back(other);
     }
     const auto passedOver = [&](const std::vector<std::string> &names) {
         return fmt::format("of the folder's checkpoints, {} is read, and not {}", chosen, listSome(names, 8));

@@ -3,18 +3,23 @@
 #include "core/formats/open/shard_index.h"
 #include "core/formats/open/tree_checks.h"
 
+#include <filesystem>
+
 namespace tensorgraft {
 
-std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context)
+bool needsChoice(const std::string &path, const Context &context)
+{
+    std::error_code absent;
+    return std::filesystem::is_directory(path, absent) && !detectFormat(inputAt(path, context));
+}
+
+std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoice &choice,
+                                       const Context &context)
 {
     try {
-        Input input = inputAt(path, context);
+        const Input input = inputAt(choice.path, context);
         Contents found;
-        if (input.isFolder() && !detectFormat(input)) {
-            const FolderChoice choice = chooseInFolder(path, context);
-            input = inputAt(choice.path, context);
-            addPassedOver(found, choice, context);
-        }
+        addPassedOver(found, choice, context);
         auto checkpoint = std::make_shared<Checkpoint>(readInput(input), path, input.folder);
         addIfOneShard(found, input);
         addRepeatedKeys(found, *checkpoint);
@@ -26,6 +31,14 @@ std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Contex
     } catch (const Error &error) {
         throw FileError(path, error.what());
     }
+}
+
+std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context)
+{
+    FolderChoice choice{path};
+    while (needsChoice(choice.path, context))
+        choice = chooseInFolder(choice.path, context);
+    return openChoice(path, choice, context);
 }
 
 } // namespace tensorgraft

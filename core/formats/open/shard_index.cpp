@@ -150,7 +150,7 @@ std::string indexNaming(const fs::path &file, const Context &context)
     for (fs::directory_iterator entry(fs::absolute(file, unreadable).parent_path(), unreadable), end;
          entry != end; entry.increment(unreadable)) {
         std::string name = entry->path().filename();
-        if (!name.ends_with(".index.json") && !name.ends_with(".weights.json"))
+        if (name.find(".index.") == std::string::npos && !name.ends_with(".weights.json"))
             continue;
         try {
             const std::vector<std::string> shards = shardsNamedBy(inputAt(entry->path(), context));

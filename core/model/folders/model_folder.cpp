@@ -1,10 +1,11 @@
 #include "core/model/folders/model_folder.h"
 
-#include "core/base/installation.h"
-#include "core/base/json.h"
-#include "core/base/text.h"
-#include "core/formats/format.h"
-#include "core/io/folder.h"
+#include "core/checkpoint/joined_components.h"
+#include "core/formats/open/candidates.h"
+#include "core/formats/open/libraries.h"
+#include "core/model/folders/members.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -12,35 +13,138 @@
 namespace tensorgraft {
 namespace {
 
-constexpr std::int64_t maxConfigBytes = 16'000'000;
+namespace fs = std::filesystem;
 
-const Value &known(std::string_view field)
+struct OpenedComponent {
+    Component component;
+    std::shared_ptr<Checkpoint> weights;
+};
+
+/// Without a library unless one would load that file. Where the folder was named, any file will do.
+OpenedComponent openComponent(const std::string &path, const FolderChoice &choice, const Folder &folder,
+                              const Member *member, bool isWhole, const Context &context)
 {
-    static const Value all = parseJson(readSmallFile(resourcePath("model_folders.json"), maxConfigBytes));
-    return all.at(field);
+    OpenedComponent opened{{.prefix = member ? member->prefix : ""}, openChoice(path, choice, context)};
+    Component &component = opened.component;
+    component.weightsName = fs::path(choice.path).filename();
+    component.metadata = opened.weights->contents().metadata;
+    component.hasOwnLoader = member && !member->ownClass.empty();
+
+    const std::optional<WeightsName> name = parseWeightsName(component.weightsName);
+    const std::vector<LibraryConfig> configs = configsIn(folder);
+    auto found = std::ranges::find_if(configs, [&](const LibraryConfig &one) {
+        const Value *named = one.config.find(one.library->weightsField);
+        return (named && *named == Value(component.weightsName)) ||
+               (name && (one.library->looksFor(name->plain) || name->isForeign()));
+    });
+    if (found == configs.end() && isWhole)
+        found = configs.begin();
+    if (found != configs.end()) {
+        component.library = found->library->name;
+        component.configName = found->library->configName;
+        component.config = found->config;
+    } else if (member && name) {
+        const Library &library = libraryNamed(member->library);
+        const Value config = configOrNull(folder, library.configName);
+        component.library = library.name;
+        component.configName = library.configName;
+        component.config = config.isMap() ? config : Value::Map();
+        // A module's class says how it loads; a part of a pipeline whose config is unknown does not.
+        component.hasOwnLoader = component.hasOwnLoader || !library.fields.empty();
+    }
+    return opened;
 }
 
-bool isOneOf(std::string_view name, std::string_view field)
+bool hasWeights(const Folder &folder, const std::string &variant)
 {
-    return std::ranges::count(known(field).asList(), Value(name)) > 0;
+    const auto namesThem = [](const LibraryConfig &one) {
+        return one.config.find(one.library->weightsField);
+    };
+    return std::ranges::any_of(configsIn(folder), namesThem) ||
+           std::ranges::any_of(folder.list(),
+                               [&](const std::string &name) { return isStandardWeightsName(name, variant); });
 }
 
-bool startsWithOneOf(std::string_view name, std::string_view field)
+Contents joinComponents(const std::vector<OpenedComponent> &parts)
 {
-    return std::ranges::any_of(known(field).asList(),
-                               [&](const Value &part) { return name.starts_with(part.asText()); });
+    Contents whole{.format = parts.front().weights->contents().format, .nests = false};
+    std::vector<Child> children;
+    for (const auto &[component, weights] : parts) {
+        const std::string &prefix = component.prefix;
+        whole.orderHasMeaning = whole.orderHasMeaning && weights->contents().orderHasMeaning;
+        for (const Item &item : weights->items())
+            children.push_back({{prefix + item.key}, item.node});
+        for (const Finding &finding : weights->contents().findings) {
+            Finding &added = whole.findings.emplace_back(finding);
+            added.diagnostic.message.insert(0, prefix.empty() ? "" : prefix + ": ");
+            for (std::string &key : added.keys)
+                key.insert(0, prefix);
+        }
+        for (const auto &entry : component.metadata) {
+            const bool isShared = std::ranges::all_of(parts, [&](const OpenedComponent &other) {
+                return std::ranges::find(other.component.metadata, entry) != other.component.metadata.end();
+            });
+            if (!isShared || &component == &parts.front().component)
+                whole.metadata.emplace_back((isShared ? "" : prefix) + entry.first, entry.second);
+        }
+    }
+    whole.tree = mapNode(std::move(children), std::make_shared<JoinedComponents>());
+    return whole;
 }
 
-bool endsWithOneOf(std::string_view name, std::string_view field)
+/// `contents` are those of the parts together, or nothing where the only part's checkpoint serves as it is.
+OpenedFolder assemble(const std::string &path, const std::string &top, std::vector<OpenedComponent> parts,
+                      std::optional<Contents> contents, const std::vector<Member> &members, bool isWhole)
 {
-    return std::ranges::any_of(known(field).asList(),
-                               [&](const Value &part) { return name.ends_with(part.asText()); });
+    OpenedFolder opened{parts.front().weights, {.isWhole = isWhole}};
+    if (contents)
+        opened.weights =
+            std::make_shared<Checkpoint>(std::move(*contents), path, std::make_shared<Folder>(top));
+    for (auto &[component, weights] : parts) {
+        for (const FileStamp &file : weights->folder()->openedFiles()) {
+            opened.folder.weightFiles.push_back(
+                fs::path(file.path).lexically_normal().lexically_relative(fs::path(top).lexically_normal()));
+            if (!contents)
+                continue;
+            // So that the whole knows its inputs.
+            opened.weights->folder()->openTrusted(file.path);
+            file.requireUnchanged();
+        }
+        if (!component.library.empty())
+            opened.folder.components.push_back(std::move(component));
+    }
+    for (const Member &member : members) {
+        if (!member.prefix.empty() && !opened.folder.components.empty())
+            opened.folder.members.push_back(member.prefix);
+    }
+    return opened;
 }
 
-bool hasConfig(const Folder &folder)
+/// Nothing unless weights lie in a subfolder that the folder lists.
+std::optional<OpenedFolder> openMembers(const std::string &path, const std::string &top,
+                                        const Context &context, const std::string &variant)
 {
-    return std::ranges::any_of(known("configs").asMap(),
-                               [&](const Field &kind) { return folder.hasFile(kind.name); });
+    const std::vector<Member> members = membersOf(Folder(top));
+    const auto folderOf = [&](const Member &member) { return Folder(fs::path(top) / member.prefix); };
+    const auto isWeighted = [&](const Member &member) { return hasWeights(folderOf(member), variant); };
+    if (std::ranges::none_of(members,
+                             [&](const Member &one) { return !one.prefix.empty() && isWeighted(one); }))
+        return std::nullopt;
+
+    std::vector<OpenedComponent> parts;
+    std::vector<std::string> bare;
+    for (const Member &member : members) {
+        const Folder folder = folderOf(member);
+        if (isWeighted(member))
+            parts.push_back(openComponent(folder.path(), chooseInFolder(folder.path(), context, variant),
+                                          folder, &member, true, context));
+        else if (!member.prefix.empty() && !configsIn(folder).empty())
+            bare.push_back(member.prefix);
+    }
+    Contents contents = joinComponents(parts);
+    for (const std::string &prefix : bare)
+        contents.warn(fmt::format("{} has a config, but no weights that its library looks for", prefix));
+    return assemble(path, top, std::move(parts), std::move(contents), members, true);
 }
 
 } // namespace
@@ -55,87 +159,42 @@ const Component *ModelFolder::componentOf(std::string_view key) const
     return found;
 }
 
-OpenedFolder openFolder(const std::string &path, const Context &context, const std::string & /*variant*/)
+bool ModelFolder::hasVariant(std::string_view variant) const
 {
-    OpenedFolder opened{openCheckpoint(path, context)};
-    const Folder &folder = *opened.weights->folder();
-    if (!hasLibraryConfig(folder) || companionsOf(*opened.weights).sure.empty())
-        return opened;
-    const std::string name = folder.hasFile("config.json")           ? "config.json"
-                             : folder.hasFile("adapter_config.json") ? "adapter_config.json"
-                                                                     : "";
-    if (name.empty())
-        return opened;
-    const Value config = parseJson(readSmallFile(folder.resolve(name), maxConfigBytes));
-    const char *library = config.find("peft_type")      ? "peft"
-                          : config.find("_class_name")  ? "diffusers"
-                          : config.find("architecture") ? "timm"
-                                                        : "transformers";
-    opened.folder.components.push_back({"", library, name, config});
-    return opened;
+    return std::ranges::any_of(weightFiles, [&](const std::string &file) {
+        const std::optional<WeightsName> name = parseWeightsName(fs::path(file).filename().string());
+        return name && name->variant == variant;
+    });
 }
 
-Companions companionsOf(const Checkpoint &checkpoint)
+OpenedFolder openFolder(const std::string &path, const Context &context, const std::string &variant)
 {
-    const FolderPtr &folder = checkpoint.folder();
-    std::error_code absent;
-    const bool isNamedAsFolder = std::filesystem::is_directory(checkpoint.path(), absent);
-    const bool isConfigured = folder && hasConfig(*folder);
-    if (!folder || !(isConfigured || isNamedAsFolder))
-        return {};
-    const bool isRecognised = hasLibraryConfig(*folder);
-    const bool isStandard = std::ranges::any_of(folder->openedFiles(), [](const FileStamp &file) {
-        return isStandardWeightsName(std::filesystem::path(file.path).filename().string());
-    });
-    // Each alone is met by chance in a folder of downloads.
-    const bool isModelFolder =
-        isConfigured && int{isNamedAsFolder} + int{isRecognised} + int{isStandard} >= 2;
-
-    Companions companions;
-    for (const std::string &name : folder->list()) {
-        const bool isLoaded = isOneOf(name, "loaded_files");
-        const bool isLikeOne =
-            startsWithOneOf(name, "companion_beginnings") || endsWithOneOf(name, "companion_endings");
-        if (!(isLoaded || isLikeOne) || !folder->hasFile(name))
-            continue;
-        const bool isSure = isModelFolder && (isLoaded || (isNamedAsFolder && isRecognised));
-        (isSure ? companions.sure : companions.possible).push_back(name);
+    FolderChoice choice{path};
+    std::string searched;
+    while (needsChoice(choice.path, context)) {
+        searched = choice.path;
+        if (std::optional<OpenedFolder> opened = openMembers(path, searched, context, variant))
+            return std::move(*opened);
+        choice = chooseInFolder(searched, context, variant);
     }
-    return companions;
-}
 
-bool hasLibraryConfig(const Folder &folder)
-{
-    return std::ranges::any_of(known("configs").asMap(), [&](const Field &kind) {
-        try {
-            const Value config = parseJson(readSmallFile(folder.resolve(kind.name), maxConfigBytes));
-            return std::ranges::any_of(kind.value.asList(),
-                                       [&](const Value &field) { return config.find(field.asText()); });
-        } catch (const Error &) {
-            return false;
-        }
-    });
-}
-
-std::string withoutShardNumber(std::string_view stem)
-{
-    const std::vector<std::string> words = splitText(stem, '-');
-    const bool isShard =
-        words.size() == 4 && parseInteger(words[1]) && words[2] == "of" && parseInteger(words[3]);
-    return isShard ? words[0] : std::string(stem);
-}
-
-bool isStandardWeightsName(std::string_view name)
-{
-    std::vector<std::string> parts = splitText(name, '.');
-    if (parts.back() == "json" && std::erase(parts, "index") == 1)
-        parts.pop_back();
-    std::ranges::transform(parts, parts.begin(), withoutShardNumber);
-    // Meta numbers its ranks: `consolidated.00.pth`.
-    std::erase_if(parts, [](const std::string &part) {
-        return isOneOf(part, "variants") || (part.size() == 2 && parseInteger(part));
-    });
-    return isOneOf(joinText(parts, "."), "weights");
+    // A checkpoint that is a folder has files of its own there, which are not all opened at once.
+    std::error_code absent;
+    const bool isFolder = fs::is_directory(choice.path, absent);
+    const bool isWhole = !searched.empty() && !isFolder;
+    const Folder folder(isFolder              ? choice.path
+                        : choice.isConfigured ? searched
+                                              : fs::path(choice.path).parent_path().string());
+    std::vector<Member> members = membersBeside(folder);
+    const auto atTop = std::ranges::find(members, std::string(), &Member::prefix);
+    const Member *member = atTop == members.end() ? nullptr : &*atTop;
+    OpenedComponent part = openComponent(path, choice, folder, member, isWhole || isFolder, context);
+    std::optional<Contents> contents;
+    if (choice.isConfigured)
+        contents = part.weights->contents();
+    if (!member && !isWhole)
+        members.clear();
+    return assemble(path, folder.path(), {std::move(part)}, std::move(contents), members, isWhole);
 }
 
 } // namespace tensorgraft

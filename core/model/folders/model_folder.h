@@ -13,18 +13,32 @@ struct Component {
     std::string prefix;
     /// transformers, timm, peft, diffusers, sentence-transformers, open_clip or meta.
     std::string library;
-    /// The config's file in that subfolder, and what it holds.
+    /// The config's file in that subfolder, and what it holds. A listed module may have none: an empty map.
     std::string configName;
     Value config;
+
+    /// The file or index that was read, without its folder.
+    std::string weightsName;
+    /// Code of the folder's own loads it, which may read no other name or format.
+    bool hasOwnLoader = false;
+    /// As its files have it. In the checkpoint's, an entry that not all components share has the prefix.
+    Metadata metadata;
 };
 
-/// What a library would load together with the weights.
+/// What a library would load together with the weights. Paths start at the checkpoint's folder.
 struct ModelFolder {
     /// Empty when the weights are in no model's folder.
     std::vector<Component> components;
+    /// The subfolders that a pipeline or a list of modules names, with or without weights, as prefixes.
+    std::vector<std::string> members;
+    /// The files that the tensors are read from.
+    std::vector<std::string> weightFiles;
+    /// Whether the folder was named, and not one file in it.
+    bool isWhole = false;
 
     /// By whole key; null when there is none.
     const Component *componentOf(std::string_view key) const;
+    bool hasVariant(std::string_view variant) const;
 };
 
 struct OpenedFolder {
@@ -32,26 +46,8 @@ struct OpenedFolder {
     ModelFolder folder;
 };
 
-/// Opens the weights that a path stands for. Throws FileError.
+/// Opens the weights that a path stands for; several components become one checkpoint. A component that lacks
+/// `variant` is read without it. Throws FileError.
 OpenedFolder openFolder(const std::string &path, const Context &context, const std::string &variant);
-
-/// The names of the configuration and tokenizer files in a checkpoint's folder.
-struct Companions {
-    /// Part of its model. A file that merely lies among others, as in Downloads, has none.
-    std::vector<std::string> sure;
-    /// Named like such files, in a folder that may hold anything.
-    std::vector<std::string> possible;
-};
-Companions companionsOf(const Checkpoint &checkpoint);
-
-/// Any program may have a `config.json`; a library's has one of its fields.
-bool hasLibraryConfig(const Folder &folder);
-
-/// "model" for "model-00001-of-00003"; any other stem as it is.
-std::string withoutShardNumber(std::string_view stem);
-
-/// Weights that a library looks for by itself, such as `pytorch_model.bin`, or their shards, index or
-/// variants.
-bool isStandardWeightsName(std::string_view name);
 
 } // namespace tensorgraft

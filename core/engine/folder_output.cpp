@@ -1,0 +1,157 @@
+#include "core/engine/folder_output.h"
+
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/engine/folder_report.h"
+#include "core/engine/rewritten_files.h"
+#include "core/formats/open/libraries.h"
+#include "core/model/model.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft {
+namespace {
+
+namespace fs = std::filesystem;
+using Severity = Diagnostic::Severity;
+using Action = FolderFile::Action;
+
+std::string textOf(const Value &file)
+{
+    return file.isText() ? file.asText() : toJson(file, JsonLayout::Indented, NonFinite::AsPython) + '\n';
+}
+
+/// The recipe's files, and those that follow the tensors.
+void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder, Diagnostics &diagnostics)
+{
+    // The plan only warns of a file that it cannot make, since only a folder needs it.
+    for (Diagnostic &diagnostic : diagnostics) {
+        if (diagnostic.kind == "file")
+            diagnostic.severity = Severity::Problem;
+    }
+    FileTexts texts;
+    for (const Field &file : plan.output.files) {
+        if (folder.replacesWeights(file.name))
+            diagnostics.push_back(
+                {Severity::Problem, "output",
+                 fmt::format("the recipe's file {} has a name that the weights use", file.name)});
+        else if (!file.value.isNull())
+            texts.emplace_back(file.name, textOf(file.value));
+    }
+    const std::size_t fromRecipe = texts.size();
+    rewriteFiles(plan, texts, diagnostics);
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+        auto &[path, text] = texts[at];
+        if (at < fromRecipe)
+            folder.texts.emplace(path, std::move(text));
+        else if (layout.keepsFiles && path.starts_with(layout.base))
+            folder.texts.emplace(path.substr(layout.base.size()), std::move(text));
+    }
+}
+
+/// The weights now have the name that the library looks for by itself.
+void removeWeightsField(const Component &component, FolderOutput &folder, Diagnostics &diagnostics)
+{
+    const std::string &field = libraryNamed(component.library).weightsField;
+    const std::string path = component.prefix + component.configName;
+    if (field.empty() || !component.config.find(field))
+        return;
+    const auto text = folder.texts.find(path);
+    Value::Map config = (text == folder.texts.end() ? component.config : parseJson(text->second)).asMap();
+    std::erase_if(config, [&](const Field &one) { return one.name == field; });
+    folder.texts[path] = textOf(config);
+    diagnostics.push_back(
+        {Severity::Note, "config",
+         fmt::format("{}: {} is removed, since the weights have their usual name", path, field)});
+}
+
+void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &output, FolderOutput &folder,
+              const Context &context)
+{
+    const Checkpoint &weights = *layout.checkpoint;
+    if (weights.folder())
+        folder.origin = fs::path(weights.folder()->path()) / layout.base / "";
+    std::error_code absent;
+    const bool isInPlace = fs::equivalent(folder.origin, output, absent);
+    const auto isOfRecipe = [&](const std::string &path) {
+        const auto file = std::ranges::find(plan.output.files, path, &Field::name);
+        return file != plan.output.files.end() && !file->value.isNull();
+    };
+
+    std::map<std::string, FolderFile> files;
+    for (FolderFile &file : listFolderFiles(weights, modelOf(weights).folder, layout.base, output, context)) {
+        file.path.erase(0, layout.base.size());
+        const bool isOutdated = !layout.keepsFiles || file.path == layout.replacedConfig;
+        const char *reason = isOutdated                          ? "other_library"
+                             : folder.replacesWeights(file.path) ? "other_copy"
+                             : isInPlace                         ? "in_place"
+                                                                 : nullptr;
+        if (reason && (file.action == Action::Copied || !file.obstacle.empty()))
+            file = {file.path, Action::Left, reason, file.from};
+        files[file.path] = file;
+    }
+    for (const auto &entry : folder.texts) {
+        const std::string &path = entry.first;
+        FolderFile &file = files[path];
+        const bool hasOriginal = !file.from.empty() && file.reason != "no_model";
+        file = {path, hasOriginal ? Action::Rewritten : Action::Written,
+                isOfRecipe(path) ? "recipe" : "follows_tensors", hasOriginal ? file.from : ""};
+    }
+    for (auto &[path, file] : files) {
+        const std::optional<FileStamp> stamp = FileStamp::of(file.from);
+        if (file.action == Action::Copied && stamp && !path.ends_with('/'))
+            folder.copiedBytes =
+                std::min(folder.copiedBytes + std::min(stamp->size, INT64_MAX / 4), INT64_MAX / 4);
+        folder.files.push_back(std::move(file));
+    }
+}
+
+} // namespace
+
+std::set<std::string> FolderOutput::subfolders() const
+{
+    std::set<std::string> found;
+    const auto addAbove = [&](const std::string &path) {
+        for (std::size_t slash = path.find('/'); slash != std::string::npos;
+             slash = path.find('/', slash + 1))
+            found.insert(path.substr(0, slash + 1));
+    };
+    for (const ComponentOutput &component : components)
+        addAbove(component.prefix);
+    for (const FolderFile &file : files) {
+        if (file.isInOutput())
+            addAbove(file.path);
+    }
+    return found;
+}
+
+bool FolderOutput::replacesWeights(const std::string &path) const
+{
+    const std::size_t start = path.rfind('/') + 1;
+    const auto component = std::ranges::find(components, path.substr(0, start), &ComponentOutput::prefix);
+    if (component == components.end())
+        return false;
+    const std::string name = path.substr(start);
+    const std::optional<WeightsName> parsed = parseWeightsName(name);
+    // Another rank's file is no shard of ours.
+    return name == component->name || name == component->name + ".index.json" ||
+           (parsed && parsed->plain == component->name && parsed->variant.empty() &&
+            name.find("-of-") != std::string::npos);
+}
+
+FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const std::string &path,
+                          std::int64_t maxShardBytes, Diagnostics &diagnostics, const Context &context)
+{
+    const FolderLayout layout = folderLayoutOf(plan, *output);
+    FolderOutput folder{splitIntoComponents(plan, layout, output, maxShardBytes, diagnostics)};
+    addTexts(plan, layout, folder, diagnostics);
+    for (const Component &component : layout.components) {
+        if (!component.library.empty())
+            removeWeightsField(component, folder, diagnostics);
+    }
+    addFiles(plan, layout, path, folder, context);
+    reportFolder(plan, *layout.checkpoint, folder, diagnostics);
+    return folder;
+}
+
+} // namespace tensorgraft
