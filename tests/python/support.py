@@ -30,6 +30,12 @@ def listing(path):
     return {tensor["key"]: tensor for tensor in report("inspect", path)["tensors"]}
 
 
+def files_in(folder, without="\0"):
+    """The paths of all files below a folder, but for those that contain a text."""
+    paths = (str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    return sorted(path for path in paths if without not in path)
+
+
 def messages(result, kind):
     """The messages of one kind in the report of a conversion, as one text."""
     found = result["problems"] + result["warnings"] + result["notes"]

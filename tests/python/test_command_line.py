@@ -121,7 +121,7 @@ def test_a_folder_is_sharded_and_takes_the_config_along(source, tmp_path):
 
     target = tmp_path / "target"
     convert(source, f"{target}/")
-    (target / "config.json").write_text('{"name": "the target\'s"}')
+    (target / "config.json").write_text('{"model_type": "the target\'s"}')
     convert(source, f"{tmp_path}/second/", "--target", target)
     assert (tmp_path / "second" / "config.json").read_text() == (target / "config.json").read_text()
 

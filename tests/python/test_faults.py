@@ -14,7 +14,7 @@ import time
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import BIN, convert, refusal, run
+from support import BIN, convert, files_in, refusal, run
 
 
 @pytest.fixture
@@ -53,6 +53,32 @@ NO_EXCHANGE = ["-e", "inject=renameat2:error=EINVAL"]
 NO_LINKS = ["-e", "inject=linkat:error=EPERM"]
 
 
+def save_pipeline(folder, parts):
+    """Each part has two tensors, and a config."""
+    folder.mkdir(exist_ok=True)
+    index = {"_class_name": "Toy"} | {part: ["diffusers", "Toy"] for part in parts}
+    (folder / "model_index.json").write_text(json.dumps(index))
+    for part in parts:
+        (folder / part).mkdir(exist_ok=True)
+        (folder / part / "config.json").write_text('{"_class_name": "Toy"}')
+        weights = {f"w{i}": torch.full((100,), i + len(parts) / 8) for i in range(2)}
+        save_file(weights, folder / part / "diffusion_pytorch_model.safetensors")
+
+
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.parametrize("lacks", [[], NO_EXCHANGE, NO_LINKS], ids=["exchange", "links", "no links"])
+def test_a_fault_at_each_step_with_subfolders(fault, lacks, source, tmp_path):
+    """One component loses its shards and keeps the user's file, and another is new."""
+    place, pipeline = tmp_path / "place", tmp_path / "pipeline"
+    place.mkdir()
+    save_pipeline(pipeline, ["unet"])
+    convert(pipeline, f"{place}/out/", "--max-shard-size", "400")
+    (place / "out/unet/notes.txt").write_text("mine")
+    save_pipeline(pipeline, ["unet", "vae"])
+    new = check_each_step(fault, lacks, ["convert", pipeline, "-o", "out/", "--force"], source, place)
+    assert sorted(str(path.relative_to("out")) for path in new) == sorted([*files_in(pipeline), "unet/notes.txt"])
+
+
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 @pytest.mark.parametrize(
     ("output", "old_shard", "new_shard", "lacks"),
@@ -68,8 +94,7 @@ NO_LINKS = ["-e", "inject=linkat:error=EPERM"]
     ],
 )
 def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source, tmp_path):
-    traced = through("strace", "-f", "-qq", "-o", "/dev/null")
-    place, pristine = tmp_path / "place", tmp_path / "pristine"
+    place = tmp_path / "place"
     place.mkdir()
     recipe = tmp_path / "rename.yaml"
     recipe.write_text("tensorgraft: 1\nrules: [{from: w<i>, to: v<i>}]")
@@ -80,8 +105,16 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     notes = (place / output if old_shard else place) / "notes"
     notes.mkdir()
     (notes / "log.txt").write_text("mine")
-    old = contents(shutil.copytree(place, pristine))
     arguments = ["convert", source, "-o", output, "--force", "--recipe", recipe, *shards(new_shard)]
+    check_each_step(fault, lacks, arguments, source, place)
+
+
+def check_each_step(fault, lacks, arguments, source, place):
+    """Runs `arguments` in `place` with the fault at each call in turn. Returns the new contents."""
+    traced = through("strace", "-f", "-qq", "-o", "/dev/null")
+    tmp_path, output = place.parent, arguments[arguments.index("-o") + 1]
+    pristine = tmp_path / "pristine"
+    old = contents(shutil.copytree(place, pristine))
     run(*arguments, cwd=place)
     new = contents(shutil.copytree(place, tmp_path / "finished"))
 
@@ -105,13 +138,15 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
                 convert(source, place / output / "beside.pt")
                 (place / output / "beside.pt").unlink()
                 assert lacks == NO_LINKS or contents(place) == found, (call, number)
-                assert not any(map(os.path.islink, (place / output).iterdir())), (call, number)
+                assert not any(map(os.path.islink, (place / output).rglob("*"))), (call, number)
                 found = contents(place)
+                assert all(any(path.iterdir()) for path in place.rglob("*") if path.is_dir()), (call, number)
             assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
             outcomes.add(found == new)
             run(*arguments, cwd=place)
             assert contents(place) == new and not list(tmp_path.rglob(".tensorgraft-*")), (call, number)
     assert outcomes == {True, False}
+    return new
 
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
@@ -254,6 +289,19 @@ def sparse_checkpoint(path, size, tensors=4):
 def test_free_space_is_checked_first(tmp_path):
     huge = sparse_checkpoint(tmp_path / "huge.safetensors", 2**43)
     assert "the disk has" in refusal("convert", huge, "-o", tmp_path / "out.safetensors")
+
+
+def test_copying_a_large_file_can_be_interrupted(source, tmp_path):
+    (source.parent / "config.json").write_text('{"model_type": "toy"}')
+    (source.parent / "sounds").mkdir()
+    sparse_checkpoint(source.parent / "sounds" / "large.wav", 2**31)
+    command = [BIN / "tensorgraft", "convert", source.parent, "-o", f"{tmp_path}/out/"]
+    with subprocess.Popen(command) as process:
+        while not any(tmp_path.glob(".tensorgraft-staging-*/output/sounds/*")):
+            assert process.poll() is None
+            time.sleep(0.001)
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM and names_in(tmp_path) == ["in"]
 
 
 @pytest.fixture(params=["out.safetensors", "out/"])

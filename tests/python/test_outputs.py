@@ -153,7 +153,7 @@ def test_a_folder_of_experiments_is_no_models_folder(here):
         ("file", "m.safetensors", '{"model_type": "another"}', []),
         ("folder", "m.safetensors", '{"api_key": "FAKE"}', []),
         ("file", "model.safetensors", '{"model_type": "toy"}', ["config.json", "vocab.txt"]),
-        ("folder", "model.safetensors", '{"width": 4}', ["config.json", "vocab.txt"]),
+        ("folder", "model.safetensors", '{"width": 4}', []),
     ],
 )
 def test_only_a_models_own_files_come_along(here, source, name, config, copied):
@@ -165,7 +165,7 @@ def test_only_a_models_own_files_come_along(here, source, name, config, copied):
     if config:
         (folder / "config.json").write_text(config)
     said = convert(folder / name if source == "file" else folder, "out/")
-    assert ("desktop_config.json" in messages(said, "left_out")) == bool(config or source == "folder")
+    assert ("vocab.txt" in messages(said, "left_out")) == (not copied and bool(config or source == "folder"))
     assert sorted(os.listdir("out")) == sorted([*copied, "model.safetensors"])
 
 
