@@ -8,6 +8,8 @@
 
 #include <fmt/core.h>
 
+#include <unordered_set>
+
 namespace tensorgraft {
 namespace {
 
@@ -58,28 +60,32 @@ bool readsShards(const Component &component)
                                   : component.library.empty() || libraryNamed(component.library).readsShards;
 }
 
-bool hasEntry(const Metadata &metadata, const std::string &name)
-{
-    return std::ranges::count(metadata, name, &Metadata::value_type::first) > 0;
-}
-
 /// Its own entries lose their prefix. It gets the others that it had, and those that are new.
 Metadata metadataOf(const Component &component, const FolderLayout &layout, const Metadata &all)
 {
     const ModelFolder &model = modelOf(*layout.checkpoint).folder;
     const std::string prefix = layout.base + component.prefix;
-    const Component *top = model.componentOf("");
+    std::unordered_set<std::string_view> ofOthers;
+    for (const Component &other : model.components) {
+        for (const auto &entry :
+             other.prefix == prefix ? std::span<const Metadata::value_type>() : other.metadata)
+            ofOthers.insert(entry.first);
+    }
+    for (const auto &entry : component.metadata)
+        ofOthers.erase(entry.first);
+
     Metadata own;
+    std::unordered_map<std::string, std::size_t> places;
     for (const auto &[name, text] : all) {
         const Component *owner = model.componentOf(name);
-        const bool isPrefixed = owner && !owner->prefix.empty();
-        const std::string local = name.substr(isPrefixed ? owner->prefix.size() : 0);
-        const bool isOnlyTops =
-            !prefix.empty() && top && hasEntry(top->metadata, name) && !hasEntry(component.metadata, name);
-        if (isPrefixed ? owner->prefix != prefix : isOnlyTops)
+        const std::string start = owner ? owner->prefix : "";
+        if (start.empty() ? ofOthers.contains(name) : start != prefix)
             continue;
-        std::erase_if(own, [&](const auto &entry) { return entry.first == local; });
-        own.emplace_back(local, text);
+        const auto [place, isNew] = places.emplace(name.substr(start.size()), own.size());
+        if (isNew)
+            own.emplace_back(place->first, text);
+        else
+            own[place->second].second = text;
     }
     // The libraries refuse a format that they do not know, and would convert what another framework saved.
     const bool isNewLibrary = component.weightsName.empty();
@@ -144,10 +150,7 @@ ComponentOutput outputOf(const Component &component, const CheckpointPtr &conten
 FolderLayout folderLayoutOf(const Plan &plan, const Checkpoint &output)
 {
     const Rooted &rooted = plan.target ? *plan.target : plan.source;
-    // Several sources are joined into a checkpoint that may have no model.
-    FolderLayout layout{plan.target || rooted.checkpoint()->model() || plan.inputs.empty()
-                            ? rooted.checkpoint()
-                            : plan.inputs.front()};
+    FolderLayout layout{plan.target || plan.inputs.empty() ? rooted.checkpoint() : plan.inputs.front()};
     std::vector<Component> &components = layout.components;
     components = modelOf(*layout.checkpoint).folder.components;
     const std::string root = rooted.wholeKey("");

@@ -20,7 +20,7 @@ struct ComponentOutput {
 
 /// What a folder output takes after.
 struct FolderLayout {
-    /// The target, or else the source.
+    /// The target, or else the first source.
     CheckpointPtr checkpoint;
     /// The subfolder of its folder that becomes the output's top: empty, unless a component is the root.
     std::string base;

@@ -21,8 +21,11 @@ void copyMode(const std::string &from, const std::string &to, fs::perms added = 
 {
     std::error_code absent;
     const fs::file_status status = fs::status(from, absent);
-    if (!absent)
-        setMode(to, static_cast<unsigned>((status.permissions() & fs::perms::all) | added));
+    if (absent)
+        return;
+    // A folder hands on the group of the one that it is made in.
+    added |= fs::status(to, absent).permissions() & fs::perms::set_gid;
+    setMode(to, static_cast<unsigned>((status.permissions() & fs::perms::all) | added));
 }
 
 /// As one tensor of bytes, so that a large file is copied as fast as weights are, and can be cancelled.

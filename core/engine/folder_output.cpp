@@ -65,6 +65,23 @@ void removeWeightsField(const Component &component, FolderOutput &folder, Diagno
          fmt::format("{}: {} is removed, since the weights have their usual name", path, field)});
 }
 
+/// Whether it describes the quantisation of weights that are all plain now.
+bool describesDecoded(const Plan &plan, const fs::path &file)
+{
+    if (plan.target || !isListed(file.filename(), "quantisation_files"))
+        return false;
+    const std::string prefix = file.parent_path() / "";
+    const auto isQuantisedHere = [&](const Composite &weight, const std::string &key) {
+        return weight.kind == Composite::Kind::Quantised && key.starts_with(prefix);
+    };
+    return std::ranges::any_of(
+               modelOf(*plan.source.checkpoint()).composites,
+               [&](const Composite &weight) { return isQuantisedHere(weight, weight.key); }) &&
+           std::ranges::none_of(plan.composites, [&](const auto &weight) {
+               return isQuantisedHere(*weight, plan.source.wholeKey(weight->key));
+           });
+}
+
 void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &output, FolderOutput &folder,
               const Context &context)
 {
@@ -80,13 +97,16 @@ void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &o
 
     std::map<std::string, FolderFile> files;
     for (FolderFile &file : listFolderFiles(weights, modelOf(weights).folder, layout.base, output, context)) {
+        const bool isDecoded = describesDecoded(plan, file.path);
         file.path.erase(0, layout.base.size());
         const bool isOutdated = !layout.keepsFiles || file.path == layout.replacedConfig;
         const char *reason = isOutdated                          ? "other_library"
+                             : isDecoded                         ? "decoded"
                              : folder.replacesWeights(file.path) ? "other_copy"
                              : isInPlace                         ? "in_place"
                                                                  : nullptr;
-        if (reason && (file.action == Action::Copied || !file.obstacle.empty()))
+        if (reason && (file.action == Action::Copied || !file.obstacle.empty() ||
+                       (isInPlace && file.reason == "no_model")))
             file = {file.path, Action::Left, reason, file.from};
         files[file.path] = file;
     }

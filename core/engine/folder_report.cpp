@@ -22,6 +22,7 @@ constexpr std::pair<std::string_view, std::string_view> reasons[] = {
     {"not_loaded", "not loaded by the library, and copied only when the folder is named"},
     {"no_model", "no config shows that they belong to a model"},
     {"other_library", "they describe the model for another library"},
+    {"decoded", "they describe quantised weights, which are decoded"},
     {"hidden", "hidden"},
     {"output", "the output itself"},
     {"cycle", "a link to a folder around it"},

@@ -193,7 +193,7 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
     if (!conversion.isFolder() && (!isStandardWeightsName(file) || configsIn(folder).empty()))
         return {};
     if (original && original->folder() && fs::equivalent(original->folder()->path(), folder.path(), absent) &&
-        !modelOf(*original).folder.components.empty())
+        (modelOf(*original).folder.isWhole || !modelOf(*original).folder.components.empty()))
         return {};
 
     std::vector<std::string> others =

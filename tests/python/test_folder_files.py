@@ -76,12 +76,12 @@ def test_a_second_network_comes_along_and_an_earlier_output_does_not():
 
 def test_a_named_file_brings_what_its_configs_name():
     put("in/tokenizer_config.json", json.dumps({"auto_map": {"AutoTokenizer": ["pieces.Pieces", None]}}))
-    put("in/pieces.py", "from . import helper\nFILES = {'vocab_file': 'toy.tiktoken'}\n'../outside.txt', '.env'")
+    put("in/pieces.py", "from . import helper\nFILES = {'vocab_file': 'toy.tiktoken'}\n'../outside.txt', '.env', './tf_model.h5'")
     put("in/speaker_embeddings_path.json", json.dumps({"anna": {"prompt": "speakers/anna.npy"}}))
     for name in ("helper.py", "toy.tiktoken", "speakers/anna.npy"):
         put(f"in/{name}")
     own = files_in("in")
-    for name in ("../outside.txt", ".env", "taxes.pdf", "photos/a.png", "speakers/mine.npy", "other.tiktoken"):
+    for name in ("../outside.txt", ".env", "tf_model.h5", "taxes.pdf", "photos/a.png", "speakers/mine.npy", "other.tiktoken"):
         put(f"in/{name}")
     said = convert("in/model.safetensors", "out/")
     assert files_in("out") == own

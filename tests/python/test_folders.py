@@ -103,15 +103,16 @@ def assert_same_pipeline(folder, expected, dtype=torch.float32):
 
 
 def test_a_pipeline_is_written_component_by_component(pipeline):
-    set_metadata("in/vae/diffusion_pytorch_model.safetensors", format="pt", author="vae's")
+    set_metadata("in/vae/diffusion_pytorch_model.safetensors", format="pt", author="vae's", seed="1")
+    set_metadata("in/text_encoder/model.safetensors", format="pt", seed="2")
     shown = report("inspect", "in")
     assert shown["root"] == "/"
     assert {t["key"].split("/")[0] for t in shown["tensors"]} == {"unet", "vae", "text_encoder"}
 
     quietly("in", "out/", "--max-shard-size", "40KB")
     assert Path("out/unet/diffusion_pytorch_model.safetensors.index.json").exists()
-    assert metadata_of("out/vae/diffusion_pytorch_model.safetensors") == {"format": "pt", "author": "vae's"}
-    assert metadata_of("out/text_encoder/model.safetensors") == {"format": "pt"}
+    for name in ("vae/diffusion_pytorch_model.safetensors", "text_encoder/model.safetensors"):
+        assert metadata_of(f"out/{name}") == metadata_of(f"in/{name}")
     settings = {"height": 8, "width": 8, "num_inference_steps": 2, "output_type": "pt"}
     pipeline.text_encoder.eval()
     images = [
@@ -195,6 +196,15 @@ def test_one_component_alone(pipeline, source):
     assert_same_weights(load_whole(diffusers.AutoencoderKL, "out"), pipeline.vae)
 
 
+def test_a_pipeline_as_a_target(pipeline):
+    shutil.copytree("in", "target")
+    Path("target/README.md").write_text("the target's")
+    convert("in", "whole.pt", "--dtype", "float16")
+    quietly("whole.pt", "out/", "--target", "target", "--root", "/")
+    assert files_in("out") == files_in("target")
+    assert_same_pipeline("out", pipeline, torch.float16)
+
+
 def test_each_component_is_guarded(pipeline):
     convert("in", "out/")
     Path("out/vae/diffusion_pytorch_model.bin").write_text("old")
@@ -208,9 +218,9 @@ def test_each_component_is_guarded(pipeline):
 
 
 def test_a_recipe_is_not_applied_to_a_pipeline_twice(pipeline):
-    halving = recipe("rules: [{from: vae/quant_conv.weight, ops: [negate]}]")
-    convert("in", "out/", *halving)
-    assert messages(convert("out", "again/", *halving, status=1), "applied_twice")
+    negating = recipe("rules: [{from: vae/quant_conv.weight, ops: [negate]}]")
+    convert("in", "out/", *negating)
+    assert messages(convert("out", "again/", *negating, status=1), "applied_twice")
 
 
 def test_a_component_called_model_is_no_wrapper():

@@ -86,6 +86,7 @@ public:
     {
         add(prefix, library.configName);
         addMatches(prefix, library.loads);
+        addMatches(prefix, folderList("quantisation_files"));
         if (!library.loadsTokenizer)
             return;
         addMatches(prefix, folderList("tokenizer_files"));
@@ -196,7 +197,7 @@ private:
         }
         for (const std::string &folder : folders) {
             for (const std::string &text : literals) {
-                if (fs::path(text).has_extension() && !(folder == prefix && isStandardWeightsName(text)))
+                if (fs::path(text).has_extension())
                     add(folder, text);
             }
         }
@@ -237,6 +238,12 @@ std::set<std::string> loadedFiles(const Folder &folder, const ModelFolder &model
     std::set<std::string> files = finder.finish();
     for (const std::string &file : model.weightFiles)
         files.erase(file);
+    // Code may name the weights in each of their formats.
+    std::erase_if(files, [&](const fs::path &file) {
+        return isStandardWeightsName(file.filename().string()) &&
+               std::ranges::count(model.components, (file.parent_path() / "").string(), &Component::prefix) >
+                   0;
+    });
     return files;
 }
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 namespace tensorgraft {
 namespace {
@@ -68,6 +69,12 @@ bool hasWeights(const Folder &folder, const std::string &variant)
 Contents joinComponents(const std::vector<OpenedComponent> &parts)
 {
     Contents whole{.format = parts.front().weights->contents().format, .nests = false};
+    std::map<std::string_view, std::set<std::string_view>> texts;
+    for (const OpenedComponent &part : parts) {
+        for (const auto &[name, text] : part.component.metadata)
+            texts[name].insert(text);
+    }
+    std::set<std::string_view> named;
     std::vector<Child> children;
     for (const auto &[component, weights] : parts) {
         const std::string &prefix = component.prefix;
@@ -80,12 +87,11 @@ Contents joinComponents(const std::vector<OpenedComponent> &parts)
             for (std::string &key : added.keys)
                 key.insert(0, prefix);
         }
-        for (const auto &entry : component.metadata) {
-            const bool isShared = std::ranges::all_of(parts, [&](const OpenedComponent &other) {
-                return std::ranges::find(other.component.metadata, entry) != other.component.metadata.end();
-            });
-            if (!isShared || &component == &parts.front().component)
-                whole.metadata.emplace_back((isShared ? "" : prefix) + entry.first, entry.second);
+        for (const auto &[name, text] : component.metadata) {
+            if (!prefix.empty() && texts[name].size() > 1)
+                whole.metadata.emplace_back(prefix + name, text);
+            else if (named.insert(name).second)
+                whole.metadata.emplace_back(name, text);
         }
     }
     whole.tree = mapNode(std::move(children), std::make_shared<JoinedComponents>());

@@ -21,7 +21,7 @@ struct Component {
     std::string weightsName;
     /// Code of the folder's own loads it, which may read no other name or format.
     bool hasOwnLoader = false;
-    /// As its files have it. In the checkpoint's, an entry that not all components share has the prefix.
+    /// As its files have it. In the checkpoint's, an entry on which components differ has the prefix.
     Metadata metadata;
 };
 
