@@ -82,11 +82,13 @@ void reportFolder(const Plan &plan, const Checkpoint &weights, const FolderOutpu
             diagnostics.push_back({Severity::Problem, "left_out",
                                    fmt::format("{} cannot be copied: {}", file.from, file.obstacle)});
     }
+    // A folder that has its config need not have all that a recipe would write with it.
+    const bool hasSome = std::ranges::any_of(folder.files, [&](const FolderFile &file) {
+        return file.reason != "recipe" && (file.isInOutput() || file.reason == "in_place") &&
+               std::ranges::count(plan.output.files, file.path, &Field::name) > 0;
+    });
     for (const Field &wanted : plan.output.files) {
-        const auto isThere = [&](const FolderFile &file) {
-            return file.path == wanted.name && (file.isInOutput() || file.reason == "in_place");
-        };
-        if (wanted.value.isNull() && std::ranges::none_of(folder.files, isThere))
+        if (wanted.value.isNull() && !hasSome)
             diagnostics.push_back(
                 {Severity::Warning, "left_out",
                  fmt::format(

@@ -34,6 +34,17 @@ bool isBlobOfSnapshot(const fs::path &path, const fs::path &folder)
     return false;
 }
 
+/// After a kill, the files of an output's subfolder may be links into that subfolder's own staged versions.
+bool isStagedFor(const fs::path &path, const fs::path &folder)
+{
+    for (fs::path version = path; version.has_relative_path(); version = version.parent_path()) {
+        const fs::path output = version.parent_path().parent_path();
+        if (version.parent_path().filename().string().starts_with(stagingPrefix) && isInside(folder, output))
+            return isInside(path, version / folder.lexically_relative(output));
+    }
+    return false;
+}
+
 } // namespace
 
 Folder::Folder(std::string path) : m_path(path.empty() ? "." : std::move(path)) {}
@@ -51,7 +62,7 @@ std::string Folder::resolve(std::string_view relative) const
     }
     if (relative.find('\0') != std::string_view::npos || fs::path(relative).is_absolute() ||
         !isInside((folder / relative).lexically_normal(), folder) ||
-        !(isInside(real, folder) || isBlobOfSnapshot(real, folder))) {
+        !(isInside(real, folder) || isBlobOfSnapshot(real, folder) || isStagedFor(real, folder))) {
         throw FileError(
             m_path, fmt::format("the path '{}' leads out of the checkpoint's folder", printable(relative)));
     }

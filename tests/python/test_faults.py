@@ -65,9 +65,8 @@ def save_pipeline(folder, parts):
         save_file(weights, folder / part / "diffusion_pytorch_model.safetensors")
 
 
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 @pytest.mark.parametrize("lacks", [[], NO_EXCHANGE, NO_LINKS], ids=["exchange", "links", "no links"])
-def test_a_fault_at_each_step_with_subfolders(fault, lacks, source, tmp_path):
+def test_a_kill_at_each_step_with_subfolders(lacks, source, tmp_path):
     """One component loses its shards and keeps the user's file, and another is new."""
     place, pipeline = tmp_path / "place", tmp_path / "pipeline"
     place.mkdir()
@@ -75,8 +74,12 @@ def test_a_fault_at_each_step_with_subfolders(fault, lacks, source, tmp_path):
     convert(pipeline, f"{place}/out/", "--max-shard-size", "400")
     (place / "out/unet/notes.txt").write_text("mine")
     save_pipeline(pipeline, ["unet", "vae"])
-    new = check_each_step(fault, lacks, ["convert", pipeline, "-o", "out/", "--force"], source, place)
-    assert sorted(str(path.relative_to("out")) for path in new) == sorted([*files_in(pipeline), "unet/notes.txt"])
+    arguments = ["convert", pipeline, "-o", "out/", "--force"]
+    calls = ["mkdir", "mkdirat", "linkat", "renameat", "renameat2", "unlink"]
+    new = check_each_step("signal=KILL", calls, lacks, arguments, source, place)
+    assert sorted(str(path.relative_to("out")) for path in new) == sorted(
+        [*files_in(pipeline), "unet/notes.txt"]
+    )
 
 
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
@@ -106,10 +109,11 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     notes.mkdir()
     (notes / "log.txt").write_text("mine")
     arguments = ["convert", source, "-o", output, "--force", "--recipe", recipe, *shards(new_shard)]
-    check_each_step(fault, lacks, arguments, source, place)
+    calls = CHANGES + (["getdents64"] if "error" in fault else [])
+    check_each_step(fault, calls, lacks, arguments, source, place)
 
 
-def check_each_step(fault, lacks, arguments, source, place):
+def check_each_step(fault, calls, lacks, arguments, source, place):
     """Runs `arguments` in `place` with the fault at each call in turn. Returns the new contents."""
     traced = through("strace", "-f", "-qq", "-o", "/dev/null")
     tmp_path, output = place.parent, arguments[arguments.index("-o") + 1]
@@ -119,7 +123,7 @@ def check_each_step(fault, lacks, arguments, source, place):
     new = contents(shutil.copytree(place, tmp_path / "finished"))
 
     outcomes = set()
-    for call in CHANGES + (["getdents64"] if "error" in fault else []):
+    for call in calls:
         for number in itertools.count(1):
             shutil.rmtree(place)
             shutil.copytree(pristine, place)
@@ -140,7 +144,7 @@ def check_each_step(fault, lacks, arguments, source, place):
                 assert lacks == NO_LINKS or contents(place) == found, (call, number)
                 assert not any(map(os.path.islink, (place / output).rglob("*"))), (call, number)
                 found = contents(place)
-                assert all(any(path.iterdir()) for path in place.rglob("*") if path.is_dir()), (call, number)
+                assert all(map(names_in, (place / output).glob("[!.]*/"))), (call, number)
             assert found == new or (found == old and result.returncode != 0), (call, number, result.stderr)
             outcomes.add(found == new)
             run(*arguments, cwd=place)

@@ -39,8 +39,9 @@ def test_every_file_is_copied_or_left_for_a_reason():
         "voices/anna.pt projector.bin vocoder.onnx",
         "left hidden": ".env .git/ docs/.secret",
         "left training_state": "checkpoint-500/ optimizer.pt rng_state_0.pth training_args.bin",
-        "left other_copy": "pytorch_model.bin pytorch_model.bin.index.json model.fp16.safetensors tf_model.h5 "
-        "pytorch_model-00001-of-00002.bin flax_model.msgpack rust_model.ot q4.gguf onnx/ openvino/ coreml/ original/",
+        "left other_copy": "pytorch_model.bin pytorch_model.bin.index.json model.fp16.safetensors "
+        "tf_model.h5 pytorch_model-00001-of-00002.bin flax_model.msgpack rust_model.ot q4.gguf "
+        "onnx/ openvino/ coreml/ original/",
     }
     expected = {path: fate for fate, paths in expected.items() for path in paths.split()}
     for path in expected:
@@ -76,12 +77,23 @@ def test_a_second_network_comes_along_and_an_earlier_output_does_not():
 
 def test_a_named_file_brings_what_its_configs_name():
     put("in/tokenizer_config.json", json.dumps({"auto_map": {"AutoTokenizer": ["pieces.Pieces", None]}}))
-    put("in/pieces.py", "from . import helper\nFILES = {'vocab_file': 'toy.tiktoken'}\n'../outside.txt', '.env', './tf_model.h5'")
+    put(
+        "in/pieces.py",
+        "from . import helper\n'toy.tiktoken', '../outside.txt', '.env', './tf_model.h5'",
+    )
     put("in/speaker_embeddings_path.json", json.dumps({"anna": {"prompt": "speakers/anna.npy"}}))
     for name in ("helper.py", "toy.tiktoken", "speakers/anna.npy"):
         put(f"in/{name}")
     own = files_in("in")
-    for name in ("../outside.txt", ".env", "tf_model.h5", "taxes.pdf", "photos/a.png", "speakers/mine.npy", "other.tiktoken"):
+    for name in (
+        "../outside.txt",
+        ".env",
+        "tf_model.h5",
+        "taxes.pdf",
+        "photos/a.png",
+        "speakers/mine.npy",
+        "other.tiktoken",
+    ):
         put(f"in/{name}")
     said = convert("in/model.safetensors", "out/")
     assert files_in("out") == own
@@ -126,7 +138,10 @@ def test_a_config_that_cannot_be_read_stops():
 
 def test_a_list_of_modules_cannot_lead_out():
     save_model("elsewhere")
-    put("in/modules.json", json.dumps([{"path": "../elsewhere", "type": "sentence_transformers.models.Dense"}]))
+    put(
+        "in/modules.json",
+        json.dumps([{"path": "../elsewhere", "type": "sentence_transformers.models.Dense"}]),
+    )
     assert "leads out" in refusal("convert", "in", "-o", "out/")
 
 

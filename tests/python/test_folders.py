@@ -160,7 +160,9 @@ def test_a_folder_with_only_variants(shard_size):
 
 
 def test_what_lies_beside_a_pipeline(pipeline):
-    whole = {f"model.diffusion_model.{i}": t.half() for i, t in enumerate(pipeline.unet.state_dict().values())}
+    whole = {
+        f"model.diffusion_model.{i}": t.half() for i, t in enumerate(pipeline.unet.state_dict().values())
+    }
     save_file(whole, "in/v1-pruned.safetensors")
     torch.save({"state_dict": whole}, "in/v1.ckpt")
     save_file({"<cat>": torch.ones(16)}, "in/learned_embeds.safetensors")
@@ -328,7 +330,9 @@ def test_peft_with_a_second_adapter():
     assert "adapter_model.safetensors" in files_in("out") and "adapter_model.bin" not in files_in("out")
     for name, folder in (("default", "out"), ("second", "out/second")):
         model.set_adapter(name)
-        torch.testing.assert_close(peft.PeftModel.from_pretrained(base(), folder)(TOKENS).logits, model(TOKENS).logits)
+        torch.testing.assert_close(
+            peft.PeftModel.from_pretrained(base(), folder)(TOKENS).logits, model(TOKENS).logits
+        )
 
 
 def test_timm_gets_one_file():
@@ -342,7 +346,11 @@ def test_timm_gets_one_file():
 @pytest.mark.parametrize(
     ("config", "read", "written"),
     [
-        ('open_clip_config.json {"model_cfg": {}}', "open_clip_pytorch_model.bin", "open_clip_model.safetensors"),
+        (
+            'open_clip_config.json {"model_cfg": {}}',
+            "open_clip_pytorch_model.bin",
+            "open_clip_model.safetensors",
+        ),
         ('params.json {"n_layers": 1}', "consolidated.00.pth", "consolidated.00.pth"),
     ],
 )
@@ -408,7 +416,9 @@ def test_own_code_and_what_it_loads(source, here, monkeypatch):
     )
     tokenizer.chat_template = {"default": "plain", "tool_use": "with tools"}
     tokenizer.save_pretrained("in")
-    patch_json("in/config.json", auto_map={"AutoModelForCausalLM": "modeling_toy.Toy"}, train_file="notes.txt")
+    patch_json(
+        "in/config.json", auto_map={"AutoModelForCausalLM": "modeling_toy.Toy"}, train_file="notes.txt"
+    )
     Path("in/assets").mkdir()
     torch.save(torch.tensor(3.0), "in/assets/scale.pt")
     for name, text in OWN_CODE.items():
@@ -426,8 +436,15 @@ def test_own_code_and_what_it_loads(source, here, monkeypatch):
 
 @pytest.mark.parametrize("source", ["in", "in/model.safetensors"])
 def test_language_adapters_are_no_copies(source):
-    convolutions = {"conv_dim": (8,), "conv_stride": (2,), "conv_kernel": (3,), "num_conv_pos_embedding_groups": 2}
-    config = transformers.Wav2Vec2Config(adapter_attn_dim=4, do_stable_layer_norm=True, **convolutions, **LAYERS)
+    convolutions = {
+        "conv_dim": (8,),
+        "conv_stride": (2,),
+        "conv_kernel": (3,),
+        "num_conv_pos_embedding_groups": 2,
+    }
+    config = transformers.Wav2Vec2Config(
+        adapter_attn_dim=4, do_stable_layer_norm=True, **convolutions, **LAYERS
+    )
     model = transformers.Wav2Vec2ForCTC(config)
     model.save_pretrained("in")
     adapter = {key: torch.randn_like(tensor) for key, tensor in model._get_adapters().items()}

@@ -13,7 +13,18 @@ from support import convert, files_in
 pytestmark = pytest.mark.published
 
 TEXT = "Tensorgraft moves 1,024 weights; naïve scripts don't."
-DUPLICATES = ["pytorch_model.bin", "*.h5", "*.msgpack", "*.ot", "*.tflite", "onnx/*", "openvino/*", "coreml/*"]
+DUPLICATES = [
+    "pytorch_model.bin",
+    "*.h5",
+    "*.msgpack",
+    "*.ot",
+    "*.tflite",
+    "onnx/*",
+    "openvino/*",
+    "coreml/*",
+]
+# The published wav2vec2 lacks the first, which only training uses, and DETR has the second to spare.
+KNOWN_GAPS = ("masked_spec_embed", "num_batches_tracked")
 
 
 @pytest.fixture
@@ -63,7 +74,9 @@ def translation(folder):
 
 def sound(folder):
     wave = torch.sin(torch.arange(8000) / 7).numpy()
-    return transformers.AutoProcessor.from_pretrained(folder)(audio=wave, sampling_rate=16000, return_tensors="pt")
+    return transformers.AutoProcessor.from_pretrained(folder)(
+        audio=wave, sampling_rate=16000, return_tensors="pt"
+    )
 
 
 def transcription(folder):
@@ -96,9 +109,8 @@ def test_transformers(converted, name, kind, inputs, dtype):
     (original, before), (model, after) = (
         load(folder, dtype=torch.float32, output_loading_info=True) for folder in (source, output)
     )
-    # Some originals have keys that today's classes lack, or lack one that only training uses.
     assert after == before
-    print(name, after)
+    assert all(key.endswith(KNOWN_GAPS) for key in after["missing_keys"] | after["unexpected_keys"])
     assert_equal(dict(inputs(output)), dict(inputs(source)))
     assert_equal(model(**inputs(output)).logits, rounded(original, dtype)(**inputs(source)).logits)
 
