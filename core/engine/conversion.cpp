@@ -1,6 +1,7 @@
 #include "core/engine/conversion.h"
 
 #include "core/engine/output_tree.h"
+#include "core/engine/rewritten_files.h"
 #include "core/engine/staging.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
@@ -133,6 +134,7 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
         if (!conversion.folder.components.empty())
             conversion.format = conversion.folder.components.front().format;
     } else {
+        reportUnwrittenFiles(plan, diagnostics);
         for (const auto check : {conversion.format->check, conversion.format->checkFile}) {
             if (check)
                 std::ranges::move(check(*conversion.output), std::back_inserter(diagnostics));

@@ -36,8 +36,8 @@ struct Conversion {
     bool isFolder() const { return request.path.ends_with('/'); }
 };
 
-/// Writes nothing, and evaluates no tensor of the output. Throws FileError for an extension that no format
-/// has.
+/// Writes nothing, and evaluates only the tensors whose values decide a field of a config. Throws FileError
+/// for an extension that no format has.
 Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context = {});
 
 /// Writes the output whole, or leaves what was there untouched, and returns the paths written. Progress

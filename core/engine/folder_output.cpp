@@ -22,7 +22,8 @@ std::string textOf(const Value &file)
 }
 
 /// The recipe's files, and those that follow the tensors.
-void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder, Diagnostics &diagnostics)
+void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder, Diagnostics &diagnostics,
+              const Context &context)
 {
     // The plan only warns of a file that it cannot make, since only a folder needs it.
     for (Diagnostic &diagnostic : diagnostics) {
@@ -39,7 +40,7 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
             texts.emplace_back(file.name, textOf(file.value));
     }
     const std::size_t fromRecipe = texts.size();
-    rewriteFiles(plan, texts, diagnostics);
+    rewriteFiles(plan, texts, diagnostics, context);
     for (std::size_t at = 0; at < texts.size(); ++at) {
         auto &[path, text] = texts[at];
         if (at < fromRecipe)
@@ -164,7 +165,7 @@ FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const s
 {
     const FolderLayout layout = folderLayoutOf(plan, *output);
     FolderOutput folder{splitIntoComponents(plan, layout, output, maxShardBytes, diagnostics)};
-    addTexts(plan, layout, folder, diagnostics);
+    addTexts(plan, layout, folder, diagnostics, context);
     for (const Component &component : layout.components) {
         if (!component.library.empty())
             removeWeightsField(component, folder, diagnostics);

@@ -66,7 +66,7 @@ std::optional<DType> settleOutput(const PlanRequest &request, const RecipeScope 
         use(
             setting, [&](Value value) { plan.output.config.push_back({setting.name, std::move(value)}); },
             true);
-    use(given.tokens, [&](Value value) { plan.output.tokens = std::move(value); });
+    plan.output.tokens = given.tokens.value;
     return dtype;
 }
 

@@ -102,8 +102,14 @@ Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
                           readSettings(reader, node.find("files")),
                           readSettings(reader, node.find("config"))};
     if (const YamlNode *tokens = node.find("tokens")) {
-        reader.valueTemplate(*tokens, {});
-        output.tokens = {tokens->name, tokens->toValue(), tokens->line};
+        // As they are spelled: tokens look like placeholders, and some like numbers.
+        Value::List texts;
+        for (const YamlNode &token : reader.entries(tokens, Kind::List)) {
+            if (token.kind != Kind::Scalar || token.text.empty())
+                reader.fail(token.line, "a token is a text that is not empty; put it in quotes");
+            texts.emplace_back(token.text);
+        }
+        output.tokens = {tokens->name, std::move(texts), tokens->line};
     }
     if (output.dtype.value.isText() && output.dtype.value.asText().find('<') == std::string::npos)
         reader.at(output.dtype.line, [&] { parseDType(output.dtype.value.asText()); });

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/model/config/folder_texts.h"
+#include "core/model/config/weights.h"
+
+namespace tensorgraft::config {
+
+/// The tensors that have an entry for each token: embeddings, output layers and their biases.
+struct TokenTables {
+    std::int64_t rows = 0;
+    /// Each with the axis of the tokens.
+    std::vector<std::pair<std::string, std::size_t>> keys;
+};
+
+/// Throws Error when there is no embedding, or there are several sizes of them.
+TokenTables tokenTablesOf(Weights weights, const Value &config);
+
+/// Grows the tokenizer by those that it lacks. It is a problem when the output's `weights` have no room.
+void addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
+               FolderTexts &files);
+
+} // namespace tensorgraft::config

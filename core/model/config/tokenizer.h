@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/model/config/folder_texts.h"
+
+#include <unordered_set>
+
+namespace tensorgraft::config {
+
+/// The tokens of a folder's tokenizer, from all the files that list some.
+class Tokenizer {
+public:
+    /// Whether the subfolder has one, of whatever kind.
+    static bool isIn(const FolderTexts &files, const std::string &prefix);
+
+    /// Throws Error when there is none, or its files do not tell its ids.
+    Tokenizer(FolderTexts &files, std::string prefix);
+
+    /// One more than its highest id.
+    std::int64_t size() const { return m_size; }
+    bool isFromRecipe() const { return m_isFromRecipe; }
+
+    /// Those that it lacks, each once. They would get the ids from size() on. Throws Error when the library
+    /// would give them others.
+    std::vector<std::string> lacking(const std::vector<std::string> &tokens) const;
+    /// Writes the files that must know of them. Each is matched as it is spelled, and is not special.
+    void add(const std::vector<std::string> &lacking);
+
+private:
+    void note(const std::string &token, const Value &id);
+    Value readJson(const std::string &name);
+
+    FolderTexts &m_files;
+    std::string m_prefix;
+    std::unordered_set<std::string> m_tokens;
+    std::unordered_set<std::int64_t> m_ids;
+    std::int64_t m_size = 0;
+    /// Those that the configs name, and the library adds by itself if they are not there.
+    std::vector<std::string> m_special;
+    bool m_listsAddedInConfig = false;
+    bool m_isFromRecipe = false;
+};
+
+} // namespace tensorgraft::config
