@@ -5,6 +5,7 @@
 #include "core/engine/folder_report.h"
 #include "core/engine/rewritten_files.h"
 #include "core/formats/open/libraries.h"
+#include "core/model/config/json_text.h"
 #include "core/model/model.h"
 
 #include <fmt/core.h>
@@ -51,16 +52,18 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
 }
 
 /// The weights now have the name that the library looks for by itself.
-void removeWeightsField(const Component &component, FolderOutput &folder, Diagnostics &diagnostics)
+void removeWeightsField(const Component &component, const FolderLayout &layout, FolderOutput &folder,
+                        Diagnostics &diagnostics)
 {
     const std::string &field = libraryNamed(component.library).weightsField;
     const std::string path = component.prefix + component.configName;
     if (field.empty() || !component.config.find(field))
         return;
-    const auto text = folder.texts.find(path);
-    Value::Map config = (text == folder.texts.end() ? component.config : parseJson(text->second)).asMap();
-    std::erase_if(config, [&](const Field &one) { return one.name == field; });
-    folder.texts[path] = textOf(config);
+    const auto [text, isNew] = folder.texts.try_emplace(path);
+    if (isNew)
+        text->second =
+            readSmallFile(layout.checkpoint->folder()->resolve(layout.base + path), maxConfigBytes);
+    config::removeAt(text->second, field);
     diagnostics.push_back(
         {Severity::Note, "config",
          fmt::format("{}: {} is removed, since the weights have their usual name", path, field)});
@@ -168,7 +171,7 @@ FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const s
     addTexts(plan, layout, folder, diagnostics, context);
     for (const Component &component : layout.components) {
         if (!component.library.empty())
-            removeWeightsField(component, folder, diagnostics);
+            removeWeightsField(component, layout, folder, diagnostics);
     }
     addFiles(plan, layout, path, folder, context);
     reportFolder(plan, *layout.checkpoint, folder, diagnostics);

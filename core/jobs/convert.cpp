@@ -4,7 +4,10 @@
 #include "core/compute/compute.h"
 #include "core/engine/shards.h"
 #include "core/formats/format.h"
+#include "core/jobs/save.h"
 #include "core/jobs/writing.h"
+
+#include <filesystem>
 
 namespace tensorgraft::jobs {
 namespace {
@@ -36,6 +39,18 @@ const Checkpoint *originalOf(const PlanResult &planned)
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
 }
 
+void guardRecipe(const ConvertRequest &request, const Conversion &conversion, const InputFiles &inputs)
+{
+    namespace fs = std::filesystem;
+    guardFile(request.recipeOutput, request.output.force, inputs);
+    const fs::path within =
+        fs::weakly_canonical(fs::absolute(request.recipeOutput))
+            .lexically_relative(fs::weakly_canonical(fs::absolute(conversion.request.path)));
+    if (*within.begin() != "..")
+        throw FileError(request.recipeOutput,
+                        "it is the output or lies inside it; save the recipe elsewhere");
+}
+
 } // namespace
 
 OutputRequest outputRequestFrom(const Options &options)
@@ -46,7 +61,10 @@ OutputRequest outputRequestFrom(const Options &options)
 
 ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
 {
-    return {std::move(planned), outputRequestFrom(options), options.has("--dry-run"), options.all("--allow")};
+    if (options.has("--save-recipe") && planned->request.recipe.text.empty())
+        throw Error("--save-recipe keeps the recipe of --drop-layers or --add-tokens, and neither is given");
+    return {std::move(planned), outputRequestFrom(options), options.has("--dry-run"), options.all("--allow"),
+            options.text("--save-recipe")};
 }
 
 std::vector<std::string_view> outputExtensions()
@@ -108,8 +126,13 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
                          request.planned,
                          prepareConversion(planned.plan, request.output, context)};
     result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
+    if (!request.recipeOutput.empty())
+        guardRecipe(request, result.conversion, inputs);
     if (!request.dryRun)
         result.files = write(result.conversion, inputs, log, log.context());
+    // Also after a problem, since the recipe is where that is mended.
+    if (!request.dryRun && !request.recipeOutput.empty())
+        saveFile(request.recipeOutput, planned.request.recipe.text, request.output.force, inputs);
     result.diagnostics = log.diagnostics();
     return result;
 }

@@ -11,9 +11,11 @@ struct ConvertRequest {
     bool dryRun = false;
     /// Kinds of problem, besides those that the plan's request allows.
     std::vector<std::string> allow;
+    /// Where to save the recipe; empty for nowhere.
+    std::string recipeOutput;
 };
 
-/// From --output, --force, --max-shard-size, --dry-run and --allow.
+/// From --output, --force, --max-shard-size, --dry-run, --allow and --save-recipe.
 ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned);
 
 struct ConvertResult : Result {

@@ -17,7 +17,11 @@ bool hasUpdates(const PlainView &side)
 bool isComparedPlain(const PartedWeight &weight, const PlainView &other)
 {
     const PartedWeight *twin = other.index().find(weight.key);
-    if (twin && twin->isDecodable) {
+    // The change that DoRA makes depends on the base, so its value here leaves out the magnitudes.
+    const auto isPartial = [](const PartedWeight &one) {
+        return one.is(Kind::Update) && one.composite->encoding == "DoRA";
+    };
+    if (twin && twin->isDecodable && !isPartial(weight) && !isPartial(*twin)) {
         // What an outer weight is compared by, its inner ones are.
         const bool outerIsPlain =
             weight.outer && weight.outer->isDecodable && isComparedPlain(*weight.outer, other);

@@ -2,6 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/formats/open/libraries.h"
 #include "core/io/folder.h"
 #include "core/plan/joined_model.h"
 #include "core/plan/losses.h"
@@ -12,8 +13,6 @@
 
 namespace tensorgraft {
 namespace {
-
-constexpr std::int64_t maxConfigBytes = 16'000'000;
 
 /// Empty when it has none of them.
 std::optional<Rooted> seenFromOneOf(const CheckpointPtr &checkpoint, const std::vector<std::string> &roots)

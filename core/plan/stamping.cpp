@@ -1,6 +1,7 @@
 #include "core/plan/stamping.h"
 
 #include "core/checkpoint/buffers.h"
+#include "core/model/model.h"
 #include "core/plan/stamp.h"
 
 #include <fmt/core.h>
@@ -90,7 +91,16 @@ bool adaptsToAnotherTarget(const Plan &plan)
 void stampOutput(const PlanRequest &request, const RecipeScope &scope, const Rooted &seen,
                  const ItemSet &sourcesRead, Plan &plan, const Context &context)
 {
-    if (request.recipe.rules.empty() || request.reverse) {
+    const Composites &composites = modelOf(*plan.source.checkpoint()).composites;
+    const bool mergesAdapter = std::ranges::count(composites, Composite::Kind::Merged, &Composite::kind) > 0;
+    if (mergesAdapter && request.recipe.hash.empty()) {
+        // Merging takes no recipe, and is as wrong the second time.
+        PlanRequest named = request;
+        named.recipe = parseRecipe("tensorgraft: 1\nname: merge adapters\n");
+        stampOutput(named, scope, seen, sourcesRead, plan, context);
+        return;
+    }
+    if ((request.recipe.rules.empty() && !mergesAdapter) || request.reverse) {
         // A plain copy keeps the source's stamp. A target's is about weights that are being replaced.
         if (plan.target || request.reverse)
             writeStamp(plan.output.metadata, std::nullopt);

@@ -121,3 +121,35 @@ def test_an_older_weight_norm_equals_the_newer():
     torch.save(old.state_dict(), "old.pt")
     torch.save(new.state_dict(), "new.pt")
     assert report("diff", "old.pt", "new.pt")["agree"]
+
+
+def test_the_marker_of_a_scaled_file_outlives_its_first_layer():
+    layer = {"weight": torch.randn(8, 16).to(torch.float8_e4m3fn), "scale_weight": torch.tensor(0.02)}
+    tensors = {f"model.{name}.{part}": value.clone() for name in "ab" for part, value in layer.items()}
+    save_file(tensors | {"model.scaled_fp8": torch.zeros(0, dtype=torch.float8_e4m3fn)}, "s.safetensors")
+    rules = recipe("rules: [{drop: model.a.weight}, {from: model.<k...>, to: <k>}]")
+    convert("s.safetensors", "o.safetensors", *rules)
+    assert set(load_file("o.safetensors")) == {"b.weight", "b.scale_weight", "scaled_fp8"}
+
+
+def save_adapter(path, alpha=2.0, **further):
+    halves = {"lora_down.weight": torch.ones(2, 16), "lora_up.weight": torch.ones(8, 2)}
+    parts = halves | {"alpha": torch.tensor(alpha)} | further
+    save_file({f"lora_unet_l.{name}": value for name, value in parts.items()}, path)
+
+
+def test_an_adapter_is_not_merged_twice():
+    save_file({"l.weight": torch.zeros(8, 16)}, "base.safetensors")
+    save_adapter("a.safetensors")
+    save_adapter("b.safetensors", alpha=4.0)
+    report("convert", "base.safetensors", "a.safetensors", "-o", "once.safetensors")
+    again = report("convert", "once.safetensors", "a.safetensors", "-o", "o.safetensors", status=1)
+    assert messages(again, "applied_twice")
+    report("convert", "once.safetensors", "b.safetensors", "-o", "o.safetensors")
+    assert load_file("o.safetensors")["l.weight"].unique().tolist() == [6.0]
+
+
+def test_diff_sees_the_magnitudes_of_dora():
+    save_adapter("a.safetensors", dora_scale=torch.ones(8, 1))
+    save_adapter("b.safetensors", dora_scale=torch.ones(8) * 2)
+    report("diff", "a.safetensors", "b.safetensors", status=1)

@@ -266,3 +266,18 @@ def test_a_published_model(hub):
         skip_layer(layer)
     assert_close(outputs(shorter, ids=ids), outputs(model, ids=ids))
     assert shorter.generate(ids, min_new_tokens=8, max_new_tokens=8).shape[1] == ids.shape[1] + 8
+
+
+def test_a_saved_recipe_makes_the_same_folder():
+    saved("llama")
+    convert("in", "out/", "--drop-layers", "1", "--save-recipe", "r.yaml")
+    convert("in", "again/", "--recipe", "r.yaml")
+    for name in ("config.json", "model.safetensors"):
+        assert Path("again", name).read_bytes() == Path("out", name).read_bytes()
+    elsewhere = ("convert", "in", "-o", "other/", "--drop-layers", "1", "--save-recipe")
+    assert "exists" in refusal(*elsewhere, "r.yaml")
+    assert "inside" in refusal(
+        "convert", "in", "-o", "out/", "--force", "--drop-layers", "1", "--save-recipe", "out/config.json"
+    )
+    assert "neither is given" in refusal("convert", "in", "-o", "other/", "--save-recipe", "s.yaml")
+    assert not Path("other").exists()

@@ -10,8 +10,6 @@
 namespace tensorgraft {
 namespace {
 
-constexpr std::int64_t maxConfigBytes = 16'000'000;
-
 std::vector<std::string> textsOf(const Value *list)
 {
     std::vector<std::string> texts;

@@ -6,6 +6,8 @@
 // What the libraries that load models call their files, from resources/model_folders.json.
 namespace tensorgraft {
 
+constexpr std::int64_t maxConfigBytes = 16'000'000;
+
 struct Library {
     std::string name;
     std::string configName;

@@ -1,13 +1,13 @@
 #include "core/model/adapters/adapter_configs.h"
 
 #include "core/base/json.h"
+#include "core/formats/open/libraries.h"
 #include "core/io/folder.h"
 #include "core/model/adapters/adapter_keys.h"
 
 namespace tensorgraft {
 namespace {
 
-constexpr std::int64_t maxConfigBytes = 16'000'000;
 constexpr std::string_view configName = "adapter_config.json";
 
 /// Text says why it cannot be read, which must not keep the adapter from being copied.

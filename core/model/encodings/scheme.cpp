@@ -3,6 +3,7 @@
 #include "core/base/installation.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/formats/open/libraries.h"
 #include "core/io/folder.h"
 
 #include <fmt/core.h>
@@ -11,8 +12,6 @@
 
 namespace tensorgraft::encodings {
 namespace {
-
-constexpr std::int64_t maxConfigBytes = 16'000'000;
 
 Value quantisationIn(const Value &config)
 {

@@ -67,10 +67,33 @@ public:
         for (PlainDraft &part : parts)
             add(std::move(part));
         addComposite(m_plan, *like, plain.draft.key, keys);
+        m_written.insert(like);
+        m_inParts.try_emplace(like->composite->encoding, like->key, plain.draft.key);
         if (!plain.whole) {
             Composite reshaped = *m_plan.composites.back();
             reshaped.value = plain.draft.flow.tensor;
             m_plan.composites.back() = std::make_shared<Composite>(std::move(reshaped));
+        }
+    }
+
+    /// A part that marks the whole file belongs to one weight only, and must outlive it while others stay.
+    void keepMarkers(const PlainView &source)
+    {
+        for (const PartedWeight &weight : source.weights()) {
+            const auto other = m_inParts.find(weight.composite->encoding);
+            if (other == m_inParts.end() || !source.isFolded(weight) || m_written.contains(&weight))
+                continue;
+            const std::string_view layer(weight.key.data(), weight.key.find_last_of("./") + 1);
+            for (const std::string &key : weight.storedKeys) {
+                if (weight.is(Kind::Quantised) && !key.starts_with(layer)) {
+                    written.push_back(
+                        {{movedAlong(key, other->second.first, other->second.second).value_or(key),
+                          PlannedTensor::Origin::Copied,
+                          -1,
+                          {source.stored().findTensor(key), key},
+                          {key}}});
+                }
+            }
         }
     }
 
@@ -91,6 +114,9 @@ private:
     std::optional<DType> m_dtype;
     Mapping &m_mapping;
     Plan &m_plan;
+    std::unordered_set<const PartedWeight *> m_written;
+    /// By encoding, the old and the new key of one weight that stays in parts.
+    std::unordered_map<std::string, std::pair<std::string, std::string>> m_inParts;
     bool m_mergesAdapters = false;
     bool m_losesMetadata = false;
 };
@@ -105,6 +131,7 @@ std::vector<PlainDraft> withOwnParts(std::vector<PlainDraft> drafts, const Plain
     parts.findBrokenSets(drafts, source);
     for (PlainDraft &plain : drafts)
         parts.add(std::move(plain));
+    parts.keepMarkers(source);
     return std::move(parts.written);
 }
 
