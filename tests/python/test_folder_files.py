@@ -168,3 +168,16 @@ def test_the_users_files_in_subfolders_of_the_output_stay():
     texts = {path.name: path.read_text() for path in Path("out").glob("*/*")}
     assert texts == {"a.txt": "new", "mine.txt": "old", "model.safetensors": "old", "b.txt": "old"}
     assert os.stat("out/docs").st_ino == inode
+
+
+def test_the_file_of_a_quantisation_is_left_once_it_is_decoded():
+    parts = {
+        "qweight": np.ones((4, 32), "int32"),
+        "qzeros": np.ones((1, 4), "int32"),
+        "g_idx": np.zeros(32, "int32"),
+    }
+    parts["scales"] = np.ones((1, 32), "float16")
+    save_model("in", {f"layer.{name}": part for name, part in parts.items()})
+    put("in/quantize_config.json", '{"bits": 4, "group_size": 32}')
+    assert fates(convert("in", "same/"))["quantize_config.json"] == "copied loaded"
+    assert fates(convert("in", "plain/", "--dtype", "float32"))["quantize_config.json"] == "left decoded"
