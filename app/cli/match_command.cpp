@@ -27,7 +27,7 @@ void printDoubtful(const Suggestion &suggestion)
     }
 }
 
-void printOutcome(const jobs::MatchOutcome &outcome)
+void printOutcome(const jobs::MatchOutcome &outcome, const std::string &variant)
 {
     const MatchResult &result = outcome.found;
     const Rooted &source = outcome.source;
@@ -61,8 +61,12 @@ void printOutcome(const jobs::MatchOutcome &outcome)
         "wrote {}: {} for {} sure and {} doubtful links; {} missing, {} unused (root: {}; target root: {})",
         path, counted(std::ssize(result.suggestions), "rule"), sure, doubtful, result.missing.size(),
         result.unused.size(), describeRoot(source), describeRoot(target)));
-    printMessage("next", shellCommand({"tensorgraft", "convert", source.checkpoint()->path(), "--recipe",
-                                       path, "--target", target.checkpoint()->path(), "-o", "OUT"}));
+    std::vector<std::string> next = {"tensorgraft", "convert",  source.checkpoint()->path(), "--recipe",
+                                     path,          "--target", target.checkpoint()->path(), "-o",
+                                     "OUT"};
+    if (!variant.empty())
+        next.insert(next.end(), {"--variant", variant});
+    printMessage("next", shellCommand(next));
 }
 
 Status run(const Arguments &arguments, const Context &context)
@@ -79,7 +83,7 @@ Status run(const Arguments &arguments, const Context &context)
     request.beforeWriting = [&] { quitAtOnce.reset(); };
     const jobs::MatchOutcome outcome = jobs::run(request, context);
     quitAtOnce.emplace(context.stop, exitBySignal);
-    return show(outcome, arguments, [&] { printOutcome(outcome); });
+    return show(outcome, arguments, [&] { printOutcome(outcome, arguments.text("--variant")); });
 }
 
 } // namespace

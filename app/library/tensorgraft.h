@@ -75,7 +75,8 @@ private:
 /// A file or a folder, of any format. Reads headers only.
 Checkpoint open(const std::string &path);
 
-/// Reads no tensor data. Options: recipe, set, root, dtype, keep-rest, reverse; with a target, target-root.
+/// Reads no tensor data. Options: recipe, set, root, dtype, drop-layers, add-tokens, keep-rest, reverse; with
+/// a target, target-root.
 Plan plan(const Checkpoint &source, const Options &options = {});
 Plan plan(const Checkpoint &source, const Checkpoint &target, const Options &options = {});
 

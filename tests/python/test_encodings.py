@@ -61,10 +61,6 @@ def llama():
 def assert_loads_as(folder, model):
     """The converted folder is a plain model with the outputs of `model`."""
     convert(folder, "plain/", "--dtype", str(model.dtype).removeprefix("torch."))
-    # A config is another test's matter.
-    config = json.loads(Path("plain/config.json").read_text())
-    config.pop("quantization_config", None)
-    Path("plain/config.json").write_text(json.dumps(config))
     plain, info = type(model).from_pretrained("plain", dtype=model.dtype, output_loading_info=True)
     assert not any(info.values())
     torch.testing.assert_close(plain.state_dict(), model.state_dict(), rtol=0, atol=0)
