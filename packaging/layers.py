@@ -80,6 +80,7 @@ FORMAT_BUILDS_ON = {
     "distributed": {"", "containers", "pytorch"},
     "numpy": {"", "containers", "ndarray", "pytorch"},
     "pickle": {"", "containers", "pytorch"},
+    "pt2": {"", "containers", "pytorch"},
 }
 FORMAT_BUILDS_ON["open"] = set(FORMAT_BUILDS_ON)
 

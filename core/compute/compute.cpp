@@ -135,4 +135,14 @@ std::unique_ptr<Script> loadScript(const std::string &path, int gpu)
     return loadedModule().load(path, gpu);
 }
 
+std::unique_ptr<Interpreter> makeInterpreter(int gpu)
+{
+    return loadedModule().interpreter(gpu);
+}
+
+OpTraits traitsOf(const std::string &op)
+{
+    return loadedModule().traitsOf(op);
+}
+
 } // namespace tensorgraft::compute

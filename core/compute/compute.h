@@ -41,4 +41,9 @@ void run(const Task &task, std::byte *out, const Context &context);
 /// Runs code from the file. Throws Error, or GpuOutOfMemory.
 std::unique_ptr<Script> loadScript(const std::string &path, int gpu);
 
+/// Throws Error when the module does not load.
+std::unique_ptr<Interpreter> makeInterpreter(int gpu);
+/// Throws Error for an op that an Interpreter would not run.
+OpTraits traitsOf(const std::string &op);
+
 } // namespace tensorgraft::compute

@@ -3,6 +3,7 @@
 #include "core/tensor/dtype.h"
 #include "core/tensor/shape.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,6 +59,8 @@ struct GraphNode {
     std::vector<ValueId> results;
     /// The innermost module that calls it: "blocks.0.attn.qkv".
     std::string module;
+    /// Under `torch.no_grad()` in the model's code.
+    bool isWithoutGradients = false;
 
     bool operator==(const GraphNode &) const = default;
 
@@ -84,6 +87,10 @@ struct GraphValue {
     DType dtype = DType::Float32;
     /// A size that depends on the inputs is -1.
     Shape shape;
+    /// As it was for the example inputs. A size that depends on their values is still -1.
+    Shape exportedShape;
+    /// How it lay in memory then, which decides whether a reshape of it is a view.
+    std::optional<bool> isContiguous;
 };
 
 /// Flat: each value is made once, before it is used.
@@ -104,11 +111,20 @@ struct Graph {
         ValueId value = 0;
     };
 
+    /// The graph holds only while this size of an input stays in [least, most].
+    struct SizeRange {
+        ValueId value = 0;
+        std::size_t axis = 0;
+        std::int64_t least = 0;
+        std::int64_t most = 0;
+    };
+
     std::vector<GraphValue> values;
     std::vector<GraphNode> nodes;
     std::vector<Stored> stored;
     std::vector<Port> inputs;
     std::vector<Port> outputs;
+    std::vector<SizeRange> sizeRanges;
 };
 
 } // namespace tensorgraft::compute

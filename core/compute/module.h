@@ -1,7 +1,8 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "core/compute/script.h"
+#include "core/compute/interpreter.h"
+#include "core/compute/op_traits.h"
 
 #include <memory>
 
@@ -74,6 +75,9 @@ public:
     virtual void run(const Task &task, int gpu, std::byte *out) const = 0;
     /// Puts a TorchScript file on that device, wherever it was saved. This runs code from the file.
     virtual std::unique_ptr<Script> load(const std::string &path, int gpu) const = 0;
+    virtual std::unique_ptr<Interpreter> interpreter(int gpu) const = 0;
+    /// Throws Error for an op that an Interpreter would not run.
+    virtual OpTraits traitsOf(const std::string &op) const = 0;
 };
 
 } // namespace tensorgraft::compute

@@ -88,6 +88,12 @@ public:
         return gpu == onCpu ? std::move(real) : std::make_unique<ScriptOnGpu>(std::move(real));
     }
 
+    std::unique_ptr<Interpreter> interpreter(int /*gpu*/) const override
+    {
+        return m_real->interpreter(onCpu);
+    }
+    OpTraits traitsOf(const std::string &op) const override { return m_real->traitsOf(op); }
+
 private:
     const Module *m_real = reinterpret_cast<decltype(&tensorgraftComputeModule)>(
         dlsym(dlopen(std::getenv("REAL_MODULE"), RTLD_LAZY), "tensorgraftComputeModule"))();

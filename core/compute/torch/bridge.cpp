@@ -1,5 +1,6 @@
 #include "core/compute/torch/bridge.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/from_blob.h>
 
@@ -44,12 +45,17 @@ DType dtypeOf(at::ScalarType type)
     return found == std::end(dtypes) ? DType::Opaque : found->first;
 }
 
-at::Tensor wrapped(DType dtype, const Shape &shape, const std::byte *elements)
+at::ScalarType scalarTypeOf(DType dtype)
 {
     const auto *found = std::ranges::find(dtypes, dtype, &std::pair<DType, at::ScalarType>::first);
     if (found == std::end(dtypes))
         throw Error("a tensor has a dtype that models cannot take");
-    return at::from_blob(const_cast<std::byte *>(elements), shape, found->second);
+    return found->second;
+}
+
+at::Tensor wrapped(DType dtype, const Shape &shape, const std::byte *elements)
+{
+    return at::from_blob(const_cast<std::byte *>(elements), shape, scalarTypeOf(dtype));
 }
 
 NamedArray arrayOf(std::string name, const at::Tensor &tensor)
@@ -60,6 +66,14 @@ NamedArray arrayOf(std::string name, const at::Tensor &tensor)
     array.bytes.resize(tensor.numel() * tensor.element_size());
     wrapped(array.dtype, array.shape, array.bytes.data()).copy_(tensor.detach());
     return array;
+}
+
+void useFullPrecision(int gpu)
+{
+    if (gpu == onCpu)
+        return;
+    at::globalContext().setAllowTF32CuDNN(false);
+    at::globalContext().setDeterministicCuDNN(true);
 }
 
 void useThreads(Threads threads)

@@ -11,9 +11,14 @@ at::Device deviceOf(int gpu);
 
 /// Opaque when we have no such dtype.
 DType dtypeOf(at::ScalarType type);
+/// Throws Error when LibTorch has no such dtype.
+at::ScalarType scalarTypeOf(DType dtype);
 /// Shares the elements.
 at::Tensor wrapped(DType dtype, const Shape &shape, const std::byte *elements);
 NamedArray arrayOf(std::string name, const at::Tensor &tensor);
+
+/// By default cuDNN convolves with 10 bits of mantissa, far outside the default tolerance.
+void useFullPrecision(int gpu);
 
 enum class Threads { One, All };
 

@@ -2,6 +2,8 @@
 
 #include "core/compute/torch/bridge.h"
 #include "core/compute/torch/cuda.h"
+#include "core/compute/torch/op_caller.h"
+#include "core/compute/torch/torch_interpreter.h"
 #include "core/compute/torch/torch_script.h"
 
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
@@ -116,6 +118,9 @@ public:
     {
         return loadTorchScript(path, gpu);
     }
+
+    std::unique_ptr<Interpreter> interpreter(int gpu) const override { return makeTorchInterpreter(gpu); }
+    OpTraits traitsOf(const std::string &op) const override { return traitsFromSchema(op); }
 
 private:
     mutable std::string m_whyNoCuda = "the CPU was asked for";

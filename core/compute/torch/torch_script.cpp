@@ -313,11 +313,7 @@ std::unique_ptr<Script> loadTorchScript(const std::string &path, int gpu)
 {
     useThreads(Threads::All);
     try {
-        if (gpu != onCpu) {
-            // By default cuDNN convolves with 10 bits of mantissa, far outside the default tolerance.
-            at::globalContext().setAllowTF32CuDNN(false);
-            at::globalContext().setDeterministicCuDNN(true);
-        }
+        useFullPrecision(gpu);
         return std::make_unique<TorchScript>(path, gpu);
     } catch (const std::exception &) {
         rethrowAsError(gpu, {});

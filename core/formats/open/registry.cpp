@@ -9,6 +9,7 @@
 #include "core/formats/open/shard_index.h"
 #include "core/formats/orbax/orbax.h"
 #include "core/formats/pickle/plain_pickle.h"
+#include "core/formats/pt2/pt2.h"
 #include "core/formats/pytorch/legacy.h"
 #include "core/formats/pytorch/pytorch.h"
 #include "core/formats/safetensors/safetensors.h"
@@ -19,11 +20,10 @@ namespace tensorgraft {
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
-        kerasArchiveFormat(),    pytorch::zipFormat(), numpy::npzFormat(),
-        numpy::npyFormat(),      ggufFormat(),         hdf5Format(),
-        pytorch::legacyFormat(), safetensorsFormat(),  distributedFormat(),
-        plainPickleFormat(),     shardIndexFormat(),   shapesFormat(),
-        orbaxFormat(),           flaxFormat(),         onnxFormat(),
+        kerasArchiveFormat(), pt2::archiveFormat(), pytorch::zipFormat(), numpy::npzFormat(),
+        numpy::npyFormat(),   ggufFormat(),         hdf5Format(),         pytorch::legacyFormat(),
+        safetensorsFormat(),  distributedFormat(),  plainPickleFormat(),  shardIndexFormat(),
+        shapesFormat(),       orbaxFormat(),        flaxFormat(),         onnxFormat(),
     };
     return formats;
 }

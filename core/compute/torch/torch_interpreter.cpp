@@ -1,0 +1,144 @@
+#include "core/compute/torch/torch_interpreter.h"
+
+#include "core/compute/torch/datum.h"
+#include "core/compute/torch/lazy_ops.h"
+#include "core/compute/torch/op_caller.h"
+
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/view_as_real.h>
+#include <c10/core/InferenceMode.h>
+#include <c10/util/Logging.h>
+#include <mutex>
+
+namespace tensorgraft::compute {
+namespace {
+
+/// LibTorch's warnings are for a model's author.
+class Silence final : public c10::WarningHandler {
+public:
+    void process(const c10::Warning & /*warning*/) override {}
+};
+
+/// Carries what the caller's own function threw past the handler of LibTorch's failures.
+struct Passing {
+    std::exception_ptr exception;
+};
+
+template <typename Action>
+std::invoke_result_t<Action> passing(const Action &action)
+{
+    try {
+        return action();
+    } catch (...) {
+        throw Passing{std::current_exception()};
+    }
+}
+
+class TorchInterpreter final : public Interpreter {
+public:
+    explicit TorchInterpreter(int gpu) : m_gpu(gpu), m_device(deviceOf(gpu)), m_caller(m_device) {}
+
+    DatumPtr load(DType dtype, const Shape &shape, const ElementReader &reader) override
+    {
+        const DatumPtr unread = lazy(dtype, shape, std::cref(reader));
+        return guarded([&] { return std::make_shared<TorchDatum>(TorchDatum::of(*unread).value(m_device)); });
+    }
+
+    DatumPtr lazy(DType dtype, const Shape &shape, ElementReader reader) override
+    {
+        return std::make_shared<TorchDatum>(
+            LazyTensor(dtype, shape,
+                       [reader = std::move(reader)](std::int64_t first, std::int64_t count, std::byte *out) {
+                           passing([&] { reader(first, count, out); });
+                       }));
+    }
+
+    std::vector<DatumPtr> call(const GraphNode &node,
+                               const std::function<DatumPtr(ValueId)> &valueOf) override
+    {
+        // Asked before LibTorch is entered, since `valueOf` may itself call a node.
+        std::vector<std::pair<ValueId, DatumPtr>> inputs;
+        bool hasLazyInput = false;
+        node.forEachInput([&](ValueId value) {
+            const DatumPtr &datum = inputs.emplace_back(value, valueOf(value)).second;
+            if (!datum)
+                throw Error("an input of " + node.op + " has no value");
+            hasLazyInput = hasLazyInput || TorchDatum::of(*datum).lazy();
+        });
+        const auto inputAt = [&](ValueId value) {
+            return std::ranges::find(inputs, value, &std::pair<ValueId, DatumPtr>::first)->second;
+        };
+        return guarded([&]() -> std::vector<DatumPtr> {
+            if (DatumPtr result = hasLazyInput ? callWithoutReadingWhole(node, inputAt, m_device) : nullptr)
+                return {std::move(result)};
+            std::vector<DatumPtr> results;
+            for (c10::IValue &value : m_caller.call(
+                     node, [&](ValueId id) { return TorchDatum::of(*inputAt(id)).value(m_device); }))
+                results.push_back(std::make_shared<TorchDatum>(std::move(value)));
+            return results;
+        });
+    }
+
+    NamedArray read(const Datum &datum) override
+    {
+        return guarded([&] { return arrayOf({}, tensorOf(datum)); });
+    }
+
+    void visit(const Datum &datum, const std::function<void(std::span<const float>)> &action) override
+    {
+        const at::Tensor floats = guarded([&] {
+            const at::Tensor tensor = tensorOf(datum).resolve_conj();
+            return (tensor.is_complex() ? at::view_as_real(tensor) : tensor)
+                .to(at::kCPU, at::kFloat)
+                .resolve_neg()
+                .contiguous();
+        });
+        action({floats.const_data_ptr<float>(), static_cast<std::size_t>(floats.numel())});
+    }
+
+private:
+    template <typename Action>
+    std::invoke_result_t<Action> guarded(const Action &action)
+    {
+        useThreads(Threads::All);
+        const c10::InferenceMode withoutGradients;
+        const c10::WarningUtils::WarningHandlerGuard quietly(&m_silence);
+        try {
+            return action();
+        } catch (const Passing &passed) {
+            std::rethrow_exception(passed.exception);
+        } catch (const Error &) {
+            throw;
+        } catch (const std::exception &) {
+            rethrowAsError(m_gpu, {});
+        }
+    }
+
+    at::Tensor tensorOf(const Datum &datum) const
+    {
+        const c10::IValue value = TorchDatum::of(datum).value(m_device);
+        if (value.isScalar())
+            return at::scalar_tensor(value.toScalar(), value.toScalar().type());
+        if (!value.isTensor())
+            throw Error("a value is None");
+        return value.toTensor().layout() == at::kStrided ? value.toTensor() : value.toTensor().to_dense();
+    }
+
+    int m_gpu;
+    at::Device m_device;
+    OpCaller m_caller;
+    Silence m_silence;
+};
+
+} // namespace
+
+std::unique_ptr<Interpreter> makeTorchInterpreter(int gpu)
+{
+    // No message of ours shows a backtrace, and a search meets thousands of shapes that do not fit.
+    static std::once_flag once;
+    std::call_once(once, [] { c10::SetStackTraceFetcher([] { return std::string(); }); });
+    useFullPrecision(gpu);
+    return std::make_unique<TorchInterpreter>(gpu);
+}
+
+} // namespace tensorgraft::compute

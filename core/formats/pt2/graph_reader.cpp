@@ -1,0 +1,409 @@
+// The JSON holds `graph_module.graph`, whose nodes name their inputs and outputs, and `signature`, which says
+// for each of the graph's own inputs and outputs whether it is a weight, a user's tensor or a mutation. A
+// higher-order node holds a graph of the same form, with names of its own.
+
+#include "core/formats/pt2/graph_reader.h"
+
+#include "core/base/error.h"
+#include "core/base/json.h"
+#include "core/base/text.h"
+#include "core/formats/pt2/port_names.h"
+#include "core/formats/pt2/schema.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+namespace tensorgraft::pt2 {
+namespace {
+
+using compute::Graph;
+using compute::GraphNode;
+using compute::GraphValue;
+using compute::Operand;
+using compute::ValueId;
+using Kind = Operand::Kind;
+
+constexpr std::int64_t schemaMajor = 8;
+
+double realOf(const Value &value)
+{
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    if (value == Value("Infinity") || value == Value("-Infinity"))
+        return value.asText().starts_with('-') ? -infinity : infinity;
+    return value == Value("NaN") ? std::numeric_limits<double>::quiet_NaN() : value.asNumber();
+}
+
+/// c10's number for the schema's, which counts from 1.
+std::int64_t enumOf(const Value &value, std::initializer_list<std::int64_t> numbers)
+{
+    if (value.asInteger() < 1 || value.asInteger() > std::ssize(numbers))
+        throw Error(fmt::format("the layout or memory format {} is unknown", value.asInteger()));
+    return numbers.begin()[value.asInteger() - 1];
+}
+
+std::optional<bool> contiguityOf(const Shape &shape, const Strides &strides)
+{
+    if (strides.size() != shape.size())
+        return {};
+    std::int64_t expected = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+        if (shape[axis] == 1)
+            continue;
+        if (expected < 0 || strides[axis] < 0)
+            return {};
+        if (strides[axis] != expected)
+            return false;
+        if (__builtin_mul_overflow(expected, shape[axis], &expected))
+            return {};
+    }
+    return true;
+}
+
+/// The stack is "key,path,class;key,path,class", and a path may hold "slice(None, 2, None)".
+std::string innermostModule(const Value &node)
+{
+    const Value *stack = node.at("metadata").find("nn_module_stack");
+    if (!stack)
+        return {};
+    std::string path;
+    int depth = 0;
+    int field = 0;
+    for (const char c : std::string_view(stack->asText()).substr(stack->asText().rfind(';') + 1)) {
+        depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+        if (c == ',' && depth == 0)
+            ++field;
+        else if (field == 1)
+            path += c;
+    }
+    return path.starts_with("_empty_nn_module_stack") ? "" : path;
+}
+
+std::string opOf(std::string_view target)
+{
+    if (constexpr std::string_view prefix = "torch.ops."; target.starts_with(prefix))
+        return std::string(target.substr(prefix.size()));
+    for (const std::string_view prefix : {"_operator.", "math.", "torch._", "torch."}) {
+        if (target.starts_with(prefix) && target.find('.', prefix.size()) == std::string_view::npos)
+            return "operator." + std::string(target.substr(prefix.size()));
+    }
+    return std::string(target);
+}
+
+/// What the names of one graph stand for.
+struct Scope {
+    explicit Scope(const Value &graph)
+    {
+        for (const auto &[name, meta] : graph.at("tensor_values").asMap())
+            tensors[name] = &meta;
+    }
+
+    void define(const std::string &name, Operand operand)
+    {
+        if (!operands.try_emplace(name, std::move(operand)).second)
+            throw Error(fmt::format("the value '{}' is made twice", name));
+    }
+
+    std::unordered_map<std::string_view, const Value *> tensors;
+    std::unordered_map<std::string, Operand> operands;
+};
+
+/// The name in an argument that refers to one value, or null.
+const Value *nameIn(const Value &argument)
+{
+    const auto &[kind, value] = memberOf(argument);
+    return kind == "as_tensor"           ? &value.at("name")
+           : kind.starts_with("as_sym_") ? value.find("as_name")
+                                         : nullptr;
+}
+
+Operand operandNamed(const Value &name, const Scope &scope)
+{
+    const auto found = scope.operands.find(name.asText());
+    if (found == scope.operands.end())
+        throw Error(fmt::format("the value '{}' is used before it is made", name.asText()));
+    return found->second;
+}
+
+Operand operandOf(std::string_view kind, const Value &value, const Scope &scope)
+{
+    if (kind == "as_none")
+        return {};
+    if (kind == "as_tensor")
+        return operandNamed(value.at("name"), scope);
+    if (kind == "as_name")
+        return operandNamed(value, scope);
+    if (kind == "as_int")
+        return Operand::whole(value.isBool() ? std::int64_t{value.asBool()} : value.asInteger());
+    if (kind == "as_float")
+        return Operand::number(realOf(value));
+    if (kind == "as_bool")
+        return {Kind::Bool, value.asBool() ? 1 : 0};
+    if (kind == "as_string")
+        return {Kind::Text, 0, 0, value.asText()};
+    if (kind == "as_scalar_type")
+        return {Kind::DType, static_cast<std::int64_t>(dtypeNumbered(value.asInteger()))};
+    if (kind == "as_layout")
+        return {Kind::Layout, enumOf(value, {1, 2, 4, 5, 6, 3, 0})};
+    if (kind == "as_memory_format")
+        return {Kind::MemoryFormat, enumOf(value, {0, 2, 3, 1})};
+    if (kind == "as_device")
+        return {Kind::Device};
+    if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_sym_bool" ||
+        kind == "as_optional_tensor")
+        return operandOf(memberOf(value).name, memberOf(value).value, scope);
+
+    Operand list{Kind::List};
+    if (kind == "as_complex") {
+        list.items = {Operand::number(realOf(value.at("real"))), Operand::number(realOf(value.at("imag")))};
+        return list;
+    }
+    if (!kind.ends_with('s'))
+        throw Error(fmt::format("an argument of the kind '{}' cannot be run", kind));
+    for (const Value &item : value.asList())
+        list.items.push_back(operandOf(kind.substr(0, kind.size() - 1), item, scope));
+    return list;
+}
+
+Operand operandOf(const Value &argument, const Scope &scope)
+{
+    return operandOf(memberOf(argument).name, memberOf(argument).value, scope);
+}
+
+class GraphReader {
+public:
+    Graph read(const Value &program)
+    {
+        if (const std::int64_t major = program.at("schema_version").at("major").asInteger();
+            major != schemaMajor)
+            throw Error(fmt::format("its graph has schema {}, and only {} is read", major, schemaMajor));
+        const Value &module = program.at("graph_module");
+        const PortNames names = portNamesOf(module);
+        Scope scope(module.at("graph"));
+        addInputs(module.at("signature").at("input_specs").asList(), names.inputs, scope);
+        addSizeRanges(program.at("range_constraints"), scope);
+        addNodes(module.at("graph"), scope, false);
+        addOutputs(module.at("signature").at("output_specs").asList(), names.outputs, scope);
+        return std::move(m_graph);
+    }
+
+private:
+    ValueId add(GraphValue value)
+    {
+        if (std::ssize(m_graph.values) == maxGraphValues)
+            throw Error(fmt::format("its graph has more than {} values", maxGraphValues));
+        m_graph.values.push_back(std::move(value));
+        return static_cast<ValueId>(m_graph.values.size() - 1);
+    }
+
+    ValueId addTensor(const Value &argument, Scope &scope)
+    {
+        const std::string &name = argument.at("name").asText();
+        const auto found = scope.tensors.find(name);
+        if (found == scope.tensors.end())
+            throw Error(fmt::format("the tensor '{}' has no dtype and shape", name));
+        const Value &meta = *found->second;
+        GraphValue value{.name = name,
+                         .dtype = dtypeNumbered(meta.at("dtype").asInteger()),
+                         .shape = sizesOf(meta.at("sizes")),
+                         .exportedShape = sizesOf(meta.at("sizes"), Symbolic::AsExported)};
+        if (std::ranges::count(value.exportedShape, -1) == 0)
+            elementCount(value.exportedShape);
+        value.isContiguous =
+            contiguityOf(value.exportedShape, sizesOf(meta.at("strides"), Symbolic::AsExported));
+        const ValueId id = add(std::move(value));
+        scope.define(name, Operand::of(id));
+        return id;
+    }
+
+    void addInputs(const Value::List &specs, const std::vector<std::string> &names, Scope &scope)
+    {
+        using Stored = Graph::Stored::Kind;
+        std::size_t leaf = 0;
+        for (const Value &choice : specs) {
+            const auto &[kind, spec] = memberOf(choice);
+            if (kind == "parameter" || kind == "buffer" || kind == "tensor_constant") {
+                const Stored stored = kind == "parameter"                                  ? Stored::Parameter
+                                      : kind == "buffer" && spec.at("persistent").asBool() ? Stored::Buffer
+                                                                                           : Stored::Constant;
+                m_graph.stored.push_back(
+                    {spec.at(kind + "_name").asText(), stored, addTensor(spec.at("arg"), scope)});
+                continue;
+            }
+            if (kind != "user_input" && kind != "constant_input")
+                throw Error(fmt::format("its graph takes a {}, which only Python can run", kind));
+            if (leaf == names.size())
+                throw Error("its graph has more inputs than the model takes");
+            const std::string &name = names[leaf++];
+            if (kind == "constant_input")
+                continue;
+            if (const Value *tensor = spec.at("arg").find("as_tensor"))
+                m_graph.inputs.push_back({name, addTensor(*tensor, scope)});
+            else if (nameIn(spec.at("arg")))
+                throw Error(
+                    fmt::format("its input '{}' is a number that may vary; export it as a tensor", name));
+        }
+        if (leaf != names.size())
+            throw Error("its graph has fewer inputs than the model takes");
+    }
+
+    void addSizeRanges(const Value &constraints, const Scope &scope)
+    {
+        std::unordered_map<std::string_view, const Value *> ranges;
+        for (const auto &[expression, range] : constraints.asMap())
+            ranges[expression] = &range;
+        for (const Graph::Port &input : m_graph.inputs) {
+            const Value::List &sizes =
+                scope.tensors.at(m_graph.values[input.value].name)->at("sizes").asList();
+            for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+                // "Symbol('s77', positive=True, integer=True)"
+                const Value *symbolic = sizes[axis].find("as_expr");
+                const auto parts = splitText(symbolic ? symbolic->at("expr_str").asText() : "", '\'');
+                if (parts.size() != 3 || parts[0] != "Symbol(" || !ranges.contains(parts[1]))
+                    continue;
+                const Value &least = ranges[parts[1]]->at("min_val");
+                const Value &most = ranges[parts[1]]->at("max_val");
+                // Export assumes that every size is at least 2, and torch still runs the graph on 0 and 1.
+                m_graph.sizeRanges.push_back(
+                    {input.value, axis, least.isNull() || least.asInteger() <= 2 ? 0 : least.asInteger(),
+                     most.isNull() ? std::numeric_limits<std::int64_t>::max() : most.asInteger()});
+            }
+        }
+    }
+
+    void addOutputs(const Value::List &specs, const std::vector<std::string> &names, const Scope &scope)
+    {
+        std::size_t leaf = 0;
+        for (const Value &choice : specs) {
+            const auto &[kind, spec] = memberOf(choice);
+            if (kind != "user_output")
+                continue;
+            if (leaf == names.size())
+                throw Error("its graph has more outputs than the model returns");
+            const std::string &name = names[leaf++];
+            const Operand operand = operandOf(spec.at("arg"), scope);
+            if (operand.kind != Kind::Value)
+                continue;
+            auto value = static_cast<ValueId>(operand.integer);
+            if (!m_graph.values[value].isTensor) {
+                const DType dtype = m_graph.values[value].dtype;
+                value = add({.name = name, .dtype = dtype});
+                m_graph.nodes.push_back(
+                    {"aten.scalar_tensor.default",
+                     {{"s", operand}, {"dtype", {Kind::DType, static_cast<std::int64_t>(dtype)}}},
+                     {value}});
+            }
+            m_graph.outputs.push_back({name, value});
+        }
+        if (leaf != names.size())
+            throw Error("its graph has fewer outputs than the model returns");
+    }
+
+    void addNodes(const Value &graph, Scope &scope, bool isWithoutGradients)
+    {
+        for (const Value &node : graph.at("nodes").asList()) {
+            const std::string op = opOf(node.at("target").asText());
+            if (op.starts_with("higher_order.")) {
+                addWrapped(op.substr(op.find('.') + 1), node, scope, isWithoutGradients);
+                continue;
+            }
+            GraphNode made{
+                .op = op, .module = innermostModule(node), .isWithoutGradients = isWithoutGradients};
+            try {
+                for (const Value &input : node.at("inputs").asList())
+                    made.arguments.push_back({input.at("name").asText(), operandOf(input.at("arg"), scope)});
+                for (const Value &output : node.at("outputs").asList())
+                    addResults(output, scope, made.results);
+            } catch (const Error &error) {
+                throw Error(fmt::format("at node {} ({}), {}", m_graph.nodes.size(), op, error.what()));
+            }
+            m_graph.nodes.push_back(std::move(made));
+        }
+    }
+
+    void addResults(const Value &output, Scope &scope, std::vector<ValueId> &results)
+    {
+        const auto &[kind, value] = memberOf(output);
+        if (kind == "as_tensor") {
+            results.push_back(addTensor(value, scope));
+        } else if (kind == "as_tensors") {
+            for (const Value &tensor : value.asList())
+                results.push_back(addTensor(tensor, scope));
+        } else {
+            const Value *name = nameIn(output);
+            const DType dtype = kind == "as_sym_bool"    ? DType::Bool
+                                : kind == "as_sym_float" ? DType::Float64
+                                                         : DType::Int64;
+            results.push_back(add({.name = name ? name->asText() : "", .isTensor = false, .dtype = dtype}));
+            if (name)
+                scope.define(name->asText(), Operand::of(results.back()));
+        }
+    }
+
+    /// A wrapper's arguments are its settings, its graph, and that graph's inputs.
+    void addWrapped(const std::string &wrapper, const Value &node, Scope &scope, bool isWithoutGradients)
+    {
+        const Value::List &inputs = node.at("inputs").asList();
+        const auto setting = [&](std::size_t index) { return operandOf(inputs[index].at("arg"), scope); };
+        const std::size_t settings = wrapper == "wrap_with_set_grad_enabled" ? 1
+                                     : wrapper == "wrap_with_autocast"       ? 4
+                                                                             : 0;
+        const std::string module = innermostModule(node);
+        const std::string where = module.empty() ? "" : " in " + module;
+        if (settings == 0) {
+            throw Error(
+                fmt::format("its graph uses torch's higher-order op `{}`{}, which is not run here; export "
+                            "the model without it",
+                            wrapper, where));
+        }
+        if (inputs.size() <= settings)
+            throw Error(fmt::format("{} has no graph", wrapper));
+        if (settings == 1) {
+            isWithoutGradients = setting(0).integer == 0;
+        } else if (setting(2).integer != 0 &&
+                   setting(1) != Operand{Kind::DType, static_cast<std::int64_t>(DType::Float32)}) {
+            throw Error(
+                fmt::format("its graph turns autocast on{}; export the model without autocast", where));
+        }
+
+        const Value &graph = inputs[settings].at("arg").at("as_graph").at("graph");
+        const Value::List &parameters = graph.at("inputs").asList();
+        const Value::List &returned = graph.at("outputs").asList();
+        const Value::List &outputs = node.at("outputs").asList();
+        if (parameters.size() != inputs.size() - settings - 1)
+            throw Error(fmt::format("{} does not give its graph the inputs that it takes", wrapper));
+        Scope inner(graph);
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            if (const Value *name = nameIn(parameters[i]))
+                inner.define(name->asText(), single(setting(settings + 1 + i)));
+        }
+        addNodes(graph, inner, isWithoutGradients);
+        for (std::size_t i = 0; i < std::min(outputs.size(), returned.size()); ++i) {
+            if (const Value *name = nameIn(outputs[i]))
+                scope.define(name->asText(), single(operandOf(returned[i], inner)));
+        }
+    }
+
+    /// Names for lists of names could make a small file into a huge graph.
+    static Operand single(Operand operand)
+    {
+        if (operand.kind == Kind::List || operand.kind == Kind::Text)
+            throw Error("a list or a text stands for one value");
+        return operand;
+    }
+
+    Graph m_graph;
+};
+
+} // namespace
+
+compute::Graph readGraph(std::string_view json)
+{
+    if (std::ssize(json) > maxGraphBytes)
+        throw Error(fmt::format("its graph is over the limit of {} MiB", maxGraphBytes >> 20));
+    return GraphReader().read(parseJson(json));
+}
+
+} // namespace tensorgraft::pt2
