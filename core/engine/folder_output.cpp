@@ -41,7 +41,9 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
             texts.emplace_back(file.name, textOf(file.value));
     }
     const std::size_t fromRecipe = texts.size();
-    rewriteFiles(plan, texts, diagnostics, context);
+    // Without that file, the tensors would be held against the config that it replaces.
+    if (std::ranges::count(diagnostics, "file", &Diagnostic::kind) == 0)
+        rewriteFiles(plan, texts, diagnostics, context);
     for (std::size_t at = 0; at < texts.size(); ++at) {
         auto &[path, text] = texts[at];
         if (at < fromRecipe)

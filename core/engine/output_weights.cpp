@@ -86,6 +86,11 @@ config::Weights outputWeights(const Plan &plan, const Rooted &described, const c
                            .source = std::move(source),
                            .uncast = planned.beforeFinalCast,
                            .grid = statedGrid(planned.expression)});
+        if (const Item *item = plan.target ? planned.firstSource : nullptr; item && item->isTensor()) {
+            const Component *component = modelOf(*plan.source.checkpoint()).folder.componentOf(item->key);
+            weights.back().original = item->tensor();
+            weights.back().originalConfig = component ? &component->config : nullptr;
+        }
     }
     std::vector<const Composite *> composites;
     composites.reserve(plan.composites.size());

@@ -127,8 +127,11 @@ void rewriteFiles(const Plan &plan, FileTexts &files, Diagnostics &diagnostics, 
         std::vector<std::string> tokens;
         for (const Value &token : plan.output.tokens.asList())
             tokens.push_back(token.asText());
-        const Change *top = ownerOf(changes, base, "");
-        config::addTokens(tokens, after, top ? top->component.config : Value(), texts);
+        Change *top = ownerOf(changes, base, "");
+        config::NewTokens added =
+            config::addTokens(tokens, after, top ? top->component.config : Value(), texts);
+        if (top)
+            top->newTokens = std::move(added);
     }
     shareWeights(std::move(after), &Change::after, changes, base);
     for (Change &change : changes) {

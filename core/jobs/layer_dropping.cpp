@@ -66,10 +66,20 @@ void mark(const std::string &range, const LayerList &list, std::vector<bool> &is
         if (!number || ends.size() > 2)
             throw Error(fmt::format(
                 "'{}' is neither a layer's number nor a range such as 22:26, which is 22 to 25", range));
+        if (*number < 0 && list.isPartial)
+            throw Error(
+                fmt::format("{} counts from the end, but the adapter does not tell how many layers {} "
+                            "has; count from 0",
+                            range, nameOf(list)));
         return *number < 0 ? *number + list.count : std::min(*number, list.count + 1);
     };
     const std::int64_t first = bound(ends[0], 0);
-    const std::int64_t end = ends.size() == 2 ? bound(ends[1], list.count) : first + 1;
+    std::int64_t end = ends.size() == 2 ? bound(ends[1], list.count) : first + 1;
+    // The base model may have layers after the adapter's last.
+    if (list.isPartial && first >= list.count && end >= list.count)
+        return;
+    if (list.isPartial)
+        end = std::min(end, list.count);
     if (first < 0 || first >= list.count || end > list.count)
         throw Error(
             fmt::format("{} lies outside {}, whose layers are 0 to {}", range, nameOf(list), list.count - 1));
@@ -98,6 +108,7 @@ void addRules(const LayerList &list, const std::vector<bool> &isDropped, const s
         rule.when = end == list.count && !isDropped[first] ? fmt::format("i >= {}", first)
                     : end == first + 1                     ? fmt::format("i == {}", first)
                                                            : fmt::format("i >= {} and i < {}", first, end);
+        rule.optional = list.isPartial;
         if (isDropped[first])
             shift += end - first;
         else

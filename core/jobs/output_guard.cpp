@@ -148,6 +148,32 @@ bool guardFolder(const Conversion &conversion, const InputFiles &inputs)
     return true;
 }
 
+/// What a library would load with the new model, though it is another's. Weights that come without a config
+/// are meant for the files that are there.
+std::vector<std::string> staleFiles(const FolderOutput &output, const Folder &folder)
+{
+    std::set<std::string> written;
+    bool hasConfig = false;
+    for (const FolderFile &file : output.files) {
+        if (!file.isInOutput())
+            continue;
+        written.insert(file.path);
+        hasConfig |= std::ranges::count(allLibraries(), fs::path(file.path).filename().string(),
+                                        &Library::configName) > 0 ||
+                     isListed(file.path, "module_lists");
+    }
+    std::error_code absent;
+    if (!hasConfig || fs::equivalent(output.origin, folder.path(), absent))
+        return {};
+    std::set<std::string> prefixes = output.subfolders();
+    prefixes.emplace();
+    std::set<std::string> stale;
+    for (const std::string &prefix : prefixes)
+        std::ranges::set_difference(loadableFiles(folder, prefix), written,
+                                    std::inserter(stale, stale.end()));
+    return {stale.begin(), stale.end()};
+}
+
 } // namespace
 
 InputFiles inputFilesOf(const PlanRequest &request)
@@ -207,12 +233,19 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
         return path == file || conversion.folder.replacesWeights(path) ||
                std::ranges::any_of(conversion.folder.files, isCopy);
     });
-    if (others.empty())
-        return {};
-    return {{Diagnostic::Severity::Problem, "other_weights",
-             fmt::format("{} also holds {}, which a library may load in place of the output; move that away, "
-                         "or choose another folder",
-                         folder.path(), listSome(others))}};
+    Diagnostics problems;
+    const auto report = [&](const std::vector<std::string> &paths, const char *how) {
+        if (!paths.empty())
+            problems.push_back(
+                {Diagnostic::Severity::Problem, "other_weights",
+                 fmt::format("{} also holds {}, which a library may load {} the output; move that "
+                             "away, or choose another folder",
+                             folder.path(), listSome(paths, 8), how)});
+    };
+    report(others, "in place of");
+    if (conversion.isFolder() && fs::is_directory(output, absent))
+        report(staleFiles(conversion.folder, folder), "together with");
+    return problems;
 }
 
 } // namespace tensorgraft::jobs

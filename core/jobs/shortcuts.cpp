@@ -33,6 +33,11 @@ std::vector<Rule> rulesToAddTokens(const std::vector<std::string> &tokens, const
                                    const config::Weights &weights, const std::string &prefix)
 {
     const Component *top = modelOf(source).folder.componentOf("");
+    if (!top && !modelOf(source).folder.components.empty())
+        throw Error(
+            fmt::format("{} has its networks and tokenizers in subfolders, as a pipeline has; tokens are "
+                        "added only to one model with its tokenizer beside it",
+                        source.path()));
     if (!top)
         throw Error(
             fmt::format("{} is not the folder of one model with its config and tokenizer", source.path()));
@@ -84,8 +89,11 @@ void applyShortcuts(const Options &options, PlanRequest &request)
     std::vector<std::string> purposes;
     if (options.has("--drop-layers")) {
         const std::string layers = joinText(options.all("--drop-layers"), ",");
-        addRules(recipe, "--drop-layers",
-                 [&] { return rulesToDropLayers(layers, config::layerListsOf(weights), prefix); });
+        const Component *top = modelOf(*source.checkpoint).folder.componentOf("");
+        addRules(recipe, "--drop-layers", [&] {
+            return rulesToDropLayers(layers, config::layerListsOf(weights, top ? top->config : Value()),
+                                     prefix);
+        });
         names.emplace_back("drop-layers");
         purposes.push_back("without the layers " + layers);
     }

@@ -59,10 +59,11 @@ void Meanings::addFields(Meaning &meaning, const Weight &weight)
 
 const std::vector<Meaning> &Meanings::of(const Weight &weight)
 {
-    const auto [found, isNew] = m_byForm.try_emplace(formOf(weight.key));
+    const std::string_view module = moduleOf(weight.name);
+    const bool isFirst = weight.tensor->rank() > 2 && isNamedIn(m_config, "first_layer_field", module);
+    const auto [found, isNew] = m_byForm.try_emplace(isFirst ? weight.key : formOf(weight.key));
     if (!isNew)
         return found->second;
-    const std::string_view module = moduleOf(weight.name);
     for (const Value &entry : known("sizes").asList()) {
         Meaning meaning{&entry};
         if (meaning.size() == "vocabulary") {
@@ -70,6 +71,8 @@ const std::vector<Meaning> &Meanings::of(const Weight &weight)
             if (!axis)
                 continue;
             meaning.isRows = *axis == 0;
+        } else if (isFirst && entry.find("of_first_layer")) {
+            meaning.isRows = false;
         } else if (!endsWithOneOf(listIn(entry, "rows"), module)) {
             meaning.isRows = false;
             const bool isRest = entry.find("fills_the_rest") && !found->second.empty();

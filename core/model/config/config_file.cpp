@@ -49,8 +49,16 @@ std::optional<std::int64_t> ConfigFile::integerBefore(const std::string &path) c
 
 Value ConfigFile::after(const std::string &path) const
 {
-    const auto edit = m_edits.find(path);
-    return edit != m_edits.end() ? edit->second : orNull(findAt(m_patched ? *m_patched : m_original, path));
+    if (const auto edit = m_edits.find(path); edit != m_edits.end())
+        return edit->second;
+    return isInRemoved(path) ? Value() : orNull(findAt(m_patched ? *m_patched : m_original, path));
+}
+
+bool ConfigFile::isInRemoved(const std::string &path) const
+{
+    return std::ranges::any_of(m_edits, [&](const auto &edit) {
+        return edit.second.isNull() && path.starts_with(edit.first + '.');
+    });
 }
 
 void ConfigFile::patch(const std::string &path, const Value &value)
@@ -110,7 +118,7 @@ void ConfigFile::require(const std::string &path, const Value &value, const std:
 
 void ConfigFile::follow(const std::string &path, const Value &value)
 {
-    if (!isPatched(path) && value != orNull(before(path)))
+    if (!isPatched(path) && !isInRemoved(path) && value != orNull(before(path)))
         m_edits[path] = value;
 }
 

@@ -34,7 +34,7 @@ public:
     void require(const std::string &path, const Value &value, const std::string &witness,
                  const Value &implied = {});
     bool isRequired(const std::string &path) const { return m_claims.contains(path); }
-    /// Sets a field that the patch does not; null removes it.
+    /// Sets a field that the patch does not, unless what holds it is removed; null removes it.
     void follow(const std::string &path, const Value &value);
     /// The same message counts once.
     void problem(const std::string &message);
@@ -48,6 +48,8 @@ private:
         std::string witness;
         bool isContested = false;
     };
+
+    bool isInRemoved(const std::string &path) const;
 
     std::string m_name;
     Diagnostics &m_diagnostics;

@@ -27,6 +27,8 @@ public:
     ConfigFile *open(const std::string &path);
     /// The same for a file that follows another, unless the recipe writes it.
     ConfigFile *follower(const std::string &path);
+    /// An empty one that is never written, for problems under that name.
+    ConfigFile blank(std::string name) const { return {std::move(name), "{}", m_diagnostics}; }
     /// Writes the opened files that have changed.
     void close();
 

@@ -35,7 +35,12 @@ void index(Mending &mending)
 
 void followTensors(Change change, FolderTexts &files, const Context &context)
 {
-    ConfigFile *config = files.open(change.component.prefix + change.component.configName);
+    const std::string path = change.component.prefix + change.component.configName;
+    // A module without a config may still have a tokenizer.
+    std::optional<ConfigFile> blank;
+    if (!files.has(path))
+        blank.emplace(files.blank(change.component.prefix + change.component.weightsName));
+    ConfigFile *config = blank ? &*blank : files.open(path);
     if (!config)
         return;
     for (const Field &field : change.patch)
@@ -50,6 +55,9 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
     index(mending);
     followDType(mending, !change.describesBefore);
     followQuantisation(mending);
+    followPatch(mending);
+    if (!change.newTokens.empty())
+        checkNewIds(change.newTokens, *config, mending.follower("generation_config.json"));
 
     if (becomesAnotherModel(*config))
         return;
@@ -66,11 +74,15 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
         return;
     nameWeights(mending.before, mending.after, config->original());
     followLayers(mending);
+    followVocabulary(mending);
+    if (blank)
+        return;
     followLabels(mending);
     followImageSize(mending);
     followSizes(mending);
     followTies(mending);
     checkKeys(mending);
+    checkSwitches(mending);
 }
 
 } // namespace tensorgraft::config

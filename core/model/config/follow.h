@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/model/config/folder_texts.h"
-#include "core/model/config/weights.h"
+#include "core/model/config/token_tables.h"
 #include "core/model/folders/model_folder.h"
 
 namespace tensorgraft::config {
@@ -15,6 +15,7 @@ struct Change {
     Value::Map patch;
     /// False when the config is meant for the output's tensors, and says nothing of those before.
     bool describesBefore = true;
+    NewTokens newTokens;
 };
 
 /// Mends the component's config, and the files beside it. A field follows when it agreed with the tensors

@@ -41,8 +41,9 @@ void followProcessor(ConfigFile &file, const std::string &section, const Extent 
 {
     const auto sideOf = [](const std::string &path) { return path.ends_with("width") ? 1U : 0U; };
     std::vector<std::pair<std::string, std::int64_t>> sizes;
-    for (const char *name : {"size", "size.height", "size.width", "size.shortest_edge", "crop_size",
-                             "crop_size.height", "crop_size.width"}) {
+    for (const char *name :
+         {"size", "size.height", "size.width", "size.shortest_edge", "size.longest_edge",
+          "max_image_size.longest_edge", "crop_size", "crop_size.height", "crop_size.width"}) {
         if (const std::optional<std::int64_t> size = file.integerBefore(section + name))
             sizes.emplace_back(section + name, *size);
     }
@@ -57,6 +58,36 @@ void followProcessor(ConfigFile &file, const std::string &section, const Extent 
         else
             file.follow(path, path.ends_with("edge") ? std::max(scaled[0], scaled[1]) : scaled[sideOf(path)]);
     }
+}
+
+/// The sizes that a picture is cut into tiles at are multiples of the image's.
+void followTiles(ConfigFile &file, const std::string &section, const Extent &former, const Extent &present)
+{
+    const std::string path = section + known("image").at("tilings").asText();
+    const Value *stated = file.before(path);
+    if (!stated || !stated->isList())
+        return;
+    Value::List sizes;
+    for (const Value &size : stated->asList()) {
+        const std::optional<Extent> sides = extentOf(size);
+        if (!sides || (*sides)[0] % former[0] != 0 || (*sides)[1] % former[1] != 0)
+            return;
+        sizes.push_back(
+            spelledLike(size, {(*sides)[0] / former[0] * present[0], (*sides)[1] / former[1] * present[1]}));
+    }
+    file.follow(path, sizes);
+}
+
+/// What becomes of a count of patches with or without the class token, or of squares of them.
+std::optional<std::int64_t> tokenCount(std::int64_t stated, const Extent &former, const Extent &present)
+{
+    if (stated == former[0] * former[1] + 1)
+        return present[0] * present[1] + 1;
+    for (std::int64_t side = 1; side <= 16; ++side) {
+        if (stated * side * side == former[0] * former[1] && present[0] % side == 0 && present[1] % side == 0)
+            return present[0] / side * (present[1] / side);
+    }
+    return std::nullopt;
 }
 
 Extent patchOf(const Weight &kernel)
@@ -98,8 +129,12 @@ public:
         const std::int64_t tokens = tokensOf(*m_table.is) - extra;
         const std::optional<Extent> present =
             newSize(tokens, grid, m_patch == formerPatch ? former : std::nullopt);
+        if (present)
+            followTokens(grid, {(*present)[0] / m_patch[0], (*present)[1] / m_patch[1]}, formerPatch);
         if (!present || *present == *former)
             return;
+        for (const auto &[file, section] : places())
+            followTiles(*file, section, *former, *present);
         for (const std::string &path : m_paths) {
             // A patch of the channels names a part of the same list.
             if (!m_config.isPatched(path) && m_config.before(path)->isList() &&
@@ -124,6 +159,58 @@ private:
     {
         const Shape &shape = table.tensor->shape();
         return shape.size() == 4 ? shape[1] * shape[2] : shape[shape.size() - 2];
+    }
+
+    /// The sections of the config and of the processors' files, which may all repeat what follows from the
+    /// grid.
+    std::vector<std::pair<ConfigFile *, std::string>> places() const
+    {
+        std::vector<std::pair<ConfigFile *, std::string>> found;
+        Sections sections = sectionsOf(m_config.original(), "");
+        sections.push_back(sectionOf(m_paths[0]));
+        for (const std::string &section : sections)
+            found.emplace_back(&m_config, section);
+        for (const Field &processor : known("image").at("processors").asMap()) {
+            if (ConfigFile *file = m_mending.follower(processor.name)) {
+                found.emplace_back(file, "");
+                found.emplace_back(file, processor.value.asText());
+            }
+        }
+        return found;
+    }
+
+    /// A language model is given a token for each patch, or for each square of them, and a processor leaves
+    /// room for as many in the text.
+    void followTokens(const Extent &former, const Extent &present, const Extent &formerPatch)
+    {
+        const Value &names = known("image");
+        if (former == present && formerPatch == m_patch)
+            return;
+        const bool isResampled = std::ranges::any_of(
+            listIn(names, "resamplers"), [&](const Value &name) { return m_config.before(name.asText()); });
+        Value patched;
+        for (const auto &[file, section] : places()) {
+            const std::string patch = section + listIn(names, "patch")[0].asText();
+            if (file != &m_config && file->before(patch) && extentOf(*file->before(patch)) == formerPatch)
+                file->follow(patch, spelledLike(*file->before(patch), m_patch));
+            for (const Value &name : isResampled ? Value::List() : listIn(names, "tokens")) {
+                const std::string path = section + name.asText();
+                const std::int64_t stated = file->integerBefore(path).value_or(0);
+                if (file->isPatched(path))
+                    patched = file->after(path);
+                if (stated == 0 || former == present)
+                    continue;
+                if (const std::optional<std::int64_t> count = tokenCount(stated, former, present))
+                    file->follow(path, *count);
+                else if (!patched.isNull())
+                    file->follow(path, patched);
+                else
+                    file->problem(
+                        fmt::format("{} is {}, and cannot be told for the {} by {} patches of {}; set it "
+                                    "with output.config",
+                                    path, stated, present[0], present[1], m_witness));
+            }
+        }
     }
 
     void followPatch(const Extent &former)

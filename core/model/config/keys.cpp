@@ -10,12 +10,12 @@ namespace tensorgraft::config {
 namespace {
 
 /// The start of the name, if it is that of a part which a model may have or lack; otherwise empty.
-std::string headOf(const Mending &mending, const std::string &name)
+std::string headOf(const Mending &mending, const Weight &weight)
 {
+    const std::string &name = weight.name;
     const std::string &library = mending.component.library;
     if (library == "timm")
-        return endsWithOneOf(known("classifiers").asList(), moduleOf(name)) ? std::string(moduleOf(name))
-                                                                            : "";
+        return isClassifier(mending.config, weight) ? std::string(moduleOf(name)) : "";
     if (library != "transformers")
         return {};
     for (std::size_t end = 0; end != std::string::npos;) {
@@ -39,7 +39,7 @@ public:
     {
         if (isTwin(weight) || isTiedOutput(weight))
             return true;
-        const std::string head = headOf(m_mending, weight.name);
+        const std::string head = headOf(m_mending, weight);
         return !head.empty() && cached(head, [&] {
             return std::ranges::none_of(
                 m_mending.after, [&](const Weight &other) { return other.name.starts_with(head + '.'); });
@@ -51,7 +51,7 @@ public:
     {
         if (isTwin(weight))
             return true;
-        const std::string head = headOf(m_mending, weight.name);
+        const std::string head = headOf(m_mending, weight);
         if (head.empty() || m_gone.contains(m_mending.sourceOf(weight)))
             return false;
         if (isTiedOutput(weight))
@@ -142,6 +142,24 @@ std::unordered_set<std::string_view> modulesOf(const Weights &weights)
     return modules;
 }
 
+/// The class that the config names has lost its head to another, and would be given a random one.
+void checkClass(Mending &mending)
+{
+    const auto isOfTask = [&](const Weight *weight) {
+        const std::string head = headOf(mending, *weight);
+        return !head.empty() && !endsWithOneOf(known("taskless_heads").asList(), head);
+    };
+    const auto lost = std::ranges::find_if(mending.missing, isOfTask);
+    const auto gained = std::ranges::find_if(mending.unexpected, isOfTask);
+    const Value classes = mending.config.after("architectures");
+    if (lost != mending.missing.end() && gained != mending.unexpected.end() && classes.isList() &&
+        !mending.config.isPatched("architectures"))
+        mending.config.problem(
+            fmt::format("architectures is still {}, though {} takes the place of {}; name the "
+                        "new class with output.config",
+                        describe(classes), mending.shown(**gained), mending.shown(**lost)));
+}
+
 } // namespace
 
 void checkKeys(Mending &mending)
@@ -167,7 +185,9 @@ void checkKeys(Mending &mending)
     if (!unexpected.empty())
         causes.push_back(fmt::format("have no place for {}: {}", counted(std::ssize(unexpected), "weight"),
                                      listSome(unexpected)));
-    if (!causes.empty())
+    if (causes.empty())
+        checkClass(mending);
+    else
         mending.config.problem(
             fmt::format("with this config, {} would {}; describe the new model with output.config "
                         "or output.files, give a --target, or write one file",

@@ -1,19 +1,13 @@
 #include "core/base/text.h"
+#include "core/model/config/json_text.h"
 #include "core/model/config/known.h"
 #include "core/model/config/mending.h"
+#include "core/model/config/row_origins.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::config {
 namespace {
-
-/// For each row, the one that it was, or -1.
-using RowOrigins = std::vector<std::int64_t>;
-
-bool isClassifier(const Weight &weight)
-{
-    return weight.tensor->rank() > 0 && endsWithOneOf(known("classifiers").asList(), moduleOf(weight.name));
-}
 
 /// A detector has one more row, for no object.
 std::int64_t labelsOf(const Weight &weight)
@@ -33,42 +27,54 @@ std::optional<std::int64_t> statedCount(const Mending &mending)
     return mending.component.library == "transformers" ? std::optional<std::int64_t>(2) : std::nullopt;
 }
 
-std::vector<std::size_t> rowHashes(const Tensor &tensor, const Context &context)
+/// By row; empty where it is a mere number.
+std::vector<std::string> namesIn(const Value &config, std::int64_t count)
 {
-    const std::int64_t width = tensor.count() / tensor.shape()[0];
-    std::vector<std::size_t> hashes;
-    for (std::int64_t row = 0; row < tensor.shape()[0]; ++row) {
-        const Buffer bytes = tensor.read(row * width, width, context);
-        hashes.push_back(std::hash<std::string_view>()(
-            std::string_view(reinterpret_cast<const char *>(bytes.data()), bytes.size())));
+    std::vector<std::string> names(count);
+    const auto note = [&](std::int64_t row, const Value &name) {
+        if (row >= 0 && row < count && name.isText() && !name.asText().starts_with("LABEL_"))
+            names[row] = name.asText();
+    };
+    for (const Value &path : listIn(known("labels"), "names")) {
+        const Value *stated = findAt(config, path.asText());
+        for (const Field &field : stated && stated->isMap() ? stated->asMap() : Value::Map())
+            note(parseInteger(field.name).value_or(-1), field.value);
+        for (std::int64_t row = 0; stated && stated->isList() && row < std::ssize(stated->asList()); ++row)
+            note(row, stated->asList()[row]);
     }
-    return hashes;
+    return names;
 }
 
-/// By their values, which tell whatever ops have moved them.
-RowOrigins rowOrigins(const Mending &mending, const Weight &weight, std::int64_t count)
+/// For each row of a head that comes from another model, the target's label with the name that it had there.
+/// Empty unless some label of the target's would stand at another row than its own.
+RowOrigins labelsByName(Mending &mending, const Weight &head, std::int64_t count)
 {
-    const Weight *source = mending.sourceOf(weight);
-    RowOrigins origins(count, -1);
-    const TensorPtr &made = weight.uncast;
-    if (!source || !made || made == source->tensor || made->dtype() != source->tensor->dtype() ||
-        !isFloating(made->dtype()) || made->count() == 0 || source->tensor->count() == 0 ||
-        source->tensor->rank() < 2 || !made->hasData() || !source->tensor->hasData())
-        return origins;
-    const std::vector<std::size_t> was = rowHashes(*source->tensor, mending.context);
-    const std::vector<std::size_t> is = rowHashes(*made, mending.context);
-    std::unordered_map<std::size_t, std::int64_t> rows;
-    for (std::int64_t row = 0; row < std::ssize(was); ++row) {
-        // Equal rows tell nothing.
-        if (!rows.emplace(was[row], row).second)
-            rows[was[row]] = -1;
-    }
+    if (!head.originalConfig || !head.original || head.original->rank() == 0 || head.original->count() == 0)
+        return {};
+    const std::vector<std::string> former = namesIn(*head.originalConfig, head.original->shape()[0]);
+    const std::vector<std::string> stated = namesIn(mending.config.original(), count);
+    std::unordered_map<std::string_view, std::int64_t> labels;
+    for (std::int64_t row = 0; row < count; ++row)
+        labels.emplace(stated[row], row);
+    labels.erase("");
+    if (std::ranges::none_of(former, [&](const std::string &name) { return labels.contains(name); }))
+        return {};
+    RowOrigins origins = rowOrigins(head.original, head.uncast, mending.context);
+    origins.resize(count, -1);
+    std::string misplaced;
     for (std::int64_t row = 0; row < count; ++row) {
-        const auto found = rows.find(is[row]);
-        origins[row] = row < std::ssize(was) && was[row] == is[row] ? row
-                       : found == rows.end()                        ? -1
-                                                                    : found->second;
+        const auto label = origins[row] < 0 ? labels.end() : labels.find(former[origins[row]]);
+        origins[row] = label == labels.end() ? -1 : label->first == stated[row] ? row : label->second;
+        if (origins[row] >= 0 && origins[row] != row)
+            misplaced = fmt::format("has {} as label {}, but row {} of {} is the source's for that",
+                                    describe(Value(label->first)), label->second, row, mending.shown(head));
     }
+    if (misplaced.empty())
+        return {};
+    const char *field = mending.config.before("id2label") ? "id2label" : "label_names";
+    if (std::ranges::count(origins, -1) > 0 && !mending.config.isPatched(field))
+        mending.config.problem(fmt::format(
+            "{} {}; `select` the rows in its order, or set it with output.config", field, misplaced));
     return origins;
 }
 
@@ -139,6 +145,13 @@ void requireCount(ConfigFile &config, std::int64_t former, std::int64_t count, c
 
 } // namespace
 
+bool isClassifier(const ConfigFile &config, const Weight &weight)
+{
+    const std::string_view module = moduleOf(weight.name);
+    return weight.tensor->rank() > 0 && (endsWithOneOf(known("classifiers").asList(), module) ||
+                                         isNamedIn(config, "classifier_field", module));
+}
+
 void followLabels(Mending &mending)
 {
     ConfigFile &config = mending.config;
@@ -146,13 +159,14 @@ void followLabels(Mending &mending)
     std::vector<const Weight *> heads;
     for (Counterparts &pair : mending.pairs) {
         const bool isNumbered = std::ranges::count_if(pair.was->name, isDigit) > 1;
-        if (!former || isNumbered || !isClassifier(*pair.was) || pair.is->tensor->rank() == 0 ||
-            (labelsOf(*pair.was) != *former && labelsOf(*pair.is) != *former))
+        const bool isNamed = isNamedIn(config, "classifier_field", moduleOf(pair.was->name));
+        if (!former || (isNumbered && !isNamed) || !isClassifier(config, *pair.was) ||
+            pair.is->tensor->rank() == 0 || (labelsOf(*pair.was) != *former && labelsOf(*pair.is) != *former))
             continue;
         pair.explain(0);
         heads.push_back(pair.is);
     }
-    const auto isHead = [](const Weight *weight) { return isClassifier(*weight); };
+    const auto isHead = [&](const Weight *weight) { return isClassifier(config, *weight); };
     if (former && heads.empty())
         std::ranges::copy_if(mending.unexpected, std::back_inserter(heads), isHead);
 
@@ -169,7 +183,10 @@ void followLabels(Mending &mending)
                             mending.shown(head), labelsOf(**other), mending.shown(**other)));
             return;
         }
-        const RowOrigins origins = rowOrigins(mending, head, count);
+        RowOrigins origins = labelsByName(mending, head, count);
+        if (const Weight *source = mending.sourceOf(head); source && origins.empty())
+            origins = rowOrigins(source->tensor, head.uncast, mending.context);
+        origins.resize(count, -1);
         // Rows with new values, in the same number, are the same labels.
         std::int64_t row = 0;
         if (count != *former ||

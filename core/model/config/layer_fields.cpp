@@ -13,6 +13,14 @@ bool isSet(const Value *value)
     return value && !value->isNull() && *value != Value(false) && *value != Value(0);
 }
 
+/// 0, 1, 2 and so on: all layers, and not an entry for each.
+bool countsUp(const Value::List &list)
+{
+    std::int64_t at = 0;
+    return list.size() > 2 &&
+           std::ranges::all_of(list, [&](const Value &entry) { return entry == Value(at++); });
+}
+
 class LayerFields {
 public:
     LayerFields(ConfigFile &config, const LayerMove &move)
@@ -29,6 +37,7 @@ public:
                 if (m_move.isMoved())
                     checkBound(section, field);
             }
+            checkType(section);
             for (const Value &period : known("periods").asList())
                 followPeriod(section, period);
             for (const Field &runs : known("runs").asMap()) {
@@ -69,6 +78,8 @@ private:
         const Value &value = field.value;
         if (value.isList() && matchesOneOf(known("members").asList(), field.name)) {
             followMembers(path, value.asList());
+        } else if (value.isList() && matchesOneOf(known("anchors").asList(), field.name)) {
+            followAnchors(path, value.asList());
         } else if (const Value *condition = known("leading").find(field.name)) {
             if (value.isInteger())
                 followLeading(path, value.asInteger(),
@@ -81,11 +92,70 @@ private:
             followLetters(path, value.asText());
         } else if (value.isMap() && field.name == "per_layer_config") {
             followNumbered(path, value.asMap());
-        } else if (value.isList() && std::ssize(value.asList()) == m_move.formerCount &&
-                   !known("taps").find(field.name) && !known("runs").find(field.name) &&
+        } else if (!known("taps").find(field.name) && !known("runs").find(field.name) &&
                    !matchesOneOf(known("never_per_layer").asList(), field.name)) {
-            followList(path, value.asList(), matchesOneOf(known("per_layer").asList(), field.name));
+            const bool isNumbers = value.isList() && countsUp(value.asList()) &&
+                                   matchesOneOf(listIn(known("may_number_layers"), "lists"), field.name);
+            if (value.isList() && std::ssize(value.asList()) == m_move.formerCount && !isNumbers)
+                followList(path, value.asList(), matchesOneOf(known("per_layer").asList(), field.name));
+            else
+                checkNumbers(path, field);
         }
+    }
+
+    /// An unknown field that may number layers, from 0 or from 1, holds only while all up to those stay.
+    void checkNumbers(const std::string &path, const Field &field)
+    {
+        const Value &names = known("may_number_layers");
+        if (!m_move.isMoved() || m_config.isRequired(path) ||
+            !matchesOneOf(listIn(names, field.value.isList() ? "lists" : "numbers"), field.name) ||
+            matchesOneOf(listIn(names, "except"), field.name))
+            return;
+        std::int64_t last = -1;
+        for (const Value &number : field.value.isList() ? field.value.asList() : Value::List{field.value}) {
+            if (!number.isInteger() || number.asInteger() > m_move.formerCount)
+                return;
+            last = std::max(last, number.asInteger());
+        }
+        std::int64_t unmoved = 0;
+        while (unmoved < count() && m_move.origins[unmoved] == unmoved)
+            ++unmoved;
+        if (last >= unmoved)
+            cannotFollow(path,
+                         fmt::format("may hold the numbers of layers of {}, which change", m_move.shown));
+    }
+
+    /// Layers for each of which there are weights elsewhere, in the same order.
+    void followAnchors(const std::string &path, const Value::List &layers)
+    {
+        std::vector<std::int64_t> now;
+        for (const Value &layer : layers) {
+            const std::vector<std::int64_t> numbers =
+                m_move.numbersOf(layer.isInteger() ? layer.asInteger() : -1);
+            if (numbers.size() == 1 && (now.empty() || now.back() < numbers[0]))
+                now.push_back(numbers[0]);
+        }
+        if (now.size() == layers.size())
+            m_config.follow(path, Value::listOf(now));
+        else if (m_move.isMoved())
+            cannotFollow(path, fmt::format("names layers of {} that have weights elsewhere, and so must stay",
+                                           m_move.shown));
+    }
+
+    /// Some models' code does without a field what checkBound() looks for.
+    void checkType(const std::string &section)
+    {
+        const std::string type = typeOf(m_config, {section});
+        if (m_move.isRenumbered() && matchesOneOf(known("types_bound_to_number").asList(), type))
+            m_config.problem(
+                fmt::format("{}model_type is {}, in which a layer's result depends on its number, "
+                            "and that changes in {}",
+                            section, type, m_move.shown));
+        else if (count() != m_move.formerCount && matchesOneOf(known("types_bound_to_depth").asList(), type))
+            m_config.problem(
+                fmt::format("{}model_type is {}, in which the layers' results depend on how many "
+                            "there are, and that changes in {}",
+                            section, type, m_move.shown));
     }
 
     void followList(const std::string &path, const Value::List &list, bool isKnown)

@@ -1,4 +1,3 @@
-#include "core/base/text.h"
 #include "core/model/config/known.h"
 #include "core/model/config/layer_fields.h"
 
@@ -6,16 +5,6 @@
 
 namespace tensorgraft::config {
 namespace {
-
-std::vector<std::int64_t> newNumbersOf(const LayerMove &move, std::int64_t former)
-{
-    std::vector<std::int64_t> numbers;
-    for (std::int64_t at = 0; at < std::ssize(move.origins); ++at) {
-        if (move.origins[at] == former)
-            numbers.push_back(at);
-    }
-    return numbers;
-}
 
 /// Outputs that are taken after certain layers. One whose layer is gone is taken after the layer before.
 /// `first` is the number that the first layer's output has.
@@ -67,38 +56,6 @@ void followStageNames(ConfigFile &config, const LayerMove &move, const std::stri
     config.follow(section + "out_features", features);
 }
 
-/// Lists of modules, and maps by module, such as those that are not quantised.
-void followModules(ConfigFile &config, const LayerMove &move, const std::string &path)
-{
-    const Value stated = config.after(path);
-    if (config.isPatched(path) || !(stated.isList() || stated.isMap()))
-        return;
-    Value::Map entries = stated.isMap() ? stated.asMap() : Value::Map();
-    for (const Value &module : stated.isList() ? stated.asList() : Value::List()) {
-        if (!module.isText())
-            return;
-        entries.push_back({module.asText(), {}});
-    }
-    Value::Map renamed;
-    for (const Field &entry : entries) {
-        const std::size_t found = ('.' + entry.name).find('.' + move.list);
-        const std::size_t start = found == std::string::npos ? 0 : found + move.list.size();
-        const std::size_t end = std::min(entry.name.find('.', start), entry.name.size());
-        const std::optional<std::int64_t> number = parseInteger(entry.name.substr(start, end - start));
-        const bool isOfList = found != std::string::npos && number &&
-                              sectionsOf(config.original(), entry.name) == move.keySections;
-        if (!isOfList)
-            renamed.push_back(entry);
-        for (const std::int64_t now : isOfList ? newNumbersOf(move, *number) : std::vector<std::int64_t>())
-            renamed.push_back(
-                {entry.name.substr(0, start) + std::to_string(now) + entry.name.substr(end), entry.value});
-    }
-    Value::List names;
-    for (const Field &entry : renamed)
-        names.emplace_back(entry.name);
-    config.follow(path, stated.isMap() ? Value(renamed) : Value(names));
-}
-
 /// Pairs of a layer and a head, from which a speech model takes its time stamps.
 void followAlignmentHeads(ConfigFile &generation, const LayerMove &move)
 {
@@ -109,7 +66,7 @@ void followAlignmentHeads(ConfigFile &generation, const LayerMove &move)
     for (const Value &pair : stated->asList()) {
         if (!pair.isList() || pair.asList().size() != 2 || !pair.asList()[0].isInteger())
             return;
-        for (const std::int64_t now : newNumbersOf(move, pair.asList()[0].asInteger()))
+        for (const std::int64_t now : move.numbersOf(pair.asList()[0].asInteger()))
             pairs.emplace_back(Value::List{now, pair.asList()[1]});
     }
     generation.follow("alignment_heads", pairs.empty() ? Value() : Value(pairs));
@@ -122,8 +79,7 @@ void followLayerReferences(Mending &mending, const LayerMove &move)
     if (!move.isMoved())
         return;
     ConfigFile &config = mending.config;
-    for (const Value &path : known("module_lists").asList())
-        followModules(config, move, path.asText());
+    followModuleNames(mending, move);
     if (move.isDecoder) {
         if (ConfigFile *generation = mending.follower("generation_config.json"))
             followAlignmentHeads(*generation, move);

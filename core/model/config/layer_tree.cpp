@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/model/config/known.h"
+#include "core/model/config/module_names.h"
 
 #include <set>
 
@@ -45,18 +46,24 @@ std::vector<std::string> onlyInFirst(const LayerTree::List &list, std::size_t st
     return extra;
 }
 
-void collectLists(const LayerTree &tree, const std::string &start, std::vector<LayerList> &found)
+void collectLists(const LayerTree &tree, const std::string &start, const Value &config,
+                  std::vector<LayerList> &found)
 {
     for (const auto &[name, list] : tree.lists) {
         const std::string whole = start + std::string(name);
         if (holdsStages(whole, list)) {
             for (const auto &[number, stage] : list)
-                collectLists(stage, whole + std::to_string(number), found);
-        } else if (isContiguous(list)) {
+                collectLists(stage, whole + std::to_string(number), config, found);
+        } else {
             const bool isUsual = std::ranges::any_of(known("lists").asList(), [&](const Value &entry) {
                 return entry.at("role") != Value("experts") && isListOf(entry, whole);
             });
-            found.push_back({whole, std::ssize(list), onlyInFirst(list, whole.size()), isUsual});
+            const std::int64_t count = list.rbegin()->first + 1;
+            if (isUsual && config.find("peft_type") && count <= maxAdaptedLayers &&
+                (!isContiguous(list) || isPartialAdapter(config)))
+                found.push_back({whole, count, {}, true, true});
+            else if (isContiguous(list))
+                found.push_back({whole, count, onlyInFirst(list, whole.size()), isUsual});
         }
     }
 }
@@ -130,12 +137,20 @@ bool holdsStages(const std::string &name, const LayerTree::List &list)
     });
 }
 
-std::vector<LayerList> layerListsOf(Weights weights)
+bool isPartialAdapter(const Value &config)
+{
+    const Value *layers = config.find(known("adapted_layers").asText());
+    const Value *modules = config.find("target_modules");
+    return (layers && !layers->isNull() && *layers != Value(Value::List())) ||
+           (modules && namesLayers(*modules));
+}
+
+std::vector<LayerList> layerListsOf(Weights weights, const Value &config)
 {
     for (Weight &weight : weights)
         weight.name = weight.key;
     std::vector<LayerList> found;
-    collectLists(LayerTree(weights), "", found);
+    collectLists(LayerTree(weights), "", config, found);
     return found;
 }
 

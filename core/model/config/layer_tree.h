@@ -43,8 +43,14 @@ struct LayerList {
     std::vector<std::string> onlyInFirst;
     /// Whether it has a name that lists of layers have.
     bool isUsual = false;
+    /// An adapter has weights in only some of its layers, so there may be more than `count`.
+    bool isPartial = false;
 };
-/// Those that are numbered from 0, without a gap.
-std::vector<LayerList> layerListsOf(Weights weights);
+/// Those that are numbered from 0, without a gap, and an adapter's. `config` may be null.
+std::vector<LayerList> layerListsOf(Weights weights, const Value &config);
+
+constexpr std::int64_t maxAdaptedLayers = 10'000;
+/// Whether it is the config of an adapter that chooses its layers by number.
+bool isPartialAdapter(const Value &config);
 
 } // namespace tensorgraft::config

@@ -222,10 +222,60 @@ private:
         return isCounted;
     }
 
+    /// An adapter may have weights in only some layers. Its config names those, and each takes its rank
+    /// along.
+    void compareAdapted(const List &was, const List &is, LayerMove &move)
+    {
+        const std::string path = known("adapted_layers").asText();
+        const Value *stated = m_config.before(path);
+        const bool isListed =
+            stated && (stated->isInteger() || (stated->isList() && !stated->asList().empty()));
+        const bool isPartial = isPartialAdapter(m_config.original()) || !isContiguous(was);
+        move.formerCount = was.rbegin()->first + 1;
+        if (std::max(move.formerCount, is.rbegin()->first) > maxAdaptedLayers ||
+            (!isPartial && !isContiguous(is))) {
+            compareByNumber(was, is, move.list);
+            return;
+        }
+        move.origins.assign(is.rbegin()->first + 1, -1);
+        for (const auto &[number, layer] : is)
+            move.origins[number] = originOf(layer, number, move.list, move.formerCount);
+        if (isListed && !m_config.isPatched(path)) {
+            const Value::List former = stated->isList() ? stated->asList() : Value::List{*stated};
+            Value::List now;
+            for (const auto &entry : is) {
+                if (std::ranges::count(former, Value(move.origins[entry.first])) > 0)
+                    now.emplace_back(entry.first);
+            }
+            const bool stays = !move.isRenumbered() && was.size() == is.size();
+            m_config.require(path,
+                             stays                                    ? *stated
+                             : stated->isInteger() && now.size() == 1 ? now[0]
+                                                                      : Value(now),
+                             move.shown);
+        }
+        if (move.isMoved() || was.size() != is.size())
+            followModuleNames(m_mending, move);
+        for (const Value &name : known("bound_to_depth").asList()) {
+            if (move.isMoved() && m_config.after(name.asText()).isList() &&
+                !m_config.isPatched(name.asText()))
+                m_config.problem(
+                    fmt::format("{} depends on the former layers of {}; set it with output.config",
+                                name.asText(), move.shown));
+        }
+        for (const auto &[number, layer] : is) {
+            if (const auto origin = was.find(move.origins[number]); origin != was.end())
+                compare(origin->second, layer, move.list + std::to_string(number));
+            else
+                layer.collect(m_mending.unexpected);
+        }
+    }
+
     void compareList(const List &was, const List &is, const std::string &name)
     {
         const Counter &counter = counterOf(name, was);
-        if (!counter.entry || !isContiguous(was)) {
+        const bool isAdapted = m_mending.component.library == "peft" && !counter.is("experts");
+        if (!counter.entry || (!isAdapted && !isContiguous(was))) {
             compareByNumber(was, is, name);
             return;
         }
@@ -234,8 +284,14 @@ private:
             0, sample.key.ends_with(sample.name) ? sample.key.size() - sample.name.size() : 0);
         LayerMove move{.list = name,
                        .shown = m_mending.component.prefix + base + name.substr(0, name.size() - 1),
+                       .keyStart = base + name,
+                       .keySections = sectionsOf(m_config.original(), sample.key),
                        .isStage = counter.is("stages"),
                        .formerCount = std::ssize(was)};
+        if (isAdapted) {
+            compareAdapted(was, is, move);
+            return;
+        }
         if (!isContiguous(is) && !counter.paths.empty()) {
             std::int64_t gap = 0;
             while (is.contains(gap))
@@ -253,7 +309,6 @@ private:
             compareByNumber(was, is, name);
             return;
         }
-        move.keySections = sectionsOf(m_config.original(), sample.key);
         if (move.isStage || counter.paths.empty())
             move.sections = move.keySections;
 

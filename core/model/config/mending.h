@@ -50,12 +50,20 @@ struct Mending {
 /// With `isStated`, the config is the recipe's, and its dtype follows even where no tensor's changed.
 void followDType(Mending &mending, bool isStated);
 void followQuantisation(Mending &mending);
+/// Carries the patch to the fields and files that the library reads in place of those that it names.
+void followPatch(Mending &mending);
 void followLayers(Mending &mending);
+/// The tokenizer and the ids of tokens, against the rows of the tables.
+void followVocabulary(Mending &mending);
 void followLabels(Mending &mending);
 void followImageSize(Mending &mending);
 void followSizes(Mending &mending);
 void followTies(Mending &mending);
 /// Reports the keys that the library would miss, or ignore.
 void checkKeys(Mending &mending);
+/// Reports the switches that the patch turns, against the weights that they stand for.
+void checkSwitches(Mending &mending);
+
+bool isClassifier(const ConfigFile &config, const Weight &weight);
 
 } // namespace tensorgraft::config

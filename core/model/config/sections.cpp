@@ -11,11 +11,13 @@ Value entryFor(const Field &field)
 {
     if (!field.value.isMap())
         return {};
+    const Value *type = field.value.find("model_type");
     for (const Value &entry : known("sections").asList()) {
-        if (std::ranges::count(listIn(entry, "names"), Value(field.name)) > 0)
+        if (std::ranges::count(listIn(entry, "names"), Value(field.name)) > 0 ||
+            (type && std::ranges::count(listIn(entry, "types"), *type) > 0))
             return entry;
     }
-    if (const Value *type = field.value.find("model_type"); !type || *type == Value(""))
+    if (!type || *type == Value(""))
         return {};
     return Value::Map{{"segments", Value::List{field.name.substr(0, field.name.rfind("_config")) + '*'}}};
 }
@@ -118,6 +120,13 @@ std::vector<std::string> fieldsFor(const ConfigFile &config, const Value &entry,
     }
     add("fields");
     return paths;
+}
+
+bool isNamedIn(const ConfigFile &config, const char *entry, std::string_view module)
+{
+    const Value *named = config.before(known(entry).asText());
+    return named && (named->isList() ? std::ranges::count(named->asList(), Value(module)) > 0
+                                     : *named == Value(module));
 }
 
 const Value::Map &fieldsIn(const ConfigFile &config, const std::string &section)

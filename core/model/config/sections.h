@@ -23,6 +23,9 @@ bool isInDecoder(std::string_view key);
 /// their place, and `encoder_fields` join them.
 std::vector<std::string> fieldsFor(const ConfigFile &config, const Value &entry, std::string_view key);
 
+/// Whether the field that an entry of resources/configs gives names that module, alone or in a list.
+bool isNamedIn(const ConfigFile &config, const char *entry, std::string_view module);
+
 /// The names of the fields in a section, with their values.
 const Value::Map &fieldsIn(const ConfigFile &config, const std::string &section);
 

@@ -35,9 +35,33 @@ TokenTables tokenTablesOf(Weights weights, const Value &config)
     return tables;
 }
 
-void addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
-               FolderTexts &files)
+void checkNewIds(const NewTokens &tokens, ConfigFile &config, ConfigFile *generation)
 {
+    const auto check = [&](ConfigFile &file, const std::string &section) {
+        for (const Field &field : fieldsIn(file, section)) {
+            const std::string path = section + field.name;
+            if (!matchesOneOf(known("token_ids").asList(), field.name) || config.isPatched(path) ||
+                file.after(path) != field.value)
+                continue;
+            for (const Value &id : field.value.isList() ? field.value.asList() : Value::List{field.value}) {
+                if (id.isInteger() && tokens.contains(id.asInteger()))
+                    file.problem(
+                        fmt::format("{} is {}, which the tokenizer did not use, and the new token {} would "
+                                    "get that id; set the field with a recipe's output.config",
+                                    path, id.asInteger(), describe(Value(tokens.at(id.asInteger())))));
+            }
+        }
+    };
+    for (const std::string &section : allSections(config.original()))
+        check(config, section);
+    if (generation)
+        check(*generation, "");
+}
+
+NewTokens addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
+                    FolderTexts &files)
+{
+    NewTokens byId;
     try {
         Tokenizer tokenizer(files, files.base());
         const std::vector<std::string> lacking = tokenizer.lacking(tokens);
@@ -50,8 +74,10 @@ void addTokens(const std::vector<std::string> &tokens, const Weights &weights, c
                        fmt::format("the tokenizer has {} already: {}", counted(std::ssize(present), "token"),
                                    listSome(present)));
         if (lacking.empty())
-            return;
+            return byId;
         tokenizer.add(lacking);
+        for (const std::string &token : lacking)
+            byId.emplace(tokenizer.size() + std::ssize(byId), token);
         const TokenTables tables = tokenTablesOf(weights, config);
         if (const std::int64_t needed = tokenizer.size() + std::ssize(lacking); tables.rows < needed)
             throw Error(fmt::format("they need {} rows, and {} has {}; pad the tables, as --add-tokens does",
@@ -60,6 +86,7 @@ void addTokens(const std::vector<std::string> &tokens, const Weights &weights, c
         files.tell(Diagnostic::Severity::Problem,
                    fmt::format("output.tokens cannot be added: {}", error.what()));
     }
+    return byId;
 }
 
 } // namespace tensorgraft::config

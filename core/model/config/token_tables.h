@@ -15,8 +15,14 @@ struct TokenTables {
 /// Throws Error when there is no embedding, or there are several sizes of them.
 TokenTables tokenTablesOf(Weights weights, const Value &config);
 
+/// By id.
+using NewTokens = std::map<std::int64_t, std::string>;
+
+/// It is a problem when a field has the id of a new token, unless the patch says so.
+void checkNewIds(const NewTokens &tokens, ConfigFile &config, ConfigFile *generation);
+
 /// Grows the tokenizer by those that it lacks. It is a problem when the output's `weights` have no room.
-void addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
-               FolderTexts &files);
+NewTokens addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
+                    FolderTexts &files);
 
 } // namespace tensorgraft::config

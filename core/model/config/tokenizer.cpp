@@ -4,6 +4,7 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/model/config/json_text.h"
+#include "core/model/config/known.h"
 
 #include <fmt/core.h>
 
@@ -34,6 +35,16 @@ bool Tokenizer::isIn(const FolderTexts &files, const std::string &prefix)
                                [&](const char *name) { return files.has(prefix + name); });
 }
 
+std::string Tokenizer::prefixFor(const FolderTexts &files, const std::string &prefix)
+{
+    for (const Field &folder : known("tokenizer_folders").asMap()) {
+        // One component alone is written without its neighbours.
+        if (files.base().empty() && prefix.starts_with(folder.name) && !isIn(files, prefix))
+            return folder.value.asText() + prefix.substr(folder.name.size());
+    }
+    return prefix;
+}
+
 Value Tokenizer::readJson(const std::string &name)
 {
     m_isFromRecipe |= m_files.isFromRecipe(m_prefix + name);
@@ -44,9 +55,23 @@ void Tokenizer::note(const std::string &token, const Value &id)
 {
     if (id.asInteger() < 0 || id.asInteger() > INT32_MAX)
         throw Error(fmt::format("{} has the id {}", describe(Value(token)), describe(id)));
-    m_tokens.insert(token);
+    m_tokens.emplace(token, id.asInteger());
     m_ids.insert(id.asInteger());
     m_size = std::max(m_size, id.asInteger() + 1);
+}
+
+void Tokenizer::noteAdded(const char *file, const std::string &token, const Value &id, const Value &settings)
+{
+    const auto listed = m_tokens.find(token);
+    if (listed == m_tokens.end() ? m_ids.contains(id.asInteger()) : listed->second != id.asInteger())
+        m_disputed = token;
+    else if (listed == m_tokens.end())
+        m_beyond[id.asInteger()].token = token;
+    if (const auto added = m_beyond.find(id.asInteger()); added != m_beyond.end()) {
+        added->second.settings = settings;
+        added->second.files.insert(file);
+    }
+    note(token, id);
 }
 
 Tokenizer::Tokenizer(FolderTexts &files, std::string prefix) : m_files(files), m_prefix(std::move(prefix))
@@ -86,7 +111,9 @@ Tokenizer::Tokenizer(FolderTexts &files, std::string prefix) : m_files(files), m
                 note(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0)), m_size);
         }
         name = addedName;
-        noteAll(readJson(name));
+        const Value added = readJson(name);
+        for (const Field &token : added.asMap())
+            noteAdded(name, token.name, token.value, {});
         for (const char *file : {configName, "special_tokens_map.json"}) {
             name = file;
             const Value config = readJson(name);
@@ -97,7 +124,8 @@ Tokenizer::Tokenizer(FolderTexts &files, std::string prefix) : m_files(files), m
                     continue;
                 m_listsAddedInConfig = true;
                 for (const Field &token : field.value.asMap())
-                    note(token.value.at("content").asText(), parseInteger(token.name).value_or(-1));
+                    noteAdded(name, token.value.at("content").asText(), parseInteger(token.name).value_or(-1),
+                              token.value);
             }
         }
     } catch (const Error &error) {
@@ -120,6 +148,11 @@ std::vector<std::string> Tokenizer::lacking(const std::vector<std::string> &toke
             fmt::format("the tokenizer's files give no id to its special token {}, which takes the next "
                         "free one on loading; load it with transformers and save it, which settles the id",
                         describe(Value(*unlisted))));
+    if (!found.empty() && m_disputed)
+        throw Error(
+            fmt::format("the tokenizer's files disagree on the id of {}; load it with transformers and save "
+                        "it, which settles the id",
+                        describe(Value(*m_disputed))));
     if (!found.empty() && std::ssize(m_ids) != m_size)
         throw Error(
             fmt::format("the tokenizer has {} ids but they go up to {}, so libraries differ in those that "
@@ -133,15 +166,28 @@ void Tokenizer::add(const std::vector<std::string> &lacking)
     Value::List listed;
     Value::Map byId;
     Value::Map ids;
-    std::int64_t id = m_size;
-    for (const std::string &token : lacking) {
-        Value::Map fields = {{"content", token}, {"single_word", false}, {"lstrip", false},
-                             {"rstrip", false},  {"normalized", false},  {"special", false}};
-        byId.push_back({std::to_string(id), fields});
+    const auto list = [&](std::int64_t id, const Added &added, bool isSpecial, bool isNormalised) {
+        Value::Map fields = {{"content", added.token}, {"single_word", false},       {"lstrip", false},
+                             {"rstrip", false},        {"normalized", isNormalised}, {"special", isSpecial}};
+        for (Field &field : fields) {
+            if (const Value *stated = added.settings.find(field.name))
+                field.value = *stated;
+        }
+        if (!added.files.contains(configName))
+            byId.push_back({std::to_string(id), fields});
         fields.insert(fields.begin(), {"id", id});
         listed.emplace_back(std::move(fields));
-        ids.push_back({token, id++});
+        if (!added.files.contains(addedName))
+            ids.push_back({added.token, id});
+    };
+    // Libraries number a file's tokens as they come, so it must not skip those that only another file lists.
+    for (const auto &[id, added] : m_beyond) {
+        const bool isSpecial = std::ranges::count(m_special, added.token) > 0;
+        list(id, added, isSpecial, !isSpecial);
     }
+    std::int64_t id = m_size;
+    for (const std::string &token : lacking)
+        list(id++, {token}, false, false);
     const auto append = [&](const char *name, const char *path, const Value &more) {
         std::string text = m_files.has(m_prefix + name) ? m_files.read(m_prefix + name) : "{}\n";
         appendAt(text, path, more);

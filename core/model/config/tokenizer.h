@@ -11,6 +11,8 @@ class Tokenizer {
 public:
     /// Whether the subfolder has one, of whatever kind.
     static bool isIn(const FolderTexts &files, const std::string &prefix);
+    /// The subfolder with the tokenizer of the network at `prefix`, which in a pipeline is another.
+    static std::string prefixFor(const FolderTexts &files, const std::string &prefix);
 
     /// Throws Error when there is none, or its files do not tell its ids.
     Tokenizer(FolderTexts &files, std::string prefix);
@@ -27,15 +29,26 @@ public:
 
 private:
     void note(const std::string &token, const Value &id);
+    /// One that a file lists beside the vocabulary. `settings` may be null.
+    void noteAdded(const char *file, const std::string &token, const Value &id, const Value &settings);
     Value readJson(const std::string &name);
 
     FolderTexts &m_files;
     std::string m_prefix;
-    std::unordered_set<std::string> m_tokens;
+    std::unordered_map<std::string, std::int64_t> m_tokens;
     std::unordered_set<std::int64_t> m_ids;
     std::int64_t m_size = 0;
     /// Those that the configs name, and the library adds by itself if they are not there.
     std::vector<std::string> m_special;
+    struct Added {
+        std::string token;
+        Value settings;
+        std::set<std::string> files;
+    };
+    /// By id, those that the vocabulary's own file lacks.
+    std::map<std::int64_t, Added> m_beyond;
+    /// One whose id the files disagree on.
+    std::optional<std::string> m_disputed;
     bool m_listsAddedInConfig = false;
     bool m_isFromRecipe = false;
 };

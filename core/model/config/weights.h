@@ -18,6 +18,9 @@ struct Weight {
     TensorPtr uncast;
     /// The grid that a table of positions was resized to, where that was stated.
     Shape grid;
+    /// With a target, which `source` is then of: the tensor that it is made from, and the config of that one.
+    TensorPtr original;
+    const Value *originalConfig = nullptr;
 
     /// The key as the library takes it, without wrappers and the base model's prefix; see nameWeights().
     std::string name;

@@ -105,6 +105,9 @@ public:
             addModule(prefix, local.substr(0, local.rfind('.')));
     }
 
+    const std::set<std::string> &found() const { return m_files; }
+
+    /// With the files that those name.
     std::set<std::string> finish()
     {
         while (!m_unread.empty()) {
@@ -245,6 +248,16 @@ std::set<std::string> loadedFiles(const Folder &folder, const ModelFolder &model
                    0;
     });
     return files;
+}
+
+std::set<std::string> loadableFiles(const Folder &folder, const std::string &prefix)
+{
+    Finder finder(folder);
+    for (const Library &library : allLibraries())
+        finder.addLibrary(prefix, library);
+    finder.addMatches(prefix, folderList("module_files"));
+    finder.addMatches(prefix, folderList("pipeline_indexes"));
+    return finder.found();
 }
 
 bool isLoadedName(const std::string &name)

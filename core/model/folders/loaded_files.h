@@ -12,6 +12,9 @@ namespace tensorgraft {
 /// counts as a file.
 std::set<std::string> loadedFiles(const Folder &folder, const ModelFolder &model);
 
+/// The files in a subfolder that some library looks for by name, other than weights.
+std::set<std::string> loadableFiles(const Folder &folder, const std::string &prefix);
+
 /// Whether some library would read a file of this name, were the folder a model's.
 bool isLoadedName(const std::string &name);
 
