@@ -9,7 +9,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from support import convert, messages
-from tiny_models import IDS, changed, converted, cut, edit, loaded, outputs, read, saved
+from tiny_models import IDS, changed, converted, cut, edit, loaded, outputs, read, saved, skip_layer
 from torch.testing import assert_close
 
 pytestmark = pytest.mark.usefixtures("here", "one_thread")
@@ -374,10 +374,18 @@ def test_a_decoded_model_is_no_longer_called_quantised(float8):
     assert_close(outputs(loaded(type(float8))), outputs(float8))
 
 
+def test_a_model_is_decoded_and_shortened_at_once(float8):
+    converted("--dtype", "float32", "--drop-layers", "1")
+    assert "quantization_config" not in read()
+    skip_layer(float8.model.layers[1])
+    assert_close(outputs(loaded(type(float8))), outputs(float8))
+
+
 def test_a_quantised_model_stays_whole(float8):
+    edit("in/quantize_config.json", ignore=[r"re:.*layers\.3\..*", "layers.1.mlp", "mtp.layers.3"])
     converted("--drop-layers", "1")
     assert read()["quantization_config"]["modules_to_not_convert"] == ["lm_head", "model.layers.2"]
-    assert Path("out/quantize_config.json").exists()
+    assert read("out/quantize_config.json")["ignore"] == [r"re:.*layers\.2\..*", "mtp.layers.3"]
     one = {"from": ["<k...>.q_proj.weight", "<k...>.q_proj.weight_scale_inv"], "when": "'3' not in k"}
     assert "still quantised" in changed(one | {"ops": [{"dequantize": {"block": 128}}]}, status=1)
     assert "still quantised" in changed(config={"quantization_config": None}, status=1)

@@ -141,6 +141,8 @@ def test_llama_with_an_unknown_vocabulary_needs_its_end_token_only_for_a_config(
     for given in [{}, {"eos_token_id": 20}, {"eos_token_id": [2, 2.5]}]:
         result = convert("meta", "hf/", *LLAMA, *settings(context_length=64, **given), status=1)
         assert "eos_token_id" in messages(result, "file")
+    result = convert("meta", "hf/", *LLAMA, *settings(eos_token_id=2), status=1)
+    assert [problem["kind"] for problem in result["problems"]] == ["file"]
     assert not convert("meta", "out.safetensors", *LLAMA)["warnings"]
     model.save_pretrained("target")
     Path("target/generation_config.json").unlink()

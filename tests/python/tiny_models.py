@@ -58,11 +58,15 @@ IDS = torch.tensor([[1, 7, 30, 9, 4, 11, 2]])
 
 
 def saved(name, folder="in", **changes):
-    """Every weight is random, so that none can be lost unnoticed."""
     class_name, fields = MODELS[name]
+    return randomised(class_name, {**fields, **changes}, folder)
+
+
+def randomised(class_name, fields, folder="in", seed=0):
+    """Saves a model whose every weight is random, so that none can be lost unnoticed."""
     model_class = getattr(transformers, class_name)
-    torch.manual_seed(0)
-    model = model_class(model_class.config_class(**{**fields, **changes})).eval()
+    torch.manual_seed(seed)
+    model = model_class(model_class.config_class(**fields)).eval()
     for parameter in model.parameters():
         parameter.data.normal_(std=0.3)
     model.save_pretrained(folder)
