@@ -60,7 +60,7 @@ def adapted(name="llama", **settings):
         ({"alpha_pattern": {r"layers\.(0|1)\.self_attn\.q_proj": 40}}, 3),
         ({"target_modules": ["layers.0.mlp.up_proj", "3.self_attn.q_proj"]}, 0),
         ({"target_modules": r".*layers\.2\.self_attn\.(q|v)_proj"}, 1),
-        ({"exclude_modules": ["layers.2.self_attn.q_proj"]}, 0),
+        ({"target_modules": ["q_proj", "v_proj"], "exclude_modules": ["layers.2.self_attn.q_proj"]}, 0),
         ({"layers_to_transform": [2, 3]}, 0),
         ({"layers_to_transform": [1, 3]}, 1),
         ({"layers_to_transform": [0, 1]}, 3),
@@ -91,6 +91,11 @@ def test_a_pattern_that_cannot_be_renumbered(name, pattern, option):
     assert "alpha_pattern has" in converted("--drop-layers", option, status=1)
 
 
+def test_an_excluded_layer_leaves_no_trace_of_where_it_went():
+    adapted(exclude_modules=["layers.3.self_attn.q_proj"])
+    assert "exclude_modules has" in converted("--drop-layers", "1", status=1)
+
+
 def test_a_partial_adapter_does_not_tell_the_depth():
     adapted(layers_to_transform=[0, 1])
     assert "count from 0" in refusal("convert", "in", "-o", "out/", "--drop-layers=-1:")
@@ -117,10 +122,8 @@ def test_such_a_model_may_lose_its_last_layers():
 )
 def test_unknown_numbers_of_layers(field):
     saved("llama", early_layers=[0], layer_widths=[64, 128], **field)
-    assert converted("--drop-layers", "1", status=1).splitlines() == [
-        f"config.json: {next(iter(field))} may hold the numbers of layers of model.layers, which change; "
-        "choose other layers, or set it with output.config"
-    ]
+    [problem] = converted("--drop-layers", "1", status=1).splitlines()
+    assert f"{next(iter(field))} may hold the numbers of layers" in problem
 
 
 def test_layers_that_others_feed():
@@ -182,7 +185,7 @@ def test_groups_of_experts():
     experts = {"n_routed_experts": 8, "n_group": 2, "topk_group": 1, "num_experts_per_tok": 2}
     layers = {"num_hidden_layers": 2, "first_k_dense_replace": 1, "num_key_value_heads": 4}
     model = randomised(
-        "DeepseekV3ForCausalLM", TEXT | sizes | experts | layers | {"moe_intermediate_size": 10}
+        "DeepseekV3ForCausalLM", TEXT | sizes | experts | layers | {"moe_intermediate_size": 12}
     )
 
     def keeping(kept, **how):

@@ -44,9 +44,9 @@ struct LayerMove {
 /// Mends the fields that tell layers apart. Returns, for each former layer, what they said of it.
 std::vector<std::string> followLayerFields(Mending &mending, const LayerMove &move);
 
-/// Mends the fields that name layers: those whose outputs are taken, and lists of modules.
+/// Mends the fields that name the layers whose outputs are taken.
 void followLayerReferences(Mending &mending, const LayerMove &move);
-/// Its share: the lists of modules, and the maps by module, such as those that are not quantised.
+/// Mends the lists of modules, and the maps by module, such as those that are not quantised.
 void followModuleNames(Mending &mending, const LayerMove &move);
 
 } // namespace tensorgraft::config

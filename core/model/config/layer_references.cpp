@@ -79,7 +79,6 @@ void followLayerReferences(Mending &mending, const LayerMove &move)
     if (!move.isMoved())
         return;
     ConfigFile &config = mending.config;
-    followModuleNames(mending, move);
     if (move.isDecoder) {
         if (ConfigFile *generation = mending.follower("generation_config.json"))
             followAlignmentHeads(*generation, move);

@@ -140,9 +140,10 @@ bool holdsStages(const std::string &name, const LayerTree::List &list)
 bool isPartialAdapter(const Value &config)
 {
     const Value *layers = config.find(known("adapted_layers").asText());
-    const Value *modules = config.find("target_modules");
     return (layers && !layers->isNull() && *layers != Value(Value::List())) ||
-           (modules && namesLayers(*modules));
+           std::ranges::any_of(known("adapted_modules").asList(), [&](const Value &field) {
+               return config.find(field.asText()) && namesLayers(config.at(field.asText()));
+           });
 }
 
 std::vector<LayerList> layerListsOf(Weights weights, const Value &config)

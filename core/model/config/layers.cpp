@@ -304,7 +304,9 @@ private:
         }
         for (const auto &[number, layer] : is)
             move.origins.push_back(originOf(layer, number, name, move.formerCount));
-        const std::vector<std::int64_t> origins = move.origins;
+        // With the layers after the model's own.
+        const LayerMove whole = move;
+        const std::vector<std::int64_t> &origins = whole.origins;
         if (!isContiguous(is) || !claimCount(counter, move)) {
             compareByNumber(was, is, name);
             return;
@@ -312,6 +314,8 @@ private:
         if (move.isStage || counter.paths.empty())
             move.sections = move.keySections;
 
+        if (whole.isMoved())
+            followModuleNames(m_mending, whole);
         std::vector<std::string> traits;
         if (!counter.is("experts")) {
             traits = followLayerFields(m_mending, move);

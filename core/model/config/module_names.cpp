@@ -105,8 +105,11 @@ public:
         for (const Weight &weight : mending.before) {
             const Segments key = splitText(weight.key, '.');
             for (auto at = key.begin(); at + 1 < key.end(); ++at) {
-                if (isNumber(*at))
-                    m_lists[{key.begin(), at}].insert(at[1]);
+                if (!isNumber(*at))
+                    continue;
+                m_lists[{key.begin(), at}].insert(at[1]);
+                if (std::equal(key.begin(), at, m_list.begin(), m_list.end()))
+                    m_numbers.insert(*at);
             }
         }
     }
@@ -126,10 +129,10 @@ public:
         for (const Field &entry : entries) {
             const std::optional<std::vector<std::string>> now = namesOf(entry.name);
             if (!now || (stated.isText() && now->size() != 1)) {
-                file.problem(fmt::format("{} has {}, which cannot follow the new numbers of {}; write it as "
-                                         "whole names of modules{}",
-                                         where, describe(Value(entry.name)), m_move.shown,
-                                         &file == &m_config ? ", or set it with output.config" : ""));
+                file.problem(fmt::format("{} has {}, which cannot follow the new numbers of {}; {}", where,
+                                         describe(Value(entry.name)), m_move.shown,
+                                         &file == &m_config ? "set it with output.config"
+                                                            : "write the file with output.files"));
                 return stated;
             }
             for (const std::string &name : *now) {
@@ -189,6 +192,9 @@ private:
                     return std::nullopt;
                 continue;
             }
+            // Only weights tell where a layer went, and an adapter has none in those that it excludes.
+            if (m_config.before("peft_type") && !m_numbers.contains(segment))
+                return std::nullopt;
             std::vector<std::string> names;
             for (const std::int64_t number : m_move.numbersOf(*parseInteger(segment)))
                 names.push_back(
@@ -201,6 +207,7 @@ private:
     const ConfigFile &m_config;
     const LayerMove &m_move;
     Segments m_list;
+    std::set<std::string> m_numbers;
     /// For each list in the keys, the segments that follow its numbers.
     std::map<Segments, std::set<std::string>> m_lists;
 };
@@ -229,12 +236,15 @@ bool namesLayers(const Value &modules)
 
 void followModuleNames(Mending &mending, const LayerMove &move)
 {
-    const Renumbering renumbering(mending, move);
+    std::optional<Renumbering> made;
+    const auto renumbered = [&](const Value &stated, ConfigFile &file, const std::string &where) {
+        return (made ? *made : made.emplace(mending, move)).renumbered(stated, file, where);
+    };
     const auto follow = [&](ConfigFile &file, const std::string &start, const Value &patterns) {
         for (const Value &pattern : patterns.asList()) {
             for (const std::string &path : pathsFor(file, start + pattern.asText())) {
                 if (const Value stated = file.after(path); !stated.isNull() && !file.isPatched(path))
-                    file.follow(path, renumbering.renumbered(stated, file, path));
+                    file.follow(path, renumbered(stated, file, path));
             }
         }
     };
@@ -255,7 +265,7 @@ void followModuleNames(Mending &mending, const LayerMove &move)
         if (ConfigFile *file = mending.follower(name.asText())) {
             // An earlier list's move may have rewritten it.
             const Value stated = parseJson(mending.files.read(file->name()));
-            if (const Value now = renumbering.renumbered(stated, *file, "it"); now != stated)
+            if (const Value now = renumbered(stated, *file, "it"); now != stated)
                 mending.files.write(file->name(), toJson(now, JsonLayout::Indented) + '\n');
         }
     }

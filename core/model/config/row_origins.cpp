@@ -93,11 +93,11 @@ RowOrigins rowOrigins(const TensorPtr &was, const TensorPtr &is, const Context &
     for (std::int64_t row = 0; row < count; ++row) {
         const double own = row < formerCount ? distance(after[row], before[row]) : 1;
         origins[row] = own < near ? row : -1;
-        const auto alike = own > 0 ? bySigns.find(signsOf(after[row])) : bySigns.end();
+        const auto alike = own > 1e-9 ? bySigns.find(signsOf(after[row])) : bySigns.end();
         if (alike == bySigns.end())
             continue;
         // Another row must be clearly nearer than its own.
-        double least = own < near ? own / 4 : near;
+        double least = std::min(own / 4, near);
         for (const std::int64_t other : alike->second) {
             const double apart = distance(after[row], before[other]);
             // Equal rows tell nothing.
