@@ -83,12 +83,14 @@ def test_an_adapter_loses_the_same_layers_as_its_base(settings, dropped):
         ("llama", r"layers\.(2|3)\.self_attn\.q_proj", "1"),
         ("llama", r"model.layers.[1-2].*", "1"),
         ("llama", r"layers.2.self_attn.q_proj|layers.3.self_attn.q_proj", "1"),
+        ("llama", ".*s.{1}2.*", "1"),
+        ("llama", ".*layers[.]2.*", "1"),
         ("bart", "layers.2.self_attn.q_proj", "encoder=1"),
     ],
 )
 def test_a_pattern_that_cannot_be_renumbered(name, pattern, option):
     adapted(name, alpha_pattern={pattern: 40})
-    assert "alpha_pattern has" in converted("--drop-layers", option, status=1)
+    assert "alpha_pattern" in converted("--drop-layers", option, status=1)
 
 
 def test_an_excluded_layer_leaves_no_trace_of_where_it_went():

@@ -114,7 +114,9 @@ def meta_layout(model):
 def save_as_meta(model, **params):
     Path("meta").mkdir()
     torch.save(meta_layout(model), "meta/consolidated.00.pth")
-    Path("meta/params.json").write_text(json.dumps({"n_heads": 4} | params))
+    Path("meta/params.json").write_text(
+        json.dumps({"n_heads": 4, "n_layers": model.config.num_hidden_layers} | params)
+    )
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ public:
     void follow(const std::string &path, const Value &value);
     /// The same message counts once.
     void problem(const std::string &message);
+    bool hasProblems() const { return !m_problems.empty(); }
 
     /// Notes each change. Empty when there is none.
     std::optional<std::string> rewritten() const;

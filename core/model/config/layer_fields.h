@@ -48,5 +48,8 @@ std::vector<std::string> followLayerFields(Mending &mending, const LayerMove &mo
 void followLayerReferences(Mending &mending, const LayerMove &move);
 /// Mends the lists of modules, and the maps by module, such as those that are not quantised.
 void followModuleNames(Mending &mending, const LayerMove &move);
+/// After all moves: each of an adapter's modules must have kept its rank and alpha, as the library finds
+/// them.
+void checkModuleValues(Mending &mending);
 
 } // namespace tensorgraft::config

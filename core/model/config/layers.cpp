@@ -103,6 +103,9 @@ public:
 
     void finish()
     {
+        // A name that could not follow has been reported already.
+        if (m_hasMovedAdapter && !m_config.hasProblems())
+            checkModuleValues(m_mending);
         for (const auto &[path, counts] : m_stages) {
             const Value *stated = m_config.before(path);
             if (!stated || *stated == Value(counts.first))
@@ -247,6 +250,10 @@ private:
                 if (std::ranges::count(former, Value(move.origins[entry.first])) > 0)
                     now.emplace_back(entry.first);
             }
+            // An empty list would stand for all layers.
+            if (now.empty())
+                m_config.problem(
+                    fmt::format("none of {} is left in {}; set it with output.config", path, move.shown));
             const bool stays = !move.isRenumbered() && was.size() == is.size();
             m_config.require(path,
                              stays                                    ? *stated
@@ -254,6 +261,7 @@ private:
                                                                       : Value(now),
                              move.shown);
         }
+        m_hasMovedAdapter |= move.isMoved();
         if (move.isMoved() || was.size() != is.size())
             followModuleNames(m_mending, move);
         for (const Value &name : known("bound_to_depth").asList()) {
@@ -338,6 +346,7 @@ private:
     std::map<std::string, std::pair<Value::List, Value::List>> m_stages;
     std::map<std::string, std::int64_t> m_toPin;
     bool m_hasNewDepth = false;
+    bool m_hasMovedAdapter = false;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/model/adapters/module_patterns.h"
 #include "core/model/config/known.h"
 #include "core/model/config/layer_fields.h"
 
@@ -232,6 +233,36 @@ bool namesLayers(const Value &modules)
         modules.isList() ? modules.asList() : Value::List{modules}, [](const Value &one) {
             return one.isText() && std::ranges::any_of(ModuleName(one.asText()).segments, choosesNumbers);
         });
+}
+
+void checkModuleValues(Mending &mending)
+{
+    ConfigFile &config = mending.config;
+    const Value &names = known("module_values");
+    const auto moduleWith = [&](const Weight &weight) {
+        const std::string &start = names.at("after").asText();
+        return weight.key.substr(0, weight.key.find(names.at("before").asText()))
+            .erase(0, weight.key.starts_with(start) ? start.size() : 0);
+    };
+    for (const Value &field : listIn(names, "fields")) {
+        const std::string &path = field.asText();
+        const Value *stated = config.before(path);
+        if (!stated || !stated->isMap() || config.isPatched(path))
+            continue;
+        try {
+            const ModulePatterns was(stated->asMap());
+            const ModulePatterns is(config.after(path).asMap());
+            for (const Weight &weight : mending.after) {
+                const Weight *source = mending.sourceOf(weight);
+                if (source && was.find(moduleWith(*source)) != is.find(moduleWith(weight)))
+                    throw Error(fmt::format("it would give {} another value than it gave {}",
+                                            moduleWith(weight), moduleWith(*source)));
+            }
+        } catch (const Error &error) {
+            config.problem(
+                fmt::format("{} cannot follow: {}; set it with output.config", path, error.what()));
+        }
+    }
 }
 
 void followModuleNames(Mending &mending, const LayerMove &move)
