@@ -3,6 +3,7 @@
 #include "core/model/model.h"
 #include "core/ops/alias.h"
 
+#include "core/model/parts/folded_weight.h"
 #include <algorithm>
 
 namespace tensorgraft {
@@ -40,6 +41,7 @@ void PlainView::fold(const Choice &isWanted, Parts parts)
         return;
 
     const Checkpoint &checkpoint = *m_stored.checkpoint();
+    const NativePtr mark = std::make_shared<FoldedWeight>();
     std::vector<Child> children;
     for (const Item &item : checkpoint.items()) {
         const PartedWeight *top = foldedOver(&item);
@@ -49,7 +51,8 @@ void PlainView::fold(const Choice &isWanted, Parts parts)
                 m_shown.try_emplace(weight->key, weight).second) {
                 children.push_back(
                     {{weight->composite->key},
-                     tensorNode(parts == Parts::Shown ? standInFor(*weight) : weight->composite->value)});
+                     tensorNode(parts == Parts::Shown ? standInFor(*weight) : weight->composite->value,
+                                weight->storedKeys.size() > 1 ? mark : nullptr)});
             }
         }
         if (!top || (parts == Parts::Shown && m_stored.keyOf(item) != m_index.holderOf(&item)->key))

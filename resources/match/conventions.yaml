@@ -173,6 +173,9 @@ blocks:
 # Values of a config's `model_type` whose fused q, k and v are stored head by head, though the name is a usual one.
 by_head: [gpt_bigcode]
 
+# Those whose norms store their weight less one although they have a bias. Elsewhere only norms without one do.
+offset_beside_bias: [nemotron, videoprism, videoprism_text_model, videoprism_vision_model]
+
 # Tables of `[heads, distances]`, with a bias for each distance along two axes.
 distance_tables: [attention_biases]
 

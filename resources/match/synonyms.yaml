@@ -104,8 +104,9 @@ shifts: {pre: -1, input: -1, post: 1, output: 1, final: 1}
 # Where a norm stands in its block: at the first of these that its name has, plus every shift.
 norm_places: {cross: 20, postattention: 12, attention: 10, mlp: 30, moe: 30, output: 40, final: 40}
 
-# Lists of convolutions that some models number from the finest resolution, and others from the coarsest.
-either_direction: [up, pyramid]
+# Lists of convolutions that some models number from the finest resolution, and others from the coarsest. So
+# are a decoder's, when they are numbered from 1.
+either_direction: [up, upsample, upsampler, upsampling, transposed, pyramid]
 
 # Endings of the classes in a config's `architectures`, by whether they have a head that can be tied to the token
 # table. The first list is tried first.

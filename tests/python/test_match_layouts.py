@@ -406,12 +406,13 @@ def test_transposed_convolutions_and_keras():
 def test_equal_channel_counts_leave_a_doubt():
     both_ways(lambda: decoder(4, 4), ".pt", linen_decoder(4, 4), on_picture, doubts=1)
 
-    source, target = trained(decoder(4, 4)), linen_decoder(4, 4, name="resize0")
-    files = saved(source, "a.pt"), target.save("b")
-    _, doubtful = moved(*files)
-    assert list(doubtful) == ["resize0/kernel"] and "transposed convolution" in str(doubtful)
-    target.load(mended(*files, doubtful, bool))
-    assert agree(target(), on_picture(source))
+    for name, needs_mending in [("resize", False), ("grow", True)]:
+        source, target = trained(decoder(4, 4, name=name)), linen_decoder(4, 4, name=name + "0")
+        files = saved(source, "a.pt"), target.save("b")
+        output, doubtful = moved(*files)
+        assert list(doubtful) == [name + "0/kernel"] and "transposed convolution" in str(doubtful)
+        target.load(mended(*files, doubtful, bool) if needs_mending else output)
+        assert agree(target(), on_picture(source))
 
 
 def exported(model, example, **options):
@@ -561,7 +562,83 @@ def test_another_model_type_may_read_equal_names_differently():
     config = t.GPTBigCodeConfig(**fields, multi_query=False, activation_function="gelu_new")
     t.GPTBigCodeForCausalLM(config).save_pretrained("b")
     _, doubtful = moved("a", "b")
-    assert {key.split(".")[-2] for key in doubtful} == {"c_attn", "ln_1", "ln_2", "ln_f"}
+    assert {key.split(".")[-2] for key in doubtful} == {"c_attn"}
     output = mended("a", "b", doubtful, lambda other: "interleave_qkv" in other["ops"][-1], head_size=4)
     tokens = torch.arange(8)[None]
     assert agree(t.AutoModelForCausalLM.from_pretrained(output)(tokens).logits, source(tokens).logits)
+
+
+@pytest.mark.parametrize(("kind", "is_doubted"), [("stablelm", False), ("nemotron", True)])
+def test_a_norm_with_a_bias_is_offset_only_in_the_types_known_for_it(kind, is_doubted):
+    for name, model_type in [("a", "persimmon"), ("b", kind)]:
+        Path(name).mkdir()
+        Path(name, "config.json").write_text(f'{{"model_type": "{model_type}"}}')
+        save_file(
+            {f"norm.{leaf}": torch.randn(8) for leaf in ("weight", "bias")}, f"{name}/model.safetensors"
+        )
+    assert bool(moved("a", "b")[1]) == is_doubted
+
+
+def test_a_linear_layer_with_a_norm_after_it_holds_no_scales_and_shifts():
+    def block(*names):
+        layers = {}
+        for name, sizes in zip(names[:2], [(8, 16), (16, 8)], strict=True):
+            pair = {"linear": nn.Linear(*sizes, bias=False), names[2]: nn.BatchNorm1d(sizes[1])}
+            layers[name] = nn.Sequential(OrderedDict(pair))
+        return nn.Sequential(OrderedDict(mlp=nn.Sequential(OrderedDict(layers))))
+
+    source, target = trained(block("ln1", "ln2", "bn")), block("linear_up", "linear_down", "batch_norm")
+    output, doubtful = moved(saved(source, "a.pt"), saved(target, "b.pt"))
+    x = torch.randn(3, 8)
+    assert agree(loaded(target, output).eval()(x), source(x)) and not doubtful
+
+
+@pytest.mark.parametrize(("outputs", "is_doubted"), [(9, False), (7, False), (24, True)])
+def test_only_what_could_hold_gates_is_in_doubt_inside_a_recurrent_module(outputs, is_doubted):
+    shapes = {"loop": (24, 6), "fc": (outputs, 5)}
+    save_file({f"rnn.{name}.weight": torch.randn(shape) for name, shape in shapes.items()}, "a.safetensors")
+    save_file(
+        {f"rnn/{name}/kernel": torch.randn(shape[::-1]) for name, shape in shapes.items()}, "b.safetensors"
+    )
+    doubtful = moved("a.safetensors", "b.safetensors")[1]
+    assert "rnn/loop/kernel" in doubtful and ("rnn/fc/kernel" in doubtful) == is_doubted
+
+
+class UNet(nn.Module):
+    """Of one width. `names` gives each stage of the way up its two layers' names, in running order."""
+
+    def __init__(self, names):
+        super().__init__()
+        self.names = names
+        self.stem = nn.Conv2d(3, 4, 3, padding=1)
+        for up, block in names:
+            self.place(up, nn.ConvTranspose2d(4, 4, 2, 2))
+            self.place(block, nn.Sequential(nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.Tanh()))
+
+    def place(self, name, layer):
+        holder, _, index = name.partition(".")
+        if not hasattr(self, holder):
+            self.add_module(holder, nn.ModuleList() if index else layer)
+        if index:
+            getattr(self, holder).append(layer)
+
+    def forward(self, x):
+        x = self.stem(x)
+        for up, block in self.names:
+            x = self.get_submodule(block)(self.get_submodule(up)(x))
+        return x
+
+
+@pytest.mark.parametrize("suffix", [".pt", ".safetensors"])
+@pytest.mark.parametrize("numbers", [(3, 2, 1), (1, 2, 3)])
+@pytest.mark.parametrize("block", ["dec", "refine"])
+def test_equal_stages_follow_the_order_of_declaration_with_a_doubt(block, numbers, suffix):
+    models = [
+        UNet([(f"upconv{i}", f"{block}{i}") for i in numbers]),
+        UNet([(f"upconvs.{i}", f"{'decoder' if block == 'dec' else 'refiners'}.{i}") for i in range(3)]),
+    ]
+    for source, target in (models, models[::-1]):
+        output, doubtful = moved(saved(trained(source), "a" + suffix), saved(target, "b" + suffix))
+        assert set(doubtful) == {key for key in target.state_dict() if not key.startswith("stem")}
+        if suffix == ".pt":
+            assert agree(loaded(target, output).eval()(PICTURE), source(PICTURE))

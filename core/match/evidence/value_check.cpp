@@ -3,6 +3,7 @@
 #include "core/base/parallel.h"
 #include "core/diff/value_relation.h"
 #include "core/match/evidence/steps.h"
+#include "core/model/parts/folded_weight.h"
 
 namespace tensorgraft::matching {
 namespace {
@@ -23,6 +24,13 @@ std::unordered_map<const Layer *, TensorLink> reworkedLayers(const LayerTree &ta
     return reworked;
 }
 
+/// A model is often held against its own base, or what it was quantised or pruned from.
+bool hasFolded(const Keys &keys, const Rooted &side)
+{
+    return std::ranges::any_of(keys,
+                               [&](std::string_view key) { return isFoldedWeight(*side.find(key)->node); });
+}
+
 /// The targets of sure links for which the plan gives other values.
 KeySet differingKeys(const TensorLinks &links, const Plan &plan, const Context &context)
 {
@@ -31,6 +39,9 @@ KeySet differingKeys(const TensorLinks &links, const Plan &plan, const Context &
     for (const TensorLink &link : links) {
         context.throwIfStopped();
         if (link.method->evidence.kind == Evidence::Kind::RoundedValues || !link.method->isSure())
+            continue;
+        if (!link.method->evidence.isFromValues() &&
+            (hasFolded(link.from, plan.source) || hasFolded(link.to, *plan.target)))
             continue;
         for (const std::string_view key : link.to) {
             const PlannedTensor *planned = plan.find(key);

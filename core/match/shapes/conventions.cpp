@@ -101,6 +101,7 @@ Conventions readConventions()
                 .transposed = transposedFrom(file.at("transposed")),
                 .blocks = each(&file.at("blocks"), blocksFrom),
                 .byHead = textsIn(&file.at("by_head")),
+                .offsetBesideBias = textsIn(&file.at("offset_beside_bias")),
                 .distanceTables = textsIn(&file.at("distance_tables")),
                 .madeUp = textsIn(&file.at("made_up"))};
     } catch (const Error &error) {

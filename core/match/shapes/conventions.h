@@ -64,6 +64,7 @@ struct Conventions {
     Transposed transposed;
     std::vector<Blocks> blocks;
     Words byHead;
+    Words offsetBesideBias;
     Words distanceTables;
     Words madeUp;
 };

@@ -109,6 +109,22 @@ bool isMatrixInNorm(const Layer &layer)
            words.back() == Words{"linear"};
 }
 
+/// One whose outputs a norm beside it takes is an ordinary layer, in a module that is named after both.
+std::unordered_set<std::string_view> matricesInNorms(const LayerTree &tree)
+{
+    std::set<std::pair<std::string_view, std::int64_t>> norms;
+    for (const Layer *layer : tree.layers()) {
+        if (layer->shape().size() == 1)
+            norms.emplace(parentOf(layer->name), layer->outputs());
+    }
+    std::unordered_set<std::string_view> matrices;
+    for (const Layer *layer : tree.layers()) {
+        if (isMatrixInNorm(*layer) && !norms.contains({parentOf(layer->name), layer->outputs()}))
+            matrices.insert(layer->main().key);
+    }
+    return matrices;
+}
+
 /// All the parts in the order in which the words have them; empty when they lack one.
 Words orderIn(Words words, const Words &parts)
 {
@@ -137,7 +153,11 @@ void reorder(const LinkView &link, const Words &from, const Words &to, LayoutOps
 
 } // namespace
 
-FusedBlocks::FusedBlocks(const ModelPair &models) : m_gated{gatedIn(models.source), gatedIn(models.target)} {}
+FusedBlocks::FusedBlocks(const ModelPair &models)
+    : m_gated{gatedIn(models.source), gatedIn(models.target)},
+      m_inNorms{matricesInNorms(models.source), matricesInNorms(models.target)}
+{
+}
 
 const Conventions::Blocks *FusedBlocks::blocksOf(const LinkView &link) const
 {
@@ -147,7 +167,8 @@ const Conventions::Blocks *FusedBlocks::blocksOf(const LinkView &link) const
             continue;
         const Words pieces = endOf(layer);
         for (const Conventions::Blocks &blocks : conventions().blocks) {
-            if (spells(pieces, blocks.names) || (blocks.isInNorm && isMatrixInNorm(layer)) ||
+            if (spells(pieces, blocks.names) ||
+                (blocks.isInNorm && m_inNorms[side].contains(layer.main().key)) ||
                 (blocks.isGated && m_gated[side].contains(layer.main().key)))
                 return &blocks;
         }

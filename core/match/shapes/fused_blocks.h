@@ -23,6 +23,8 @@ public:
 private:
     /// By side, the keys of the matrices whose outputs are halved before a neighbour takes them back.
     std::array<std::unordered_set<std::string_view>, 2> m_gated;
+    /// By side, the keys of the matrices that make a norm's scales and shifts.
+    std::array<std::unordered_set<std::string_view>, 2> m_inNorms;
 };
 
 } // namespace tensorgraft::matching

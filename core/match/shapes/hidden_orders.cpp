@@ -34,6 +34,27 @@ bool isNamed(const Layer &layer, const Words &names)
     return std::ranges::any_of(segmentsOf(name), [&](auto segment) { return hasWord(names, segment); });
 }
 
+/// The name up to the last segment that has the word; empty without one.
+std::string_view moduleSaying(const Layer &layer, const std::string &word)
+{
+    std::string_view name = layer.name;
+    while (!name.empty() && !hasWord(vocabulary().wordsOfSegment(lastSegment(name)), word))
+        name = parentOf(name);
+    return name;
+}
+
+/// The size of the state, if this could be a cell's kernel for it, with one, three or four gates.
+std::optional<std::int64_t> stateSizeOf(const Layer &layer)
+{
+    const Shape &shape = layer.shape();
+    if (shape.size() != 2)
+        return std::nullopt;
+    const auto [state, gates] = std::minmax(shape[0], shape[1]);
+    const bool fits =
+        gates == state || ((gates == 3 * state || gates == 4 * state) && gates == layer.outputs());
+    return fits && state > 0 ? std::optional(state) : std::nullopt;
+}
+
 } // namespace
 
 HiddenOrders::HiddenOrders(const ModelPair &models)
@@ -44,6 +65,35 @@ HiddenOrders::HiddenOrders(const ModelPair &models)
     for (const Vocabulary::Order &order : vocabulary().orders)
         m_orderApplies.push_back({order.beside.empty() || models.source.hasKeyWith(order.beside),
                                   order.beside.empty() || models.target.hasKeyWith(order.beside)});
+    for (const Side side : {Source, Target}) {
+        for (const Layer *layer : models.tree(side).layers()) {
+            const auto isCrossing = [&](const auto &crossing) { return layer->says(crossing.first); };
+            const std::optional<std::int64_t> state = stateSizeOf(*layer);
+            if (!state || std::ranges::none_of(vocabulary().crossings, isCrossing))
+                continue;
+            for (std::string_view name = parentOf(layer->name); !name.empty(); name = parentOf(name))
+                m_stateSizes[side][name].insert(*state);
+        }
+    }
+}
+
+bool HiddenOrders::mayHoldGates(const Layer &layer, Side side, const std::string &word) const
+{
+    if (!layer.says(word))
+        return false;
+    const std::string_view module = moduleSaying(layer, word);
+    if (module == layer.name ||
+        (layer.layout == Layout::Unknown && layer.shape().size() > 1 && !layer.isTable))
+        return true;
+    // A whole network may be named after its cells, and then has other layers too.
+    const std::int64_t outputs = layer.outputs();
+    const auto states = m_stateSizes[side].find(module);
+    if (layer.isTable || hasWord(layer.meaning->own, "head"))
+        return false;
+    if (states == m_stateSizes[side].end())
+        return outputs % 2 == 0 || outputs % 3 == 0;
+    return std::ranges::any_of(states->second,
+                               [&](std::int64_t state) { return outputs > state && outputs % state == 0; });
 }
 
 std::optional<Doubt> HiddenOrders::rotaryDoubt(const LinkView &link) const
@@ -97,7 +147,8 @@ Doubts HiddenOrders::doubtsAbout(const LinkView &link) const
             doubt.alternatives = regrouped(ops, outputs->seam, outputs->sizes, inSource, order);
     }
     for (const auto &[word, crossing] : vocabulary().crossings) {
-        if (from.usualLayout() == to.usualLayout() || !(from.says(word) || to.says(word)))
+        if (from.usualLayout() == to.usualLayout() ||
+            !(mayHoldGates(from, Source, word) || mayHoldGates(to, Target, word)))
             continue;
         Doubt &doubt = doubts.emplace_back(Doubt{Doubt::Kind::ElementOrder, crossing.doubt});
         if (const auto outputs = link.outputs({}))

@@ -107,7 +107,10 @@ Doubts ModelTypes::doubtsAbout(const LinkView &link, const FusedBlocks &blocks,
         doubt(ElementOrder, "the order of a rotary query's and key's rows", otherRotations(link));
     if (isMain && siblings.restsOnNames(from, to, *link.pair().chains))
         doubt(Layout, "whether this square matrix is transposed", otherLayouts(link));
-    if (isMain && isVector && from.main().role == Role::Weight && from.says("norm") &&
+    const bool mayBeOffset = !from.member(Role::Bias) ||
+                             hasWord(conventions().offsetBesideBias, was.front()) ||
+                             hasWord(conventions().offsetBesideBias, wanted.front());
+    if (isMain && isVector && mayBeOffset && from.main().role == Role::Weight && from.says("norm") &&
         !from.member(Role::Mean) && isFloating(from.main().tensor->dtype()))
         doubt(Values, "whether a norm stores its weight less one", otherOffsets(link));
     return doubts;

@@ -90,6 +90,17 @@ bool hasAny(const Words &words, const Words &wanted)
     return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
+std::int64_t widestWindowOf(const Layer &layer)
+{
+    const Shape sizes = sizesOf(layer);
+    return *std::max_element(sizes.begin() + 2, sizes.end());
+}
+
+bool hasSuspectName(const Layer &layer)
+{
+    return hasAny(piecesOf(layer.numbered.blanked(-1)), conventions().transposed.suspect);
+}
+
 } // namespace
 
 bool areTransposedKernels(const Layer &from, const Layer &to)
@@ -124,12 +135,9 @@ TransposedKernels::Verdict TransposedKernels::verdictOn(const Layer &from, const
     if (showsTransposed(from) || showsTransposed(to))
         return Verdict::Transposed;
     const Conventions::Transposed &known = conventions().transposed;
-    const Shape sizes = sizesOf(from);
-    const std::int64_t widest = *std::max_element(sizes.begin() + 2, sizes.end());
+    const std::int64_t widest = widestWindowOf(from);
     const auto either = [&](const auto &test) { return test(from) || test(to); };
-    const bool isSuspect = widest % 2 == 0 || either([&](const Layer &layer) {
-                               return hasAny(piecesOf(layer.numbered.blanked(-1)), known.suspect);
-                           });
+    const bool isSuspect = widest % 2 == 0 || either(hasSuspectName);
     const bool isUsual =
         either([&](const Layer &layer) { return hasAny(layer.meaning->words, known.usual); });
     const bool shrinks =
@@ -178,6 +186,16 @@ void TransposedKernels::mend(const Layer &from, const Layer &to, LayoutOps &chai
     if (mayBeFlax(from, Source) == mayBeFlax(to, Target) || verdict == Verdict::Ordinary ||
         (isLast(from) && isLast(to) && from.main().key == to.main().key))
         return;
+    // An ordinary convolution after a resizing has an odd window.
+    if (verdict == Verdict::Possible && widestWindowOf(from) % 2 == 0 &&
+        (hasSuspectName(from) || hasSuspectName(to))) {
+        chain = transposed;
+        chain.doubts.push_back(
+            {Doubt::Kind::ElementOrder,
+             "by its name and its even window it is taken to be a transposed convolution, and is flipped",
+             {{.ops = straight}}});
+        return;
+    }
     if (verdict == Verdict::Possible) {
         chain.doubts.push_back(
             {Doubt::Kind::ElementOrder,

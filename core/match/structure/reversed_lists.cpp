@@ -23,20 +23,48 @@ bool pathSays(const LayerList &list, std::string_view word)
     });
 }
 
+bool hasKernels(const LayerList &list)
+{
+    return std::ranges::any_of(list.layers, [](const Layer *layer) { return layer->shape().size() > 2; });
+}
+
 /// Whether its name is that of convolutions which models number in either direction.
 bool hasNoUsualDirection(const LayerList &list)
 {
     const auto says = [&](const std::string &word) { return pathSays(list, word); };
-    return std::ranges::any_of(list.layers, [](const Layer *layer) { return layer->shape().size() > 2; }) &&
-           std::ranges::any_of(vocabulary().eitherDirection, says) && !says("mlp");
+    // From 1, a decoder's stages may bear the numbers of the encoder's that they face.
+    return hasKernels(list) &&
+           (std::ranges::any_of(vocabulary().eitherDirection, says) ||
+            (list.indices.front() == 1 && hasWord(list.label(), "decoder"))) &&
+           !says("mlp");
+}
+
+/// How the numbers of a list run in its file. Layers are mostly declared in the order in which they run.
+enum class Declared { Unknown, Rising, Falling };
+
+Declared declarationOf(const LayerList &list, const LayerTree &tree)
+{
+    if (!tree.orderHasMeaning())
+        return Declared::Unknown;
+    std::vector<std::size_t> firsts(list.indices.size(), SIZE_MAX);
+    for (const Layer *layer : list.layers) {
+        std::size_t &first = firsts[list.rankOf(*layer)];
+        first = std::min(first, layer->position);
+    }
+    return std::ranges::is_sorted(firsts)                   ? Declared::Rising
+           : std::ranges::is_sorted(firsts, std::greater()) ? Declared::Falling
+                                                            : Declared::Unknown;
 }
 
 /// A list, and what is known of its direction.
 struct Stages {
-    Stages(const LayerList &stages, Side model);
+    Stages(const LayerList &stages, Side model, const LayerTree &tree);
 
     const LayerList *list;
     Side side;
+    Declared declared;
+    /// Whether the other model has a list of that name and size. The two are taken to run one way.
+    bool hasNamesake = false;
     /// Of the layers that no partner has accounted for.
     Sizes left;
     /// Whether it looks different from its two ends; and whether the layers that every entry has do, since
@@ -50,7 +78,8 @@ struct Stages {
     const char *doubt = nullptr;
 };
 
-Stages::Stages(const LayerList &stages, Side model) : list(&stages), side(model), left(stages.indices.size())
+Stages::Stages(const LayerList &stages, Side model, const LayerTree &tree)
+    : list(&stages), side(model), declared(declarationOf(stages, tree)), left(stages.indices.size())
 {
     std::unordered_map<std::string_view, std::map<std::size_t, Layers>> columns;
     for (const Layer *layer : list->layers) {
@@ -201,8 +230,7 @@ void doubtSiblings(const Fit &reversal, std::vector<Stages> &all, const std::arr
     }
 }
 
-/// Lists that both models call by one name are taken to run one way.
-void doubtUnshown(std::vector<Stages> &all)
+void findNamesakes(std::vector<Stages> &all)
 {
     const auto identityOf = [](const LayerList &list, std::size_t side) {
         return std::tuple(side, list.prefix.substr(list.group().size()), list.indices, list.elements);
@@ -210,10 +238,62 @@ void doubtUnshown(std::vector<Stages> &all)
     std::set<decltype(identityOf(LayerList(), 0))> known;
     for (const Stages &stages : all)
         known.insert(identityOf(*stages.list, stages.side));
+    for (Stages &stages : all)
+        stages.hasNamesake = known.contains(identityOf(*stages.list, 1 - stages.side));
+}
+
+bool isOpen(const Stages &stages)
+{
+    return !stages.isDirected && !stages.hasNamesake;
+}
+
+/// Equal stages that one model declares from the highest number down, and the other does not.
+void followDeclarations(std::vector<Stages> &all)
+{
+    using Kin = std::tuple<std::size_t, std::string_view, Numbers>;
+    // By side and length: whether any open list runs from its highest number, or may well.
+    std::map<std::pair<std::size_t, std::size_t>, bool> falls;
+    std::set<Kin> withKernels;
+    for (const Stages &stages : all) {
+        const LayerList &list = *stages.list;
+        const bool mayFall =
+            stages.declared == Declared::Falling || stages.isReversed.value_or(false) ||
+            (stages.declared == Declared::Unknown && list.indices.front() == 1 && hasNoUsualDirection(list));
+        falls[{stages.side, list.indices.size()}] |= isOpen(stages) && mayFall;
+        if (stages.declared == Declared::Falling && hasKernels(list))
+            withKernels.emplace(stages.side, list.group(), list.indices);
+    }
     for (Stages &stages : all) {
-        if (!stages.isDirected && !stages.doubt && hasNoUsualDirection(*stages.list) &&
-            !known.contains(identityOf(*stages.list, 1 - stages.side)))
+        const LayerList &list = *stages.list;
+        const auto peers = falls.find({1 - stages.side, list.indices.size()});
+        if (!isOpen(stages) || stages.declared != Declared::Falling || peers == falls.end() ||
+            peers->second || !withKernels.contains({stages.side, list.group(), list.indices}))
+            continue;
+        stages.isReversed = true;
+        stages.doubt = "these stages are declared from the highest number down, and so are taken to be "
+                       "numbered in reverse";
+    }
+}
+
+void doubtUnshown(std::vector<Stages> &all)
+{
+    // By side, group and numbers.
+    std::map<std::tuple<std::size_t, std::string_view, Numbers>, Declared> doubted;
+    for (Stages &stages : all) {
+        if (!isOpen(stages) || !hasNoUsualDirection(*stages.list))
+            continue;
+        doubted.try_emplace({stages.side, stages.list->group(), stages.list->indices}, stages.declared);
+        if (!stages.doubt)
             stages.doubt = "models number such levels from either end, and no shape shows from which";
+    }
+    for (Stages &stages : all) {
+        const LayerList &list = *stages.list;
+        const auto sibling = doubted.find({stages.side, list.group(), list.indices});
+        // The way down is numbered as it runs. The vocabulary reads `down` as an output.
+        const auto says = [&](const char *word) { return hasWord(list.label(), word); };
+        if (isOpen(stages) && !stages.doubt && sibling != doubted.end() &&
+            sibling->second == stages.declared && !says("encoder") && !says("downsample") && !says("output"))
+            stages.doubt = "a list beside it may be numbered from either end, and so may this one";
     }
 }
 
@@ -227,13 +307,15 @@ bool alignReversedLists(const std::array<LayerTree *, 2> &trees,
         for (const LayerList &list : lists[side]) {
             context.throwIfStopped();
             if (list.level == 0 || hasNoUsualDirection(list))
-                all.emplace_back(list, side);
+                all.emplace_back(list, side, *trees[side]);
         }
     }
     for (const Fit &reversal : settleByShapes(all, context)) {
         context.throwIfStopped();
         doubtSiblings(reversal, all, trees);
     }
+    findNamesakes(all);
+    followDeclarations(all);
     doubtUnshown(all);
     for (const Stages &stages : all) {
         context.throwIfStopped();
