@@ -38,6 +38,16 @@ void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &r
     }
 }
 
+/// A part of a weight stands for all of them.
+std::vector<std::string> withAllParts(const Plan &plan, const std::vector<std::string> &targetKeys)
+{
+    if (!plan.target)
+        return targetKeys;
+    PlainView target(*plan.target);
+    target.fold([](const PartedWeight &) { return true; });
+    return target.storedKeys(target.plainKeys(targetKeys));
+}
+
 } // namespace
 
 bool isAtOrUnder(std::string_view key, std::string_view row)
@@ -92,7 +102,8 @@ LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
 Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &targetKeys)
 {
     const Plan before = makePlan(request);
-    const std::unordered_set<std::string_view> unwanted(targetKeys.begin(), targetKeys.end());
+    const std::vector<std::string> keys = withAllParts(before, targetKeys);
+    const std::unordered_set<std::string_view> unwanted(keys.begin(), keys.end());
     std::vector<int> outputs(request.recipe.rules.size());
     std::vector<int> unwantedOutputs(outputs.size());
     for (const PlannedTensor &planned : before.tensors) {
@@ -112,7 +123,7 @@ Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &t
     // What a broader rule or its own name still leads there has to be dropped.
     const Plan after = makePlan(shorter);
     std::vector<TensorChange> changes;
-    for (const std::string &key : targetKeys) {
+    for (const std::string &key : keys) {
         if (const PlannedTensor *planned = after.find(key);
             planned && !planned->sources.empty() && planned->origin != Origin::Tied)
             changes.push_back({key, {}});
@@ -131,11 +142,12 @@ Recipe fillWithout(const PlanRequest &request, Rule::Kind kind, const std::vecto
     for (const Item *item : plan.target->items())
         all.push_back(plan.target->keyOf(*item));
     std::vector<Rule> rules;
-    rules.reserve(targetKeys.size());
-    for (const std::string &key : targetKeys)
+    const std::vector<std::string> keys = withAllParts(plan, targetKeys);
+    rules.reserve(keys.size());
+    for (const std::string &key : keys)
         rules.push_back({.kind = kind, .from = {escapePlaceholders(key)}});
     Recipe general = placeRules(unlinked, generalised(rules, all));
-    const std::unordered_set<std::string_view> wanted(targetKeys.begin(), targetKeys.end());
+    const std::unordered_set<std::string_view> wanted(keys.begin(), keys.end());
     const Plan filled = planWith(request, general);
     const bool fillsMore = std::ranges::any_of(
         plan.missing, [&](const std::string &key) { return !wanted.contains(key) && filled.find(key); });

@@ -127,10 +127,19 @@ public:
         std::unordered_map<std::string_view, std::string_view> valueSources;
         for (const auto &[key, item] : m_plan.values)
             valueSources.emplace(key, m_plan.source.keyOf(*item));
+        std::unordered_set<std::string> dropped;
         for (const TensorChange &change : m_changes) {
             const PlannedTensor *planned = m_plan.find(change.key);
             if (planned && planned->origin == Origin::Rule)
                 continue;
+            // A part that was made for the target has no namesake in the source.
+            if (planned && planned->origin == Origin::Copied && change.newKeys.empty() &&
+                planned->sources != std::vector{change.key}) {
+                const std::string weight = m_plain.plainKeys(planned->sources).front();
+                if (dropped.insert(weight).second)
+                    m_rules.push_back(plainRule({weight}, {}, {}));
+                continue;
+            }
             const auto value = valueSources.find(change.key);
             const std::string source(value == valueSources.end() ? change.key : value->second);
             if (planned ? planned->origin != Origin::Copied : !m_plan.source.find(source))

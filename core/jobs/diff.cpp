@@ -55,12 +55,27 @@ DiffResult pairUpByName(const PlanRequest &request, Log &log)
     return {{}, a, b, std::move(pairs)};
 }
 
+/// Whether the plan makes the parts of some weight anew. Other parts than those can mean the same values.
+bool encodesAfresh(const Plan &plan)
+{
+    return std::ranges::any_of(plan.composites, [&](const auto &weight) {
+        if (weight->kind == Composite::Kind::Update || weight->parts.size() < 2)
+            return false;
+        const PlannedTensor *bulk = plan.find(weight->parts[0].key);
+        return bulk && !bulk->sources.empty() &&
+               std::any_of(weight->parts.begin() + 1, weight->parts.end(), [&](const Composite::Part &part) {
+                   const PlannedTensor *other = plan.find(part.key);
+                   return other && other->sources == bulk->sources;
+               });
+    });
+}
+
 DiffResult pairUpByPlan(const PlanRequest &request, Log &log)
 {
     Plan plan = makePlan(request, log.context());
     const Rooted b = *plan.target;
     // What A cannot be turned into, B can be decoded from.
-    if (std::ranges::any_of(plan.diagnostics, [](const Diagnostic &diagnostic) {
+    if (encodesAfresh(plan) || std::ranges::any_of(plan.diagnostics, [](const Diagnostic &diagnostic) {
             return diagnostic.kind == "encoding" || diagnostic.kind == "scaled_float8";
         })) {
         PlainView view(b);

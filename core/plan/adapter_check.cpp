@@ -32,8 +32,8 @@ std::unordered_map<std::string, const Composite *> unmergedParts(const Rooted &s
     return parts;
 }
 
-void removeUnmerged(const Recipe &recipe, const Rooted &seen, const std::unordered_set<const Tensor *> &spent,
-                    Mapping &mapping, Plan &plan)
+void removeUnmerged(const Rooted &seen, const std::unordered_set<const Tensor *> &spent, Mapping &mapping,
+                    Plan &plan)
 {
     auto parts = unmergedParts(seen, plan);
     if (parts.empty())
@@ -51,9 +51,9 @@ void removeUnmerged(const Recipe &recipe, const Rooted &seen, const std::unorder
         for (const std::string &key : isByChance(draft) ? std::vector<std::string>() : draft.sources)
             parts.erase(key);
     }
-    const bool dropsByName = std::ranges::count(recipe.rules, Rule::Kind::Drop, &Rule::kind) > 0;
     std::erase_if(parts, [&](const auto &part) {
-        return dropsByName && mapping.dropped.contains(seen.find(part.first));
+        const Item *item = seen.find(part.first);
+        return mapping.dropped.contains(item) && !mapping.swept.contains(item);
     });
     std::erase_if(mapping.drafts,
                   [&](const Draft &draft) { return isByChance(draft) && parts.contains(draft.sources[0]); });
@@ -132,7 +132,7 @@ void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapp
     if (request.reverse || std::ranges::none_of(request.sources, hasAdapter) ||
         failsRequirement(plan.diagnostics))
         return;
-    removeUnmerged(request.recipe, seen, checkMergeRules(request, mapping, plan), mapping, plan);
+    removeUnmerged(seen, checkMergeRules(request, mapping, plan), mapping, plan);
     noteDecoded(plan);
     if (!plan.target && changesVocabulary(plan))
         takeTokenizer(request, plan);

@@ -5,6 +5,8 @@
 #include "core/ops/twin_check.h"
 #include "core/plan/diagnostics.h"
 
+#include "core/model/model.h"
+#include "core/model/parts/part_index.h"
 #include <fmt/core.h>
 
 namespace tensorgraft {
@@ -23,15 +25,33 @@ std::string weightsWithin(const Rooted &source)
     return found == source.otherRoots().end() ? "" : *found;
 }
 
+/// The parts that reach the output only as the weight that they make with others. What is tied to one of them
+/// has other values than that weight.
+std::unordered_set<const Item *> blendedParts(const Plan &plan, const PartIndex &parts)
+{
+    std::unordered_set<const Item *> blended;
+    if (parts.weights().empty())
+        return blended;
+    for (const PlannedTensor &planned : plan.tensors) {
+        for (const std::string &key : planned.sources) {
+            const Item *item = plan.source.find(key);
+            const PartedWeight *weight = planned.sources.size() > 1 ? parts.holderOf(item) : nullptr;
+            if (weight && (weight->storedKeys.size() > 1 || weight->outer))
+                blended.insert(item);
+        }
+    }
+    return blended;
+}
+
 /// A tied head may be saved as a second copy of the embedding, which only the values tell. Makes the output
 /// of the one source tensor that is like it compare them, and returns false if there is none.
-bool checkAsTiedHead(const Item &head, Plan &plan)
+bool checkAsTiedHead(const Item &head, const std::unordered_set<const Item *> &blended, Plan &plan)
 {
     const Item *embedding = nullptr;
     TensorPtr output;
     for (const PlannedTensor &planned : plan.tensors) {
         const Item *source = planned.firstSource;
-        if (!planned.tensor || !source || source == embedding ||
+        if (!planned.tensor || !source || source == embedding || blended.contains(source) ||
             !areComparable(*source->tensor(), *head.tensor()))
             continue;
         if (embedding)
@@ -60,11 +80,14 @@ void reportUnused(const std::vector<const Item *> &unused, const ItemSet &source
                   const Context &context)
 {
     const Rooted &source = plan.source;
-    std::unordered_set<const Tensor *> read;
+    const PartIndex parts(modelOf(*source.checkpoint()).composites, source);
+    const std::unordered_set<const Item *> blended = blendedParts(plan, parts);
+    // For each, whether some output has it by itself.
+    std::unordered_map<const Tensor *, bool> read;
     for (const Item *item : source.items()) {
         context.throwIfStopped();
         if (sourcesRead.contains(item))
-            read.insert(item->tensor().get());
+            read[item->tensor().get()] |= !blended.contains(item);
     }
     const std::string weights = weightsWithin(source);
     std::vector<std::string> lost;
@@ -79,9 +102,11 @@ void reportUnused(const std::vector<const Item *> &unused, const ItemSet &source
         const Tensor &tensor = *item->tensor();
         const bool servesTraining = !weights.empty() && !item->key.starts_with(weights + '/') &&
                                     isTrainingState(item->key, tensor, weights);
-        const bool isNeedless = tensor.count() == 0 || read.contains(&tensor) || servesTraining ||
+        const auto twin = read.find(&tensor);
+        const bool isDuplicate = twin != read.end() && (twin->second || parts.holderOf(item));
+        const bool isNeedless = tensor.count() == 0 || isDuplicate || servesTraining ||
                                 isDerivedBuffer(item->key, tensor) ||
-                                (hasOneHead && isHead(item) && checkAsTiedHead(*item, plan));
+                                (hasOneHead && isHead(item) && checkAsTiedHead(*item, blended, plan));
         (isNeedless ? needless : lost).emplace_back(source.keyOf(*item));
     }
     summarise(plan.diagnostics, Severity::Problem, "unused", lost, "source tensor", "would be lost",

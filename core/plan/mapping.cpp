@@ -265,6 +265,8 @@ void Mapper::take(const CompiledRule &rule)
     }
     if (drops)
         m_mapping.dropped.insert(matched.begin(), matched.end());
+    if (drops && rule.takesTheRest() && rule.patterns.size() == 1 && rule.patterns[0].parts.size() == 1)
+        m_mapping.swept.insert(matched.begin(), matched.end());
     const std::size_t limit = maxExtraOutputs + 8 * m_origin.items().size();
     for (std::vector<Lane> &group : groups) {
         makeOutputs(rule, std::move(group));
@@ -400,6 +402,7 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
         const std::string key(m_origin.keyOf(*item));
         if (unmatched == Recipe::Unmatched::Drop) {
             m_mapping.dropped.insert(item);
+            m_mapping.swept.insert(item);
         } else if (!item->isTensor()) {
             if (!isWritten(key))
                 m_mapping.values.emplace_back(key, item);

@@ -23,6 +23,8 @@ struct Mapping {
     std::vector<Draft> drafts;
     std::vector<std::pair<std::string, const Item *>> values;
     std::unordered_set<const Item *> dropped;
+    /// Those of them that no rule names: they go with all the rest. As the rules saw them.
+    std::unordered_set<const Item *> swept;
     std::vector<std::int64_t> matchCounts;
     Diagnostics diagnostics;
     /// The rules that may match nothing: a tie did their work, or the cause is reported.

@@ -112,7 +112,7 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     std::optional<ItemSet> plainRead;
     if (stamped.checkpoint() != plan.source.checkpoint())
         plainRead = sourceUseOf(mapping, stamped, context).isRead;
-    weights.restore(mapping, dtype, [&] {
+    weights.restore(mapping, scope, dtype, [&] {
         return map(RecipeScope(recipe, request.params, &plan.source, target, config, context, run));
     });
     const SourceUse use = sourceUseOf(mapping, plan.source, context);
@@ -123,7 +123,7 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     reportLosses(mapping, use.isRead, plan, context);
     checkJoinedSources(request, plan);
     plan.output.metadata = (target ? *target : plan.source).checkpoint()->contents().metadata;
-    weights.check(dtype);
+    weights.check(mapping, scope, dtype);
     stampOutput(request, scope, stamped, plainRead ? *plainRead : use.isRead, plan, context);
     settleMetadata(request, scope, plan);
     reportEmptiness(plan);
@@ -157,11 +157,18 @@ Plan makePlan(const PlanRequest &request, const Context &context)
         });
     };
     const auto isFault = [](const std::string &kind) { return kind != "doubt"; };
-    if (!couldFoldMore || !isAbout(plan, isFault) ||
+    const bool hasFault = isAbout(plan, isFault);
+    if (!couldFoldMore || (!hasFault && !request.reverse) ||
         isAbout(plan, [](const std::string &kind) { return kind == "adapter"; }))
         return plan;
     Plan folded = planFolding(request, All, couldFoldMore, context);
-    return isAbout(folded, isFault) ? std::move(plan) : std::move(folded);
+    // A rule that finds work only among the parts was written for those.
+    const auto staysBusy = [](std::int64_t before, std::int64_t after) { return before == 0 || after > 0; };
+    const bool isBetter =
+        isAbout(folded, isFault) == hasFault
+            ? request.reverse && std::ranges::equal(plan.matchCounts, folded.matchCounts, staysBusy)
+            : hasFault;
+    return isBetter ? std::move(folded) : std::move(plan);
 }
 
 } // namespace tensorgraft

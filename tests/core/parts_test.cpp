@@ -1,3 +1,4 @@
+#include "core/edit/link_edits.h"
 #include "core/model/model.h"
 #include "core/ops/element_wise.h"
 #include "core/tensor/cast.h"
@@ -209,6 +210,17 @@ private slots:
         QCOMPARE(valuesAt(decoded, "l.base.weight"), m_decoded);
         QCOMPARE(valuesAt(planned("", adapted, m_plain), "l.weight"), (Floats{4, 8, 60, 80}));
         QCOMPARE(kindsOf(planned("rules: [{drop: l.adapter}]", adapted)), "");
+    }
+
+    void aGestureOnOnePartOfTheTargetTakesTheWholeWeight()
+    {
+        const NamedTensors target = {m_pruned[0], m_pruned[1], {"b", m_rows}};
+        PlanRequest request = requestOf("", {m_plain[0], {"b", m_rows}}, target);
+        request.target = withParts(request.target);
+        request.recipe = fillWithout(request, Rule::Kind::Keep, {"l.weight_mask"});
+        const Plan plan = makePlan(request);
+        QCOMPARE(kindsOf(plan), "");
+        QCOMPARE(outputsOf(plan), target);
     }
 
     void aMoveIsUndoneWithItsParts()

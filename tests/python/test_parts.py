@@ -1,5 +1,7 @@
 """A weight that is stored in parts is one weight, for every command. torch and its libraries judge."""
 
+import copy
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from torch.nn.utils import parametrizations, prune
 
 pytestmark = [
     pytest.mark.usefixtures("here", "one_thread"),
-    pytest.mark.filterwarnings("ignore::FutureWarning"),
+    pytest.mark.filterwarnings("ignore"),
 ]
 
 CHANGES = {
@@ -153,3 +155,240 @@ def test_diff_sees_the_magnitudes_of_dora():
     save_adapter("a.safetensors", dora_scale=torch.ones(8, 1))
     save_adapter("b.safetensors", dora_scale=torch.ones(8) * 2)
     report("diff", "a.safetensors", "b.safetensors", status=1)
+
+
+def kinds_of(said):
+    return {problem["kind"] for problem in said["problems"]}
+
+
+def language_model():
+    """Its head is tied to its table."""
+    model = nn.Sequential(OrderedDict(embed=nn.Embedding(9, 4), q=nn.Linear(4, 4)))
+    model.add_module("lm_head", nn.Linear(4, 9, bias=False))
+    model.lm_head.weight = model.embed.weight
+    return model
+
+
+def with_lora(model, path, *modules, has_config=True):
+    """Adapts the model in place, and saves its whole state dict."""
+    import peft
+
+    config = peft.LoraConfig(r=2, lora_alpha=6, target_modules=list(modules), init_lora_weights=False)
+    peft.inject_adapter_in_model(config, model)
+    Path(path).parent.mkdir(exist_ok=True)
+    torch.save(model.state_dict(), path)
+    if has_config:
+        config.save_pretrained(Path(path).parent)
+    return model
+
+
+def save_without_head(model, path):
+    save_file({k: v for k, v in model.state_dict().items() if not k.startswith("lm_head")}, path)
+
+
+TOKENS = torch.arange(9)
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_a_head_that_is_tied_to_the_base_of_an_adapter_is_no_duplicate(is_copy):
+    model = with_lora(language_model(), "s/whole.pt", "embed")
+    if is_copy:
+        torch.save({key: value.clone() for key, value in model.state_dict().items()}, "s/whole.pt")
+    save_without_head(language_model(), "t.safetensors")
+    said = convert("s/whole.pt", "o.safetensors", "--target", "t.safetensors", status=1)
+    assert "lm_head.weight" in messages(said, "unused")
+
+
+@pytest.mark.parametrize("modules", [["embed"], ["lm_head"], ["embed", "lm_head"]])
+def test_a_tie_of_the_target_reaches_the_base_of_its_adapter(modules):
+    source, target = language_model(), with_lora(language_model(), "t/whole.pt", *modules)
+    save_without_head(source, "s.safetensors")
+    convert("s.safetensors", "o.pt", "--target", "t/whole.pt")
+    target.load_state_dict(torch.load("o.pt"))
+    torch.testing.assert_close(target(TOKENS), source(TOKENS))
+
+
+def test_a_plain_model_fills_an_adapted_one_whose_scale_is_unknown():
+    source, target = language_model(), with_lora(language_model(), "t.pt", "q", has_config=False)
+    torch.save(source.state_dict(), "s.pt")
+    convert("s.pt", "o.pt", "--target", "t.pt")
+    target.load_state_dict(torch.load("o.pt"))
+    torch.testing.assert_close(target(TOKENS), source(TOKENS))
+
+
+def test_the_targets_adapter_stays_only_where_a_rule_names_it():
+    source, target = language_model(), with_lora(language_model(), "t/whole.pt", "q")
+    torch.save(source.state_dict(), "s.pt")
+    target.load_state_dict(
+        {key.replace("q.", "q.base_layer."): value for key, value in source.state_dict().items()},
+        strict=False,
+    )
+    adapted = target(TOKENS)
+    for pattern, wanted in [("q.lora_<half>.<rest...>", adapted), ("<k...>", source(TOKENS))]:
+        convert("s.pt", "o.pt", "--target", "t/whole.pt", *recipe(f"rules: [{{keep: {pattern}}}]"))
+        target.load_state_dict(torch.load("o.pt"))
+        torch.testing.assert_close(target(TOKENS), wanted)
+
+
+def test_a_weight_is_initialised_though_the_rest_is_kept():
+    torch.save(network("plain").state_dict(), "s.pt")
+    target = network("weight_g")
+    torch.save(target.state_dict(), "t.pt")
+    fresh = "{drop: second.weight}, {init: second.weight, ops: [fill: 3]}"
+    convert("s.pt", "o.pt", "--target", "t.pt", *recipe(f"rules: [{fresh}, {{keep: <k...>}}]"))
+    target.load_state_dict(torch.load("o.pt"))
+    target(torch.zeros(4))
+    torch.testing.assert_close(target.second.weight, torch.full((6, 8), 3.0))
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "{from: <m>.weight, ops: [negate]}",
+        "{from: <m>.weight, to: x.<m>.kernel}",
+        "{drop: [q.weight, lm_head.weight]}",
+    ],
+)
+def test_a_rule_does_not_pass_over_a_weight_that_cannot_be_merged(rules):
+    with_lora(language_model(), "s.pt", "q", has_config=False)
+    said = convert("s.pt", "o.pt", *recipe(f"rules: [{rules}]"), status=1)
+    assert "adapter_config.json" in messages(said, "part")
+    convert("s.pt", "o.pt", *recipe("rules: [{from: <k...>, to: x.<k>}]"))
+
+
+def test_an_adapter_that_cannot_be_merged_is_not_dropped_with_the_rest():
+    model = with_lora(language_model(), "s.pt", "q", has_config=False)
+    torch.save({k.replace(".base_layer", ""): v for k, v in model.state_dict().items()}, "old.pt")
+    torch.save(language_model().state_dict(), "t.pt")
+    rules = "rules: [{from: <m>.<p>}, {keep: <k...>}]\nunmatched: drop"
+    for source in ("s.pt", "old.pt"):
+        assert "part" in kinds_of(convert(source, "o.pt", "--target", "t.pt", *recipe(rules), status=1))
+
+    save_file({"l.weight": torch.zeros(9, 16), "l.extra": torch.zeros(1)}, "base.safetensors")
+    save_adapter("a.safetensors")
+    command = "convert", "base.safetensors", "a.safetensors", "-o", "o.safetensors"
+    rules = "rules: [{drop: l.extra}, {from: l.weight}]\nunmatched: drop"
+    assert kinds_of(report(*command, *recipe(rules), status=1)) == {"adapter"}
+
+
+def test_codes_are_not_moved_without_their_scales():
+    parts = scaled_float8(torch.randn(8, 8))
+    save_file(parts, "named.safetensors")
+    save_file(parts | {"l.weight_offset": torch.zeros(8)}, "unknown.safetensors")
+    turn = "{from: l.weight, ops: [permute: [1, 0]]}"
+    respell = "{from: l.weight_scale, to: l.scale_weight}"
+    for source, rules in [("named", f"{turn}, {respell}"), ("unknown", turn)]:
+        said = convert(f"{source}.safetensors", "o.safetensors", *recipe(f"rules: [{rules}]"), status=1)
+        assert "l.weight_scale" in messages(said, "part")
+
+
+def test_a_weight_that_becomes_a_kernel_is_plain():
+    model = with_lora(language_model(), "s/whole.pt", "q")
+    convert("s/whole.pt", "o.pt", *recipe("rules: [{from: <m...>.weight, to: <m>.kernel}]"))
+    made = torch.load("o.pt")
+    assert set(made) == {"embed.kernel", "q.kernel", "q.bias", "lm_head.kernel"}
+    torch.testing.assert_close(
+        nn.functional.linear(torch.eye(4), made["q.kernel"], made["q.bias"]), model.q(torch.eye(4))
+    )
+
+
+def test_a_target_that_is_quantised_alike_gets_the_very_parts():
+    parts = scaled_float8(torch.randn(8, 16))
+    save_file(parts, "s.safetensors")
+    cast = recipe("rules: [{from: <k...>, ops: [cast: bfloat16]}]")
+    convert("s.safetensors", "o.safetensors", "--target", "s.safetensors", *cast)
+    for key, value in parts.items():
+        assert_same_bits(load_file("o.safetensors")[key], value)
+
+    powers = parts["l.weight_scale"].to(torch.float8_e8m0fnu)
+    save_file(parts | {"l.weight_scale": powers}, "t.safetensors")
+    said = convert("s.safetensors", "o.safetensors", "--target", "t.safetensors", status=1)
+    assert kinds_of(said) == {"scaled_float8"}
+
+
+@pytest.mark.parametrize("kind", ["weight_g", "original0", "pruned"])
+def test_a_weight_that_is_changed_in_place_loads_as_before(kind):
+    model, x = network(kind), torch.randn(3, 4)
+    torch.save(model.state_dict(), "s.pt")
+    wanted = -model(x)
+    convert("s.pt", "o.pt", *recipe("rules: [{from: second.<p>, ops: [negate]}]"))
+    model.load_state_dict(torch.load("o.pt"))
+    torch.testing.assert_close(model(x), wanted)
+
+
+def test_one_layer_does_not_lose_its_spectral_norm_while_the_others_keep_theirs():
+    torch.save(network("spectral").state_dict(), "s.pt")
+    said = convert("s.pt", "o.pt", *recipe("rules: [{from: second.weight, ops: [negate]}]"), status=1)
+    assert "second.weight" in messages(said, "part")
+    convert("s.pt", "o.pt", *recipe("rules: [{from: <m>.weight, ops: [negate]}]"))
+
+
+def test_a_reversal_without_a_stamp_undoes_the_ops_on_a_weight_in_parts():
+    model, plain, x = network("plain"), network("plain"), torch.randn(3, 4)
+    nn.utils.weight_norm(model.second)
+    torch.save(model.state_dict(), "s.pt")
+    convert("s.pt", "o.pt", "--reverse", *recipe("rules: [{from: <m>.weight, ops: [negate]}]"))
+    with torch.no_grad():
+        plain.load_state_dict(model.state_dict(), strict=False)
+        plain.first.weight.copy_(-model.first.weight)
+        plain.second.weight.copy_(-model.second.weight)
+    model.load_state_dict(torch.load("o.pt"))
+    torch.testing.assert_close(model(x), plain(x))
+
+
+def test_diff_through_a_recipe_goes_by_the_values_of_a_weight_norm():
+    normed = network("original0")
+    torch.save(normed.state_dict(), "b.pt")
+    plain = {
+        f"x.{name}.{p}": getattr(layer, p)
+        for name, layer in normed.named_children()
+        for p in ("weight", "bias")
+    }
+    torch.save({key: value.detach() for key, value in plain.items()}, "a.pt")
+    assert report("diff", "a.pt", "b.pt", "--atol", 1e-6, *recipe("rules: [{from: x.<k...>, to: <k>}]"))[
+        "agree"
+    ]
+
+
+def test_an_adapted_model_matches_its_own_base():
+    model = nn.Sequential(OrderedDict((f"fc{i}", nn.Linear(20 + i, 21 + i)) for i in range(6)))
+    base = copy.deepcopy(model)
+    torch.save(base.state_dict(), "base.pt")
+    with_lora(model, "s/whole.pt", "fc2")
+    found = report("match", "s/whole.pt", "base.pt", "-o", "r.yaml")
+    assert {link["evidence"] for link in found["links"]} == {"names", "values"}
+    convert("s/whole.pt", "o.pt", "--recipe", "r.yaml", "--target", "base.pt")
+    base.load_state_dict(torch.load("o.pt"))
+    x = torch.randn(3, 20)
+    torch.testing.assert_close(base(x), model(x))
+
+
+def test_the_mean_of_two_models_with_weight_norm_loads_as_they_do():
+    models = [network("original0") for _ in range(3)]
+    for name, model in zip("ab", models, strict=False):
+        torch.save(model.state_dict(), f"{name}.pt")
+    rules = recipe("rules: [{from: [a/<k...>, b/<k...>], to: <k>, ops: [combine: mean]}]")
+    report("convert", "a=a.pt", "b=b.pt", "-o", "o.pt", *rules)
+    models[2].load_state_dict(torch.load("o.pt"))
+    torch.testing.assert_close(models[2].first.weight, (models[0].first.weight + models[1].first.weight) / 2)
+
+
+def test_a_layer_inside_a_saved_module_is_renamed():
+    copies = {"modules_to_save.default": torch.randn(3, 4), "original_module": torch.randn(3, 4)}
+    torch.save({f"head.{name}.dense.weight": value for name, value in copies.items()}, "s.pt")
+    convert("s.pt", "o.pt", *recipe("rules: [{from: head.dense.weight, to: head.fc.weight}]"))
+    assert list(torch.load("o.pt")) == ["head.fc.weight"]
+    assert_same_bits(torch.load("o.pt")["head.fc.weight"], copies["modules_to_save.default"])
+
+
+def test_the_cache_scales_of_a_dropped_layer_go_with_it():
+    layer = {"k_proj" + key[1:]: value for key, value in scaled_float8(torch.randn(8, 16)).items()}
+    layer["k_scale"] = torch.ones(1)
+    Path("s").mkdir()
+    save_file({f"l.{i}.{k}": v.clone() for i in range(2) for k, v in layer.items()}, "s/model.safetensors")
+    Path("s/config.json").write_text(
+        '{"model_type": "x", "quantization_config": {"quant_method": "fp8", "kv_cache_scheme": {}}}'
+    )
+    assert "l.0.k_scale" in report("inspect", "s/model.safetensors")["composites"][0]["parts"]
+    convert("s/model.safetensors", "o.safetensors", *recipe("rules: [{drop: l.1.<k...>}]"))
+    assert set(load_file("o.safetensors")) == {f"l.0.{key}" for key in layer}

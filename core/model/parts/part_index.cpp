@@ -86,9 +86,14 @@ std::optional<std::string> movedAlong(const std::string &part, std::string_view 
 
 bool areStoredAlike(const Composite &a, const Composite &b)
 {
-    const auto isAlike = [](const Composite::Part &one, const Composite::Part &other) {
-        return one.tensor && other.tensor ? one.tensor->shape() == other.tensor->shape()
-                                          : !one.tensor && !other.tensor;
+    const auto isAlike = [&](const Composite::Part &one, const Composite::Part &other) {
+        if (!one.tensor || !other.tensor)
+            return !one.tensor && !other.tensor;
+        // Scales of eight bits, such as powers of two, cannot stand for any others.
+        const bool isNarrow = a.kind == Composite::Kind::Quantised &&
+                              std::min(bitsOf(one.tensor->dtype()), bitsOf(other.tensor->dtype())) <= 8;
+        return one.tensor->shape() == other.tensor->shape() &&
+               (!isNarrow || one.tensor->dtype() == other.tensor->dtype());
     };
     return a.kind == b.kind && a.encoding == b.encoding && a.settings == b.settings &&
            std::ranges::equal(a.parts, b.parts, isAlike) &&

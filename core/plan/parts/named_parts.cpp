@@ -8,6 +8,11 @@
 namespace tensorgraft {
 namespace {
 
+std::string_view leafOf(std::string_view key)
+{
+    return key.substr(key.find_last_of("./") + 1);
+}
+
 class PartNamer {
 public:
     PartNamer(const RecipeScope &scope, const PlainView &source) : m_scope(scope), m_source(source) {}
@@ -67,7 +72,11 @@ private:
         if (rule.rule->kind == Rule::Kind::Drop)
             return true;
         const auto movesAlong = [&](const std::string &ofPart, const std::string &ofWhole) {
-            return ofPart == movedAlong(part, weight.key, ofWhole);
+            if (const std::optional<std::string> moved = movedAlong(part, weight.key, ofWhole))
+                return ofPart == *moved;
+            // The weight gets another name, and so is wanted plain, unless the part gets one of its own.
+            return !weight.is(Composite::Kind::Update) &&
+                   (leafOf(ofPart) == leafOf(part) || leafOf(part) == leafOf(weight.key));
         };
         return std::ranges::equal(rule.outputKeys(MatchScope(m_scope, bindings), {part}),
                                   rule.outputKeys(MatchScope(m_scope, *whole), {weight.key}), movesAlong);
@@ -100,6 +109,34 @@ private:
     const PlainView &m_source;
 };
 
+std::optional<Claim> claimOf(const CompiledRule &rule, const RecipeScope &scope, const std::string &key,
+                             bool isStored)
+{
+    // Whether the partners of an absent key are there, nothing tells.
+    if (rule.inputs.size() > 1 && !isStored)
+        return std::nullopt;
+    for (const Pattern &pattern : rule.patterns) {
+        std::optional<Bindings> bindings = pattern.match(key);
+        if (!bindings || (rule.solve && !rule.solve(*bindings)))
+            continue;
+        MatchScope match(scope, *bindings);
+        match.sourceKeys = {key};
+        try {
+            if (rule.when && !isTrue(evaluate(*rule.when, match)))
+                continue;
+        } catch (const Error &) {
+            // It asks about the weight, which cannot be had.
+            continue;
+        }
+        if (rule.rule->kind == Rule::Kind::Drop)
+            return Claim{rule.index};
+        const auto isSplit = [](const CompiledStep &step) { return step.arity == Op::Arity::Split; };
+        return Claim{rule.index,
+                     std::ranges::any_of(rule.steps, isSplit) ? key : rule.outputKeys(match, {key}).front()};
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 std::unordered_set<const PartedWeight *> weightsWithNamedParts(const Recipe &recipe, const RecipeScope &scope,
@@ -117,6 +154,34 @@ std::unordered_set<const PartedWeight *> weightsWithNamedParts(const Recipe &rec
         }
     }
     return std::move(namer.named);
+}
+
+std::unordered_map<const PartedWeight *, Claim>
+claimsOnUnfolded(const Recipe &recipe, const RecipeScope &scope, const PlainView &source)
+{
+    std::unordered_map<const PartedWeight *, Claim> claims;
+    std::vector<const PartedWeight *> open;
+    for (const PartedWeight &weight : source.weights()) {
+        if (!source.isFolded(weight))
+            open.push_back(&weight);
+    }
+    for (int index = 0; index < std::ssize(recipe.rules) && !open.empty(); ++index) {
+        if (recipe.rules[index].kind != Rule::Kind::Move && recipe.rules[index].kind != Rule::Kind::Drop)
+            continue;
+        try {
+            const CompiledRule rule = compileRule(recipe, index, scope);
+            for (const PartedWeight *weight : open) {
+                scope.throwIfStopped();
+                if (auto claim = claimOf(rule, scope, weight->key, weight->hasPart(weight->key)))
+                    claims.try_emplace(weight, std::move(*claim));
+            }
+        } catch (const Error &) {
+            // Mapping has met it too, and reported it.
+            continue;
+        }
+        std::erase_if(open, [&](const PartedWeight *weight) { return claims.contains(weight); });
+    }
+    return claims;
 }
 
 } // namespace tensorgraft

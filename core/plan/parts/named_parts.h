@@ -12,4 +12,15 @@ class RecipeScope;
 std::unordered_set<const PartedWeight *> weightsWithNamedParts(const Recipe &recipe, const RecipeScope &scope,
                                                                const PlainView &source);
 
+/// What the first rule that fits a weight's plain key would do with it.
+struct Claim {
+    int rule = -1;
+    /// Empty when the rule drops it.
+    std::string newKey;
+};
+
+/// For the weights that the rules did not see as one.
+std::unordered_map<const PartedWeight *, Claim>
+claimsOnUnfolded(const Recipe &recipe, const RecipeScope &scope, const PlainView &source);
+
 } // namespace tensorgraft

@@ -1,5 +1,8 @@
 #include "core/plan/parts/own_parts.h"
 
+#include "core/model/model.h"
+#include "core/plan/diagnostics.h"
+
 #include <algorithm>
 
 namespace tensorgraft {
@@ -20,7 +23,33 @@ std::vector<std::string> partKeysAt(const PartedWeight &weight, const std::strin
             return {};
         keys.push_back(std::move(*moved));
     }
-    return keys;
+    // A wrapper's segment may stand in the way of the rename.
+    return key != weight.key && keys[0] == weight.partKeys[0] ? std::vector<std::string>() : keys;
+}
+
+/// But for the prefix of its source.
+bool staysInPlace(const PartedWeight &weight, const Draft &draft)
+{
+    return weight.key == draft.key || weight.key.ends_with('/' + draft.key);
+}
+
+/// A weight that ops change in place is still for the model that it came from, which wants the parts. Empty
+/// where they cannot be made.
+std::vector<PlainDraft> encodedAgain(const PlainDraft &plain, const std::vector<std::string> &keys)
+{
+    const PartedWeight &like = *plain.changed[0];
+    const Draft &draft = plain.draft;
+    if (!staysInPlace(like, draft) || !like.is(Kind::Reparametrised) || !like.composite->encode ||
+        std::ranges::count(like.inner, nullptr) != std::ssize(like.inner) ||
+        !isFloating(draft.flow.tensor->dtype()) ||
+        draft.flow.tensor->shape() != like.composite->value->shape())
+        return {};
+    std::vector<PlainDraft> parts;
+    const std::string expression = draft.flow.description() + " | as " + like.composite->encoding;
+    for (const TensorPtr &tensor : like.composite->encode(draft.flow.tensor, nullptr))
+        parts.push_back(
+            {{keys[parts.size()], draft.origin, draft.rule, {tensor, expression}, draft.sources}});
+    return parts;
 }
 
 class OwnParts {
@@ -60,6 +89,8 @@ public:
         std::vector<PlainDraft> parts = keys.empty()  ? std::vector<PlainDraft>()
                                         : plain.whole ? m_drafter.partsOf(plain, keys, m_mapping)
                                                       : m_drafter.partsAfterOps(plain, keys);
+        if (parts.empty() && !keys.empty() && !plain.whole)
+            parts = encodedAgain(plain, keys);
         if (parts.empty()) {
             written.push_back(std::move(plain));
             return;
@@ -68,7 +99,7 @@ public:
             add(std::move(part));
         addComposite(m_plan, *like, plain.draft.key, keys);
         m_written.insert(like);
-        m_inParts.try_emplace(like->composite->encoding, like->key, plain.draft.key);
+        m_inParts[like->composite->encoding].emplace_back(like->key, plain.draft.key);
         if (!plain.whole) {
             Composite reshaped = *m_plan.composites.back();
             reshaped.value = plain.draft.flow.tensor;
@@ -76,30 +107,55 @@ public:
         }
     }
 
-    /// A part that marks the whole file belongs to one weight only, and must outlive it while others stay.
+    /// A part that marks a whole module or file belongs to one weight only, and must outlive it while others
+    /// there stay.
     void keepMarkers(const PlainView &source)
     {
+        const auto layerOf = [](std::string_view key) { return key.substr(0, key.find_last_of("./") + 1); };
         for (const PartedWeight &weight : source.weights()) {
-            const auto other = m_inParts.find(weight.composite->encoding);
-            if (other == m_inParts.end() || !source.isFolded(weight) || m_written.contains(&weight))
+            const auto others = m_inParts.find(weight.composite->encoding);
+            if (others == m_inParts.end() || !weight.is(Kind::Quantised) || !source.isFolded(weight) ||
+                m_written.contains(&weight))
                 continue;
-            const std::string_view layer(weight.key.data(), weight.key.find_last_of("./") + 1);
             for (const std::string &key : weight.storedKeys) {
-                if (weight.is(Kind::Quantised) && !key.starts_with(layer)) {
-                    written.push_back(
-                        {{movedAlong(key, other->second.first, other->second.second).value_or(key),
-                          PlannedTensor::Origin::Copied,
-                          -1,
-                          {source.stored().findTensor(key), key},
-                          {key}}});
+                if (key.starts_with(layerOf(weight.key)))
+                    continue;
+                const auto other = std::ranges::find_if(
+                    others->second, [&](const Move &move) { return move.first.starts_with(layerOf(key)); });
+                if (other != others->second.end()) {
+                    written.push_back({{movedAlong(key, other->first, other->second).value_or(key),
+                                        PlannedTensor::Origin::Copied,
+                                        -1,
+                                        {source.stored().findTensor(key), key},
+                                        {key}}});
                 }
             }
         }
     }
 
+    /// The model that a config describes, or that the other weights are stored for, would not find these.
+    void reportFoldedInPlace(const PlainView &source)
+    {
+        const ModelFolder &folder = modelOf(*source.stored().checkpoint()).folder;
+        std::vector<std::string> keys;
+        for (const PlainDraft &plain : written) {
+            const PartedWeight *weight = plain.changed.empty() ? nullptr : plain.changed[0];
+            if (weight && weight->is(Kind::Reparametrised) && staysInPlace(*weight, plain.draft) &&
+                (m_inParts.contains(weight->composite->encoding) ||
+                 folder.componentOf(weight->composite->key)))
+                keys.push_back(plain.draft.key);
+        }
+        summarise(m_plan.diagnostics, Diagnostic::Severity::Problem, "part", keys, "changed weight",
+                  "would be written plain, where the model stores parts that cannot be made anew",
+                  "; give the model that is to load the output with --target");
+    }
+
     std::vector<PlainDraft> written;
 
 private:
+    /// An old and a new key.
+    using Move = std::pair<std::string, std::string>;
+
     bool isWantedPlain(const PartedWeight &weight, const Draft &draft) const
     {
         const TensorPtr &bulk = weight.composite->parts[0].tensor;
@@ -115,8 +171,8 @@ private:
     Mapping &m_mapping;
     Plan &m_plan;
     std::unordered_set<const PartedWeight *> m_written;
-    /// By encoding, the old and the new key of one weight that stays in parts.
-    std::unordered_map<std::string, std::pair<std::string, std::string>> m_inParts;
+    /// By encoding, the weights that stay in parts.
+    std::unordered_map<std::string, std::vector<Move>> m_inParts;
     bool m_mergesAdapters = false;
     bool m_losesMetadata = false;
 };
@@ -132,6 +188,7 @@ std::vector<PlainDraft> withOwnParts(std::vector<PlainDraft> drafts, const Plain
     for (PlainDraft &plain : drafts)
         parts.add(std::move(plain));
     parts.keepMarkers(source);
+    parts.reportFoldedInPlace(source);
     return std::move(parts.written);
 }
 

@@ -16,8 +16,8 @@ using Outputs = std::vector<const PlannedTensor *>;
 
 class PartChecker {
 public:
-    PartChecker(const PlainView &source, std::optional<DType> dtype, Plan &plan)
-        : m_source(source), m_dtype(dtype), m_plan(plan)
+    PartChecker(const PlainView &source, const PartHandling &handling, std::optional<DType> dtype, Plan &plan)
+        : m_source(source), m_handling(handling), m_dtype(dtype), m_plan(plan)
     {
         for (const PlannedTensor &planned : plan.tensors) {
             for (const std::string &key : planned.sources) {
@@ -37,8 +37,10 @@ public:
                       : m_source.stored().findTensor(weight.partKeys[i]) != nullptr)
                 parts.push_back(inner ? inner->storedKeys[0] : weight.partKeys[i]);
         }
-        if (std::ranges::none_of(parts, [&](const std::string &part) { return m_readers.contains(part); }))
+        if (std::ranges::none_of(parts, [&](const std::string &part) { return m_readers.contains(part); })) {
+            checkUnread(weight, parts);
             return;
+        }
         const auto joins = [&](const PlannedTensor *planned) {
             return std::ranges::count_if(parts, [&](const std::string &part) {
                        return std::ranges::count(planned->sources, part) > 0;
@@ -112,12 +114,89 @@ private:
         }
     }
 
+    /// The target has it plain, and would go without it.
+    void checkUnread(const PartedWeight &weight, const std::vector<std::string> &parts)
+    {
+        const PlannedTensor *planned = m_plan.find(weight.key);
+        if (weight.composite->value || parts.empty() || weight.is(Kind::Merged) || !m_plan.target ||
+            !m_plan.target->findTensor(weight.key) || (planned && !planned->sources.empty()))
+            return;
+        if (!planned || m_handling.isSwept(parts[0]))
+            tell("part", weight, parts[0], "cannot fill the target's plain weight", "");
+    }
+
+    bool changesValues(int rule) const
+    {
+        return rule >= 0 && std::ranges::any_of(m_handling.recipe.rules[rule].ops,
+                                                [](const OpStep &step) { return step.name != "cast"; });
+    }
+
+    bool isChanged(const std::string &part) const
+    {
+        return std::ranges::any_of(readersOf(part), [&](const PlannedTensor *planned) {
+            return changesValues(planned->rule) &&
+                   planned->beforeFinalCast != m_source.stored().findTensor(part);
+        });
+    }
+
+    bool isNamed(const PartedWeight &weight) const
+    {
+        return m_handling.named.contains(&weight) ||
+               std::ranges::any_of(weight.inner,
+                                   [&](const PartedWeight *inner) { return inner && isNamed(*inner); });
+    }
+
+    /// A rule for the whole weight has not been shown it. Returns whether all parts fare as it means them to.
+    bool checkClaim(const PartedWeight &weight, const std::vector<std::string> &parts)
+    {
+        const auto found = m_handling.claims.find(&weight);
+        if (found == m_handling.claims.end() || weight.is(Kind::Merged) || weight.is(Kind::Update))
+            return true;
+        const Claim &claim = found->second;
+        const std::string_view layer(weight.key.data(), weight.key.find_last_of("./") + 1);
+        const bool isByHand = isNamed(weight);
+        const bool isBulkChangedAlone =
+            parts[0] == weight.key && isChanged(parts[0]) &&
+            std::none_of(parts.begin() + 1, parts.end(),
+                         [&](const std::string &part) { return isChanged(part); });
+        const auto isMissed = [&](const std::string &part) {
+            const Outputs &readers = readersOf(part);
+            if (isByHand) {
+                const TensorPtr tensor = m_source.stored().findTensor(part);
+                return isBulkChangedAlone && part != parts[0] && tensor->count() > 1;
+            }
+            if (claim.newKey.empty())
+                return part.starts_with(layer);
+            if (changesValues(claim.rule))
+                return part.starts_with(layer) &&
+                       std::ranges::count(readers, claim.rule, &PlannedTensor::rule) == 0;
+            // A target shows by itself whether a name is right.
+            const std::optional<std::string> moved = movedAlong(part, weight.key, claim.newKey);
+            return !m_plan.target && part.starts_with(layer) &&
+                   (!moved || std::ranges::count(readers, *moved, &PlannedTensor::key) == 0);
+        };
+        const auto missed = std::ranges::find_if(parts, isMissed);
+        if (missed != parts.end()) {
+            tell("part", weight, *missed,
+                 fmt::format("would not follow what the rule on line {} does to that weight",
+                             m_handling.recipe.rules[claim.rule].line),
+                 "let rules name the weight, and none of its other parts");
+        }
+        return missed == parts.end();
+    }
+
     void checkSeparate(const PartedWeight &weight, const std::vector<std::string> &parts, const Test &joins)
     {
         const auto isLost = [&](const std::string &part) { return !m_readers.contains(part); };
         const std::span others = std::span(parts).subspan(1);
         const bool hasBase = weight.is(Kind::Adapted) || weight.is(Kind::Merged);
         // A base without its adapter is a model, and so is the adapter by itself.
+        if (weight.is(Kind::Adapted) && std::ranges::all_of(others, isLost)) {
+            if (const auto swept = std::ranges::find_if(others, m_handling.isSwept); swept != others.end())
+                tell("part", weight, *swept, "would be dropped with the rest, though no rule names it",
+                     "`drop` it by its name");
+            return;
+        }
         if (hasBase && (std::ranges::all_of(others, isLost) ||
                         (isLost(parts[0]) && std::ranges::none_of(others, isLost))))
             return;
@@ -126,8 +205,10 @@ private:
                  "move or drop the whole weight by its key");
             return;
         }
-        if (m_plan.target)
+        if (m_plan.target) {
+            checkClaim(weight, parts);
             return;
+        }
         const PlannedTensor &bulk = *readersOf(parts[0]).front();
         const auto parentOf = [](const std::string &key) {
             return key.substr(0, key.find_last_of("./") + 1);
@@ -145,6 +226,8 @@ private:
                 return;
             }
         }
+        if (!checkClaim(weight, parts))
+            return;
         std::vector<std::string> keys;
         for (const std::string &part : weight.partKeys)
             keys.push_back(m_readers.contains(part) ? readersOf(part).front()->key : part);
@@ -152,6 +235,7 @@ private:
     }
 
     const PlainView &m_source;
+    const PartHandling &m_handling;
     std::optional<DType> m_dtype;
     Plan &m_plan;
     std::unordered_map<std::string, Outputs> m_readers;
@@ -178,14 +262,15 @@ void checkTargetCasts(Plan &plan)
 
 } // namespace
 
-void checkStoredParts(const PlainView &source, std::optional<DType> dtype, Plan &plan)
+void checkStoredParts(const PlainView &source, const PartHandling &handling, std::optional<DType> dtype,
+                      Plan &plan)
 {
     if (plan.target)
         checkTargetCasts(plan);
     const auto isFolded = [&](const PartedWeight &weight) { return source.isFolded(weight); };
     if (std::ranges::all_of(source.weights(), isFolded))
         return;
-    PartChecker checker(source, dtype, plan);
+    PartChecker checker(source, handling, dtype, plan);
     for (const PartedWeight &weight : source.weights()) {
         if (!isFolded(weight))
             checker.check(weight);

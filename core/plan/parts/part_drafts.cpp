@@ -33,6 +33,8 @@ PlainDraft PartDrafter::plainDraftOf(Draft draft) const
     for (const std::string &key : sources)
         plain.changed.push_back(m_source.foldedAt(key));
     sources = m_source.storedKeys(sources);
+    plain.folded = plain.changed;
+    std::erase(plain.folded, nullptr);
     if (std::ranges::count(plain.changed, nullptr) > 0 || !plain.draft.flow.tensor)
         plain.changed.clear();
     const auto changes = [](const Application &step) { return step.op->name != "cast"; };
@@ -54,11 +56,13 @@ std::vector<PlainDraft> PartDrafter::partsOf(const PlainDraft &plain, const std:
             mapping.values.emplace_back(keys[i], item);
             continue;
         }
-        parts.push_back(
-            {{keys[i], plain.draft.origin, plain.draft.rule,
-              castAlike(plain.draft.flow, {inner ? inner->composite->value : item->tensor(), from}),
-              inner ? inner->storedKeys : std::vector{from}},
-             inner});
+        Flow flow{inner ? inner->composite->value : item->tensor(), from};
+        // Codes and their scales mean what they do only in their own dtypes.
+        if (!weight.is(Composite::Kind::Quantised))
+            flow = castAlike(plain.draft.flow, std::move(flow));
+        parts.push_back({{keys[i], plain.draft.origin, plain.draft.rule, std::move(flow),
+                          inner ? inner->storedKeys : std::vector{from}},
+                         inner});
     }
     return parts;
 }

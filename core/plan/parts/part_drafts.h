@@ -14,6 +14,8 @@ struct PlainDraft {
     const PartedWeight *whole = nullptr;
     /// The folded weights that ops made it of, if it is made of nothing else.
     std::vector<const PartedWeight *> changed;
+    /// The folded weights among all that it is made of.
+    std::vector<const PartedWeight *> folded;
 };
 
 class PartDrafter {

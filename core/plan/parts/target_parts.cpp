@@ -28,8 +28,8 @@ bool hasSameParts(const PartedWeight &from, const PartedWeight &to)
 class TargetParts {
 public:
     TargetParts(std::vector<PlainDraft> drafts, const PlainView &target, PartDrafter &drafter,
-                Mapping &mapping, Plan &plan)
-        : m_target(target), m_drafter(drafter), m_mapping(mapping), m_plan(plan)
+                const RuleFits &fits, Mapping &mapping, Plan &plan)
+        : m_target(target), m_drafter(drafter), m_fits(fits), m_mapping(mapping), m_plan(plan)
     {
         for (PlainDraft &plain : drafts) {
             m_byKey.try_emplace(plain.draft.key, m_drafts.size());
@@ -42,6 +42,9 @@ public:
         // Outer ones first, since their parts are the plain weights of inner ones.
         const std::vector<PartedWeight> &weights = m_target.weights();
         std::for_each(weights.rbegin(), weights.rend(), [this](const PartedWeight &weight) { fill(weight); });
+        fillTies();
+        for (const PartedWeight &weight : weights)
+            fillFromTie(weight);
         for (const PartedWeight &weight : weights)
             addComposite(m_plan, weight, weight.key, weight.partKeys);
         summarise(m_plan.diagnostics, Diagnostic::Severity::Problem, "part", m_mixed, "weight",
@@ -98,7 +101,10 @@ private:
     {
         const Draft *draft = m_target.isFolded(weight) ? find(weight.key) : nullptr;
         const bool isPartByPart = isFilledPartByPart(weight);
-        const auto isFilled = [&](const std::string &key) { return find(key) != nullptr; };
+        // By the rule that took the whole weight, or an earlier one.
+        const auto isFilled = [&](const std::string &key) {
+            return find(key) && find(key)->rule <= draft->rule;
+        };
         if (draft && draft->origin == Origin::Kept) {
             const int rule = take(weight.key).draft.rule;
             for (std::size_t i = 0; i < weight.partKeys.size(); ++i) {
@@ -112,13 +118,63 @@ private:
             take(weight.key);
         } else if (draft && !isPartByPart) {
             fillWhole(weight, take(weight.key));
+            if (weight.is(Kind::Reparametrised) && isMixed(weight.partKeys))
+                m_mixed.push_back(weight.key);
             return;
         }
-        const auto isTargets = [&](const std::string &key) { return find(key) && !isFromSource(key); };
         if ((weight.is(Kind::Quantised) || weight.is(Kind::Reparametrised) || weight.is(Kind::Update)) &&
-            std::ranges::any_of(weight.storedKeys, [&](const auto &key) { return isFromSource(key); }) &&
-            std::ranges::any_of(weight.storedKeys, isTargets))
+            isMixed(weight.storedKeys))
             m_mixed.push_back(weight.key);
+    }
+
+    bool isMixed(const std::vector<std::string> &keys) const
+    {
+        return std::ranges::any_of(keys, [&](const std::string &key) { return isFromSource(key); }) &&
+               std::ranges::any_of(keys,
+                                   [&](const std::string &key) { return find(key) && !isFromSource(key); });
+    }
+
+    /// The rules saw no tie between a part that has been made here and another key.
+    void fillTies()
+    {
+        const Rooted &stored = m_target.stored();
+        std::unordered_map<const Tensor *, std::string> filled;
+        for (const PartedWeight &weight : m_target.weights()) {
+            for (const std::string &key : weight.storedKeys) {
+                if (isFromSource(key))
+                    filled.try_emplace(stored.findTensor(key).get(), key);
+            }
+        }
+        for (const Item *item : stored.items()) {
+            const auto twin = item->isTensor() ? filled.find(item->tensor().get()) : filled.end();
+            if (twin == filled.end() || isFromSource(std::string(stored.keyOf(*item))))
+                continue;
+            Draft draft = *find(twin->second);
+            draft.key = stored.keyOf(*item);
+            draft.origin = Origin::Tied;
+            m_plan.diagnostics.push_back(
+                {Diagnostic::Severity::Note, "tied",
+                 fmt::format("{}: filled from {}, to which the target ties it", draft.key, twin->second),
+                 draft.key});
+            put({std::move(draft)});
+        }
+    }
+
+    /// A base that only a tie fills is the whole weight.
+    void fillFromTie(const PartedWeight &weight)
+    {
+        const auto isFilled = [&](const std::string &key) { return isFromSource(key); };
+        const auto part = std::ranges::find_if(weight.partKeys, isFilled);
+        if (weight.is(Kind::Adapted) && weight.partKeys.size() > 1 && part != weight.partKeys.end() &&
+            find(*part)->origin == Origin::Tied && std::ranges::count_if(weight.partKeys, isFilled) == 1)
+            encode(weight, take(*part));
+    }
+
+    /// Whether a `keep` or an `init` is meant for this part, and not for the weight or all the rest.
+    bool isSpokenFor(const PartedWeight &weight, const std::string &key) const
+    {
+        const Draft *draft = find(key);
+        return draft && draft->sources.empty() && draft->rule >= 0 && !m_fits(draft->rule, weight.key);
     }
 
     void fillWhole(const PartedWeight &weight, const PlainDraft &plain)
@@ -143,6 +199,8 @@ private:
         const Draft &draft = plain.draft;
         Tensors tensors(weight.partKeys.size());
         bool isMade = false;
+        const bool bringsOwnParts =
+            plain.whole && plain.whole->is(composite.kind) && plain.whole->partKeys.size() > 1;
         try {
             if (draft.flow.tensor) {
                 checkEncodable(weight, plain);
@@ -160,6 +218,8 @@ private:
         }
         for (std::size_t i = 0; i < tensors.size(); ++i) {
             const std::string &key = weight.partKeys[i];
+            if (isMade && i > 0 && !bringsOwnParts && isSpokenFor(weight, key))
+                continue;
             // After a failure too, so that it is not reported again as parts that nothing fills.
             if (tensors[i] || (!isMade && composite.parts[i].tensor)) {
                 put({{key,
@@ -179,7 +239,10 @@ private:
         const bool isUpdate = plain.whole && plain.whole->is(Kind::Update);
         if (isUpdate != weight.is(Kind::Update))
             throw Error("an adapter's change and a whole weight cannot stand for each other");
-        if (!composite.value)
+        // An adapter can be made to change nothing, whatever its scale.
+        const TensorPtr &like =
+            composite.value || !weight.is(Kind::Adapted) ? composite.value : composite.parts[0].tensor;
+        if (!like)
             throw Error(composite.obstacle);
         if (!composite.encode) {
             throw Error(fmt::format(
@@ -187,13 +250,14 @@ private:
                 plain.whole ? fmt::format("{} with other settings or parts", plain.whole->composite->encoding)
                             : "a plain weight"));
         }
-        if (const Shape &shape = plain.draft.flow.tensor->shape(); shape != composite.value->shape())
-            throw Error(fmt::format("needs {}, but {} gives {}", formatShape(composite.value->shape()),
+        if (const Shape &shape = plain.draft.flow.tensor->shape(); shape != like->shape())
+            throw Error(fmt::format("needs {}, but {} gives {}", formatShape(like->shape()),
                                     plain.draft.flow.description(), formatShape(shape)));
     }
 
     const PlainView &m_target;
     PartDrafter &m_drafter;
+    const RuleFits &m_fits;
     Mapping &m_mapping;
     Plan &m_plan;
     std::vector<std::optional<PlainDraft>> m_drafts;
@@ -204,9 +268,10 @@ private:
 } // namespace
 
 std::vector<PlainDraft> withTargetParts(std::vector<PlainDraft> drafts, const PlainView &target,
-                                        PartDrafter &drafter, Mapping &mapping, Plan &plan)
+                                        PartDrafter &drafter, const RuleFits &fits, Mapping &mapping,
+                                        Plan &plan)
 {
-    return TargetParts(std::move(drafts), target, drafter, mapping, plan).run();
+    return TargetParts(std::move(drafts), target, drafter, fits, mapping, plan).run();
 }
 
 } // namespace tensorgraft

@@ -29,7 +29,7 @@ void reportPlain(std::vector<PlainDraft> &drafts, const PlainView &source, Diagn
     std::vector<std::string> updates;
     std::unordered_set<const PartedWeight *> seen;
     for (PlainDraft &plain : drafts) {
-        for (const PartedWeight *weight : plain.whole ? std::vector{plain.whole} : plain.changed) {
+        for (const PartedWeight *weight : plain.whole ? std::vector{plain.whole} : plain.folded) {
             // A bias that a wrapper merely renames is not worth a word.
             if (weight->partKeys.size() < 2 || !seen.insert(weight).second)
                 continue;
@@ -51,7 +51,7 @@ void reportPlain(std::vector<PlainDraft> &drafts, const PlainView &source, Diagn
 } // namespace
 
 WholeWeights::WholeWeights(const PlanRequest &request, Plan &plan, Folding folding, const Context &context)
-    : m_plan(plan), m_source(plan.source)
+    : m_request(request), m_plan(plan), m_source(plan.source)
 {
     if (plan.target)
         m_target.emplace(*plan.target);
@@ -64,11 +64,10 @@ WholeWeights::WholeWeights(const PlanRequest &request, Plan &plan, Folding foldi
     }
     if (m_source.weights().empty())
         return;
-    std::unordered_set<const PartedWeight *> named;
     if (folding == Folding::ByRules) {
         const RecipeScope stored(request.recipe, request.params, &plan.source, target(),
                                  request.sources[0].config, context, {&request.sources});
-        named = weightsWithNamedParts(request.recipe, stored, m_source);
+        m_named = weightsWithNamedParts(request.recipe, stored, m_source);
     }
     m_source.fold([&](const PartedWeight &weight) {
         // A target may have the same parts where nothing tells what they are, as one of shapes does.
@@ -78,7 +77,7 @@ WholeWeights::WholeWeights(const PlanRequest &request, Plan &plan, Folding foldi
         const bool isWantedAsStored = m_target && !m_target->index().find(weight.key) &&
                                       weight.storedKeys != std::vector{weight.key} &&
                                       std::ranges::all_of(weight.storedKeys, isInTarget);
-        return !named.contains(&weight) && !isWantedAsStored;
+        return !m_named.contains(&weight) && !isWantedAsStored;
     });
 }
 
@@ -92,7 +91,8 @@ bool WholeWeights::couldFoldMore() const
     return hasMore(m_source) || (m_target && hasMore(*m_target));
 }
 
-void WholeWeights::restore(Mapping &mapping, std::optional<DType> dtype, std::function<Mapping()> mapStored)
+void WholeWeights::restore(Mapping &mapping, const RecipeScope &scope, std::optional<DType> dtype,
+                           std::function<Mapping()> mapStored)
 {
     if (!m_source.foldsAny() && (!m_target || m_target->weights().empty()))
         return;
@@ -101,7 +101,14 @@ void WholeWeights::restore(Mapping &mapping, std::optional<DType> dtype, std::fu
     std::vector<PlainDraft> drafts;
     for (Draft &draft : std::exchange(mapping.drafts, {}))
         drafts.push_back(drafter.plainDraftOf(std::move(draft)));
-    drafts = m_target ? withTargetParts(std::move(drafts), *m_target, drafter, mapping, m_plan)
+    std::unordered_map<int, std::vector<Pattern>> patterns;
+    const RuleFits fits = [&](int rule, const std::string &key) {
+        if (!patterns.contains(rule))
+            patterns[rule] = compileRule(m_request.recipe, rule, scope).patterns;
+        return std::ranges::any_of(patterns[rule],
+                                   [&](const Pattern &pattern) { return pattern.match(key).has_value(); });
+    };
+    drafts = m_target ? withTargetParts(std::move(drafts), *m_target, drafter, fits, mapping, m_plan)
                       : withOwnParts(std::move(drafts), m_source, drafter, dtype, mapping, m_plan);
     reportPlain(drafts, m_source, m_plan.diagnostics);
     for (PlainDraft &plain : drafts)
@@ -153,9 +160,15 @@ bool WholeWeights::isEncoded(const Draft &draft) const
     });
 }
 
-void WholeWeights::check(std::optional<DType> dtype) const
+void WholeWeights::check(const Mapping &mapping, const RecipeScope &scope, std::optional<DType> dtype) const
 {
-    checkStoredParts(m_source, dtype, m_plan);
+    PartHandling handling{
+        .recipe = m_request.recipe, .named = m_named, .isSwept = [&](const std::string &key) {
+            return mapping.swept.contains(source().find(key));
+        }};
+    if (!m_request.reverse)
+        handling.claims = claimsOnUnfolded(m_request.recipe, scope, m_source);
+    checkStoredParts(m_source, handling, dtype, m_plan);
     if (m_target)
         return;
     std::unordered_set<std::string_view> needed;

@@ -28,17 +28,20 @@ public:
     const Rooted &stampedSource() const { return couldFoldMore() ? m_source.stored() : source(); }
 
     /// Afterwards the mapping speaks of stored keys and items only. `mapStored` runs the recipe on those.
-    void restore(Mapping &mapping, std::optional<DType> dtype, std::function<Mapping()> mapStored);
+    void restore(Mapping &mapping, const RecipeScope &scope, std::optional<DType> dtype,
+                 std::function<Mapping()> mapStored);
     /// Whether a draft of that mapping is a piece of an encoding, which no request for a dtype applies to.
     bool isEncoded(const Draft &draft) const;
     /// Once the plan has its outputs and their metadata.
-    void check(std::optional<DType> dtype) const;
+    void check(const Mapping &mapping, const RecipeScope &scope, std::optional<DType> dtype) const;
 
 private:
     void restoreItems(Mapping &mapping) const;
 
+    const PlanRequest &m_request;
     Plan &m_plan;
     PlainView m_source;
+    std::unordered_set<const PartedWeight *> m_named;
     std::optional<PlainView> m_target;
     std::unordered_set<std::string> m_encodedKeys;
 };
