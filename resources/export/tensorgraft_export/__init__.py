@@ -1,0 +1,1 @@
+"""Builds models with their own libraries, and describes them to Tensorgraft as graphs."""

@@ -1,0 +1,38 @@
+"""What the libraries that load folders share."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .errors import Refusal
+from .model import Model, Request, held_tensors, replace_with_fakes
+from .program import Json
+from .stored import StandIn
+from .tensors import Tensors, dtype_name
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def keys_of(state: Tensors) -> list[Json]:
+    return [{"key": key, "dtype": dtype_name(one.dtype), "shape": one.shape} for key, one in state.items()]
+
+
+def loaded_model(request: Request, module: Any, state: Tensors | None = None) -> Model:
+    """Of a module that has loaded stand-ins. `state` is what it would save, for a folder without weights."""
+    origins = {}
+    for name, tensor in held_tensors(module):
+        if origin := getattr(tensor, "origin", None):
+            origins[name] = origin
+            is_weight = isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()
+            if is_weight and (encoded := [one.key for one in origin.sources() if one.is_encoded]):
+                if tensor.dim() > 1 and "quantization_config" in read_json(Path(request.name, "config.json")):
+                    raise Refusal(f"{encoded[0]} is quantised in a way that cannot be decoded here")
+    replace_with_fakes(
+        module, lambda one: isinstance(one, StandIn) or one.is_meta or bool(getattr(one, "origin", None))
+    )
+    module.eval()
+    return Model(request.name, module, state=state, origins=origins)
