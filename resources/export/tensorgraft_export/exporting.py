@@ -67,8 +67,11 @@ class Holdings:
             for source in origin.sources():
                 writer.kinds[source.key] = kind_of(tensor)
                 writer.loaded(source, "")
-            whole = origin if origin.like.is_contiguous() else apply(torch.ops.aten.clone.default, origin,
-                                                                     memory_format=torch.contiguous_format)
+            whole = (
+                origin
+                if origin.like.is_contiguous()
+                else apply(torch.ops.aten.clone.default, origin, memory_format=torch.contiguous_format)
+            )
             self.operands.setdefault(id(tensor), whole)
 
     def of(self, name: str, tensor: torch.Tensor) -> Ref | Origin:
@@ -215,7 +218,11 @@ def keys_worth_storing(state: Tensors, graph: Graph) -> set[str]:
     read = {one["value"]: one["key"] for one in graph.stored if one["kind"] == "parameter"}
     read = {value: key for value, key in read.items() if value in needed}
     last = next(
-        (keys for node in reversed(graph.nodes) if (keys := [read[v] for v in graph.inputs_of(node) if v in read])),
+        (
+            keys
+            for node in reversed(graph.nodes)
+            if (keys := [read[v] for v in graph.inputs_of(node) if v in read])
+        ),
         [],
     )
     heads = tuple(key.rpartition(".")[0] + "." for key in last)

@@ -92,7 +92,10 @@ def conditions_for(module: Any, taken: Any) -> Arguments:
             "time_ids": torch.arange(1.0, count + 1)[None],
         }
     elif getattr(module, "use_additional_conditions", False):
-        found["added_cond_kwargs"] = {"resolution": torch.tensor([[8.0, 9.0]]), "aspect_ratio": torch.ones(1, 1)}
+        found["added_cond_kwargs"] = {
+            "resolution": torch.tensor([[8.0, 9.0]]),
+            "aspect_ratio": torch.ones(1, 1),
+        }
     if "img_ids" in taken:
         axes = len(config["axes_dims_rope"])
         grid = torch.cartesian_prod(torch.arange(BOTTOM), torch.arange(BOTTOM)).float()

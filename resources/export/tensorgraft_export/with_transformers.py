@@ -47,7 +47,9 @@ def needs_trust() -> Refusal:
 
 
 def configs_in(config: Any) -> list[Any]:
-    inner = [one for one in vars(config).values() if isinstance(one, library("transformers").PretrainedConfig)]
+    inner = [
+        one for one in vars(config).values() if isinstance(one, library("transformers").PretrainedConfig)
+    ]
     return [config, *(found for one in inner for found in configs_in(one))]
 
 
@@ -57,7 +59,9 @@ def config_of(request: Request) -> Any:
     is_known = stated.get("model_type") in transformers.CONFIG_MAPPING
     if "auto_map" in stated and not is_known and not request.trust_remote_code:
         raise needs_trust()
-    config = transformers.AutoConfig.from_pretrained(request.name, trust_remote_code=request.trust_remote_code)
+    config = transformers.AutoConfig.from_pretrained(
+        request.name, trust_remote_code=request.trust_remote_code
+    )
     for one in configs_in(config):
         # Tensorgraft decodes the weights, and a kernel that a config names may be code from anywhere.
         vars(one).pop("quantization_config", None)
@@ -142,7 +146,9 @@ def prepare(model: Model) -> None:
     for config in (one for part in parts.values() for one in configs_in(part.config)):
         if getattr(config, "use_cache", False):
             config.use_cache = False
-    experts = [one for one in model.module.modules() if hasattr(one, "is_transposed") and hasattr(one, "config")]
+    experts = [
+        one for one in model.module.modules() if hasattr(one, "is_transposed") and hasattr(one, "config")
+    ]
     if experts:
         library("transformers.integrations.moe").ALL_EXPERTS_FUNCTIONS.register("loop", loop_over_experts)
         are_few = sum(len(one.down_proj) for one in experts) <= MOST_EXPERTS_IN_LOOPS
