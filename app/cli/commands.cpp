@@ -11,6 +11,7 @@ Command labelCommand();
 Command matchCommand();
 Command opsCommand();
 Command recipesCommand();
+Command recordCommand();
 Command verifyCommand();
 
 std::vector<Command> allCommands()
@@ -23,6 +24,7 @@ std::vector<Command> allCommands()
     commands.push_back(verifyCommand());
     commands.push_back(labelCommand());
     commands.push_back(distillCommand());
+    commands.push_back(recordCommand());
     commands.push_back(recipesCommand());
     commands.push_back(opsCommand());
     commands.push_back(doctorCommand());

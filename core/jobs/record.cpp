@@ -43,7 +43,7 @@ RecordResult run(const RecordRequest &request, const Context &context)
 
     RecordResult result{{}, path};
     log.attempt([&] {
-        const Recording recording = recordTrace(request.model, options, log.context());
+        const RecordedModel recording = recordTrace(request.model, options, log.context());
         if (recording.source) {
             inputs.checkpoints.push_back(recording.source);
             log.add(findingsIn(*recording.source));

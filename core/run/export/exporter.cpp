@@ -40,6 +40,32 @@ Value tableOf(const KeyedTensors &tensors, std::string &bytes, const Context &co
     return table;
 }
 
+/// With the offsets that writeElements() gives them.
+Value tableOfWeights(const KeyedTensors &tensors)
+{
+    Value::List table;
+    std::int64_t offset = 0;
+    for (const KeyedTensor &one : tensors) {
+        table.push_back(tableEntryOf(one));
+        table.back().set("offset", offset);
+        offset += one.tensor->bytes();
+    }
+    return table;
+}
+
+void writeElements(const std::string &path, const KeyedTensors &tensors, const Context &context)
+{
+    std::ofstream file(path, std::ios::binary);
+    for (const KeyedTensor &one : tensors) {
+        context.throwIfStopped();
+        const Buffer elements = one.tensor->readAll(context);
+        file.write(elements.as<char>().data(), elements.size());
+    }
+    file.close();
+    if (!file)
+        throwSystemError(path, "write it");
+}
+
 Value requestFor(const ModelToBuild &model, const ModelOptions &options, std::string &bytes,
                  const Context &context)
 {
@@ -50,11 +76,8 @@ Value requestFor(const ModelToBuild &model, const ModelOptions &options, std::st
                                {"trust_remote_code", options.trustRemoteCode}};
     if (model.opened)
         request.set("examples", tableOf(model.opened->examples, bytes, context));
-    if (model.folder && model.folder->weights()) {
-        Value::List keys;
-        std::ranges::transform(model.folder->loadedTensors(), std::back_inserter(keys), tableEntryOf);
-        request.set("keys", std::move(keys));
-    }
+    if (model.folder && model.folder->weights())
+        request.set("keys", tableOfWeights(model.folder->loadedTensors()));
     return request;
 }
 
@@ -150,6 +173,9 @@ ExporterAnswer askExporter(ExporterTask task, const std::vector<ModelToBuild> &m
     const WorkFolder work;
     writeWhole(work / "request.json", request);
     writeWhole(work / "inputs.bin", inputs);
+    if (const std::optional<LibraryFolder> &folder = models.front().folder;
+        folder && task == ExporterTask::Record)
+        writeElements(work / "weights.bin", folder->loadedTensors(), context);
     // -B leaves no bytecode beside the user's code, or ours.
     const int status = runChild({python, "-B", script, work.path()}, work / "log.txt", context);
     if (status != 0 || !FileStamp::of(work / "answer.json"))

@@ -60,7 +60,7 @@ ProgramPtr openTrace(const std::string &path, const Context &context)
     }
 }
 
-Recording recordTrace(const std::string &model, const ModelOptions &options, const Context &context)
+RecordedModel recordTrace(const std::string &model, const ModelOptions &options, const Context &context)
 {
     if (const ModelKind kind = kindOfModel(model); kind == ModelKind::Package || kind == ModelKind::Trace)
         throw FileError(model, "it is a graph already, and can be a teacher as it is");
@@ -71,7 +71,7 @@ Recording recordTrace(const std::string &model, const ModelOptions &options, con
         toJson(answer.programs().front().at("graph"), JsonLayout::OneLine, NonFinite::AsPython);
     tensors.push_back(
         {std::string(graphKey), tensorInMemory(DType::UInt8, {std::ssize(graph)}, graph.data())});
-    Recording recording;
+    RecordedModel recording;
     if (const std::optional<LibraryFolder> &folder = models.front().folder) {
         recording.source = folder->weights();
         std::ranges::move(inside(weightsKey, folder->loadedTensors()), std::back_inserter(tensors));

@@ -11,7 +11,7 @@ bool isTrace(const std::string &path);
 /// Nothing runs. Throws FileError.
 ProgramPtr openTrace(const std::string &path, const Context &context);
 
-struct Recording {
+struct RecordedModel {
     /// What the file is to hold.
     CheckpointPtr content;
     ProgramPtr program;
@@ -20,6 +20,6 @@ struct Recording {
 };
 
 /// Runs the model in a child process. Throws Error, saying what to do, or Cancelled.
-Recording recordTrace(const std::string &model, const ModelOptions &options, const Context &context);
+RecordedModel recordTrace(const std::string &model, const ModelOptions &options, const Context &context);
 
 } // namespace tensorgraft

@@ -37,8 +37,8 @@ def model_from(request: Request, returned: Any) -> Model:
     module, *rest = returned if isinstance(returned, tuple) and returned else (returned,)
     if not isinstance(module, torch.nn.Module) or len(rest) > 1:
         raise Refusal(
-            f"it returns a {type(module).__name__}, and should return a torch.nn.Module, or one and a tuple of "
-            "example inputs; for JAX and Keras, see `tensorgraft record`"
+            f"it returns a {type(module).__name__}, and should return a torch.nn.Module, or one and a "
+            "tuple of example inputs; for JAX and Keras, see `tensorgraft record`"
         )
     model = with_own_weights(request.name, module, request.needs_weights)
     for given in rest:

@@ -29,13 +29,14 @@ def library(name: str) -> Any:
         raise missing(error.name or name) from error
 
 
-def require_torch() -> None:
+def require_torch() -> Any:
     version = library("torch").__version__
     if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
         raise Refusal(
             f"{sys.executable} has torch {version}, and 2.8 or later is needed; upgrade it, or name "
             "another interpreter with --python"
         )
+    return library("torch")
 
 
 def cause_of(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from .model import Arguments
 # Lengths that no model has as a width, so that an axis is known by its size.
 TOKENS = 19
 DECODER_TOKENS = 17
-# After five halvings it is 4 × 4, where every element of a 7 × 7 kernel still meets a pixel.
+# After five halvings it is 4 wide, where every element of a kernel of 7 still meets a pixel.
 SMALL_IMAGE = 128
 USUAL_IMAGE = 224
 

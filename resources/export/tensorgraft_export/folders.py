@@ -23,14 +23,12 @@ def keys_of(state: Tensors) -> list[Json]:
 
 def loaded_model(request: Request, module: Any, state: Tensors | None = None) -> Model:
     """Of a module that has loaded stand-ins. `state` is what it would save, for a folder without weights."""
-    origins = {}
-    for name, tensor in held_tensors(module):
-        if origin := getattr(tensor, "origin", None):
-            origins[name] = origin
-            is_weight = isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point()
-            if is_weight and (encoded := [one.key for one in origin.sources() if one.is_encoded]):
-                if tensor.dim() > 1 and "quantization_config" in read_json(Path(request.name, "config.json")):
-                    raise Refusal(f"{encoded[0]} is quantised in a way that cannot be decoded here")
+    origins = {name: one.origin for name, one in held_tensors(module) if getattr(one, "origin", None)}
+    if "quantization_config" in read_json(Path(request.name, "config.json")):
+        for name, parameter in module.named_parameters():
+            sources = origins[name].sources() if name in origins and parameter.is_floating_point() else []
+            if encoded := [one.key for one in sources if one.is_encoded]:
+                raise Refusal(f"{encoded[0]} is quantised in a way that cannot be decoded here")
     replace_with_fakes(
         module, lambda one: isinstance(one, StandIn) or one.is_meta or bool(getattr(one, "origin", None))
     )

@@ -25,10 +25,6 @@ def load(path: Path) -> Any:
     return loaded[path]
 
 
-# Modules of a teacher's folder whose names the student's folder has too.
-set_aside: list[Any] = []
-
-
 def forget_neighbours(folder: Path) -> None:
     """Two projects may each have their `model.py`."""
     others = [path.parent for path in loaded if path.parent != folder]
@@ -38,7 +34,7 @@ def forget_neighbours(folder: Path) -> None:
         if is_taken and any((other / top).is_dir() or (other / f"{top}.py").is_file() for other in others):
             places = [vars(module).get("__file__"), *vars(module).get("__path__", ())]
             if any(place and Path(place).is_relative_to(other) for place in places for other in others):
-                set_aside.append(sys.modules.pop(name))
+                del sys.modules[name]
 
 
 def build(text: str) -> Any:

@@ -62,11 +62,14 @@ class Exporter:
     def require(self, model: Model, examples: Iterable[Arguments]) -> Fit:
         if fit := self.fit(model, examples):
             return fit
-        unknown = (
-            f"nothing says what its {some(required_by(model)) or 'input'} should be; give --input, or return "
-            "a tuple of example inputs with the model from a FILE.py:NAME"
-        )
-        raise Refusal(f"{model.name}: {self.first_misfit.get(model.name, unknown)}")
+        raise Refusal(f"{model.name}: {self.first_misfit.get(model.name, unknown_inputs(model))}")
+
+
+def unknown_inputs(model: Model) -> str:
+    return (
+        f"nothing says what its {some(required_by(model)) or 'input'} should be; give --input, or return a "
+        "tuple of example inputs with the model from a FILE.py:NAME"
+    )
 
 
 def holds_tokens(name: str, tensor: torch.Tensor) -> bool:
@@ -112,7 +115,7 @@ def examples_of(model: Model, models: list[Model], prompt: torch.Tensor | None) 
 
 
 def leaders(teacher: Model, student: Model) -> list[Model]:
-    """Whose examples to try, in order. A student that is built for another size does not set the teacher's."""
+    """Whose examples to try, in order. A student built for another size does not set the teacher's."""
 
     def authority(model: Model) -> int:
         if not model.module:

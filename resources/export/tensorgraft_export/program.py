@@ -87,5 +87,5 @@ class Program:
         self.tensors[key] = {**self.tensors[earlier], "key": key}
         self.ties[key] = earlier
 
-    def description(self, graph: Graph, runs: int = 0) -> Json:
-        return {"graph": vars(graph), "ties": self.ties, "runs": runs, "tensors": [*self.tensors.values()]}
+    def description(self, graph: Graph) -> Json:
+        return {"graph": vars(graph), "ties": self.ties, "tensors": [*self.tensors.values()]}

@@ -89,7 +89,12 @@ class GraphWriter:
         else:
             title = f"operator.{op.__name__}"
             given = dict(zip("abc", args, strict=False))
-        arguments: Json = {key: self.operand(one, module) for key, one in (given | dict(kwargs)).items()}
+        return self.add(title, given | dict(kwargs), likes, name, module, no_grad)
+
+    def add(
+        self, title: str, given: Json, likes: Any, name: str, module: str, no_grad: bool = False
+    ) -> list[Ref]:
+        arguments = {key: self.operand(one, module) for key, one in given.items()}
         flat = tree_leaves(likes)
         results = [self.value(name if len(flat) == 1 else f"{name}_{i}", one) for i, one in enumerate(flat)]
         self.graph.add_node(title, arguments, [result.value for result in results], module, no_grad)

@@ -36,7 +36,8 @@ def open_folder(request: Request) -> Model:
     for key, wanted in module.state_dict().items():
         if key in loaded and loaded[key].shape != wanted.shape:
             raise Refusal(
-                f"its files give {key} as {list(loaded[key].shape)}, and its config makes it {list(wanted.shape)}"
+                f"its files give {key} as {list(loaded[key].shape)}, and its config makes it "
+                f"{list(wanted.shape)}"
             )
     module.load_state_dict(loaded, strict=False, assign=True)
     model = loaded_model(request, module, state)

@@ -1,0 +1,172 @@
+"""Notes what an export depends on, so that Tensorgraft can tell whether a cached one still holds."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import Any
+
+from .program import Json
+
+# Python does not see what compiled code reads. These read no model's files, or only in ways that are watched.
+KNOWN_COMPILED = """
+    _brotli _cffi_backend aiohttp av backports charset_normalizer cryptography cuda frozenlist google grpc
+    hf_xet jaxlib kiwisolver llvmlite markupsafe matplotlib ml_dtypes msgpack multidict numba numpy optree
+    pandas PIL propcache psutil pydantic_core regex rpds safetensors scipy sentencepiece simplejson sklearn
+    tiktoken tokenizers torch torchao torchaudio torchvision triton xxhash yaml yarl zstandard
+"""
+# What the code reads that such an event starts cannot be listed.
+STARTS_CODE = {
+    "ctypes.dlopen",
+    "os.exec",
+    "os.fork",
+    "os.posix_spawn",
+    "os.system",
+    "sqlite3.connect",
+    "subprocess.Popen",
+}
+NO_FILES = ("/dev/", "/proc/", "/sys/")
+# They choose what the interpreter imports.
+START_VARIABLES = ["HOME", "LD_LIBRARY_PATH", "LD_PRELOAD"] + [
+    f"PYTHON{name}" for name in ("PATH", "HOME", "NOUSERSITE", "USERBASE", "SAFEPATH", "OPTIMIZE")
+]
+# For a script that starts an interpreter of its choice.
+LAUNCHER_VARIABLES = ("PATH", "PYENV_VERSION", "ASDF_PYTHON_VERSION", "VIRTUAL_ENV", "CONDA_PREFIX")
+LAUNCHER_FILES = (".python-version", ".tool-versions", "mise.toml", ".mise.toml")
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+def is_installed(path: str) -> bool:
+    return "-packages/" in path or path.startswith((STANDARD_LIBRARY, "<", str(Path(__file__).parent)))
+
+
+class Watch:
+    def __init__(self, python: str, work: Path) -> None:
+        self.python = python
+        self.work = str(work)
+        self.files: set[str] = set()
+        self.opened: set[str] = set()
+        self.written: set[str] = set()
+        self.listed: set[str] = set()
+        self.searched: set[str] = set()
+        self.variables = set(START_VARIABLES)
+        self.is_complete = True
+
+        sys.addaudithook(self.heard)
+        for name in ("stat", "lstat", "access"):
+            own = getattr(os, name)
+            watched = self.noting(own)
+            for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+                if own in abilities:
+                    abilities.add(watched)
+            setattr(os, name, watched)
+        self.watch_environment()
+
+    def note(self, into: set[str], path: Any) -> None:
+        if isinstance(path, str | bytes | os.PathLike):
+            into.add(os.path.join(os.getcwd(), os.fsdecode(path)))
+
+    def noting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, whose first argument is a path."""
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            self.note(self.files, args[0] if args else kwargs.get("path", kwargs.get("filename")))
+            return function(*args, **kwargs)
+
+        watched.__name__ = function.__name__
+        return watched
+
+    def heard(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "open":
+            is_made = args[2] & os.O_ACCMODE == os.O_WRONLY or args[2] & (os.O_TRUNC | os.O_EXCL)
+            self.note(self.written if is_made else self.opened, args[0])
+        elif event in ("os.listdir", "os.scandir"):
+            is_import = "importlib" in sys._getframe(1).f_code.co_filename
+            self.note(self.searched if is_import else self.listed, "." if args[0] is None else args[0])
+        elif event == "socket.connect":
+            self.is_complete = False
+        elif event in STARTS_CODE and (event != "ctypes.dlopen" or args[0]):
+            self.is_complete &= self.is_library_importing()
+
+    @staticmethod
+    def is_library_importing() -> bool:
+        """Libraries look around the machine as they are imported, which changes no model."""
+        frame: Any = sys._getframe(2)
+        while frame and is_installed(frame.f_code.co_filename):
+            frame = frame.f_back
+            if frame and frame.f_code.co_filename.startswith("<frozen importlib"):
+                return True
+        return False
+
+    def watch_environment(self) -> None:
+        kind: Any = type(os.environ)
+        own = kind.__getitem__
+
+        def lookup(environment: Any, name: Any) -> Any:
+            frame: Any = sys._getframe(1)
+            # Libraries copy it all for their children, and most of it differs from one shell to the next.
+            is_copy = frame.f_code.co_name in ("__iter__", "copy", "<dictcomp>", "<listcomp>")
+            while frame.f_back and frame.f_code.co_filename.startswith(("<", os.__file__)):
+                frame = frame.f_back
+            if not is_copy:
+                self.variables.add(os.fsdecode(name))
+            elif not is_installed(frame.f_code.co_filename):
+                self.is_complete = False
+            return own(environment, name)
+
+        kind.__getitem__ = lookup
+
+    def watch_readers(self, torch: Any) -> None:
+        """Those that open a file in compiled code. Before a model's code has imported them."""
+        torch.from_file = self.noting(torch.from_file)
+        torch.UntypedStorage.from_file = staticmethod(self.noting(torch.UntypedStorage.from_file))
+        try:
+            import safetensors
+        except ImportError:
+            return
+        safetensors.safe_open = self.noting(safetensors.safe_open)
+
+    def note_interpreter(self) -> None:
+        self.files |= {self.python, sys.executable, sys.argv[0], os.path.join(sys.prefix, "pyvenv.cfg")}
+        if os.path.realpath(self.python) != os.path.realpath(sys.executable):
+            self.variables.update(LAUNCHER_VARIABLES)
+            folders = [Path.cwd(), *Path.cwd().parents, Path.home()]
+            self.files |= {str(folder / name) for folder in folders for name in LAUNCHER_FILES}
+            self.files.add(str(Path(self.python).parent.parent / "version"))
+        for folder in map(os.path.abspath, sys.path):
+            self.searched.add(folder)
+            if folder.endswith("-packages"):
+                self.files.update(map(str, Path(folder).glob("*.pth")))
+
+    def dependencies(self, runs_users_code: bool) -> Json | None:
+        """None where they cannot be known."""
+        self.note_interpreter()
+        known = KNOWN_COMPILED.split()
+        for name, module in list(sys.modules.items()):
+            # Some modules import more when they are asked for an attribute.
+            path = object.__getattribute__(module, "__dict__").get("__file__") if module else None
+            if not isinstance(path, str):
+                continue
+            self.note(self.files, path)
+            is_compiled = path.endswith(tuple(EXTENSION_SUFFIXES)) and "lib-dynload" not in path
+            package = path.rpartition("-packages/")[2].split("/")[0].split(".")[0] or name
+            if runs_users_code and is_compiled and package not in known and "__mypyc" not in package:
+                self.is_complete = False
+        if runs_users_code and not self.is_complete:
+            return None
+
+        def lasting(paths: set[str]) -> list[str]:
+            return sorted(
+                path for path in paths if not path.startswith((*NO_FILES, self.work)) and path[-4:] != ".pyc"
+            )
+
+        roots = set(map(os.path.abspath, sys.path))
+        return {
+            "files": lasting(self.opened | (self.files - self.written)),
+            # A package's folder changes only with its version, which the folder around it has.
+            "searched": lasting({path for path in self.searched if path in roots or not is_installed(path)}),
+            "listed": lasting(self.listed - roots),
+            "environment": sorted(self.variables),
+        }
