@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from .errors import Refusal
 from .model import Model, Request, held_tensors, replace_with_fakes
 from .program import Json
@@ -24,6 +22,8 @@ def keys_of(state: Tensors) -> list[Json]:
 def loaded_model(request: Request, module: Any, state: Tensors | None = None) -> Model:
     """Of a module that has loaded stand-ins. `state` is what it would save, for a folder without weights."""
     origins = {name: one.origin for name, one in held_tensors(module) if getattr(one, "origin", None)}
+    for origin in origins.values():
+        origin.require_intact()
     if "quantization_config" in read_json(Path(request.name, "config.json")):
         for name, parameter in module.named_parameters():
             sources = origins[name].sources() if name in origins and parameter.is_floating_point() else []

@@ -45,7 +45,7 @@ def inputs_of_runs(first: dict[str, Any], seed: int) -> list[dict[str, Any]]:
 
 
 class Run:
-    """Keeps the values of one run. The first gives the graph; a later one may take another path through it."""
+    """Keeps the values of one run. The first gives the graph; a later one may take another path."""
 
     def __init__(
         self, program: Program, store: Store, graph: Graph, number: int, first: "Run | None"

@@ -45,9 +45,9 @@ EQUIVALENTS = {
     "top_k": "topk.default self",
     **{name: f"{name}.Tensor self other" for name in ("add", "sub", "mul", "div")},
     **{
-        name: f"{name}.default self"
-        for name in "abs argmax cos cumsum erf erfc exp expm1 log log1p neg rsqrt sin sqrt square tanh".split()  # noqa: SIM905
+        name: f"{name}.default self" for name in ("abs", "argmax", "cumsum", "neg", "rsqrt", "sqrt", "square")
     },
+    **{name: f"{name}.default self" for name in ("cos", "erf", "erfc", "exp", "log", "log1p", "sin", "tanh")},
 }
 CALLS = (
     "jit",
@@ -60,8 +60,8 @@ CALLS = (
     "custom_vjp_call",
 )
 CONVENTION = (
-    "it should return (function, variables, inputs), where the function takes the variables and the inputs, or "
-    "a Linen module in the function's place; or (model, inputs) for NNX and Keras"
+    "it should return (function, variables, inputs), where the function takes the variables and the inputs, "
+    "or a Linen module in the function's place; or (model, inputs) for NNX and Keras"
 )
 
 

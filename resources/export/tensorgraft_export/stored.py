@@ -30,12 +30,31 @@ class Origin:
     step: Step | None = None
     # Whether the files have no real numbers for it.
     is_encoded: bool = False
+    overwritten_by: Any = None
+
+    def ancestry(self) -> list["Origin"]:
+        inner = tree_leaves((self.step.args, self.step.kwargs)) if self.step else []
+        return [self, *(found for one in inner if isinstance(one, Origin) for found in one.ancestry())]
 
     def sources(self) -> list["Origin"]:
-        if not self.step:
-            return [self]
-        inner = tree_leaves((self.step.args, self.step.kwargs))
-        return [source for one in inner if isinstance(one, Origin) for source in one.sources()]
+        return [one for one in self.ancestry() if not one.step]
+
+    def overwrite(self, op: Any) -> None:
+        self.overwritten_by = op
+        if self.step and self.step.op.is_view:
+            self.step.args[0].overwrite(op)
+
+    def require_intact(self) -> None:
+        for one in self.ancestry():
+            if one.overwritten_by:
+                raise inexpressible(one.overwritten_by, one)
+
+
+def inexpressible(op: Any, origin: Origin) -> Refusal:
+    return Refusal(
+        f"its library applies {op} to {origin.sources()[0].key} while it loads, which a graph cannot "
+        "express; load the model in a FILE.py:NAME"
+    )
 
 
 def apply(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -87,11 +106,13 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             args[0].origin = args[1].origin if isinstance(args[1], StandIn) else None
             return args[0]
         plain, named = tree_map(lambda one: one.origin if isinstance(one, StandIn) else one, (args, kwargs))
+        if op._schema.is_mutable and isinstance(plain[0], Origin):
+            # Initialisers write to copies that are then dropped, such as the product of a weight norm.
+            plain[0].overwrite(op)
+            return args[0]
         if op._schema.is_mutable or torch.Tag.data_dependent_output in op.tags:
-            key = next(one for one in tree_leaves((plain, named)) if isinstance(one, Origin)).sources()[0].key
-            raise Refusal(
-                f"its library applies {op} to {key} while it loads, which a graph cannot express; "
-                "load the model in a FILE.py:NAME"
+            raise inexpressible(
+                op, next(one for one in tree_leaves((plain, named)) if isinstance(one, Origin))
             )
         result = apply(op, *plain, **(named or {}))
         return StandIn(plain[0]) if changes_nothing(op, plain[0], result) else tree_map(StandIn, result)
