@@ -10,7 +10,9 @@ std::vector<Parameter> withTeacherParameters(std::vector<Parameter> own)
 {
     own.insert(
         own.end(),
-        {{"--teacher", "M", "A TorchScript file, or a .yaml file that names one. Its code is run."},
+        {{"--teacher", "M",
+          "A model's folder, timm:NAME, torchvision:NAME, FILE.py:NAME, a .pt2 or TorchScript file, a stored "
+          "trace, or a .yaml model file. Its code is run."},
          {"--teacher-weights", "W", "A checkpoint to load into the teacher"},
          {"--teacher-root", "P", "The subtree of that checkpoint that holds the weights"},
          {"--teacher-output", "NAME", "The one output of the teacher, or of the stored ones, that counts"},
@@ -19,6 +21,9 @@ std::vector<Parameter> withTeacherParameters(std::vector<Parameter> own)
           Any},
          {"--input-shape", "[ARG=]SHAPE",
           "Random input, such as 8,3,224,224, or 8,16:1000 for integers below 1000", Any},
+         {"--prompt", "TEXT", "Text for the model's tokenizer, as the input"},
+         {"--python", "PATH", "The interpreter that builds models (default python3)"},
+         {"--trust-remote-code", "", "Let a folder's own code run"},
          {"--seed", "N", "For all that is random (default 0)"},
          {"--batch-size", "N", "Samples that go through a model at once (default 32)"},
          {"--device", "DEVICE", "Where models run, whatever their files say: auto, cpu, cuda or cuda:N"}});
@@ -30,7 +35,7 @@ std::vector<Parameter> withStudentParameters(std::vector<Parameter> own)
     own = withTeacherParameters(std::move(own));
     own.insert(
         own.end(),
-        {{"--student", "M", "A TorchScript file, or a .yaml file that names one. Its code is run.", Required},
+        {{"--student", "M", "A model, as for --teacher, but no stored trace. Its code is run.", Required},
          {"--student-weights", "W", "A checkpoint to load into the student"},
          {"--student-root", "P", "The subtree of that checkpoint that holds the weights"},
          {"--student-output", "NAME", "The one output of the student that counts"},

@@ -140,6 +140,11 @@ std::unique_ptr<Interpreter> makeInterpreter(int gpu)
     return loadedModule().interpreter(gpu);
 }
 
+std::unique_ptr<Learner> makeLearner(const Optimisation &how, int gpu)
+{
+    return loadedModule().learner(how, gpu);
+}
+
 OpTraits traitsOf(const std::string &op)
 {
     return loadedModule().traitsOf(op);

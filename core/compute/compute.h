@@ -43,6 +43,7 @@ std::unique_ptr<Script> loadScript(const std::string &path, int gpu);
 
 /// Throws Error when the module does not load.
 std::unique_ptr<Interpreter> makeInterpreter(int gpu);
+std::unique_ptr<Learner> makeLearner(const Optimisation &how, int gpu);
 /// Throws Error for an op that an Interpreter would not run.
 OpTraits traitsOf(const std::string &op);
 

@@ -34,7 +34,8 @@ public:
 
     /// Read now.
     virtual DatumPtr load(DType dtype, const Shape &shape, const ElementReader &reader) = 0;
-    /// Read by each node that needs it, in parts where the op allows that, and then freed.
+    /// Read by each node that needs it, in parts where the op allows that, and then freed. Several
+    /// threads may call `reader` at once.
     virtual DatumPtr lazy(DType dtype, const Shape &shape, ElementReader reader) = 0;
 
     /// One for each of the node's results. `valueOf` is asked for each of its inputs.

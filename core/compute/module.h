@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/error.h"
-#include "core/compute/interpreter.h"
+#include "core/compute/learner.h"
 #include "core/compute/op_traits.h"
 
 #include <memory>
@@ -76,6 +76,7 @@ public:
     /// Puts a TorchScript file on that device, wherever it was saved. This runs code from the file.
     virtual std::unique_ptr<Script> load(const std::string &path, int gpu) const = 0;
     virtual std::unique_ptr<Interpreter> interpreter(int gpu) const = 0;
+    virtual std::unique_ptr<Learner> learner(const Optimisation &how, int gpu) const = 0;
     /// Throws Error for an op that an Interpreter would not run.
     virtual OpTraits traitsOf(const std::string &op) const = 0;
 };

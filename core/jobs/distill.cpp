@@ -84,7 +84,7 @@ Value DistillResult::json() const
 DistillResult run(const DistillRequest &request, const Context &context)
 {
     Log log(policyOf(request.trial), context);
-    LoadedTrial loaded(request.trial, Participants::Who::Both, log);
+    LoadedTrial loaded(request.trial, Participants::Who::Both, log, InputsFor::Training);
     DistillResult result{.output = request.output ? request.output->path : "", .inputs = loaded.inputFiles()};
     log.attempt([&] {
         // A student without weights is refused below, with the cause.

@@ -39,7 +39,8 @@ Trial trialOf(const TrialRequest &request, const Context &context)
         return readSamples(inputs.file, inputs.keys, context,
                            inputs.file == trial.expected ? trial.expectedKey : "");
     };
-    trial.samples = samplesFrom(request.inputs);
+    if (request.inputs.images || !request.inputs.shapes.empty() || !request.inputs.file.empty())
+        trial.samples = samplesFrom(request.inputs);
     if (request.studentInputs.images || !request.studentInputs.file.empty())
         trial.studentSamples = samplesFrom(request.studentInputs);
     if (!request.student.path.empty())
@@ -68,13 +69,18 @@ Policy policyOf(const TrialRequest &request)
     return policy;
 }
 
-LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log)
+LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log, InputsFor purpose)
     : m_log(log), m_trial(trialOf(request, log.context())), m_inputFiles(request.alsoOpen)
 {
     compute::checkDevice(log.context().device);
     m_inputFiles.others.insert(m_inputFiles.others.end(), {request.teacher.path, request.student.path,
                                                            request.plan ? request.plan->recipe.path : ""});
-    if (!log.attempt([&] { m_models.emplace(m_trial, who, log.context()); }))
+    ModelOptions building = request.building;
+    building.seed = request.seed;
+    if (!log.attempt([&] {
+            openPrograms(m_trial, building, purpose, log.context());
+            m_models.emplace(m_trial, who, log.context());
+        }))
         return;
     const bool namesRoot =
         (m_trial.teacher && !m_trial.teacher->root.empty()) || !m_trial.student.root.empty() ||

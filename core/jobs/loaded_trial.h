@@ -3,7 +3,7 @@
 #include "core/jobs/output_guard.h"
 #include "core/jobs/policy.h"
 #include "core/jobs/trial.h"
-#include "core/run/trial.h"
+#include "core/run/trial_programs.h"
 
 namespace tensorgraft::jobs {
 
@@ -13,7 +13,8 @@ Policy policyOf(const TrialRequest &request);
 class LoadedTrial {
 public:
     /// What is wrong with the files or the weights goes to the log.
-    LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log);
+    LoadedTrial(const TrialRequest &request, Participants::Who who, Log &log,
+                InputsFor purpose = InputsFor::Comparing);
 
     const Trial &trial() const { return m_trial; }
     /// Only while the log has no problem.

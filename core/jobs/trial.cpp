@@ -1,6 +1,7 @@
 #include "core/jobs/trial.h"
 
 #include "core/base/diagnostic_report.h"
+#include "core/jobs/model_options.h"
 
 namespace tensorgraft::jobs {
 namespace {
@@ -16,6 +17,10 @@ void checkCombinations(const Options &options)
     options.checkNotBoth("--teacher", "--expect");
     options.checkNotBoth("--input", "--input-shape");
     options.checkNotBoth("--input-key", "--input-shape");
+    for (const char *option : {"--input", "--input-shape", "--expect"})
+        options.checkNotBoth("--prompt", option);
+    if (!options.has("--expect"))
+        options.checkNeeds("--input-key", "--input");
     options.checkNotBoth("--source", "--student-weights");
     options.checkNotBoth("--source", "--student-root");
 }
@@ -32,8 +37,6 @@ TrialRequest::Model modelFrom(const Options &options, const std::string &option)
 TrialRequest trialRequestFrom(const Options &options, const Context &context)
 {
     checkCombinations(options);
-    if (!options.has("--input") && !options.has("--input-shape") && !options.has("--expect"))
-        throw Error("give the inputs with --input FILE, or ask for random ones with --input-shape");
 
     TrialRequest request{
         .teacher = modelFrom(options, "--teacher"),
@@ -45,7 +48,8 @@ TrialRequest trialRequestFrom(const Options &options, const Context &context)
         .device = options.text("--device"),
         .seed = options.wholeNumber("--seed", 0, 0),
         .batchSize = options.wholeNumber("--batch-size", TrialRequest().batchSize, 1),
-        .allow = options.all("--allow")};
+        .allow = options.all("--allow"),
+        .building = modelOptionsFrom(options)};
     if (options.has("--source"))
         request.plan = openPlanRequest(options, "--source", "--target", context);
     return request;

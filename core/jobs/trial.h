@@ -4,6 +4,7 @@
 #include "core/jobs/output_guard.h"
 #include "core/jobs/result.h"
 #include "core/run/agreement.h"
+#include "core/run/export/open_model.h"
 
 // What `verify`, `label` and `distill` share.
 
@@ -12,7 +13,7 @@ namespace tensorgraft::jobs {
 /// Making one opens no model, and runs nothing.
 struct TrialRequest {
     struct Model {
-        /// A TorchScript file or a model file; empty for none.
+        /// A TorchScript file, a model file, or something that namesModel(); empty for none.
         std::string path;
         /// These two override the model file, unless they are empty.
         std::string weights;
@@ -20,7 +21,8 @@ struct TrialRequest {
         /// The one output that counts, also of stored ones; empty for all.
         std::string output;
     };
-    /// One of `file`, `shapes` and `images`, or for the student none.
+    /// One of `file`, `shapes` and `images`, or none: the teacher then gets inputs that are made from a
+    /// model, and the student the teacher's.
     struct Inputs {
         std::string file;
         /// As readSamples() and randomSamples() take them.
@@ -44,6 +46,8 @@ struct TrialRequest {
     std::vector<std::string> allow;
     /// What the front end has open besides, which no output may replace either.
     InputFiles alsoOpen;
+    /// For models that are built in Python. Its inputs and seed are those above.
+    ModelOptions building;
 };
 
 /// From the options that docs/command-line.md lists for all three. Opens the files of `--source`.

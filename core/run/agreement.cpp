@@ -1,6 +1,7 @@
 #include "core/run/agreement.h"
 
 #include "core/base/text.h"
+#include "core/run/output_pairing.h"
 #include "core/stats/statistics.h"
 #include "core/tensor/cast.h"
 
@@ -14,29 +15,29 @@ namespace {
 using Severity = Diagnostic::Severity;
 using Status = OutputPair::Status;
 
-Agreement paired(KeyedTensors teacher, KeyedTensors student)
+Diagnostics remarksOnPairing(const std::vector<OutputPair> &outputs)
 {
-    Agreement agreement;
-    const bool isOneNumbered = sortIfNumbered(teacher) != sortIfNumbered(student);
-    if (teacher.size() == student.size() && (teacher.size() == 1 || isOneNumbered)) {
-        for (std::size_t i = 0; i < teacher.size(); ++i)
-            agreement.outputs.push_back({teacher[i], student[i]});
-        if (teacher.size() > 1) {
-            agreement.diagnostics.push_back({Severity::Note, "outputs",
-                                             fmt::format("the outputs are paired in order: {} with {}",
-                                                         listNames(teacher), listNames(student))});
+    std::vector<std::string> renamed;
+    KeyedTensors alone[2];
+    for (const OutputPair &pair : outputs) {
+        if (!pair.isPaired())
+            alone[pair.teacher.tensor ? 0 : 1].push_back(pair.teacher.tensor ? pair.teacher : pair.student);
+        else if (pair.teacher.name != pair.student.name && outputs.size() > 1)
+            renamed.push_back(
+                fmt::format("{} with {}", listNames({pair.teacher}), listNames({pair.student})));
+    }
+    Diagnostics remarks;
+    if (!renamed.empty())
+        remarks.push_back(
+            {Severity::Note, "outputs", "outputs of other names are paired: " + listSome(renamed, 6)});
+    for (const int side : {0, 1}) {
+        if (!alone[side].empty()) {
+            remarks.push_back({Severity::Note, "outputs",
+                               fmt::format("not compared, since only the {} has them: {}",
+                                           side == 0 ? "teacher" : "student", listNames(alone[side]))});
         }
-        return agreement;
     }
-    for (const KeyedTensor &output : teacher) {
-        const auto partner = std::ranges::find(student, output.name, &KeyedTensor::name);
-        agreement.outputs.push_back({output, partner == student.end() ? KeyedTensor() : *partner});
-        if (partner != student.end())
-            student.erase(partner);
-    }
-    for (const KeyedTensor &output : student)
-        agreement.outputs.push_back({{}, output});
-    return agreement;
+    return remarks;
 }
 
 double top1Of(const Tensor &a, const Tensor &b, const Context &context)
@@ -115,6 +116,8 @@ std::optional<double> worstOf(const std::vector<OutputPair> &outputs, double (Di
 {
     std::optional<double> worst;
     for (const OutputPair &pair : outputs) {
+        if (!pair.isPaired())
+            continue;
         if (!pair.difference)
             return std::nullopt;
         const double value = std::invoke(figure, *pair.difference);
@@ -145,8 +148,8 @@ std::string_view statusName(Status status)
 
 bool Agreement::holds() const
 {
-    return !outputs.empty() &&
-           std::ranges::count(outputs, Status::Agree, &OutputPair::status) == std::ssize(outputs);
+    const auto pairs = std::ranges::count_if(outputs, &OutputPair::isPaired);
+    return pairs > 0 && std::ranges::count(outputs, Status::Agree, &OutputPair::status) == pairs;
 }
 
 std::optional<double> Agreement::maxAbs() const
@@ -175,9 +178,12 @@ std::string Agreement::figures() const
         return fmt::format("largest error {:.3g}, cosine {:.6f}", *maxAbs(), *cosine()) +
                (top1() ? fmt::format(", top-1 {:.1f}%", 100 * *top1()) : "");
     }
-    const auto pair = std::ranges::find_if(outputs, [](const OutputPair &one) { return !one.difference; });
-    if (pair == outputs.end())
+    if (outputs.empty())
         return "there are no outputs";
+    auto pair = std::ranges::find_if(outputs,
+                                     [](const OutputPair &one) { return one.isPaired() && !one.difference; });
+    if (pair == outputs.end())
+        pair = outputs.begin();
     switch (pair->status) {
     case Status::OnlyTeacher: return fmt::format("the student has no '{}'", pair->name());
     case Status::OnlyStudent: return fmt::format("only the student has '{}'", pair->name());
@@ -193,7 +199,10 @@ std::string Agreement::figures() const
 Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &student, const Tolerance &tolerance,
                          const Context &context)
 {
-    Agreement agreement = paired(teacher, student);
+    Agreement agreement;
+    for (auto &[ofTeacher, ofStudent] : pairOutputs(teacher, student, tolerance, context))
+        agreement.outputs.push_back({std::move(ofTeacher), std::move(ofStudent)});
+    agreement.diagnostics = remarksOnPairing(agreement.outputs);
     for (OutputPair &pair : agreement.outputs)
         pair.status = measure(pair, tolerance, agreement.diagnostics, context);
 
@@ -204,7 +213,7 @@ Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &studen
     // A student that returns only zeros would agree too. A wider tolerance is the user's choice.
     const bool provesNothing = std::ranges::all_of(agreement.outputs, [&](const OutputPair &pair) {
         if (!isNearZero(pair))
-            return false;
+            return !pair.isPaired();
         const Statistics values = statisticsOf(*pair.teacher.tensor, context);
         return std::max(-values.min, values.max) <= std::min(tolerance.atol, defaultOutputTolerance.atol);
     });

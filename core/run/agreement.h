@@ -27,6 +27,7 @@ struct OutputPair {
 
     /// "output" for a bare tensor.
     std::string name() const;
+    bool isPaired() const { return teacher.tensor && student.tensor; }
 };
 
 /// As JSON spells it.
@@ -36,9 +37,10 @@ struct Agreement {
     std::vector<OutputPair> outputs;
     Diagnostics diagnostics;
 
-    /// Never without outputs, nor with one that is empty, holds NaN, or lacks a partner of its shape.
+    /// Never without a pair, nor with one that is empty, holds NaN, or has two shapes. An output without a
+    /// partner does not count.
     bool holds() const;
-    /// The worst among the outputs; empty unless all could be measured.
+    /// The worst among the pairs; empty unless all could be measured.
     std::optional<double> maxAbs() const;
     std::optional<double> cosine() const;
     std::optional<double> top1() const;
@@ -46,8 +48,7 @@ struct Agreement {
     std::string figures() const;
 };
 
-/// Pairs outputs by name. Two single outputs are a pair, and so is a tuple with a dict of its length, in
-/// order.
+/// Pairs them as pairOutputs() does.
 Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &student, const Tolerance &tolerance,
                          const Context &context = {});
 

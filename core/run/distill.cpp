@@ -58,22 +58,22 @@ void checkLabels(const KeyedTensors &labels, std::int64_t samples, const Context
 }
 
 /// Enough to check the output with, and no weight is copied.
-KeyedTensors zerosLikeStateOf(const ScriptModel &model)
+KeyedTensors zerosLikeStateOf(const Runner &model)
 {
     constexpr std::array<double, 2> zero{};
     KeyedTensors state;
-    for (const compute::Slot &slot : model.script().slotList())
+    for (const compute::Slot &slot : model.slotList())
         state.push_back({slot.name, broadcast(tensorInMemory(slot.dtype, {}, zero.data()), slot.shape)});
     return state;
 }
 
 class Trainer {
 public:
-    Trainer(const Trial &trial, const Training &training, ScriptModel &student, Distillation &result)
+    Trainer(const Trial &trial, const Training &training, Runner &student, Distillation &result)
         : m_trial(trial), m_training(training), m_student(student), m_result(result),
-          m_frozen(slotsMatching(student.script().slotList(), training.freeze, "the pattern to freeze"))
+          m_frozen(slotsMatching(student.slotList(), training.freeze, "the pattern to freeze"))
     {
-        const std::vector<compute::Slot> &slots = student.script().slotList();
+        const std::vector<compute::Slot> &slots = student.slotList();
         if (std::ranges::none_of(
                 slots, [&](const auto &slot) { return slot.isParameter && !m_frozen[slot.owner]; })) {
             throw FileError(trial.student.script,
@@ -100,10 +100,12 @@ public:
         note({0, {}, m_result.before.loss});
 
         KeyedTensors targets;
-        for (const OutputPair &pair : m_result.before.agreement.outputs)
-            targets.push_back({pair.student.name,
-                               std::ranges::find(labels, pair.teacher.name, &KeyedTensor::name)->tensor});
-        m_student.script().startTraining(m_training.optimisation, m_frozen);
+        for (const OutputPair &pair : m_result.before.agreement.outputs) {
+            if (pair.isPaired())
+                targets.push_back({pair.student.name,
+                                   std::ranges::find(labels, pair.teacher.name, &KeyedTensor::name)->tensor});
+        }
+        m_student.startTraining(m_training.optimisation, m_frozen, context);
         std::mt19937_64 random(m_training.optimisation.seed + 1);
         Indices order = m_trainedOn;
         const std::size_t size = std::min<std::size_t>(m_trial.batchSize, order.size());
@@ -171,7 +173,7 @@ private:
 
     const Trial &m_trial;
     const Training &m_training;
-    ScriptModel &m_student;
+    Runner &m_student;
     Distillation &m_result;
     std::vector<bool> m_frozen;
     Indices m_trainedOn;
@@ -200,7 +202,7 @@ void addRemarks(Distillation &result, const std::vector<std::string> &unreached)
 
 } // namespace
 
-CheckpointPtr likeWeightsOf(const ScriptModel &student)
+CheckpointPtr likeWeightsOf(const Runner &student)
 {
     return std::make_shared<Checkpoint>(contentsOf(zerosLikeStateOf(student)));
 }
@@ -209,7 +211,7 @@ Distillation distill(Participants &models, const Trial &trial, const Training &t
                      const std::function<void(const CurvePoint &)> &onStep, const Context &context)
 {
     Distillation result;
-    ScriptModel &student = *models.student;
+    Runner &student = *models.student;
     Trainer trainer(trial, training, student, result);
     const KeyedTensors labels = models.teacherOutputs(trial, context);
     checkLabels(labels, trial.samples.count, {context.stop});
@@ -222,7 +224,7 @@ Distillation distill(Participants &models, const Trial &trial, const Training &t
         student.restartOnCpu(context);
         trainer.run(labels, onStep, context.stop, unstopped);
     }
-    addRemarks(result, student.script().unreached());
+    addRemarks(result, student.unreached());
     return result;
 }
 

@@ -44,7 +44,7 @@ struct Distillation {
 };
 
 /// Zeros, with the keys, dtypes and shapes that the trained weights will have.
-CheckpointPtr likeWeightsOf(const ScriptModel &student);
+CheckpointPtr likeWeightsOf(const Runner &student);
 
 /// Trains the student on the teacher's outputs, or the stored ones. Progress counts the teacher's samples;
 /// `onStep` follows the training. Once that has begun, a request to stop ends it with the best weights so

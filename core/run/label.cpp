@@ -45,8 +45,7 @@ CheckpointPtr batchOf(KeyedTensors tensors, const Samples &samples)
 
 CheckpointPtr label(Participants &models, const Trial &trial, const Context &context)
 {
-    const auto arguments =
-        models.teacher ? models.teacher->script().arguments() : std::vector<compute::Argument>();
+    const auto arguments = models.teacher ? models.teacher->arguments() : std::vector<compute::Argument>();
     const Samples samples =
         models.teacher ? takenBy(trial.samples, arguments, models.teacher->name()) : trial.samples;
     KeyedTensors tensors = inputsToStore(samples.inputs, arguments);

@@ -50,11 +50,13 @@ double lossOf(const Agreement &agreement, const compute::Objective &objective)
         return std::nan("");
     double sum = 0;
     for (const OutputPair &pair : agreement.outputs) {
+        if (!pair.isPaired())
+            continue;
         sum += objective.loss == compute::Objective::Loss::KullbackLeibler
                    ? divergenceOf(pair, objective.temperature)
                    : static_cast<double>(pair.difference->sums.squaredErrors / pair.teacher.tensor->count());
     }
-    return sum / static_cast<double>(agreement.outputs.size());
+    return sum / static_cast<double>(std::ranges::count_if(agreement.outputs, &OutputPair::isPaired));
 }
 
 } // namespace tensorgraft

@@ -4,6 +4,7 @@
 #include "core/compute/compute.h"
 #include "core/io/file.h"
 #include "core/recipe/recipe_reader.h"
+#include "core/run/export/open_model.h"
 #include "core/run/key_patterns.h"
 
 #include <fmt/core.h>
@@ -71,8 +72,12 @@ ModelSpec readModelSpec(const std::string &path)
 
     ModelSpec spec{.script = pathOf("script"), .weights = pathOf("weights"), .root = textOf("root")};
     if (spec.script.empty())
-        reader.fail(1, "a model file names its TorchScript file with `script`");
-    if (!FileStamp::of(spec.script))
+        reader.fail(1, "a model file names its model with `script`");
+    // A library's name for a model, as in timm:resnet18, is no path.
+    if (const std::string text = textOf("script");
+        text.find(':') < text.find_first_of("./") && !FileStamp::of(spec.script) && namesModel(text))
+        spec.script = text;
+    if (!FileStamp::of(spec.script) && !namesModel(spec.script))
         reader.fail(document.find("script")->line, fmt::format("there is no file {}", spec.script));
     if (!spec.root.empty() && spec.weights.empty())
         reader.fail(document.find("root")->line, "'root' is that of 'weights', and there are none");

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "core/plan/plan.h"
+#include "core/run/program/program.h"
 
 namespace tensorgraft {
 
 /// What to run. Making one runs nothing.
 struct ModelSpec {
-    /// A TorchScript file.
+    /// A TorchScript file, or something that namesModel().
     std::string script;
     /// A checkpoint to load in place of the script's own weights, and its root; empty for none and detection.
     std::string weights;
@@ -21,12 +22,17 @@ struct ModelSpec {
     /// The one output, or container of outputs, that counts; empty for all.
     std::string output;
 
+    /// Set by openPrograms(), unless it is a TorchScript file.
+    ProgramPtr program;
+    /// For a student whose inputs are made from those of this teacher.
+    ProgramPtr takesInputsOf;
+
     /// Each overrides the model file, unless it is given an empty text.
     void overrideWeights(const std::string &path);
     void overrideDevice(const std::string &name);
 };
 
-/// Reads a model file, which ends in .yaml or .yml; any other path is taken for a TorchScript file.
+/// Reads a model file, which ends in .yaml or .yml; any other path is taken for the model itself.
 /// Throws FileError, with the line.
 ModelSpec readModelSpec(const std::string &path);
 

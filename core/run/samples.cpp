@@ -133,6 +133,35 @@ Samples samplesOf(KeyedTensors inputs, std::string origin)
     return samples;
 }
 
+Samples oneCallWith(KeyedTensors inputs, std::string origin)
+{
+    const auto first =
+        std::ranges::find_if(inputs, [](const KeyedTensor &one) { return one.tensor->rank() > 0; });
+    const std::int64_t count =
+        first == inputs.end() ? 1 : std::max<std::int64_t>(first->tensor->shape()[0], 1);
+    return {.inputs = std::move(inputs), .count = count, .origin = std::move(origin), .isOneCall = true};
+}
+
+bool countSamples(const KeyedTensors &tensors, std::int64_t samples)
+{
+    return std::ranges::all_of(tensors, [&](const KeyedTensor &one) {
+        return one.tensor->rank() > 0 && one.tensor->shape()[0] == samples;
+    });
+}
+
+KeyedTensors joinedBatches(const std::vector<KeyedTensors> &batches)
+{
+    KeyedTensors joined = batches.front();
+    for (std::size_t i = 0; i < joined.size() && batches.size() > 1; ++i) {
+        Tensors parts;
+        parts.reserve(batches.size());
+        for (const KeyedTensors &batch : batches)
+            parts.push_back(batch[i].tensor);
+        joined[i].tensor = concatenated(std::move(parts), 0);
+    }
+    return joined;
+}
+
 KeyedTensors batchIn(const Checkpoint &file)
 {
     const Node &top = *file.tree();

@@ -20,6 +20,8 @@ struct Samples {
     /// The file's tensors, with a list of samples stacked, and the key of each of `inputs`.
     KeyedTensors stored;
     std::vector<std::string> usedKeys;
+    /// For a model's own examples, which need no common first axis: they go through it together, as they are.
+    bool isOneCall = false;
 
     Samples subset(std::span<const std::int64_t> indices) const;
 };
@@ -37,6 +39,13 @@ Samples randomSamples(const std::vector<std::string> &shapes, std::int64_t seed)
 
 /// The tensors of a file, where a list of dicts, one for each sample, is stacked into one dict.
 KeyedTensors batchIn(const Checkpoint &file);
+
+/// Inputs that go through a model together, as they are.
+Samples oneCallWith(KeyedTensors inputs, std::string origin);
+/// Whether each has a first axis, and of that size.
+bool countSamples(const KeyedTensors &tensors, std::int64_t samples);
+/// Along the first axis. The batches have the same tensors.
+KeyedTensors joinedBatches(const std::vector<KeyedTensors> &batches);
 
 /// Those positions of the first axis.
 TensorPtr rowsOf(const TensorPtr &tensor, std::span<const std::int64_t> indices);

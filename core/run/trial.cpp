@@ -2,7 +2,9 @@
 
 #include "core/base/text.h"
 #include "core/formats/format.h"
-#include "core/run/binding.h"
+#include "core/plan/diagnostics.h"
+#include "core/run/program/recorded.h"
+#include "core/run/script_runner.h"
 
 #include <fmt/core.h>
 
@@ -16,7 +18,7 @@ bool isInputFile(const Checkpoint &file, const Samples &samples)
     return ours && theirs && ours->isSameFile(*theirs);
 }
 
-KeyedTensors storedOutputs(const Checkpoint &file, const Trial &trial, const ScriptModel &student)
+KeyedTensors storedOutputs(const Checkpoint &file, const Trial &trial, const Runner &student)
 {
     KeyedTensors stored = batchIn(file);
     KeyedTensors targets = within(stored, targetKey);
@@ -28,7 +30,7 @@ KeyedTensors storedOutputs(const Checkpoint &file, const Trial &trial, const Scr
         return targets;
     std::vector<std::string> inputKeys;
     if (isInputFile(file, trial.forStudent()))
-        inputKeys = takenBy(trial.forStudent(), student.script().arguments(), student.name()).usedKeys;
+        inputKeys = takenBy(trial.forStudent(), student.arguments(), student.name()).usedKeys;
     std::erase_if(stored, [&](const KeyedTensor &one) {
         return isWithin(one.name, inputKey) || std::ranges::count(inputKeys, one.name) > 0;
     });
@@ -50,15 +52,37 @@ Participants::Participants(const Trial &trial, Who who, const Context &context)
         if (file)
             files.push_back(file);
     }
-    const auto add = [&](const ScriptModel &model) {
-        std::ranges::copy(model.diagnostics(), std::back_inserter(diagnostics));
-        std::ranges::copy(model.files(), std::back_inserter(files));
+    const auto runnerOf = [&](const std::string &role, const ModelSpec &spec, const Samples &samples,
+                              LoadedProgram &loaded) -> std::unique_ptr<Runner> {
+        std::unique_ptr<Runner> runner;
+        if (spec.program) {
+            auto graph = std::make_unique<GraphRunner>(role, spec, context);
+            if (!hasFatal(graph->diagnostics()))
+                loaded = graph->loadedFor(samples, trial.batchSize, context);
+            runner = std::move(graph);
+        } else {
+            runner = std::make_unique<ScriptRunner>(role, spec, context);
+        }
+        std::ranges::copy(runner->diagnostics(), std::back_inserter(diagnostics));
+        std::ranges::copy(runner->files(), std::back_inserter(files));
+        return runner;
     };
-    if (trial.teacher)
-        add(teacher.emplace("teacher", *trial.teacher, context));
+    LoadedPrograms loaded;
+    if (const ProgramPtr trace = trial.teacher ? trial.teacher->program : nullptr;
+        trace && trace->isRecorded()) {
+        stored = recordingOf(*trace).outputs;
+        if (!trial.teacher->output.empty())
+            stored = chosenFrom(stored, trial.teacher->output, "the teacher", "output");
+        loaded.teacher = {.program = trace, .inputs = recordedAt(trace->graph.inputs, trace->runs.front())};
+        files.push_back(trace->weights.checkpoint());
+    } else if (trial.teacher) {
+        teacher = runnerOf("teacher", *trial.teacher, trial.samples, loaded.teacher);
+    }
     if (who == Who::TeacherAlone)
         return;
-    add(student.emplace("student", trial.student, context));
+    student = runnerOf("student", trial.student, trial.forStudent(), loaded.student);
+    if (loaded.teacher.program && loaded.student.program)
+        programs = std::move(loaded);
     if (!trial.teacher) {
         files.push_back(openCheckpoint(trial.expected, context));
         stored = storedOutputs(*files.back(), trial, *student);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/run/model.h"
+#include "core/run/graph_runner.h"
 
 namespace tensorgraft {
 
@@ -12,12 +12,20 @@ struct Trial {
     std::string expectedKey;
     ModelSpec student;
 
+    /// Has no inputs until openPrograms(), when none were given.
     Samples samples;
     /// The same samples as the student takes them, when that is otherwise.
     std::optional<Samples> studentSamples;
     std::int64_t batchSize = 32;
 
     const Samples &forStudent() const { return studentSamples ? *studentSamples : samples; }
+};
+
+/// Both sides of a trial, where both are Programs. A recorded teacher has no weights, and its first run's
+/// inputs.
+struct LoadedPrograms {
+    LoadedProgram teacher;
+    LoadedProgram student;
 };
 
 /// A trial's models, loaded. This runs their code.
@@ -29,9 +37,11 @@ struct Participants {
     /// The stored outputs, or the teacher's, after which it is unloaded. Progress counts samples.
     KeyedTensors teacherOutputs(const Trial &trial, const Context &context);
 
-    std::optional<ScriptModel> teacher;
+    /// Null also for a stored trace, whose outputs are `stored`.
+    std::unique_ptr<Runner> teacher;
     KeyedTensors stored;
-    std::optional<ScriptModel> student;
+    std::unique_ptr<Runner> student;
+    std::optional<LoadedPrograms> programs;
     /// With a problem among these, the models must not be run.
     Diagnostics diagnostics;
     /// All that was read.

@@ -4,7 +4,7 @@ namespace tensorgraft {
 
 Agreement verify(Participants &models, const Trial &trial, const Tolerance &tolerance, const Context &context)
 {
-    const std::int64_t byTeacher = trial.teacher ? trial.samples.count : 0;
+    const std::int64_t byTeacher = models.teacher ? trial.samples.count : 0;
     std::int64_t before = 0;
     Context counting = context;
     counting.onProgress = [&](std::int64_t done, std::int64_t total) {

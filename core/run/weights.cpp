@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/model/model.h"
+#include "core/model/plain_view.h"
 #include "core/plan/diagnostics.h"
 #include "core/run/key_patterns.h"
 #include "core/tensor/cast.h"
@@ -32,12 +33,12 @@ bool haveSameBytes(const Tensor &a, const Tensor &b, const Context &context)
 
 class Loader {
 public:
-    Loader(const std::vector<Slot> &slots, std::vector<bool> kept, std::string model)
-        : m_slots(slots), m_kept(std::move(kept)), m_model(std::move(model))
+    Loader(const ModelState &state, std::vector<bool> kept, std::string model)
+        : m_state(state), m_slots(state.slots), m_kept(std::move(kept)), m_model(std::move(model))
     {
-        m_weights.tensors.resize(slots.size());
-        for (std::size_t i = 0; i < slots.size(); ++i)
-            m_slotsByName[slots[i].name] = i;
+        m_weights.tensors.resize(m_slots.size());
+        for (std::size_t i = 0; i < m_slots.size(); ++i)
+            m_slotsByName[m_slots[i].name] = i;
     }
 
     Weights fromFile(const ModelSpec &spec, const Context &context)
@@ -46,23 +47,26 @@ public:
         const Rooted rooted(file, wantedRoots(spec.root));
         m_weights.files = {file};
         tellRoot(rooted);
-        KeyedTensors offered;
-        for (const Item *item : rooted.items()) {
-            const bool isCode =
-                file->contents().format == "torchscript" && item->key.starts_with("constants/");
-            if (item->isTensor() && !isCode)
-                offered.push_back({std::string(rooted.keyOf(*item)), item->tensor()});
-        }
+        KeyedTensors offered = plainTensorsIn(rooted, [&](const std::string &key) { return isSlot(key); });
+        if (file->contents().format == "torchscript")
+            std::erase_if(offered, [&](const KeyedTensor &one) {
+                return rooted.wholeKey(one.name).starts_with("constants/");
+            });
         return load(offered, file->path(), context);
     }
 
-    Weights fromPlan(PlanRequest request, const Checkpoint &script, const Context &context)
+    Weights fromPlan(PlanRequest request, const Context &context)
     {
-        if (!request.target) {
-            request.target = std::make_shared<Checkpoint>(contentsOf(ownTensors(script)), script.path());
+        if (!request.target && m_state.isTarget && std::ranges::count(m_kept, true) == 0) {
+            request.target = m_state.own.checkpoint();
+            request.targetRoot = m_state.own.root();
+        } else if (!request.target) {
+            request.target =
+                std::make_shared<Checkpoint>(contentsOf(ownTensors()), m_state.own.checkpoint()->path());
             request.targetRoot = wholeFile;
         }
-        const Plan plan = makePlan(request, context);
+        m_weights.plan = std::make_shared<Plan>(makePlan(request, context));
+        const Plan &plan = *m_weights.plan;
         m_weights.files = plan.inputs;
         m_weights.diagnostics = plan.diagnostics;
         tellRoot(plan.source);
@@ -71,10 +75,40 @@ public:
         KeyedTensors offered;
         for (const PlannedTensor &planned : plan.tensors)
             offered.push_back({planned.key, planned.tensor});
+        for (const auto &composite : plan.composites)
+            decode(*composite, offered);
         return load(offered, "the plan", context);
     }
 
 private:
+    bool isSlot(std::string key) const
+    {
+        if (!m_slotsByName.contains(key))
+            std::ranges::replace(key, '/', '.');
+        return m_slotsByName.contains(key);
+    }
+
+    /// Puts the weight that a plan's parts mean in their place. The composite's own value is not made of
+    /// them.
+    void decode(const Composite &composite, KeyedTensors &offered) const
+    {
+        Tensors parts;
+        bool areSlots = true;
+        for (const Composite::Part &part : composite.parts) {
+            const auto found = std::ranges::find(offered, part.key, &KeyedTensor::name);
+            if (part.tensor && found == offered.end())
+                return;
+            parts.push_back(part.tensor ? found->tensor : nullptr);
+            areSlots = areSlots && (!part.tensor || isSlot(part.key));
+        }
+        if (areSlots || !composite.decode)
+            return;
+        std::erase_if(offered, [&](const KeyedTensor &one) {
+            return std::ranges::count(composite.parts, one.name, &Composite::Part::key) > 0;
+        });
+        offered.push_back({composite.key, composite.decode(parts)});
+    }
+
     void tell(Severity severity, const char *kind, const std::string &key, std::string message)
     {
         m_weights.diagnostics.push_back({severity, kind, std::move(message), key});
@@ -90,13 +124,14 @@ private:
         }
     }
 
-    KeyedTensors ownTensors(const Checkpoint &script) const
+    KeyedTensors ownTensors() const
     {
         Tensors tensors;
         KeyedTensors own;
         for (const Slot &slot : m_slots) {
-            const Item *item = script.find(slot.name);
+            const Item *item = m_state.own.find(slot.name);
             tensors.push_back(slot.owner < tensors.size() ? tensors[slot.owner]
+                              : !m_state.tensors.empty()  ? m_state.tensors[slot.owner]
                               : item && item->isTensor()
                                   ? item->tensor()
                                   : shapeOnlyTensor(slot.dtype, slot.shape, "the model's code restores it"));
@@ -137,7 +172,8 @@ private:
             }
         }
         for (std::size_t i = 0; i < m_slots.size(); ++i) {
-            if (m_slots[i].owner == i && givenAs[i].empty() && !m_kept[i]) {
+            const bool isOptional = !m_state.isOptional.empty() && m_state.isOptional[i];
+            if (m_slots[i].owner == i && givenAs[i].empty() && !m_kept[i] && !isOptional) {
                 tell(Severity::Problem, "unfilled", m_slots[i].name,
                      fmt::format("{} lacks {}, a {} of {}{}", origin, m_slots[i].name,
                                  m_slots[i].isParameter ? "parameter" : "buffer", m_model,
@@ -172,6 +208,7 @@ private:
         return !kind && tensor.hasData();
     }
 
+    const ModelState &m_state;
     const std::vector<Slot> &m_slots;
     std::vector<bool> m_kept;
     std::string m_model;
@@ -181,15 +218,34 @@ private:
 
 } // namespace
 
-Weights weightsFor(const ModelSpec &spec, const std::vector<Slot> &slots, const Checkpoint &script,
-                   const std::string &model, const Context &context)
+Weights weightsFor(const ModelSpec &spec, const ModelState &state, const std::string &model,
+                   const Context &context)
 {
-    if (!spec.plan && spec.weights.empty())
-        return {Tensors(slots.size())};
-    if (slots.empty())
-        throw FileError(spec.script, "it has no parameters to load weights into; a frozen model has none");
-    Loader loader(slots, slotsMatching(slots, spec.keep, fmt::format("in {}'s `keep`,", model)), model);
-    return spec.plan ? loader.fromPlan(*spec.plan, script, context) : loader.fromFile(spec, context);
+    Weights weights{Tensors(state.slots.size())};
+    if (spec.plan || !spec.weights.empty()) {
+        if (state.slots.empty())
+            throw FileError(spec.script,
+                            "it has no parameters to load weights into; a frozen model has none");
+        Loader loader(state, slotsMatching(state.slots, spec.keep, fmt::format("in {}'s `keep`,", model)),
+                      model);
+        weights = spec.plan ? loader.fromPlan(*spec.plan, context) : loader.fromFile(spec, context);
+    }
+    weights.files.push_back(state.own.checkpoint());
+    return weights;
+}
+
+KeyedTensors plainTensorsIn(const Rooted &rooted, const std::function<bool(const std::string &)> &isTaken)
+{
+    PlainView view(rooted);
+    view.fold([&](const PartedWeight &weight) {
+        return !weight.is(Composite::Kind::Update) && !std::ranges::all_of(weight.storedKeys, isTaken);
+    });
+    KeyedTensors tensors;
+    for (const Item *item : view.rooted().items()) {
+        if (item->isTensor())
+            tensors.push_back({std::string(view.rooted().keyOf(*item)), item->tensor()});
+    }
+    return tensors;
 }
 
 } // namespace tensorgraft

@@ -66,6 +66,63 @@ private:
     int m_steps = 0;
 };
 
+class InterpreterOnGpu final : public Learner {
+public:
+    /// `learner` is `real`, or null.
+    InterpreterOnGpu(std::unique_ptr<Interpreter> real, Learner *learner)
+        : m_real(std::move(real)), m_learner(learner)
+    {
+    }
+
+    DatumPtr load(DType dtype, const Shape &shape, const ElementReader &reader) override
+    {
+        failIf(gpuIs("full"));
+        return m_real->load(dtype, shape, reader);
+    }
+    DatumPtr lazy(DType dtype, const Shape &shape, ElementReader reader) override
+    {
+        return m_real->lazy(dtype, shape, std::move(reader));
+    }
+    std::vector<DatumPtr> call(const GraphNode &node,
+                               const std::function<DatumPtr(ValueId)> &valueOf) override
+    {
+        failIf(gpuIs("full-when-running"));
+        return m_real->call(node, valueOf);
+    }
+    NamedArray read(const Datum &datum) override
+    {
+        NamedArray array = m_real->read(datum);
+        spoil(array.bytes.data());
+        return array;
+    }
+    void visit(const Datum &datum, const std::function<void(std::span<const float>)> &action) override
+    {
+        m_real->visit(datum, action);
+    }
+
+    DatumPtr parameter(DType dtype, const Shape &shape, const ElementReader &reader) override
+    {
+        return m_learner->parameter(dtype, shape, reader);
+    }
+    void record(bool isRecording) override { m_learner->record(isRecording); }
+    double backpropagate(const std::vector<DatumPtr> &outputs, const NamedArrays &targets,
+                         double share) override
+    {
+        return m_learner->backpropagate(outputs, targets, share);
+    }
+    void step() override
+    {
+        failIf(gpuIs("full-when-training") && ++m_steps == 3);
+        m_learner->step();
+    }
+    bool isReached(const Datum &parameter) const override { return m_learner->isReached(parameter); }
+
+private:
+    std::unique_ptr<Interpreter> m_real;
+    Learner *m_learner;
+    int m_steps = 0;
+};
+
 class PretendGpu final : public Module {
 public:
     std::string version() const override { return m_real->version(); }
@@ -88,10 +145,19 @@ public:
         return gpu == onCpu ? std::move(real) : std::make_unique<ScriptOnGpu>(std::move(real));
     }
 
-    std::unique_ptr<Interpreter> interpreter(int /*gpu*/) const override
+    std::unique_ptr<Interpreter> interpreter(int gpu) const override
     {
-        return m_real->interpreter(onCpu);
+        std::unique_ptr<Interpreter> real = m_real->interpreter(onCpu);
+        return gpu == onCpu ? std::move(real) : std::make_unique<InterpreterOnGpu>(std::move(real), nullptr);
     }
+
+    std::unique_ptr<Learner> learner(const Optimisation &how, int gpu) const override
+    {
+        std::unique_ptr<Learner> real = m_real->learner(how, onCpu);
+        Learner *learner = real.get();
+        return gpu == onCpu ? std::move(real) : std::make_unique<InterpreterOnGpu>(std::move(real), learner);
+    }
+
     OpTraits traitsOf(const std::string &op) const override { return m_real->traitsOf(op); }
 
 private:

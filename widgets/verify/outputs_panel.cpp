@@ -31,8 +31,8 @@ QStringList rowOf(const OutputPair &pair)
 {
     const QString verdicts[] = {OutputsPanel::tr("✓ agrees"),      OutputsPanel::tr("✗ differs"),
                                 OutputsPanel::tr("✗ not finite"),  OutputsPanel::tr("✗ empty"),
-                                OutputsPanel::tr("✗ other shape"), OutputsPanel::tr("✗ teacher only"),
-                                OutputsPanel::tr("✗ student only")};
+                                OutputsPanel::tr("✗ other shape"), OutputsPanel::tr("teacher only"),
+                                OutputsPanel::tr("student only")};
     std::string shape = formatShape(eitherOf(pair).shape());
     if (pair.status == OutputPair::Status::OtherShape)
         shape += " ≠ " + formatShape(pair.student.tensor->shape());
@@ -98,12 +98,15 @@ void OutputsPanel::display(Agreement agreement, const QString &samples)
     m_agreement = std::move(agreement);
     m_samples = samples;
     const std::vector<OutputPair> &outputs = m_agreement.outputs;
-    const auto differs = [](const OutputPair &pair) { return pair.status != OutputPair::Status::Agree; };
+    const auto differs = [](const OutputPair &pair) {
+        return pair.isPaired() && pair.status != OutputPair::Status::Agree;
+    };
     for (const OutputPair &pair : outputs) {
         QList<QStandardItem *> cells;
         for (const QString &text : rowOf(pair))
             cells << new QStandardItem(text);
-        cells[1]->setForeground(colorOf(differs(pair) ? Hue::Red : Hue::Green));
+        if (pair.isPaired())
+            cells[1]->setForeground(colorOf(differs(pair) ? Hue::Red : Hue::Green));
         m_rows->appendRow(cells);
     }
     const int rowHeight = std::max(m_table->sizeHintForRow(0), fontMetrics().lineSpacing());

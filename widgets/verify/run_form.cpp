@@ -60,7 +60,7 @@ void RunForm::setHasPlan(bool hasPlan)
 
 void RunForm::addModels()
 {
-    const QString model = tr("TorchScript, or a .yaml model file");
+    const QString model = tr(".pt2, TorchScript, a folder, timm:NAME, or a .yaml model file");
     addHeading(tr("Teacher"));
     QComboBox *kind =
         addChoice(tr("Is"), tr("Kind of teacher"), {tr("A model"), tr("Stored outputs")},

@@ -3,6 +3,7 @@
 #include "core/compute/torch/datum.h"
 
 #include <ATen/InferSize.h>
+#include <ATen/ops/stack.h>
 
 namespace tensorgraft::compute {
 namespace {
@@ -30,6 +31,8 @@ public:
             return gathered(m_node.find("weight"), m_node.find("indices"), false);
         if (name == "linear" || name == "matmul" || name == "mm" || name == "addmm")
             return multiplied(name);
+        if (name == "bmm")
+            return multipliedInTurn();
         if (name == "cat" || name == "concat" || name == "stack")
             return joined(name == "stack");
         const MaybeLazy self = lazyIn(m_node.find("self"));
@@ -162,7 +165,33 @@ private:
         const at::Tensor indices = tensorIn(positions);
         if (!indices.defined() || (indices.scalar_type() != at::kLong && indices.scalar_type() != at::kInt))
             return nullptr;
-        return datumOf(c10::IValue(lazy->rows(indices, countsFromEnd, m_device)));
+        // An expert's matrix for each token may be more than all the experts.
+        const LazyTensor rows = lazy->rows(indices, countsFromEnd);
+        return rows.isLarge() && lazy->shape().size() > 2 ? datumOf(rows)
+                                                          : datumOf(c10::IValue(rows.whole(m_device)));
+    }
+
+    /// One matrix of a large stack at a time.
+    DatumPtr multipliedInTurn() const
+    {
+        const bool isLeft = lazyIn(m_node.find("self")).has_value();
+        const MaybeLazy stack = lazyIn(m_node.find(isLeft ? "self" : "mat2"));
+        if (!stack || stack->shape().size() != 3 || !stack->isLarge() || m_node.arguments.size() != 2)
+            return nullptr;
+        const Shape &shape = stack->shape();
+        const at::Tensor other = tensorIn(m_node.find(isLeft ? "mat2" : "self"));
+        if (!other.defined() || other.dim() != 3 || other.size(0) != shape[0])
+            return nullptr;
+        std::vector<at::Tensor> products;
+        for (std::int64_t i = 0; i < shape[0]; ++i) {
+            const LazyTensor one = stack->part(i * shape[1] * shape[2], {shape[1], shape[2]});
+            const LazyTensor right = isLeft ? one.transposed() : one;
+            const at::Tensor left = isLeft ? other[i].t() : other[i];
+            const at::Tensor product =
+                right.isMultipliedInBlocks(left) ? right.product(left) : left.mm(right.whole(m_device));
+            products.push_back(isLeft ? product.t() : product);
+        }
+        return datumOf(c10::IValue(at::stack(products)));
     }
 
     DatumPtr multiplied(std::string_view name) const

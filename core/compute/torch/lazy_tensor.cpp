@@ -1,19 +1,18 @@
 #include "core/compute/torch/lazy_tensor.h"
 
-#include "core/compute/torch/bridge.h"
-
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
 #include <ATen/ops/zeros.h>
 #include <c10/util/accumulate.h>
 
-#include <cstring>
-
 namespace tensorgraft::compute {
 namespace {
 
 /// Small enough to stay in the cache between being read and being multiplied.
-constexpr std::int64_t productBlockBytes = std::int64_t{4} << 20;
+constexpr std::int64_t productBlockBytes = std::int64_t{8} << 20;
+/// The least that is worth a thread.
+constexpr std::int64_t pieceBytes = 256 << 10;
 /// Smaller matrices are multiplied whole, and so give eager torch's very bits.
 constexpr std::int64_t largestWholeBytes = std::int64_t{16} << 20;
 
@@ -88,51 +87,67 @@ LazyTensor LazyTensor::joined(std::vector<LazyTensor> parts, std::size_t axis)
             }};
 }
 
-at::Tensor LazyTensor::whole(at::Device device) const
+void LazyTensor::read(std::int64_t first, const at::Tensor &out, Threads threads) const
+{
+    const std::int64_t step = pieceBytes / elementSize();
+    const std::int64_t count = out.numel();
+    std::byte *bytes = bytesOf(out);
+    const auto readPieces = [&](std::int64_t begin, std::int64_t end) {
+        (*m_reader)(m_first + first + begin * step, std::min(end * step, count) - begin * step,
+                    bytes + begin * step * elementSize());
+    };
+    const std::int64_t pieces = (count + step - 1) / step;
+    if (pieces > 0)
+        at::parallel_for(0, pieces, threads == Threads::All ? 1 : pieces, readPieces);
+}
+
+at::Tensor LazyTensor::whole(at::Device device, Threads threads) const
 {
     if (m_isTransposed)
-        return transposed().whole(device).t();
+        return transposed().whole(device, threads).t();
     const at::Tensor tensor = at::empty(m_shape, scalarTypeOf(m_dtype));
-    // In blocks, since a reader that widens holds what it has read beside its result.
-    const std::int64_t step = largestWholeBytes / elementSize();
-    for (std::int64_t first = 0; first < count(); first += step)
-        (*m_reader)(m_first + first, std::min(step, count() - first),
-                    bytesOf(tensor) + first * elementSize());
+    read(0, tensor, threads);
     return tensor.to(device);
 }
 
-at::Tensor LazyTensor::rows(const at::Tensor &indices, bool countsFromEnd, at::Device device) const
+LazyTensor LazyTensor::rows(const at::Tensor &indices, bool countsFromEnd) const
 {
-    Shape shape = indices.sizes().vec();
-    shape.insert(shape.end(), m_shape.begin() + 1, m_shape.end());
-    const at::Tensor tensor = at::empty(shape, scalarTypeOf(m_dtype));
     const at::Tensor wanted = indices.to(at::kCPU, at::kLong).contiguous();
-    const std::int64_t length = countFrom(m_shape, 1);
-    std::unordered_map<std::int64_t, const std::byte *> alreadyRead;
-    std::byte *out = bytesOf(tensor);
-    for (const std::int64_t index : at::IntArrayRef(wanted.const_data_ptr<std::int64_t>(), wanted.numel())) {
-        const std::int64_t row = index < 0 && countsFromEnd ? index + m_shape[0] : index;
-        if (row < 0 || row >= m_shape[0]) {
-            throw Error("the index " + std::to_string(index) + " is outside a table of " +
+    Shape rows = at::IntArrayRef(wanted.const_data_ptr<std::int64_t>(), wanted.numel()).vec();
+    for (std::int64_t &row : rows) {
+        if (row < (countsFromEnd ? -m_shape[0] : 0) || row >= m_shape[0]) {
+            throw Error("the index " + std::to_string(row) + " is outside a table of " +
                         std::to_string(m_shape[0]) + " rows");
         }
-        if (length == 0)
-            continue;
-        if (const auto [earlier, isNew] = alreadyRead.try_emplace(row, out); isNew)
-            (*m_reader)(m_first + row * length, length, out);
-        else
-            std::memcpy(out, earlier->second, length * elementSize());
-        out += length * elementSize();
+        row += row < 0 ? m_shape[0] : 0;
     }
-    return tensor.to(device);
+    Shape shape = indices.sizes().vec();
+    shape.insert(shape.end(), m_shape.begin() + 1, m_shape.end());
+    return {m_dtype, shape,
+            [table = *this, rows = std::move(rows),
+             length = countFrom(m_shape, 1)](std::int64_t first, std::int64_t count, std::byte *out) {
+                while (count > 0) {
+                    const std::int64_t run = std::min(count, length - first % length);
+                    (*table.m_reader)(table.m_first + rows[first / length] * length + first % length, run,
+                                      out);
+                    first += run;
+                    count -= run;
+                    out += run * table.elementSize();
+                }
+            }};
+}
+
+bool LazyTensor::isLarge() const
+{
+    return count() * elementSize() > largestWholeBytes;
 }
 
 bool LazyTensor::isMultipliedInBlocks(const at::Tensor &left) const
 {
     // Blocks of rows give partial sums, which 16 bits would round.
-    return m_shape.size() == 2 && count() * elementSize() > largestWholeBytes && left.dim() > 0 &&
-           left.size(-1) == m_shape[0] && left.scalar_type() == scalarTypeOf(m_dtype) &&
-           left.is_floating_point() && (m_isTransposed || elementSize() >= 4);
+    return m_shape.size() == 2 && isLarge() && left.dim() > 0 && left.size(-1) == m_shape[0] &&
+           left.scalar_type() == scalarTypeOf(m_dtype) && left.is_floating_point() &&
+           (m_isTransposed || elementSize() >= 4);
 }
 
 at::Tensor LazyTensor::product(const at::Tensor &left) const
@@ -146,7 +161,7 @@ at::Tensor LazyTensor::product(const at::Tensor &left) const
     const at::Tensor buffer = at::empty({std::min(step, storedRows), length}, scalarTypeOf(m_dtype));
     for (std::int64_t row = 0; row < storedRows; row += step) {
         const std::int64_t rows = std::min(step, storedRows - row);
-        (*m_reader)(m_first + row * length, rows * length, bytesOf(buffer));
+        read(row * length, buffer.narrow(0, 0, rows), Threads::All);
         const at::Tensor block = buffer.narrow(0, 0, rows).to(left.device());
         if (m_isTransposed)
             result.narrow(1, row, rows).copy_(at::mm(flat, block.t()));

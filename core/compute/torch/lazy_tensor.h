@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/compute/interpreter.h"
-
-#include <ATen/core/Tensor.h>
+#include "core/compute/torch/bridge.h"
 
 namespace tensorgraft::compute {
 
@@ -23,10 +21,12 @@ public:
     /// The parts are alike but for their sizes along `axis`.
     static LazyTensor joined(std::vector<LazyTensor> parts, std::size_t axis);
 
-    at::Tensor whole(at::Device device) const;
+    at::Tensor whole(at::Device device, Threads threads = Threads::All) const;
     /// Along the first axis; the result has the axes of `indices` in its place. Throws Error for an index
     /// outside.
-    at::Tensor rows(const at::Tensor &indices, bool countsFromEnd, at::Device device) const;
+    LazyTensor rows(const at::Tensor &indices, bool countsFromEnd) const;
+    /// Whether it should not be read whole where that can be avoided.
+    bool isLarge() const;
     /// Whether product() is worth it, and as accurate as one call of matmul.
     bool isMultipliedInBlocks(const at::Tensor &left) const;
     /// `left` times this matrix, which is read a block at a time.
@@ -34,6 +34,7 @@ public:
 
 private:
     std::int64_t elementSize() const;
+    void read(std::int64_t first, const at::Tensor &out, Threads threads) const;
 
     DType m_dtype;
     Shape m_shape;

@@ -120,6 +120,10 @@ public:
     }
 
     std::unique_ptr<Interpreter> interpreter(int gpu) const override { return makeTorchInterpreter(gpu); }
+    std::unique_ptr<Learner> learner(const Optimisation &how, int gpu) const override
+    {
+        return makeTorchLearner(how, gpu);
+    }
     OpTraits traitsOf(const std::string &op) const override { return traitsFromSchema(op); }
 
 private:

@@ -3,6 +3,7 @@
 #include "core/compute/torch/datum.h"
 #include "core/compute/torch/lazy_ops.h"
 #include "core/compute/torch/op_caller.h"
+#include "core/compute/torch/optimiser.h"
 
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
@@ -24,33 +25,44 @@ struct Passing {
     std::exception_ptr exception;
 };
 
-template <typename Action>
-std::invoke_result_t<Action> passing(const Action &action)
+ElementReader passing(ElementReader reader)
 {
-    try {
-        return action();
-    } catch (...) {
-        throw Passing{std::current_exception()};
-    }
+    return [reader = std::move(reader)](std::int64_t first, std::int64_t count, std::byte *out) {
+        try {
+            reader(first, count, out);
+        } catch (...) {
+            throw Passing{std::current_exception()};
+        }
+    };
 }
 
-class TorchInterpreter final : public Interpreter {
+/// It learns only once it has an optimiser.
+class TorchInterpreter final : public Learner {
 public:
-    explicit TorchInterpreter(int gpu) : m_gpu(gpu), m_device(deviceOf(gpu)), m_caller(m_device) {}
+    explicit TorchInterpreter(int gpu, const std::optional<Optimisation> &how = {})
+        : m_gpu(gpu), m_device(deviceOf(gpu)), m_caller(m_device)
+    {
+        // No message of ours shows a backtrace, and a search meets thousands of shapes that do not fit.
+        static std::once_flag once;
+        std::call_once(once, [] { c10::SetStackTraceFetcher([] { return std::string(); }); });
+        useFullPrecision(gpu);
+        if (how)
+            m_optimiser.emplace(*how, m_device);
+    }
 
     DatumPtr load(DType dtype, const Shape &shape, const ElementReader &reader) override
     {
-        const DatumPtr unread = lazy(dtype, shape, std::cref(reader));
-        return guarded([&] { return std::make_shared<TorchDatum>(TorchDatum::of(*unread).value(m_device)); });
+        return guarded([&] {
+            return std::make_shared<TorchDatum>(c10::IValue(
+                LazyTensor(dtype, shape, passing(std::cref(reader))).whole(m_device, Threads::One)));
+        });
     }
 
     DatumPtr lazy(DType dtype, const Shape &shape, ElementReader reader) override
     {
-        return std::make_shared<TorchDatum>(
-            LazyTensor(dtype, shape,
-                       [reader = std::move(reader)](std::int64_t first, std::int64_t count, std::byte *out) {
-                           passing([&] { reader(first, count, out); });
-                       }));
+        return m_optimiser
+                   ? load(dtype, shape, reader)
+                   : std::make_shared<TorchDatum>(LazyTensor(dtype, shape, passing(std::move(reader))));
     }
 
     std::vector<DatumPtr> call(const GraphNode &node,
@@ -71,6 +83,7 @@ public:
         return guarded([&]() -> std::vector<DatumPtr> {
             if (DatumPtr result = hasLazyInput ? callWithoutReadingWhole(node, inputAt, m_device) : nullptr)
                 return {std::move(result)};
+            const at::AutoGradMode gradients(m_isRecording && !node.isWithoutGradients);
             std::vector<DatumPtr> results;
             for (c10::IValue &value : m_caller.call(
                      node, [&](ValueId id) { return TorchDatum::of(*inputAt(id)).value(m_device); }))
@@ -86,22 +99,57 @@ public:
 
     void visit(const Datum &datum, const std::function<void(std::span<const float>)> &action) override
     {
-        const at::Tensor floats = guarded([&] {
-            const at::Tensor tensor = tensorOf(datum).resolve_conj();
-            return (tensor.is_complex() ? at::view_as_real(tensor) : tensor)
-                .to(at::kCPU, at::kFloat)
-                .resolve_neg()
-                .contiguous();
-        });
+        const at::Tensor floats = guarded(
+            [&] { return realOf(tensorOf(datum)).to(at::kCPU, at::kFloat).resolve_neg().contiguous(); });
         action({floats.const_data_ptr<float>(), static_cast<std::size_t>(floats.numel())});
     }
 
+    DatumPtr parameter(DType dtype, const Shape &shape, const ElementReader &reader) override
+    {
+        DatumPtr datum = load(dtype, shape, reader);
+        guarded([&] { m_optimiser->add(tensorOf(*datum)); });
+        return datum;
+    }
+
+    void record(bool isRecording) override { m_isRecording = isRecording; }
+
+    double backpropagate(const std::vector<DatumPtr> &outputs, const NamedArrays &targets,
+                         double share) override
+    {
+        return guarded([&] {
+            const at::AutoGradMode withGradients(true);
+            std::vector<at::Tensor> tensors;
+            for (std::size_t i = 0; i < targets.size(); ++i) {
+                const at::Tensor output = realOf(tensorOf(*outputs.at(i)));
+                const bool hasRows = output.dim() > 0 && !targets[i].shape.empty();
+                tensors.push_back(hasRows ? output.slice(0, 0, targets[i].shape[0]) : output);
+            }
+            return m_optimiser->backpropagate(tensors, targets, share);
+        });
+    }
+
+    void step() override
+    {
+        guarded([&] { m_optimiser->step(); });
+    }
+
+    bool isReached(const Datum &parameter) const override
+    {
+        return !m_optimiser->isUnreached(tensorOf(parameter));
+    }
+
 private:
+    static at::Tensor realOf(const at::Tensor &tensor)
+    {
+        return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
+    }
+
     template <typename Action>
     std::invoke_result_t<Action> guarded(const Action &action)
     {
         useThreads(Threads::All);
-        const c10::InferenceMode withoutGradients;
+        const c10::InferenceMode inference(!m_optimiser);
+        const at::NoGradGuard withoutGradients;
         const c10::WarningUtils::WarningHandlerGuard quietly(&m_silence);
         try {
             return action();
@@ -128,17 +176,20 @@ private:
     at::Device m_device;
     OpCaller m_caller;
     Silence m_silence;
+    std::optional<Optimiser> m_optimiser;
+    bool m_isRecording = false;
 };
 
 } // namespace
 
 std::unique_ptr<Interpreter> makeTorchInterpreter(int gpu)
 {
-    // No message of ours shows a backtrace, and a search meets thousands of shapes that do not fit.
-    static std::once_flag once;
-    std::call_once(once, [] { c10::SetStackTraceFetcher([] { return std::string(); }); });
-    useFullPrecision(gpu);
     return std::make_unique<TorchInterpreter>(gpu);
+}
+
+std::unique_ptr<Learner> makeTorchLearner(const Optimisation &how, int gpu)
+{
+    return std::make_unique<TorchInterpreter>(gpu, how);
 }
 
 } // namespace tensorgraft::compute

@@ -3,10 +3,10 @@
 #include "core/compute/torch/torch_script.h"
 
 #include "core/compute/torch/bridge.h"
+#include "core/compute/torch/optimiser.h"
 #include "core/compute/torch/values.h"
 
 #include <torch/csrc/jit/serialization/import.h>
-#include <torch/optim/adamw.h>
 
 namespace tensorgraft::compute {
 namespace {
@@ -63,19 +63,6 @@ struct CodeEditor {
         }
     }
 };
-
-at::Tensor lossOf(const at::Tensor &output, const at::Tensor &target, const Objective &objective)
-{
-    const at::ScalarType wide = at::promote_types(output.scalar_type(), at::kFloat);
-    const at::Tensor student = output.to(wide);
-    const at::Tensor teacher = target.to(output.device(), wide);
-    if (objective.loss == Objective::Loss::MeanSquaredError)
-        return at::mse_loss(student, teacher);
-    const double temperature = objective.temperature;
-    const at::Tensor wanted = (teacher / temperature).log_softmax(-1);
-    return (wanted.exp() * (wanted - (student / temperature).log_softmax(-1))).sum(-1).mean() *
-           (temperature * temperature);
-}
 
 class TorchScript final : public Script {
 public:
@@ -137,8 +124,7 @@ public:
     void startTraining(const Optimisation &how, const std::vector<bool> &frozen) override
     {
         guarded([&] {
-            m_objective = how.objective;
-            std::vector<at::Tensor> masters;
+            m_optimiser.emplace(how, deviceOf(m_gpu));
             for (std::size_t slot = 0; slot < m_slots.size(); ++slot) {
                 const at::Tensor tensor = tensorIn(slot);
                 if (!m_slots[slot].isParameter && frozen[slot])
@@ -146,16 +132,11 @@ public:
                 if (!m_slots[slot].isParameter || m_slots[slot].owner != slot ||
                     !(tensor.is_floating_point() || tensor.is_complex()))
                     continue;
-                tensor.set_requires_grad(!frozen[slot]);
                 if (frozen[slot])
-                    continue;
-                // Small steps vanish in 16 bits, so the optimiser gets a float32 copy.
-                masters.push_back(tensor.element_size() < 4 ? tensor.to(at::kFloat) : tensor);
-                m_trained.push_back({slot, masters.back()});
+                    tensor.set_requires_grad(false);
+                else
+                    m_optimiser->add(tensor);
             }
-            m_optimiser = std::make_unique<torch::optim::AdamW>(
-                masters, torch::optim::AdamWOptions(how.learningRate).weight_decay(how.weightDecay));
-            generator().set_current_seed(static_cast<std::uint64_t>(how.seed));
         });
     }
 
@@ -163,29 +144,18 @@ public:
     {
         return guarded([&] {
             setTraining(true);
-            const at::Tensor loss = backpropagate(call, targets);
-            for (Trained &trained : m_trained) {
-                const at::Tensor gradient = std::exchange(tensorIn(trained.slot).mutable_grad(), {});
-                trained.isReached = trained.isReached || gradient.defined();
-                trained.master.mutable_grad() =
-                    gradient.defined() ? gradient.to_dense().to(trained.master.scalar_type()) : gradient;
-            }
+            const double loss = backpropagate(call, targets);
             m_optimiser->step();
-            m_optimiser->zero_grad();
-            for (const Trained &trained : m_trained) {
-                if (!trained.master.is_same(tensorIn(trained.slot)))
-                    tensorIn(trained.slot).copy_(trained.master);
-            }
-            return loss.item<double>();
+            return loss;
         });
     }
 
     std::vector<std::string> unreached() const override
     {
         std::vector<std::string> names;
-        for (const Trained &trained : m_trained) {
-            if (!trained.isReached)
-                names.push_back(m_slots[trained.slot].name);
+        for (std::size_t slot = 0; m_optimiser && slot < m_slots.size(); ++slot) {
+            if (m_slots[slot].owner == slot && m_optimiser->isUnreached(tensorIn(slot)))
+                names.push_back(m_slots[slot].name);
         }
         return names;
     }
@@ -194,11 +164,6 @@ private:
     struct Place {
         jit::ObjectPtr layer;
         std::size_t index;
-    };
-    struct Trained {
-        std::size_t slot;
-        at::Tensor master;
-        bool isReached = false;
     };
 
     template <typename Action>
@@ -274,25 +239,16 @@ private:
         return outputsOf(m_module.forward(std::move(inputs.values)), call.samples, inputs.isListOfSamples);
     }
 
-    at::Tensor backpropagate(const Call &call, const NamedArrays &targets)
+    double backpropagate(const Call &call, const NamedArrays &targets)
     {
         const at::AutoGradMode withGradients(true);
         const Outputs outputs = forward(call);
-        at::Tensor loss;
+        std::vector<at::Tensor> trained;
         for (const NamedArray &target : targets) {
             const auto output = std::ranges::find(outputs, target.name, &Outputs::value_type::first);
-            if (output == outputs.end() || output->second.sizes() != target.shape)
-                throw Error("its outputs in training are not those that it gives in evaluation");
-            const at::Tensor part =
-                lossOf(output->second, wrapped(target.dtype, target.shape, target.bytes.data()),
-                       m_objective) /
-                std::ssize(targets);
-            loss = loss.defined() ? loss + part : part;
+            trained.push_back(output == outputs.end() ? at::Tensor() : output->second);
         }
-        if (!loss.requires_grad())
-            throw Error("its outputs depend on no parameter that trains");
-        loss.backward();
-        return loss;
+        return m_optimiser->backpropagate(trained, targets);
     }
 
     int m_gpu;
@@ -302,9 +258,7 @@ private:
     std::vector<Slot> m_slots;
     std::vector<Place> m_places;
     std::unordered_map<const void *, std::size_t> m_slotsByAddress;
-    Objective m_objective;
-    std::vector<Trained> m_trained;
-    std::unique_ptr<torch::optim::AdamW> m_optimiser;
+    std::optional<Optimiser> m_optimiser;
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "core/run/program/fresh_inputs.h"
 
 #include "core/base/text.h"
+#include "core/compute/op_traits.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
 
@@ -115,7 +116,68 @@ Generator generatorFor(const Shape &shape, std::int64_t seed, std::int64_t earli
     return Generator(seeds);
 }
 
+std::size_t distinctIn(const Tensor &tensor)
+{
+    Numbers numbers = isReal(componentType(tensor.dtype())) ? numbersOf(tensor) : Numbers();
+    std::erase_if(numbers, [](double x) { return std::isnan(x); });
+    std::ranges::sort(numbers);
+    return numbers.size() - std::ranges::unique(numbers).size();
+}
+
+/// Of the first embedding that takes the input's very elements as its indices; zero without one.
+std::int64_t rowsIndexedBy(compute::ValueId input, const compute::Graph &graph)
+{
+    constexpr std::string_view moves[] = {"view",      "reshape", "flatten", "squeeze",   "unsqueeze",
+                                          "transpose", "t",       "to",      "contiguous"};
+    std::vector<bool> isInput(graph.values.size());
+    isInput[input] = true;
+    for (const compute::GraphNode &node : graph.nodes) {
+        const std::string_view name = compute::baseNameOf(node.op);
+        const compute::Operand *taken = node.find(name == "embedding" ? "indices" : "self");
+        if (!taken || taken->kind != compute::Operand::Kind::Value || !isInput[taken->integer])
+            continue;
+        const compute::Operand *table = node.find("weight");
+        if (name == "embedding" && table && table->kind == compute::Operand::Kind::Value &&
+            !graph.values[table->integer].shape.empty())
+            return graph.values[table->integer].shape[0];
+        if (std::ranges::count(moves, name) > 0 && node.results.size() == 1)
+            isInput[node.results[0]] = true;
+    }
+    return 0;
+}
+
 } // namespace
+
+KeyedTensors tellingInputs(const Program &program, std::int64_t seed)
+{
+    KeyedTensors inputs = program.examples;
+    const KeyedTensors fresh = freshInputs(inputs, seed);
+    bool anyVaries = false;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (distinctIn(*inputs[i].tensor) == 1)
+            inputs[i] = fresh[i];
+        const Tensor &tensor = *inputs[i].tensor;
+        anyVaries =
+            anyVaries || distinctIn(tensor) > (isInteger(tensor.dtype()) || tensor.dtype() == DType::Bool ||
+                                                       isCalledMask(inputs[i].name)
+                                                   ? 2
+                                                   : 1);
+    }
+    for (std::size_t i = 0; i < inputs.size() && !anyVaries; ++i) {
+        TensorPtr &tensor = inputs[i].tensor;
+        if (const std::int64_t rows = rowsIndexedBy(program.graph.inputs[i].value, program.graph); rows > 1) {
+            Numbers numbers(numbersIn(tensor->dtype(), tensor->shape()));
+            Generator generator = generatorFor(tensor->shape(), seed, 0);
+            draw(numbers, std::uniform_int_distribution<std::int64_t>(0, rows - 1), generator);
+            tensor = tensorWith(numbers, tensor->dtype(), tensor->shape());
+            anyVaries = true;
+        }
+    }
+    if (!anyVaries)
+        throw FileError(program.name, "its example inputs hardly vary, so they would prove little; give "
+                                      "inputs with --input or --input-shape");
+    return inputs;
+}
 
 KeyedTensors freshInputs(const KeyedTensors &examples, std::int64_t seed)
 {

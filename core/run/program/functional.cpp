@@ -311,6 +311,23 @@ void makeFunctional(Graph &graph)
     }
 }
 
+void putInEvaluationMode(Graph &graph)
+{
+    for (GraphNode &node : graph.nodes) {
+        // Without running statistics, a norm is told that it trains in either mode.
+        const Operand *statistics = node.find("running_mean");
+        if (node.op.find("_norm") != std::string::npos &&
+            (!statistics || statistics->kind == Operand::Kind::None))
+            continue;
+        for (auto &[name, operand] : node.arguments) {
+            if (name == "train" || name == "training" || name == "use_input_stats")
+                operand = {Operand::Kind::Bool};
+            else if (name == "dropout_p")
+                operand = Operand::number(0);
+        }
+    }
+}
+
 void removeDeadNodes(Graph &graph)
 {
     std::vector<bool> isNeeded(graph.values.size());

@@ -10,6 +10,10 @@ namespace tensorgraft {
 /// Error, also for an op that would not be run.
 void makeFunctional(compute::Graph &graph);
 
+/// Switches off the dropout of a model that was exported while it trained, and has its norms use their
+/// running statistics. It comes before makeFunctional().
+void putInEvaluationMode(compute::Graph &graph);
+
 /// Keeps those that an output needs.
 void removeDeadNodes(compute::Graph &graph);
 

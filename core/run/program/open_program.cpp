@@ -47,6 +47,7 @@ ProgramPtr openProgram(const std::string &path, const Context &context)
         for (auto &[key, tensor] : tensorsIn(Checkpoint(package.constants(model))))
             program.constants[key] = std::move(tensor);
         program.examples = examplesFor(program.graph, package.exampleInputs(model));
+        putInEvaluationMode(program.graph);
         makeFunctional(program.graph);
         return std::make_shared<Program>(std::move(program));
     } catch (const FileError &) {

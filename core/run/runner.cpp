@@ -1,0 +1,129 @@
+#include "core/run/runner.h"
+
+#include "core/compute/compute.h"
+#include "core/run/output_store.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+namespace tensorgraft {
+namespace {
+
+int gpuOf(const ModelSpec &spec)
+{
+    try {
+        return compute::gpuFor(spec.device);
+    } catch (const Error &error) {
+        if (spec.deviceChosenAt.empty() || !spec.device.starts_with("cuda"))
+            throw;
+        throw FileError(spec.deviceChosenAt,
+                        std::string(error.what()) + "; choosing the device cpu overrides it");
+    }
+}
+
+/// Whether two batches gave the same outputs, and each has a first axis that counts the samples.
+bool canJoin(const KeyedTensors &first, const KeyedTensors &outputs, std::int64_t samples)
+{
+    return std::ranges::equal(first, outputs, [&](const KeyedTensor &a, const KeyedTensor &b) {
+        const Shape &shape = b.tensor->shape();
+        return a.name == b.name && a.tensor->dtype() == b.tensor->dtype() && !shape.empty() &&
+               shape[0] == samples && a.tensor->rank() == shape.size() &&
+               std::equal(shape.begin() + 1, shape.end(), a.tensor->shape().begin() + 1);
+    });
+}
+
+} // namespace
+
+Runner::Runner(const std::string &role, ModelSpec spec)
+    : m_spec(std::move(spec)), m_gpu(gpuOf(m_spec)), m_name("the " + role)
+{
+}
+
+void Runner::restartOnCpu(const Context &context)
+{
+    context.warn("device", fmt::format("the GPU is out of memory, so {} runs on the CPU instead", m_name));
+    m_gpu = compute::onCpu;
+    load(context);
+}
+
+std::string Runner::device() const
+{
+    return compute::deviceName(m_gpu);
+}
+
+KeyedTensors Runner::outputsFor(const Samples &samples, std::int64_t batchSize, const Context &context)
+{
+    try {
+        return outputsOnDevice(samples, batchSize, context);
+    } catch (const compute::GpuOutOfMemory &) {
+        restartOnCpu(context);
+        return outputsOnDevice(samples, batchSize, context);
+    }
+}
+
+KeyedTensors Runner::outputsOnDevice(const Samples &samples, std::int64_t batchSize, const Context &context)
+{
+    batchSize = samples.isOneCall ? samples.count : batchSizeNear(batchSize);
+    OutputStore store;
+    std::vector<KeyedTensors> batches;
+    for (std::int64_t first = 0; first < samples.count; first += batchSize) {
+        context.throwIfStopped();
+        std::vector<std::int64_t> indices(std::min(batchSize, samples.count - first));
+        std::iota(indices.begin(), indices.end(), first);
+        compute::Evaluation evaluation =
+            evaluate(samples.isOneCall ? samples : samples.subset(indices), context);
+        if (evaluation.drewRandomNumbers)
+            warnOnce(m_name + " draws random numbers in evaluation mode; was it traced before eval()?",
+                     context);
+        KeyedTensors outputs;
+        for (compute::NamedArray &output : evaluation.outputs)
+            outputs.push_back(store.keep(std::exchange(output, {})));
+        batches.push_back(m_spec.output.empty() ? outputs
+                                                : chosenFrom(outputs, m_spec.output, m_name, "output"));
+        if (samples.count > batchSize && !canJoin(batches.front(), batches.back(), std::ssize(indices))) {
+            throw FileError(
+                m_spec.script,
+                fmt::format("its outputs ({}) do not all have a first axis that counts the samples "
+                            "and one shape after it, so batches cannot be joined; choose one "
+                            "output, or a batch size of {}",
+                            listNames(batches.back()), samples.count));
+        }
+        context.progress(first + std::ssize(indices), samples.count);
+    }
+    return joinedBatches(batches);
+}
+
+ArgumentBinding Runner::bind(const Samples &batch, const std::string &model, const Context &context)
+{
+    ArgumentBinding binding = bindInputs(batch, arguments(), model);
+    if (!binding.unused.empty() && model == m_name)
+        warnOnce(
+            fmt::format("{} has no argument for {} of {}", model, listNames(binding.unused), batch.origin),
+            context);
+    return binding;
+}
+
+void Runner::blamingInputs(const KeyedTensors &inputs, const std::function<void()> &action) const
+{
+    try {
+        action();
+    } catch (const compute::GpuOutOfMemory &) {
+        throw;
+    } catch (const FileError &) {
+        throw;
+    } catch (const Error &error) {
+        std::string described;
+        for (const KeyedTensor &input : inputs)
+            described += (described.empty() ? "" : ", ") + describe(*input.tensor);
+        throw FileError(m_spec.script, fmt::format("{} fails on {}: {}", m_name, described, error.what()));
+    }
+}
+
+void Runner::warnOnce(const std::string &message, const Context &context)
+{
+    if (m_warnings.insert(message).second)
+        context.warn("model", message);
+}
+
+} // namespace tensorgraft
