@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <utility>
 
 namespace tensorgraft {
 namespace {

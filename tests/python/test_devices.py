@@ -87,7 +87,7 @@ def test_the_parity_check_passes_a_sound_gpu_and_fails_a_wrong_one():
         result = parity(PRETEND_MODULE, gpu)
         verdicts = [line.split()[0] for line in result.stdout.splitlines()[1:]]
         assert (result.returncode, set(verdicts)) == (status, {verdict}), result.stdout
-        assert "training on KL" in result.stdout
+        assert "training on KL" in result.stdout and "training a graph" in result.stdout
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

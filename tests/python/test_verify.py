@@ -345,9 +345,10 @@ def test_several_inputs_and_nested_outputs():
     )
     assert "the student takes (a: Tensor, b: Tensor)" in refusal(*PAIR, "--input", "out.pt")
     options = [*PAIR, "--input", "batch.pt", "--input-key", "1=mask", "--input-key", "0=ids"]
-    assert {o["status"] for o in report(*options, status=1)["outputs"]} == {"only_teacher", "only_student"}
-    run(*options, "--student-output", "both")
-    run(*options, "--student-output", "swapped", status=1)
+    assert [o["status"] for o in report(*options)["outputs"]] == ["agree"] * 2 + ["only_student"] * 2
+    swapped = report(*options, "--student-output", "swapped")["outputs"]
+    assert [(o["teacher"]["name"], o["student"]["name"]) for o in swapped] == [("sum", "1"), ("product", "0")]
+    run(*options, "--teacher-output", "sum", "--student-output", "swapped/0", status=1)
     assert "it has 'both/0', 'both/1'" in refusal(*options, "--student-output", "logits")
 
 

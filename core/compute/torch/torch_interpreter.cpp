@@ -5,6 +5,7 @@
 #include "core/compute/torch/op_caller.h"
 #include "core/compute/torch/optimiser.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
 #include <c10/core/InferenceMode.h>

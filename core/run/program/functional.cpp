@@ -39,7 +39,7 @@ bool isAssertion(std::string_view op)
 /// In place, these change only how a tensor is seen.
 bool changesOnlyTheView(std::string_view name)
 {
-    constexpr std::string_view names[] = {"squeeze_",  "unsqueeze_", "transpose_", "t_",
+    constexpr std::string_view names[] = {"squeeze_",  "unsqueeze_", "t_",
                                           "swapaxes_", "swapdims_",  "detach_"};
     return std::ranges::count(names, name) > 0;
 }
@@ -65,7 +65,9 @@ public:
         for (GraphNode &node : std::exchange(m_graph.nodes, {})) {
             if (isAssertion(node.op))
                 continue;
-            if (changesOnlyTheView(compute::baseNameOf(node.op)))
+            if (node.op == "aten.transpose_.default")
+                node.op = "aten.transpose.int";
+            else if (changesOnlyTheView(compute::baseNameOf(node.op)))
                 node.op.erase(node.op.rfind('.') - 1, 1);
             const OpTraits &traits = traitsOf(node);
             if (traits.written.empty())

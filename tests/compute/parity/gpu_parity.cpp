@@ -1,8 +1,9 @@
 // gpu_parity MODULE MODEL
-// Runs every function of the LibTorch module, and evaluates and trains a model, on the CPU and on the first
-// GPU. It links nothing of the project, so that it builds wherever there is a GPU.
+// Runs every function of the LibTorch module, and evaluates and trains a model and a graph, on the CPU and on
+// the first GPU. It links nothing of the project, so that it builds wherever there is a GPU.
 
 #include "core/compute/module.h"
+#include "tests/compute/parity/small_graph.h"
 
 #include <algorithm>
 #include <cmath>
@@ -109,6 +110,55 @@ public:
         }
     }
 
+    void checkGraph()
+    {
+        const Graph graph = smallGraph();
+        const auto valuesIn = [&](Interpreter &interpreter, const auto &make) {
+            std::vector<DatumPtr> values(graph.values.size());
+            for (const Graph::Stored &stored : graph.stored) {
+                const Shape &shape = graph.values[stored.value].shape;
+                values[stored.value] = make(interpreter, shape,
+                                            [array = randomArray(shape, stored.value)](
+                                                std::int64_t first, std::int64_t count, std::byte *out) {
+                                                std::memcpy(out, array.bytes.data() + first * sizeof(float),
+                                                            count * sizeof(float));
+                                            });
+            }
+            return values;
+        };
+        const auto outputOf = [&](Interpreter &interpreter, std::vector<DatumPtr> values) {
+            for (const GraphNode &node : graph.nodes)
+                values[node.results[0]] =
+                    interpreter.call(node, [&](ValueId id) { return values[id]; }).at(0);
+            return values.back();
+        };
+        check("graph", [&](int gpu) {
+            const std::unique_ptr<Interpreter> interpreter = m_module.interpreter(gpu);
+            const auto lazy = [](Interpreter &in, const Shape &shape, const ElementReader &reader) {
+                return in.lazy(DType::Float32, shape, reader);
+            };
+            return floatsOf(interpreter->read(*outputOf(*interpreter, valuesIn(*interpreter, lazy))));
+        });
+        check("training a graph", [&](int gpu) {
+            const std::unique_ptr<Learner> learner = m_module.learner({}, gpu);
+            const auto parameter = [&](Interpreter &, const Shape &shape, const ElementReader &reader) {
+                return learner->parameter(DType::Float32, shape, reader);
+            };
+            const std::vector<DatumPtr> values = valuesIn(*learner, parameter);
+            learner->record(true);
+            Floats losses(3);
+            for (float &loss : losses) {
+                const DatumPtr output = outputOf(*learner, values);
+                loss = static_cast<float>(
+                    learner->backpropagate({output}, {randomArray(output->shape(), 3)}, 1));
+                learner->step();
+            }
+            std::ranges::copy(floatsOf(learner->read(*outputOf(*learner, values))),
+                              std::back_inserter(losses));
+            return losses;
+        });
+    }
+
 private:
     void checkTask(const std::string &name, Task task, const std::vector<Shape> &shapes)
     {
@@ -162,6 +212,7 @@ int run(const char *modulePath, const char *modelPath)
     parity.checkFunctions();
     parity.checkResampling();
     parity.checkModel(modelPath);
+    parity.checkGraph();
     return parity.failures() == 0 ? 0 : 1;
 }
 
