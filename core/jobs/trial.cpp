@@ -21,6 +21,8 @@ void checkCombinations(const Options &options)
         options.checkNotBoth("--prompt", option);
     if (!options.has("--expect"))
         options.checkNeeds("--input-key", "--input");
+    if (options.has("--student-input") && !options.has("--input-shape") && !options.has("--expect"))
+        options.checkNeeds("--student-input", "--input");
     options.checkNotBoth("--source", "--student-weights");
     options.checkNotBoth("--source", "--student-root");
 }

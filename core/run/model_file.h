@@ -24,7 +24,7 @@ struct ModelSpec {
 
     /// Set by openPrograms(), unless it is a TorchScript file.
     ProgramPtr program;
-    /// For a student whose inputs are made from those of this teacher.
+    /// When its inputs are made from those of another program, such as its teacher.
     ProgramPtr takesInputsOf;
 
     /// Each overrides the model file, unless it is given an empty text.

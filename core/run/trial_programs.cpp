@@ -1,9 +1,9 @@
 #include "core/run/trial_programs.h"
 
+#include "core/run/export/model_name.h"
 #include "core/run/program/fresh_inputs.h"
 #include "core/run/program/recorded.h"
 
-#include <filesystem>
 #include <numeric>
 
 namespace tensorgraft {
@@ -19,8 +19,8 @@ ModelRequest requestFor(const ModelSpec &spec)
 /// A folder or a name, whose graph is exported for whatever inputs there are.
 bool isBuilt(const ModelSpec &spec)
 {
-    std::error_code absent;
-    return !std::filesystem::is_regular_file(spec.script, absent);
+    const ModelKind kind = kindOfModel(spec.script);
+    return kind != ModelKind::Package && kind != ModelKind::Trace;
 }
 
 KeyedTensors firstBatchOf(const Samples &samples, std::int64_t batchSize)
@@ -28,6 +28,20 @@ KeyedTensors firstBatchOf(const Samples &samples, std::int64_t batchSize)
     std::vector<std::int64_t> indices(std::min(samples.count, batchSize));
     std::iota(indices.begin(), indices.end(), 0);
     return indices.empty() ? KeyedTensors() : samples.subset(indices).inputs;
+}
+
+/// The exporter chooses the arguments and the layout for the inputs that it is given. So that later batches
+/// go the same way, a built model takes them from a program that has these inputs and nothing else.
+ProgramPtr takingOnly(const KeyedTensors &batch, const std::string &origin)
+{
+    Program program{.name = origin,
+                    .weights = Rooted(std::make_shared<Checkpoint>(contentsOf(KeyedTensors()))),
+                    .examples = batch};
+    for (const auto &[name, tensor] : batch) {
+        program.graph.inputs.push_back({name, static_cast<compute::ValueId>(program.graph.values.size())});
+        program.graph.values.push_back({.dtype = tensor->dtype(), .shape = tensor->shape()});
+    }
+    return std::make_shared<Program>(std::move(program));
 }
 
 Samples samplesFrom(const Program &program, const ModelOptions &options, InputsFor purpose)
@@ -81,9 +95,14 @@ void openPrograms(Trial &trial, ModelOptions options, InputsFor purpose, const C
     if (teacher && teacher->program->isRecorded() && (hasInputs || !teacher->weights.empty()))
         throw FileError(teacher->script,
                         "a stored trace cannot be run, so it takes no other inputs or weights");
+    for (ModelSpec *spec : {teacher, student}) {
+        const Samples &given = spec == teacher ? trial.samples : trial.forStudent();
+        if (spec && isBuilt(*spec) && !given.inputs.empty())
+            spec->takesInputsOf = takingOnly(firstBatchOf(given, trial.batchSize), given.origin);
+    }
     if (!hasInputs)
         trial.samples = samplesFrom(*(teacher ? teacher : student)->program, options, purpose);
-    if (!sharesInputs)
+    if (!sharesInputs || hasInputs)
         return;
     // Two files may have been exported for batches of different sizes, and each then takes the samples in its
     // own.
