@@ -13,9 +13,9 @@ from .program import Json
 # Python does not see what compiled code reads. These read no model's files, or only in ways that are watched.
 KNOWN_COMPILED = """
     _brotli _cffi_backend aiohttp av backports charset_normalizer cryptography cuda frozenlist google grpc
-    hf_xet jaxlib kiwisolver llvmlite markupsafe matplotlib ml_dtypes msgpack multidict numba numpy optree
-    pandas PIL propcache psutil pydantic_core regex rpds safetensors scipy sentencepiece simplejson sklearn
-    tiktoken tokenizers torch torchao torchaudio torchvision triton xxhash yaml yarl zstandard
+    hf_xet jaxlib kernels kiwisolver llvmlite markupsafe matplotlib ml_dtypes msgpack multidict numba numpy
+    optree pandas PIL propcache psutil pydantic_core regex rpds safetensors scipy sentencepiece simplejson
+    sklearn tiktoken tokenizers torch torchao torchaudio torchvision triton xxhash yaml yarl zstandard
 """
 # What the code reads that such an event starts cannot be listed.
 STARTS_CODE = {
@@ -38,8 +38,23 @@ LAUNCHER_FILES = (".python-version", ".tool-versions", "mise.toml", ".mise.toml"
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
+# Where pip has put libraries.
+LIBRARY_FOLDERS = [
+    os.path.join(os.path.abspath(folder), "")
+    for folder in sys.path
+    if folder.endswith("-packages") or any(Path(folder).glob("*.dist-info"))
+]
+
+
+def package_of(path: str) -> str:
+    """Empty for what is not part of an installed library."""
+    inside = [path.removeprefix(folder) for folder in LIBRARY_FOLDERS if path.startswith(folder)]
+    is_loose = "-packages/" not in path and not any("/" in rest for rest in inside)
+    return "" if is_loose else min(inside, key=len, default="").split("/")[0].split(".")[0]
+
+
 def is_installed(path: str) -> bool:
-    return "-packages/" in path or path.startswith((STANDARD_LIBRARY, "<", str(Path(__file__).parent)))
+    return bool(package_of(path)) or path.startswith((STANDARD_LIBRARY, "<", os.path.dirname(__file__)))
 
 
 class Watch:
@@ -144,14 +159,14 @@ class Watch:
         """None where they cannot be known."""
         self.note_interpreter()
         known = KNOWN_COMPILED.split()
-        for name, module in list(sys.modules.items()):
+        for module in list(sys.modules.values()):
             # Some modules import more when they are asked for an attribute.
             path = object.__getattribute__(module, "__dict__").get("__file__") if module else None
             if not isinstance(path, str):
                 continue
             self.note(self.files, path)
             is_compiled = path.endswith(tuple(EXTENSION_SUFFIXES)) and "lib-dynload" not in path
-            package = path.rpartition("-packages/")[2].split("/")[0].split(".")[0] or name
+            package = package_of(path)
             if runs_users_code and is_compiled and package not in known and "__mypyc" not in package:
                 self.is_complete = False
         if runs_users_code and not self.is_complete:
@@ -165,8 +180,10 @@ class Watch:
         roots = set(map(os.path.abspath, sys.path))
         return {
             "files": lasting(self.opened | (self.files - self.written)),
-            # A package's folder changes only with its version, which the folder around it has.
-            "searched": lasting({path for path in self.searched if path in roots or not is_installed(path)}),
-            "listed": lasting(self.listed - roots),
+            # A library's folder changes only with its version, which the folder around it has.
+            "searched": lasting(
+                {path for path in self.searched if path in roots or not is_installed(path + "/")}
+            ),
+            "listed": lasting({path for path in self.listed - roots if not is_installed(path)}),
             "environment": sorted(self.variables),
         }
