@@ -76,7 +76,7 @@ def fitness(name: str, like: torch.Tensor | None, other: str, tensor: torch.Tens
     form = forms_of(tensor, like)[0]
     if form.dim() != like.dim():
         return score if is_per_sample else None
-    return score + 2 * (form.shape[1:] == like.shape[1:])
+    return score + 2 * bool(form.shape[1:] == like.shape[1:])
 
 
 def assignments(slots: dict[str, torch.Tensor | None], inputs: Tensors) -> list[dict[str, str]]:

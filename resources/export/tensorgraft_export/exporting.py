@@ -1,6 +1,7 @@
 """Exports one model for one example."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -41,7 +42,8 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
             return tuple(outputs.values())
 
         # Export restores the lists and dicts among a module's attributes.
-        self.run, self.names_returned = run, lambda: noted
+        self.run = run
+        self.names_returned: Callable[[], list[str]] = lambda: noted
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         return self.run(tensors)

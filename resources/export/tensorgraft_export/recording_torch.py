@@ -38,7 +38,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def write_to(self, tensor: torch.Tensor) -> Ref | None:
         is_dense = tensor.layout == torch.strided
-        return self.last_write.get(tensor.untyped_storage()) if is_dense else None  # type: ignore[no-any-return]
+        return self.last_write.get(tensor.untyped_storage()) if is_dense else None
 
     def operand_for(self, tensor: Any) -> Any:
         if not isinstance(tensor, torch.Tensor):

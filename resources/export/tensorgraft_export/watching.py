@@ -1,5 +1,6 @@
 """Notes what an export depends on, so that Tensorgraft can tell whether a cached one still holds."""
 
+import importlib
 import os
 import sys
 import sysconfig
@@ -138,7 +139,7 @@ class Watch:
         torch.from_file = self.noting(torch.from_file)
         torch.UntypedStorage.from_file = staticmethod(self.noting(torch.UntypedStorage.from_file))
         try:
-            import safetensors
+            safetensors: Any = importlib.import_module("safetensors")
         except ImportError:
             return
         safetensors.safe_open = self.noting(safetensors.safe_open)
