@@ -334,6 +334,46 @@ def test_a_files_model_keeps_its_ties_and_may_return_anything(python):
     torch.testing.assert_close(outputs["next/loc"], model(ids)["next"].loc)
 
 
+SKIPPING = """
+    class Experts(nn.Module):
+        def __init__(self, skips, shift):
+            super().__init__()
+            torch.manual_seed(0)
+            self.table, self.router = nn.Embedding(30, 8), nn.Linear(8, 3)
+            self.experts = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
+            self.skips, self.shift = skips, shift
+
+        def forward(self, ids, start_pos):
+            x = self.table(ids)[0, start_pos:]
+            chosen, y = self.router(x).argmax(-1), torch.zeros_like(x)
+            for i, expert in enumerate(self.experts):
+                (rows,) = torch.where(chosen == i)
+                if self.skips and {}:
+                    continue
+                y[rows] += expert(x[rows])
+                y = y + self.shift
+            return y[None]
+
+    def plain(): return Experts(False, 0)
+    def skipping(): return Experts(True, 0)
+    def counting(): return Experts(True, 1)
+    """
+
+
+@pytest.mark.parametrize(
+    "is_idle",
+    ["not (chosen == i).any()", "rows.numel() == 0", "torch.bincount(chosen, minlength=3).tolist()[i] == 0"],
+)
+def test_a_loop_may_skip_idle_experts(python, is_idle):
+    write("experts.py", SKIPPING.format(is_idle))
+    agree(python, "experts.py:skipping", "experts.py:plain")
+
+
+def test_a_loop_whose_idle_experts_would_change_the_result_is_not_exported(python):
+    write("experts.py", SKIPPING.format("rows.numel() == 0"))
+    assert "depends on the values of a tensor at" in refused(python, "experts.py:counting")
+
+
 def test_failures_say_what_to_do(python):
     write("bad.py", "def lacking(): import no_such_library\ndef broken(): 1 / 0\ndef number(): return 3")
     assert "has no module 'no_such_library'; install it" in refused(python, "bad.py:lacking")

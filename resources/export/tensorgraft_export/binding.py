@@ -99,7 +99,9 @@ def required_by(model: Model) -> list[str]:
     return [
         one.name
         for one in model.parameters_of_forward()
-        if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+        if one.default is one.empty
+        and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+        and one.name not in model.settings
     ]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import from_file, with_diffusers, with_timm, with_transformers
+from .binding import required_by
 from .errors import Refusal, doing
 from .model import Model, Request, with_own_weights
 from .tensors import as_float32, leaves, read_tensors, with_leaves
@@ -48,6 +49,9 @@ def model_from(request: Request, returned: Any) -> Model:
         if not plain:
             raise Refusal("its example inputs hold no tensor")
         model.examples, model.is_example_given = [with_leaves(example, plain)], True
+    if not rest:
+        # Where a text starts in a cache of keys and values.
+        model.settings = {name: 0 for name in required_by(model) if name in ("start_pos", "offset")}
     if any(is_of(one, "transformers") for one in module.modules()):
         with_transformers.prepare(model)
     elif is_of(module, "diffusers") and hasattr(module, "config"):

@@ -1,7 +1,8 @@
 """Exports one model for one example."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -11,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 
 from .errors import Refusal, cause_of, some
+from .idle_experts import busy_experts
 from .model import Arguments, Model, held_tensors
 from .program import Graph, Json, Program
 from .stored import Origin, apply
@@ -30,14 +32,16 @@ class Misfit(Refusal):
 class Flat(torch.nn.Module):  # type: ignore[misc]
     """Takes and returns nothing but tensors."""
 
-    def __init__(self, model: Model, example: Arguments) -> None:
+    def __init__(self, model: Model, example: Arguments, runs_idle_experts: bool = False) -> None:
         super().__init__()
         self.model = model.module
         names = [name for name, _ in leaves(example)]
         noted: list[str] = []
 
         def run(tensors: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
-            outputs = named_outputs(model.call(with_leaves(example, dict(zip(names, tensors, strict=True)))))
+            arguments = with_leaves(example, dict(zip(names, tensors, strict=True)))
+            with busy_experts() if runs_idle_experts else nullcontext():
+                outputs = named_outputs(model.call(arguments))
             noted[:] = outputs
             return tuple(outputs.values())
 
@@ -77,6 +81,10 @@ class Holdings:
             self.operands.setdefault(id(tensor), whole)
 
     def of(self, name: str, tensor: torch.Tensor) -> Ref | Origin:
+        if name not in self.by_name and has_data(tensor):
+            # A plain list of weights holds them a second time.
+            same = (one for one in self.by_name.values() if has_data(one) and is_same(one, tensor))
+            tensor = next(same, tensor)
         if id(tensor) not in self.operands:
             if (isinstance(tensor, torch.nn.Parameter) and name in self.by_name) or not has_data(tensor):
                 made = self.writer.value(name, tensor)
@@ -86,6 +94,10 @@ class Holdings:
                 made = self.writer.constant(name, tensor, kind)
             self.operands[id(tensor)] = made
         return self.operands[id(tensor)]
+
+
+def is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(a.layout == b.layout == torch.strided and a.dtype == b.dtype and a.is_set_to(b))
 
 
 def kind_of(tensor: torch.Tensor) -> str:
@@ -151,16 +163,60 @@ class Exported:
     constants: Tensors
 
 
+def depends_on_values(error: Exception) -> bool:
+    return isinstance(error, GuardOnDataDependentSymNode) or "data-dependent" in str(error)
+
+
+def copies_of(example: Any) -> tuple[torch.Tensor, ...]:
+    """One tensor that is given twice would become one input."""
+    return tuple(tensor.clone(memory_format=torch.contiguous_format) for _, tensor in leaves(example))
+
+
+@contextmanager
+def attributes_restored(module: Any) -> Iterator[None]:
+    """A model that caches a tensor while it is exported would keep a fake one."""
+    before = [(one, vars(one).copy()) for one in module.modules()]
+    try:
+        yield
+    finally:
+        for one, attributes in before:
+            vars(one).clear()
+            vars(one).update(attributes)
+
+
+def export_with_torch(flat: Flat, example: Arguments) -> Any:
+    with attributes_restored(flat):
+        return torch.export.export(flat, copies_of(example), strict=False)
+
+
+def trace_with_busy_experts(model: Model, example: Arguments) -> tuple[Any, list[str]] | None:
+    """None unless that is all that the model asks, and running an idle expert is seen to change nothing."""
+    if not all(has_data(tensor) for _, tensor in held_tensors(model.module)):
+        return None
+    flat, tensors = Flat(model, example, runs_idle_experts=True), copies_of(example)
+    # Equal tokens go to the same experts, and leave the others idle.
+    uniform = tuple(torch.full_like(one, one.flatten()[0].item()) for one in tensors)
+    try:
+        program = export_with_torch(flat, example)
+        for inputs in (tensors, uniform):
+            found = program.module()(*copies_of(inputs))
+            with attributes_restored(flat):
+                torch.testing.assert_close(found, Flat(model, example)(*copies_of(inputs)), equal_nan=True)
+    except Exception:
+        return None
+    return program, flat.names_returned()
+
+
 def trace(model: Model, example: Arguments) -> tuple[Any, list[str]]:
     flat = Flat(model, example)
-    # Copies, since one tensor that is given twice would become one input.
-    tensors = tuple(tensor.clone(memory_format=torch.contiguous_format) for _, tensor in leaves(example))
     try:
-        return torch.export.export(flat, tensors, strict=False), flat.names_returned()
+        return export_with_torch(flat, example), flat.names_returned()
     except Refusal:
         raise
     except Exception as error:
-        if isinstance(error, GuardOnDataDependentSymNode) or "data-dependent" in str(error):
+        if depends_on_values(error):
+            if traced := trace_with_busy_experts(model, example):
+                return traced
             place = cause_of(error).partition(", at /")[2]
             raise Refusal(
                 f"what its code does depends on the values of a tensor{' at /' + place if place else ''}, "
