@@ -4,13 +4,16 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
 #include <ATen/ops/zeros.h>
+#include <c10/core/InferenceMode.h>
 #include <c10/util/accumulate.h>
+
+#include <atomic>
 
 namespace tensorgraft::compute {
 namespace {
 
 /// Small enough to stay in the cache between being read and being multiplied.
-constexpr std::int64_t productBlockBytes = std::int64_t{8} << 20;
+constexpr std::int64_t productBlockBytes = std::int64_t{4} << 20;
 /// The least that is worth a thread.
 constexpr std::int64_t pieceBytes = 256 << 10;
 /// Smaller matrices are multiplied whole, and so give eager torch's very bits.
@@ -152,22 +155,31 @@ bool LazyTensor::isMultipliedInBlocks(const at::Tensor &left) const
 
 at::Tensor LazyTensor::product(const at::Tensor &left) const
 {
-    const at::Tensor flat = left.reshape({left.numel() / m_shape[0], m_shape[0]});
+    const at::Tensor flat = left.reshape({left.numel() / m_shape[0], m_shape[0]}).contiguous();
     const at::Tensor result = at::zeros({flat.size(0), m_shape[1]}, flat.options());
     const std::int64_t storedRows = m_shape[m_isTransposed ? 1 : 0];
     const std::int64_t length = m_shape[m_isTransposed ? 0 : 1];
-    const std::int64_t step =
-        std::max<std::int64_t>(64, productBlockBytes / (length * elementSize()) / 64 * 64);
-    const at::Tensor buffer = at::empty({std::min(step, storedRows), length}, scalarTypeOf(m_dtype));
-    for (std::int64_t row = 0; row < storedRows; row += step) {
-        const std::int64_t rows = std::min(step, storedRows - row);
-        read(row * length, buffer.narrow(0, 0, rows), Threads::All);
-        const at::Tensor block = buffer.narrow(0, 0, rows).to(left.device());
-        if (m_isTransposed)
-            result.narrow(1, row, rows).copy_(at::mm(flat, block.t()));
-        else
-            result.addmm_(flat.narrow(1, row, rows), block);
-    }
+    const std::int64_t step = std::max<std::int64_t>(64, productBlockBytes / (length * elementSize()) / 64 * 64);
+
+    std::atomic<std::int64_t> next = 0;
+    const auto multiplyBlocks = [&](std::int64_t /*begin*/, std::int64_t /*end*/) {
+        const c10::InferenceMode asOnTheCallingThread;
+        const at::Tensor buffer = at::empty({std::min(step, storedRows), length}, scalarTypeOf(m_dtype));
+        for (std::int64_t row = next.fetch_add(step); row < storedRows; row = next.fetch_add(step)) {
+            const std::int64_t rows = std::min(step, storedRows - row);
+            read(row * length, buffer.narrow(0, 0, rows), Threads::All);
+            const at::Tensor block = buffer.narrow(0, 0, rows).to(left.device());
+            if (m_isTransposed)
+                result.narrow(1, row, rows).copy_(at::mm(block, flat.t()).t());
+            else
+                result.addmm_(flat.narrow(1, row, rows), block);
+        }
+    };
+    // Blocks that fill their own columns go each to one thread, which then never waits for another.
+    if (m_isTransposed && left.is_cpu())
+        at::parallel_for(0, at::get_num_threads(), 1, multiplyBlocks);
+    else
+        multiplyBlocks(0, 1);
     Shape shape = left.sizes().vec();
     shape.back() = m_shape[1];
     return result.view(shape);
