@@ -27,6 +27,7 @@ Graph withChosenOutputs(Graph graph, const std::string &chosen, const std::strin
     if (chosen.empty())
         return graph;
     KeyedTensors names;
+    names.reserve(graph.outputs.size());
     for (const Graph::Port &output : graph.outputs)
         names.push_back({output.name});
     chosenFrom(names, chosen, model, "output");
@@ -64,7 +65,7 @@ void GraphRunner::loadWeights(const Context &context)
 {
     const Program &program = *m_spec.program;
     const ModelState state = stateOf(program);
-    m_slots = state.slots;
+    m_slots = state.slotList;
     m_weights = weightsFor(m_spec, state, name(), context);
     if (hasFatal(diagnostics()))
         return;

@@ -47,6 +47,7 @@ OutputPairs pairOutputs(KeyedTensors teacher, KeyedTensors student, const Tolera
     const bool areNamedAlike =
         std::ranges::is_permutation(teacher, student, {}, &KeyedTensor::name, &KeyedTensor::name);
     OutputPairs pairs;
+    pairs.reserve(teacher.size() + student.size());
     for (const KeyedTensor &output : teacher)
         pairs.emplace_back(output, KeyedTensor());
     // An output of the student loses its tensor here once it has a partner.

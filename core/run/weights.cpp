@@ -34,7 +34,7 @@ bool haveSameBytes(const Tensor &a, const Tensor &b, const Context &context)
 class Loader {
 public:
     Loader(const ModelState &state, std::vector<bool> kept, std::string model)
-        : m_state(state), m_slots(state.slots), m_kept(std::move(kept)), m_model(std::move(model))
+        : m_state(state), m_slots(state.slotList), m_kept(std::move(kept)), m_model(std::move(model))
     {
         m_weights.tensors.resize(m_slots.size());
         for (std::size_t i = 0; i < m_slots.size(); ++i)
@@ -221,12 +221,12 @@ private:
 Weights weightsFor(const ModelSpec &spec, const ModelState &state, const std::string &model,
                    const Context &context)
 {
-    Weights weights{Tensors(state.slots.size())};
+    Weights weights{Tensors(state.slotList.size())};
     if (spec.plan || !spec.weights.empty()) {
-        if (state.slots.empty())
+        if (state.slotList.empty())
             throw FileError(spec.script,
                             "it has no parameters to load weights into; a frozen model has none");
-        Loader loader(state, slotsMatching(state.slots, spec.keep, fmt::format("in {}'s `keep`,", model)),
+        Loader loader(state, slotsMatching(state.slotList, spec.keep, fmt::format("in {}'s `keep`,", model)),
                       model);
         weights = spec.plan ? loader.fromPlan(*spec.plan, context) : loader.fromFile(spec, context);
     }

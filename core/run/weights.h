@@ -7,7 +7,7 @@ namespace tensorgraft {
 
 /// What a model has, for loading other weights into it.
 struct ModelState {
-    std::vector<compute::Slot> slots;
+    std::vector<compute::Slot> slotList;
     /// Its files, read as a checkpoint.
     Rooted own;
     /// Whether `own` has the slots and nothing else, so that a plan can take it for its target.

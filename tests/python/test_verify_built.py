@@ -41,7 +41,9 @@ def test_a_tied_head_trains_as_one_with_its_table(python):  # noqa: F811
     saved(transformers.LlamaForCausalLM(config), "student")
     models = ["--teacher", "teacher", "--student", "student", "--python", python]
     run("verify", *models, "--student-weights", "teacher")
-    result = report("distill", *models, "--steps", 2, "--batch-size", 2, "--held-out", 0.01, "-o", "out.safetensors")
+    result = report(
+        "distill", *models, "--steps", 2, "--batch-size", 2, "--held-out", 0.01, "-o", "out.safetensors"
+    )
     assert not result["warnings"]
     assert load_file("out.safetensors").keys() == load_file("student/model.safetensors").keys()
 

@@ -159,7 +159,8 @@ at::Tensor LazyTensor::product(const at::Tensor &left) const
     const at::Tensor result = at::zeros({flat.size(0), m_shape[1]}, flat.options());
     const std::int64_t storedRows = m_shape[m_isTransposed ? 1 : 0];
     const std::int64_t length = m_shape[m_isTransposed ? 0 : 1];
-    const std::int64_t step = std::max<std::int64_t>(64, productBlockBytes / (length * elementSize()) / 64 * 64);
+    const std::int64_t step =
+        std::max<std::int64_t>(64, productBlockBytes / (length * elementSize()) / 64 * 64);
 
     std::atomic<std::int64_t> next = 0;
     const auto multiplyBlocks = [&](std::int64_t /*begin*/, std::int64_t /*end*/) {

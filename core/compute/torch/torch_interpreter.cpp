@@ -22,8 +22,8 @@ public:
 };
 
 /// Carries what the caller's own function threw past the handler of LibTorch's failures.
-struct Passing {
-    std::exception_ptr exception;
+struct Passing : std::exception {
+    std::exception_ptr thrown = std::current_exception();
 };
 
 ElementReader passing(ElementReader reader)
@@ -32,7 +32,7 @@ ElementReader passing(ElementReader reader)
         try {
             reader(first, count, out);
         } catch (...) {
-            throw Passing{std::current_exception()};
+            throw Passing();
         }
     };
 }
@@ -155,7 +155,7 @@ private:
         try {
             return action();
         } catch (const Passing &passed) {
-            std::rethrow_exception(passed.exception);
+            std::rethrow_exception(passed.thrown);
         } catch (const Error &) {
             throw;
         } catch (const std::exception &) {

@@ -5,6 +5,7 @@ namespace tensorgraft {
 KeyedTensors recordedAt(const std::vector<compute::Graph::Port> &ports, const RecordedRun &run)
 {
     KeyedTensors tensors;
+    tensors.reserve(ports.size());
     for (const auto &[name, value] : ports)
         tensors.push_back({name, run.values[value]});
     return tensors;

@@ -30,22 +30,22 @@ ModelState stateOf(const Program &program)
         const auto found = inGraph.find(key);
         const Stored *stored = found == inGraph.end() ? nullptr : found->second;
         const TensorPtr tensor = stored ? storedTensor(program, *stored) : filed;
-        const std::size_t slot = state.slots.size();
+        const std::size_t slot = state.slotList.size();
         const std::size_t owner = filed ? owners.try_emplace(filed.get(), slot).first->second : slot;
         const bool isParameter = stored && stored->kind == Stored::Kind::Parameter;
-        state.slots.push_back({key, tensor->dtype(), tensor->shape(), isParameter, owner});
+        state.slotList.push_back({key, tensor->dtype(), tensor->shape(), isParameter, owner});
         state.tensors.push_back(tensor);
         state.isOptional.push_back(!stored || (!filed && !isParameter));
         // Of tied keys, the graph may know only a later one.
         if (stored && state.isOptional[owner] && owner != slot) {
-            state.slots[owner] = {state.slots[owner].name, tensor->dtype(), tensor->shape(), isParameter,
-                                  owner};
+            state.slotList[owner] = {state.slotList[owner].name, tensor->dtype(), tensor->shape(),
+                                     isParameter, owner};
             state.tensors[owner] = tensor;
             state.isOptional[owner] = false;
         }
     }
-    for (compute::Slot &slot : state.slots)
-        slot.dtype = state.slots[slot.owner].dtype;
+    for (compute::Slot &slot : state.slotList)
+        slot.dtype = state.slotList[slot.owner].dtype;
     return state;
 }
 
