@@ -48,7 +48,7 @@ def saved(model, folder="m"):
     torch.manual_seed(0)
     with torch.no_grad():
         for tensor in model.parameters():
-            tensor.add_(torch.randn_like(tensor) / 10)
+            tensor.add_(torch.randn_like(tensor) / 10 * tensor.requires_grad)
     if hasattr(model, "save_pretrained"):
         model.save_pretrained(folder)
     else:
@@ -116,6 +116,12 @@ def t5():
     return transformers.T5ForConditionalGeneration(config)
 
 
+def marian():
+    sizes = {f"{side}_{name}": 2 for side in ("encoder", "decoder") for name in ("layers", "attention_heads")}
+    ids = {"vocab_size": 50, "pad_token_id": 49, "decoder_start_token_id": 49}
+    return transformers.MarianMTModel(transformers.MarianConfig(d_model=16, **sizes, **ids))
+
+
 def clip():
     config = transformers.CLIPConfig(text_config={**TEXT, "eos_token_id": 49}, vision_config=IMAGE)
     return transformers.CLIPModel(config)
@@ -156,7 +162,7 @@ OLD_NAMES = {
 }
 
 
-@pytest.mark.parametrize("build", [mixtral, gpt2, vit, t5, clip, wav2vec2, unet, vae, resnet])
+@pytest.mark.parametrize("build", [mixtral, gpt2, vit, t5, marian, clip, wav2vec2, unet, vae, resnet])
 def test_a_folder_runs_as_its_library_loads_it(python, build):
     model = saved(build())
     for new, old in OLD_NAMES.get(build, {}).items():

@@ -59,6 +59,7 @@ class Holdings:
     def __init__(self, model: Model, writer: GraphWriter) -> None:
         self.writer = writer
         self.operands: dict[int, Ref | Origin] = {}
+        self.computed = model.computed
         self.by_name = dict(held_tensors(model.module))
         # What no file gives a value, by the graph's value for it.
         self.lacking: dict[int, str] = {}
@@ -86,7 +87,8 @@ class Holdings:
             same = (one for one in self.by_name.values() if has_data(one) and is_same(one, tensor))
             tensor = next(same, tensor)
         if id(tensor) not in self.operands:
-            if (isinstance(tensor, torch.nn.Parameter) and name in self.by_name) or not has_data(tensor):
+            is_learned = isinstance(tensor, torch.nn.Parameter) and name not in self.computed
+            if (is_learned and name in self.by_name) or not has_data(tensor):
                 made = self.writer.value(name, tensor)
                 self.lacking[made.value] = name
             else:

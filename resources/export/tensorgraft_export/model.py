@@ -36,6 +36,8 @@ class Model:
     state: Tensors | None = None
     # For a folder: how its library makes each loaded parameter and buffer, by their names in the module.
     origins: dict[str, Origin] | None = None
+    # Parameters that its library computes and never saves, such as a table of sines.
+    computed: set[str] = field(default_factory=set)
     needs_weights: bool = False
     # Submodules that made-up inputs must reach.
     towers: list[str] = field(default_factory=list)

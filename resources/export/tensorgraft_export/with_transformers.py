@@ -107,6 +107,7 @@ def open_folder(request: Request, image_size: tuple[int, ...] | None = None) -> 
     for key, found, wanted in sorted(report["mismatched_keys"]):
         raise Refusal(f"its files give {key} as {list(found)}, and its config makes it {list(wanted)}")
     model = loaded_model(request, module, state)
+    model.computed = set(module._keys_to_ignore_on_save or ())
     model.finish = sentence_embedding(Path(request.name))
     model.at_image_size = lambda size: open_folder(request, size)
     if any(Path(request.name).glob("*token*")) or any(Path(request.name).glob("vocab*")):
@@ -219,7 +220,9 @@ def examples_for(module: Any) -> tuple[list[Arguments], bool]:
     names = [name for name in dict.fromkeys(names) if name in taken or "inputs" in taken] or [
         name for name in ("input_ids", "pixel_values", "input_features", "input_values") if name in taken
     ][:1]
-    if getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in taken:
+    # Such a head gives the decoder the encoder's text.
+    is_fed = type(module).__name__.endswith(("ForSequenceClassification", "ForQuestionAnswering"))
+    if getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in taken and not is_fed:
         names.append("decoder_input_ids")
 
     example: Arguments = {}
