@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ import torch
 from . import from_file, with_diffusers, with_timm, with_transformers
 from .binding import required_by
 from .errors import Refusal, doing
-from .model import Model, Request, with_own_weights
+from .model import Model, Request, parameters_without_memory, with_own_weights
 from .tensors import as_float32, leaves, read_tensors, with_leaves
+
+# A student whose weights are not needed has initial values for parameters of this size in all.
+REAL_STUDENT_BYTES = 1_000_000_000
 
 
 def set_up_torch() -> None:
@@ -61,19 +65,27 @@ def model_from(request: Request, returned: Any) -> Model:
     return model
 
 
+def build_file(request: Request) -> Model:
+    return model_from(request, from_file.build(request.name))
+
+
 def build(request: Request, seed: int, inputs_file: Path) -> Model:
     if request.kind == "graph":
         example = read_tensors(request.examples or [], inputs_file)
         return Model(request.name, None, [example], is_example_given=True)
     seed_all(seed)
     with doing("build it", request.name):
-        if request.kind == "file":
-            return model_from(request, from_file.build(request.name))
         builders: dict[str, Callable[[Request], Model]] = {
+            "file": build_file,
             "timm": with_timm.open_named,
             "torchvision": with_timm.open_torchvision,
             "timm folder": with_timm.open_folder,
             "transformers folder": with_transformers.open_folder,
             "diffusers folder": with_diffusers.open_folder,
         }
+        if not request.needs_weights and not request.kind.endswith("folder"):
+            # Code that computes with its initial weights fails so, and is then given them.
+            with suppress(RuntimeError, TypeError), parameters_without_memory(REAL_STUDENT_BYTES):
+                return builders[request.kind](request)
+            seed_all(seed)
         return builders[request.kind](request)

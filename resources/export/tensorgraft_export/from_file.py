@@ -20,8 +20,9 @@ def load(path: Path) -> Any:
         name = f"tensorgraft_model_{len(loaded)}"
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
-        loaded[path] = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(loaded[path])
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        loaded[path] = module
     return loaded[path]
 
 

@@ -16,6 +16,8 @@ from .tensors import Tensors
 # By the names of `forward`'s arguments. Those of `*args` are numbered.
 Arguments = dict[str, Any]
 
+SMALL_PARAMETER_BYTES = 100_000
+
 
 @dataclass
 class Model:
@@ -99,13 +101,25 @@ def replace_with_fakes(module: Any, is_replaced: Callable[[torch.Tensor], bool])
 
 
 @contextmanager
-def parameters_without_memory() -> Iterator[None]:
-    """Modules that are built meanwhile have their parameters on the meta device, and real buffers."""
+def parameters_without_memory(spared_bytes: int = 0) -> Iterator[None]:
+    """Modules that are built meanwhile have real buffers, and parameters on the meta device.
 
-    def on_meta(module: Any, name: str, parameter: Any) -> Any:
-        if parameter is None or parameter.is_meta:
-            return None
-        return torch.nn.Parameter(torch.empty_like(parameter, device="meta"), parameter.requires_grad)
+    With `spared_bytes`, the first parameters up to that size are real, and so are all small ones.
+    """
+    spared: dict[int, torch.Tensor] = {}
+    left = spared_bytes
+
+    def on_meta(module: Any, name: str, parameter: Any) -> None:
+        nonlocal left
+        if type(parameter) is not torch.nn.Parameter or parameter.is_meta or id(parameter) in spared:
+            return
+        if spared_bytes and parameter.nbytes <= max(left, SMALL_PARAMETER_BYTES):
+            spared[id(parameter)] = parameter
+            left -= parameter.nbytes
+        else:
+            # It stays the same object, for whoever holds it too.
+            empty = torch.empty_like(parameter, device="meta")
+            torch.utils.swap_tensors(parameter, torch.nn.Parameter(empty, parameter.requires_grad))
 
     hook = torch.nn.modules.module.register_module_parameter_registration_hook(on_meta)
     try:

@@ -13,14 +13,14 @@ from .program import Json
 
 # Python does not see what compiled code reads. These read no model's files, or only in ways that are watched.
 KNOWN_COMPILED = """
-    _brotli _cffi_backend aiohttp av backports charset_normalizer cryptography cuda frozenlist google grpc
-    hf_xet jaxlib kernels kiwisolver llvmlite markupsafe matplotlib ml_dtypes msgpack multidict numba numpy
-    optree pandas PIL propcache psutil pydantic_core regex rpds safetensors scipy sentencepiece simplejson
-    sklearn tiktoken tokenizers torch torchao torchaudio torchvision triton xxhash yaml yarl zstandard
+    _brotli _cffi_backend aiohttp av backports bitsandbytes charset_normalizer cryptography cuda frozenlist
+    google grpc hf_xet jaxlib kernels kiwisolver llvmlite markupsafe matplotlib ml_dtypes msgpack multidict
+    numba numpy optree pandas PIL propcache psutil pydantic_core regex rpds safetensors scipy sentencepiece
+    simplejson sklearn threadpoolctl tiktoken tokenizers torch torchao torchaudio torchvision triton xxhash
+    yaml yarl zstandard
 """
 # What the code reads that such an event starts cannot be listed.
 STARTS_CODE = {
-    "ctypes.dlopen",
     "os.exec",
     "os.fork",
     "os.posix_spawn",
@@ -103,7 +103,13 @@ class Watch:
             self.note(self.searched if is_import else self.listed, "." if args[0] is None else args[0])
         elif event == "socket.connect":
             self.is_complete = False
-        elif event in STARTS_CODE and (event != "ctypes.dlopen" or args[0]):
+        elif event == "ctypes.dlopen" and args[0]:
+            # Past this hook and ctypes.
+            path = sys._getframe(2).f_code.co_filename
+            if path.endswith("ctypes/__init__.py"):
+                path = sys._getframe(3).f_code.co_filename
+            self.is_complete &= package_of(path) in KNOWN_COMPILED.split()
+        elif event in STARTS_CODE:
             self.is_complete &= self.is_library_importing()
 
     @staticmethod
