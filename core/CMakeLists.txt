@@ -24,6 +24,7 @@ target_link_libraries(tensorgraft-core
 
 # These hold the per-element loops, which GCC 12 vectorises only at -O3.
 set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strided_copy.cpp
+                            prove/trace/sketch.cpp
                             PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
 

@@ -21,6 +21,9 @@ CORE = [
     *(f"match/{name}" for name in ("names", "structure", "evidence", "shapes", "assign", "rules")),
     "match",
     "run",
+    "prove/trace",
+    "prove/repair",
+    "prove",
     "edit",
     "jobs",
 ]
@@ -56,7 +59,7 @@ RESERVED = {
     r"app/library/": ("app/library/", "tests/"),
     r"app/(?!library/)": ("app/cli/", "app/manual/", "tests/"),
     # The front ends get these through the requests and results of core/jobs.
-    r"core/(compute|formats|model|plan|engine|match|run)/": ("core/", "tests/"),
+    r"core/(compute|formats|model|plan|engine|match|run|prove)/": ("core/", "tests/"),
     r"core/jobs/(policy|writing|loaded_trial)\.h": ("core/jobs/", "tests/"),
 }
 # The headers of core/jobs bring more along than their types. These open, plan, judge or write.

@@ -10,6 +10,7 @@ Command inspectCommand();
 Command labelCommand();
 Command matchCommand();
 Command opsCommand();
+Command portCommand();
 Command recipesCommand();
 Command recordCommand();
 Command verifyCommand();
@@ -20,6 +21,7 @@ std::vector<Command> allCommands()
     commands.push_back(inspectCommand());
     commands.push_back(convertCommand());
     commands.push_back(matchCommand());
+    commands.push_back(portCommand());
     commands.push_back(diffCommand());
     commands.push_back(verifyCommand());
     commands.push_back(labelCommand());

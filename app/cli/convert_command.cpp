@@ -36,8 +36,10 @@ void printOutcome(const jobs::ConvertResult &result)
 }
 
 /// For the slips that leave a request valid, though not the one that was meant.
-void printHints(const PlanRequest &request, const Plan &plan)
+void printHints(const jobs::PlanResult &planned)
 {
+    const PlanRequest &request = planned.request;
+    const Plan &plan = planned.plan;
     const std::string &source = request.sources.front().checkpoint->path();
     if (request.target) {
         if (request.recipe.text.empty() && !plan.missing.empty() && !plan.unused.empty())
@@ -48,7 +50,7 @@ void printHints(const PlanRequest &request, const Plan &plan)
     }
     const bool mergesAdapter =
         std::ranges::any_of(plan.tensors, [](const PlannedTensor &one) { return one.sources.size() > 1; }) ||
-        std::ranges::count(plan.diagnostics, "adapter", &Diagnostic::kind) > 0;
+        std::ranges::count(planned.diagnostics, "adapter", &Diagnostic::kind) > 0;
     if (request.sources.size() == 2 && request.sources.back().prefix.empty() && !mergesAdapter) {
         printMessage("hint", request.sources.back().checkpoint->path() +
                                  " is read as a second source; a target goes after --target");
@@ -74,7 +76,7 @@ Status convert(const Arguments &arguments, const Context &context)
     if (request.dryRun && !arguments.has("--json"))
         printPlan(planned->plan);
     const Status status = show(result, arguments, [&] { printOutcome(result); });
-    printHints(planned->request, planned->plan);
+    printHints(*planned);
     return status;
 }
 

@@ -1,10 +1,11 @@
 #include "app/cli/command.h"
 #include "app/cli/interruption.h"
 #include "app/cli/plan_options.h"
+#include "app/cli/proof_options.h"
 #include "core/base/diagnostic_report.h"
 #include "core/base/shell.h"
 #include "core/base/text.h"
-#include "core/jobs/match.h"
+#include "core/jobs/device.h"
 
 #include <fmt/core.h>
 
@@ -27,7 +28,7 @@ void printDoubtful(const Suggestion &suggestion)
     }
 }
 
-void printOutcome(const jobs::MatchOutcome &outcome, const std::string &variant)
+void printOutcome(const jobs::MatchOutcome &outcome)
 {
     const MatchResult &result = outcome.found;
     const Rooted &source = outcome.source;
@@ -61,16 +62,35 @@ void printOutcome(const jobs::MatchOutcome &outcome, const std::string &variant)
         "wrote {}: {} for {} sure and {} doubtful links; {} missing, {} unused (root: {}; target root: {})",
         path, counted(std::ssize(result.suggestions), "rule"), sure, doubtful, result.missing.size(),
         result.unused.size(), describeRoot(source), describeRoot(target)));
-    std::vector<std::string> next = {"tensorgraft", "convert",  source.checkpoint()->path(), "--recipe",
-                                     path,          "--target", target.checkpoint()->path(), "-o",
-                                     "OUT"};
+}
+
+void printNext(const jobs::MatchOutcome &outcome, const std::string &variant)
+{
+    std::vector<std::string> next = {
+        "tensorgraft",  "convert",  outcome.source.checkpoint()->path(), "--recipe",
+        outcome.output, "--target", outcome.target.checkpoint()->path(), "-o",
+        "OUT"};
     if (!variant.empty())
         next.insert(next.end(), {"--variant", variant});
     printMessage("next", shellCommand(next));
 }
 
+Status runWithProof(const Arguments &arguments, const Context &context)
+{
+    jobs::dedicateTo(context.device);
+    const jobs::ProveOutcome outcome = jobs::run(jobs::proveRequestFrom(arguments, "--output"),
+                                                 ProgressBar("proving").following(context, "of the layers"));
+    return show(outcome, arguments, [&] {
+        printProof(outcome);
+        printOutcome(outcome);
+    });
+}
+
 Status run(const Arguments &arguments, const Context &context)
 {
+    if (arguments.has("--prove"))
+        return runWithProof(arguments, context);
+    jobs::checkWithoutProof(arguments);
     // Freeing a large match takes longer than anyone should wait, and until it writes there is nothing to
     // undo.
     const auto quit = [] {
@@ -83,7 +103,11 @@ Status run(const Arguments &arguments, const Context &context)
     request.beforeWriting = [&] { quitAtOnce.reset(); };
     const jobs::MatchOutcome outcome = jobs::run(request, context);
     quitAtOnce.emplace(context.stop, exitBySignal);
-    return show(outcome, arguments, [&] { printOutcome(outcome, arguments.text("--variant")); });
+    return show(outcome, arguments, [&] {
+        printOutcome(outcome);
+        if (outcome.isWritten)
+            printNext(outcome, arguments.text("--variant"));
+    });
 }
 
 } // namespace
@@ -92,11 +116,10 @@ Command matchCommand()
 {
     using enum Parameter::Count;
     return {
-        "match",
-        "Find the recipe that fills a target from a source",
-        {
-            {"SOURCE", "", "A checkpoint with trained weights", Required},
-            {"TARGET", "", "A checkpoint of the model to fill, or the JSON of inspect", Required},
+        "match", "Find the recipe that fills a target from a source",
+        withProofParameters({
+            {"SOURCE", "", "A checkpoint with trained weights; with --prove, or a model", Required},
+            {"TARGET", "", "A checkpoint of the model to fill, or the JSON of inspect; likewise", Required},
             {"-o,--output", "RECIPE", "Where to write the recipe", Required},
             {"--root", "P", "The source's subtree that holds the weights; / is the whole file"},
             {"--target-root", "P", "The same for the target"},
@@ -104,7 +127,8 @@ Command matchCommand()
             variantParameter(),
             allowParameter(),
             {"--force", "", "Replace RECIPE if it exists"},
-        },
+            {"--prove", "", "Run both models, repair the mapping until they agree, and prove it"},
+        }),
         run};
 }
 

@@ -22,11 +22,25 @@ void printVerdict(const Agreement &agreement, std::int64_t samples, const Tolera
                           tolerance.rtol > 0 ? fmt::format(", rtol {:g}", tolerance.rtol) : ""));
 }
 
+void printDivergences(const Divergences &divergences)
+{
+    constexpr std::size_t mostShown = 8;
+    for (std::size_t at = 0; at < std::min(mostShown, divergences.size()); ++at) {
+        const Divergence &divergence = divergences[at];
+        printLine((at == 0 ? "first, " : "then, ") + divergence.describe());
+        for (std::size_t i = 0; i < divergence.suspects.size(); ++i)
+            printLine("  suspect: " + divergence.suspects[i] +
+                      (i < divergence.rules.size() ? " <- " + divergence.rules[i] : ""));
+    }
+    if (divergences.size() > mostShown)
+        printLine(fmt::format("and {} more, which --json lists", divergences.size() - mostShown));
+}
+
 Status run(const Arguments &arguments, const Context &context)
 {
     jobs::dedicateTo(context.device);
     const jobs::VerifyResult result = jobs::run(jobs::verifyRequestFrom(arguments, context),
-                                                ProgressBar("running").following(context, "of the samples"));
+                                                ProgressBar("running").following(context, "of the work"));
     return show(result, arguments, [&] {
         if (result.agreement.outputs.empty() && hasProblems(result.diagnostics))
             printLine("nothing was compared: " + countProblems(result.diagnostics));
@@ -34,6 +48,7 @@ Status run(const Arguments &arguments, const Context &context)
             printLine("nothing is proved: " + countProblems(result.diagnostics));
         else
             printVerdict(result.agreement, result.samples, result.tolerance);
+        printDivergences(result.divergences);
     });
 }
 
@@ -47,6 +62,7 @@ Command verifyCommand()
                  "Stored outputs, in place of a teacher; also the inputs, unless they are given"},
                 {"--atol", "X", "The largest error that still agrees (default 1e-4)"},
                 {"--rtol", "X", "Allow this share of the teacher's value on top (default 0)"},
+                {"--time-limit", "SECONDS", "When the search for where they differ gives up (default 600)"},
             }),
             run};
 }

@@ -12,10 +12,10 @@ namespace tensorgraft {
 const std::vector<std::string> &allowableKinds()
 {
     static const std::vector<std::string> kinds = {
-        "absent_data", "adapter",       "ambiguous",    "applied_twice", "checksum",   "config",
-        "doubt",       "duplicate_key", "empty",        "guessed_dtype", "incomplete", "left_out",
-        "no_match",    "other_weights", "outside_root", "part",          "partial",    "preset",
-        "root",        "untied",        "unused",       "values",
+        "absent_data", "adapter",  "ambiguous",     "applied_twice", "checksum",      "code",
+        "config",      "doubt",    "duplicate_key", "empty",         "guessed_dtype", "incomplete",
+        "left_out",    "no_match", "other_weights", "outside_root",  "part",          "partial",
+        "preset",      "root",     "untied",        "unused",        "values",
     };
     return kinds;
 }

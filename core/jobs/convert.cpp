@@ -39,16 +39,13 @@ const Checkpoint *originalOf(const PlanResult &planned)
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
 }
 
-void guardRecipe(const ConvertRequest &request, const Conversion &conversion, const InputFiles &inputs)
+void checkApart(const std::string &recipe, const std::string &output)
 {
     namespace fs = std::filesystem;
-    guardFile(request.recipeOutput, request.output.force, inputs);
-    const fs::path within =
-        fs::weakly_canonical(fs::absolute(request.recipeOutput))
-            .lexically_relative(fs::weakly_canonical(fs::absolute(conversion.request.path)));
+    const fs::path within = fs::weakly_canonical(fs::absolute(recipe))
+                                .lexically_relative(fs::weakly_canonical(fs::absolute(output)));
     if (*within.begin() != "..")
-        throw FileError(request.recipeOutput,
-                        "it is the output or lies inside it; save the recipe elsewhere");
+        throw FileError(recipe, "it is the output or lies inside it; save the recipe elsewhere");
 }
 
 } // namespace
@@ -65,6 +62,14 @@ ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
         throw Error("--save-recipe keeps the recipe of --drop-layers or --add-tokens, and neither is given");
     return {std::move(planned), outputRequestFrom(options), options.has("--dry-run"), options.all("--allow"),
             options.text("--save-recipe")};
+}
+
+void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput)
+{
+    const auto nothing = std::make_shared<const Checkpoint>(Contents{mapNode({})});
+    guardConversion(prepareConversion(makePlan({.sources = {{nothing}}}), output, {}), {});
+    if (!recipeOutput.empty())
+        checkApart(recipeOutput, output.path);
 }
 
 std::vector<std::string_view> outputExtensions()
@@ -121,13 +126,17 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
     compute::checkDevice(context.device);
 
     Log log(policy, context);
-    const InputFiles inputs = inputFilesOf(planned.request);
+    InputFiles inputs = inputFilesOf(planned.request);
+    std::ranges::copy(request.alsoRead.checkpoints, std::back_inserter(inputs.checkpoints));
+    std::ranges::copy(request.alsoRead.others, std::back_inserter(inputs.others));
     ConvertResult result{{.recipePath = planned.recipePath},
                          request.planned,
                          prepareConversion(planned.plan, request.output, context)};
     result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
-    if (!request.recipeOutput.empty())
-        guardRecipe(request, result.conversion, inputs);
+    if (!request.recipeOutput.empty()) {
+        guardFile(request.recipeOutput, request.output.force, inputs);
+        checkApart(request.recipeOutput, result.conversion.request.path);
+    }
     if (!request.dryRun)
         result.files = write(result.conversion, inputs, log, log.context());
     // Also after a problem, since the recipe is where that is mended.

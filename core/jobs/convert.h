@@ -13,6 +13,8 @@ struct ConvertRequest {
     std::vector<std::string> allow;
     /// Where to save the recipe; empty for nowhere.
     std::string recipeOutput;
+    /// What the job reads besides the plan's files.
+    InputFiles alsoRead;
 };
 
 /// From --output, --force, --max-shard-size, --dry-run, --allow and --save-recipe.
@@ -35,6 +37,10 @@ ConvertResult run(const ConvertRequest &request, const Context &context = {});
 
 /// From --output, --force and --max-shard-size.
 OutputRequest outputRequestFrom(const Options &options);
+
+/// For a job that works for long before it has a plan. Throws FileError for an output that is there already,
+/// has no format, or holds the recipe that is to be saved.
+void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput);
 
 /// The extensions that choose a format, with their dot.
 std::vector<std::string_view> outputExtensions();

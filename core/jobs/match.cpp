@@ -15,31 +15,8 @@ namespace {
 Rooted rootedAt(const CheckpointPtr &checkpoint, const std::vector<std::string> &roots, Log &log)
 {
     Rooted rooted(checkpoint, roots);
-    if (std::ranges::none_of(rooted.items(), &Item::isTensor))
-        throw FileError(checkpoint->path(), "holds no tensors to match");
-    log.add(findingsIn(rooted));
-
-    Diagnostics outside;
-    reportWeightsOutside(rooted, "name a root, which is / for the whole file", outside);
-    log.add(outside);
+    log.add(problemsOfMatching(rooted));
     return rooted;
-}
-
-/// What would stop a conversion by the suggestions.
-Diagnostics problemsOf(const MatchResult &found)
-{
-    Diagnostics problems = found.obstacles;
-    if (const auto doubtful =
-            std::ssize(found.suggestions) - std::ranges::count_if(found.suggestions, &Suggestion::isSure))
-        problems.push_back({Diagnostic::Severity::Problem, "doubt",
-                            fmt::format("the recipe has {} in doubt; check each, then remove its `doubt`",
-                                        counted(doubtful, "rule"))});
-    if (!found.unfilled.empty())
-        problems.push_back(
-            {Diagnostic::Severity::Problem, "unfilled",
-             fmt::format("nothing fills {} of the target: {}", counted(std::ssize(found.unfilled), "tensor"),
-                         listSome(found.unfilled))});
-    return problems;
 }
 
 /// As an entry of a rule's `ops`.
@@ -79,10 +56,13 @@ Value reportOf(const FoundLink &link, std::size_t rule)
         doubts.emplace_back(Value::Map{{"kind", kindName(doubt.kind)}, {"text", doubt.text}})
             .set("alternatives", std::move(alternatives));
     }
+    const Evidence &evidence = link.method->evidence;
     Value report = Value::Map{{"from", Value::listOf(link.from)},
                               {"to", link.to},
                               {"confidence", link.isSure() ? "sure" : "doubtful"},
-                              {"evidence", link.method->evidence.isFromValues() ? "values" : "names"},
+                              {"evidence", evidence.kind == Evidence::Kind::Run ? "run"
+                                           : evidence.isFromValues()            ? "values"
+                                                                                : "names"},
                               {"reason", link.method->reason()},
                               {"doubts", Value()},
                               {"rule", rule}};
@@ -91,6 +71,31 @@ Value reportOf(const FoundLink &link, std::size_t rule)
 }
 
 } // namespace
+
+Diagnostics problemsOfMatching(const Rooted &side)
+{
+    if (std::ranges::none_of(side.items(), &Item::isTensor))
+        throw FileError(side.checkpoint()->path(), "holds no tensors to match");
+    Diagnostics found = findingsIn(side);
+    reportWeightsOutside(side, "name a root, which is / for the whole file", found);
+    return found;
+}
+
+Diagnostics problemsOf(const MatchResult &found)
+{
+    Diagnostics problems = found.obstacles;
+    if (const auto doubtful =
+            std::ssize(found.suggestions) - std::ranges::count_if(found.suggestions, &Suggestion::isSure))
+        problems.push_back({Diagnostic::Severity::Problem, "doubt",
+                            fmt::format("the recipe has {} in doubt; check each, then remove its `doubt`",
+                                        counted(doubtful, "rule"))});
+    if (!found.unfilled.empty())
+        problems.push_back(
+            {Diagnostic::Severity::Problem, "unfilled",
+             fmt::format("nothing fills {} of the target: {}", counted(std::ssize(found.unfilled), "tensor"),
+                         listSome(found.unfilled))});
+    return problems;
+}
 
 MatchRequest matchRequestFrom(const Options &options, PlanRequest files)
 {
@@ -124,6 +129,7 @@ Value MatchOutcome::json() const
                                            {"to", Value::listOf(mismatch.targetKeys)}});
     Value report = Value::Map{{"output", output},
                               {"written", isWritten},
+                              {"proved", false},
                               {"root", source.root()},
                               {"other_roots", Value::listOf(source.otherRoots())},
                               {"target_root", target.root()},

@@ -34,4 +34,9 @@ struct MatchOutcome : Result {
 
 MatchOutcome run(const MatchRequest &request, const Context &context = {});
 
+/// What is wrong with a source or a target, whatever the mapping. Throws FileError for one without tensors.
+Diagnostics problemsOfMatching(const Rooted &side);
+/// What would stop a conversion by the suggestions.
+Diagnostics problemsOf(const MatchResult &found);
+
 } // namespace tensorgraft::jobs

@@ -73,6 +73,13 @@ MatchResult matchWholeWeights(const Rooted &source, const Rooted &target, MatchO
     return result;
 }
 
+void showAsStored(MatchResult &result, const Rooted &source, const Rooted &target, const Context &context)
+{
+    const PlainPair views(source, target, PlainPair::Purpose::Linking);
+    useStoredKeys(result, views);
+    addObstacles(result, views, context);
+}
+
 Diagnostics undecodableWeights(const Rooted &source, const Rooted &target)
 {
     std::unordered_set<std::string_view> wanted;

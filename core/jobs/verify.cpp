@@ -1,5 +1,6 @@
 #include "core/jobs/verify.h"
 
+#include "core/jobs/diagnosis.h"
 #include "core/jobs/loaded_trial.h"
 #include "core/run/verify.h"
 
@@ -36,7 +37,8 @@ VerifyRequest verifyRequestFrom(const Options &options, const Context &context)
                               options.amount("--rtol", defaultOutputTolerance.rtol)};
     if (!options.has("--teacher") && !options.has("--expect"))
         throw Error("give a --teacher to compare with, or its stored outputs with --expect");
-    return {trialRequestFrom(options, context), tolerance};
+    return {trialRequestFrom(options, context), tolerance,
+            options.amount("--time-limit", VerifyRequest().timeLimit, Zero::Refused)};
 }
 
 Value VerifyResult::json() const
@@ -47,6 +49,11 @@ Value VerifyResult::json() const
     report.set("atol", tolerance.atol);
     report.set("rtol", tolerance.rtol);
     report.set("outputs", outputsOf(agreement));
+    Value::List all;
+    for (const Divergence &divergence : divergences)
+        all.push_back(divergence.json());
+    report.set("divergence", all.empty() ? Value() : all.front());
+    report.set("divergences", std::move(all));
     return report;
 }
 
@@ -62,6 +69,9 @@ VerifyResult run(const VerifyRequest &request, const Context &context)
         result.agreement = verify(loaded.models(), loaded.trial(), request.tolerance, log.context());
     });
     log.add(result.agreement.diagnostics);
+    if (hasRun && !result.agreement.holds())
+        result.divergences = diagnose(loaded.models(), loaded.trial(), request.timeLimit,
+                                      {context.stop, context.device, {}, context.onProgress});
     loaded.fill(result, hasRun);
     return result;
 }

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "core/jobs/trial.h"
+#include "core/prove/divergence.h"
 
 namespace tensorgraft::jobs {
 
 struct VerifyRequest {
     TrialRequest trial;
     Tolerance tolerance = defaultOutputTolerance;
+    /// In seconds, for finding out where the models differ.
+    double timeLimit = 600;
 };
 
 VerifyRequest verifyRequestFrom(const Options &options, const Context &context);
@@ -15,6 +18,8 @@ struct VerifyResult : TrialResult {
     Tolerance tolerance;
     /// Has no outputs when a problem kept the models from running.
     Agreement agreement;
+    /// In the student's order; empty unless the outputs were compared, and differ.
+    Divergences divergences;
 
     bool ok() const { return agreement.holds() && Result::ok(); }
     Value json() const;

@@ -106,7 +106,7 @@ std::string alternativesOf(const Suggestion &suggestion)
 } // namespace
 
 MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions &options,
-                  const Context &context)
+                  const Context &context, Findings *found)
 {
     using Values = MatchOptions::Values;
     const bool readsValues = options.values != Values::Never;
@@ -152,6 +152,8 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
         proposal.result.suggestions.push_back(zerosFor(key));
     if (!options.guide)
         std::ranges::copy(untied, std::back_inserter(proposal.result.obstacles));
+    if (found)
+        *found = std::move(findings);
     return std::move(proposal.result);
 }
 

@@ -23,9 +23,14 @@ struct MatchOptions {
     bool independentRules = false;
 };
 
-/// Finds the rules that fill `target` from `source`. Throws Cancelled when the context is stopped.
+namespace matching {
+struct Findings;
+}
+
+/// Finds the rules that fill `target` from `source`. `found` gets the links behind them. Throws Cancelled
+/// when the context is stopped.
 MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions &options = {},
-                  const Context &context = {});
+                  const Context &context = {}, matching::Findings *found = nullptr);
 
 /// The text of a recipe with all the suggestions. It names only the roots that were named: a detected one
 /// stays detected, so that weights beside it still stop a conversion, in this checkpoint or another.

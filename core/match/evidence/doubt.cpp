@@ -58,9 +58,9 @@ std::string Alternative::describe(const Rule &rule) const
 
 std::string_view kindName(Doubt::Kind kind)
 {
-    constexpr std::array names = {"rival",  "names",         "layer_order", "part_order",
-                                  "layout", "element_order", "resampling",  "tie",
-                                  "values", "inherited",     "dropped",     "untrained"};
+    constexpr std::array names = {"rival",         "names",      "layer_order", "part_order", "layout",
+                                  "element_order", "resampling", "tie",         "values",     "inherited",
+                                  "dropped",       "untrained",  "unproved"};
     return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -61,6 +61,8 @@ struct Doubt {
         Dropped,
         /// A weight of the target gets nothing from the source.
         Untrained,
+        /// Both models were run, and that did not bear it out.
+        Unproved,
     };
 
     Kind kind = Kind::Rival;

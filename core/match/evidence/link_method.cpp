@@ -14,6 +14,7 @@ std::string describe(const Evidence &evidence)
     case Evidence::Kind::Tie: return "the target ties it to " + evidence.tiedTo;
     case Evidence::Kind::Values: return "the values are the same";
     case Evidence::Kind::RoundedValues: return "the values are the same, to rounding";
+    case Evidence::Kind::Run: return "both models were run, and agree";
     }
     return {};
 }

@@ -19,6 +19,8 @@ struct Evidence {
         /// The ops give the target's values bit for bit.
         Values,
         RoundedValues,
+        /// Both models were run with it, and agree.
+        Run,
     };
 
     Kind kind = Kind::Place;

@@ -1,0 +1,113 @@
+#include "core/prove/reach.h"
+
+#include <algorithm>
+
+namespace tensorgraft::proving {
+namespace {
+
+/// The size of the axis that the node works along.
+std::int64_t widthOf(const Dataflow &flow, const GraphNode &node)
+{
+    const std::optional<ValueId> input = valueArgument(node, "self");
+    const auto rank = input ? std::ssize(flow.shapeOf(*input)) : 0;
+    const auto dim = static_cast<std::int64_t>(numberArgument(node, "dim").value_or(-1));
+    return dim < -rank || dim >= rank ? 0 : flow.shapeOf(*input)[(dim + rank) % rank];
+}
+
+/// Attention to a single key does not depend on queries or keys.
+std::vector<ValueId> inputsThatMatter(const Dataflow &flow, NodeId id)
+{
+    const GraphNode &node = flow.node(id);
+    if (const auto values = valueArgument(node, "value"); values && valueArgument(node, "query")) {
+        const Shape &shape = flow.shapeOf(*values);
+        if (shape.size() > 1 && shape[shape.size() - 2] == 1)
+            return {*values};
+    }
+    return opName(node).ends_with("softmax") && widthOf(flow, node) == 1 ? std::vector<ValueId>()
+                                                                         : flow.data[id];
+}
+
+} // namespace
+
+Reach::Reach(const Side &side) : m_side(side) {}
+
+Watcher Reach::watcher()
+{
+    const Dataflow &flow = m_side.flow;
+    m_isSilent.assign(flow.graph.values.size(), false);
+    return {[&flow](ValueId value) { return flow.origin(value) == value; },
+            [this, &flow](ValueId value, const Shape &, std::span<const float> elements) {
+                const bool isIndex = isInteger(flow.graph.values[value].dtype);
+                m_isSilent[value] =
+                    std::ranges::all_of(elements, [&](float x) { return x == 0 && !isIndex; });
+                const NodeId maker = flow.maker[value];
+                if (!isIndex || maker < 0 || !isRouting(flow.node(maker)) || !flow.dependsOnWeights[value])
+                    return;
+                for (const float index : elements)
+                    m_choices[maker].insert(static_cast<std::int64_t>(index));
+            }};
+}
+
+void Reach::confirm(const std::vector<ValueId> &values)
+{
+    const Dataflow &flow = m_side.flow;
+    const auto isHeard = [&](ValueId value) { return !m_isSilent[flow.origin(value)]; };
+    std::vector<bool> matters(flow.graph.values.size());
+    for (const ValueId value : values)
+        matters[value] = true;
+    for (NodeId id = flow.nodeCount(); id-- > 0;) {
+        if (std::ranges::none_of(flow.node(id).results,
+                                 [&](ValueId result) { return matters[result] && isHeard(result); }))
+            continue;
+        for (const ValueId value : inputsThatMatter(flow, id))
+            matters[value] = true;
+        // A matrix that multiplies zeros, such as a recurrent cell's first state, shows nothing.
+        const auto carriesData = [&](ValueId value) {
+            return flow.isActive[value] ? isHeard(value) : flow.dependsOnWeights[value];
+        };
+        if (isOneOf(flow.node(id), {"linear", "addmm", "matmul", "mm"}) &&
+            !std::ranges::all_of(flow.data[id], carriesData))
+            continue;
+        for (const std::size_t stored : flow.weightsAt[id])
+            m_reached.insert(flow.weightKeys[stored]);
+    }
+}
+
+std::set<std::string> Reach::idleExperts() const
+{
+    const Dataflow &flow = m_side.flow;
+    const std::vector<int> depths = m_side.layers.depths(flow, [](const Layer &) { return true; }, {});
+    std::set<std::string> idle;
+    const auto check = [&](const Layer &layer, const Unit &unit) {
+        const bool isStacked = unit.members() == 1;
+        if (isStacked && (layer.main().shape.size() != 3 || unit.shape.empty() || !layer.mixes ||
+                          opName(flow.node(layer.nodes[0])).starts_with("conv")))
+            return;
+        const std::int64_t experts = isStacked ? unit.shape[0] : unit.members();
+        // Its router is the last that does not come after it. The router's own layer adds one to its depth.
+        const std::set<std::int64_t> *chosen = nullptr;
+        for (const auto &[router, choices] : m_choices) {
+            if (widthOf(flow, flow.node(router)) == experts &&
+                depths[flow.node(router).results[0]] <= depthOf(layer, flow, depths) + 2)
+                chosen = &choices;
+        }
+        for (std::int64_t expert = 0; chosen && expert < experts; ++expert) {
+            if (!chosen->contains(expert))
+                idle.insert(unit.keys[isStacked ? 0 : expert]);
+        }
+    };
+    for (const std::vector<Layer> *layers : {&m_side.layers.singles, &m_side.layers.bundles}) {
+        for (const Layer &layer : *layers)
+            std::ranges::for_each(layer.units, [&](const Unit &unit) { check(layer, unit); });
+    }
+    return idle;
+}
+
+std::set<std::string> Reach::reached() const
+{
+    std::set<std::string> keys;
+    std::ranges::set_difference(m_reached, idleExperts(), std::inserter(keys, keys.end()));
+    return keys;
+}
+
+} // namespace tensorgraft::proving

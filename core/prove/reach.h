@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/prove/trace/models.h"
+
+#include <set>
+
+namespace tensorgraft::proving {
+
+/// Which of a model's weights had a part in values that were compared, over several passes.
+class Reach {
+public:
+    explicit Reach(const Side &side);
+
+    /// For the next pass; it holds while this object does.
+    Watcher watcher();
+    /// After that pass: these values of it agreed with the teacher's.
+    void confirm(const std::vector<ValueId> &values);
+
+    std::set<std::string> reached() const;
+    /// Whether further inputs could reach more.
+    bool hasIdleExperts() const { return !idleExperts().empty(); }
+
+private:
+    std::set<std::string> idleExperts() const;
+
+    const Side &m_side;
+    /// In this pass: empty, or zero throughout.
+    std::vector<bool> m_isSilent;
+    /// By the node that routes, in any pass.
+    std::map<NodeId, std::set<std::int64_t>> m_choices;
+    std::set<std::string> m_reached;
+};
+
+} // namespace tensorgraft::proving

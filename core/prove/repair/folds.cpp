@@ -1,0 +1,133 @@
+#include "core/prove/repair/folds.h"
+
+#include "core/prove/repair/routes.h"
+
+#include <algorithm>
+
+namespace tensorgraft::proving {
+namespace {
+
+constexpr double usualEpsilon = 1e-5;
+
+/// Its weight, bias, mean and variance; empty for any other layer.
+std::vector<const Unit *> batchNormOf(const Layer &layer)
+{
+    std::vector<const Unit *> units;
+    for (const char *role : {"weight", "bias", "running_mean", "running_var"})
+        units.push_back(unitWith(role, layer));
+    return std::ranges::count(units, nullptr) == 0 && layer.units.size() == units.size() ? units
+                                                                                         : decltype(units)();
+}
+
+const Unit *biasOf(const Layer &product)
+{
+    return product.units.size() == 2 ? &product.units[1] : nullptr;
+}
+
+/// Adds the weight's route, with that of the bias where the student has one.
+void addFold(Candidates &all, const Layer &layer, const Route &weight, const std::optional<Route> &bias)
+{
+    std::vector<Candidates> lists = {finished(weight, layer.main())};
+    if (const Unit *target = biasOf(layer))
+        lists.push_back(bias ? finished(*bias, *target) : Candidates{filled(*target, 0, 0)});
+    addCombinations(all, std::move(lists), 4);
+}
+
+void addBatchNormFolds(Candidates &all, const Layer &layer, const Offer &product, const Layer &norm,
+                       double epsilon)
+{
+    const Unit &weight = product.layer->main();
+    const auto routeInto = [&](const char *what, const Unit *own, const Shape &shape) {
+        Route route{batchNormOf(norm), {step("fold_batch_norm", {{"into", what}, {"eps", epsilon}})}, shape};
+        if (own)
+            route.sources.push_back(own);
+        return route;
+    };
+    for (std::size_t axis = 0; axis < weight.shape.size(); ++axis) {
+        if (weight.shape[axis] != norm.main().count() || product.layer->outputAxis.value_or(axis) != axis)
+            continue;
+        Route route = routeInto("weight", &weight, weight.shape);
+        route.cost = product.cost + 0.15;
+        if (axis > 0)
+            route.ops[0].arguments.set("dim", axis);
+        addFold(all, layer, route, routeInto("bias", biasOf(*product.layer), norm.main().shape));
+    }
+}
+
+/// `scale` multiplies the product's outputs, or else its inputs.
+void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, const Unit &scale, bool isAfter)
+{
+    const auto times = [&](const Unit &source, std::size_t axis, double offset) {
+        Shape aligned(source.shape.size() - axis, 1);
+        aligned[0] = scale.count();
+        Route route{{&source, &scale}, {}, source.shape};
+        if (offset != 0)
+            route.ops.push_back({"add", Value::Map{{"amount", offset}}, "part == 1"});
+        if (aligned != scale.shape)
+            route.ops.push_back({"reshape", Value::Map{{"shape", Value::listOf(aligned)}}, "part == 1"});
+        route.ops.push_back(step("combine", {{"operation", "multiply"}}));
+        return route;
+    };
+    const Unit &weight = product.layer->main();
+    const Unit *bias = biasOf(*product.layer);
+    for (std::size_t axis = 0; axis < weight.shape.size(); ++axis) {
+        const std::optional<std::size_t> outputs = product.layer->outputAxis;
+        if (weight.shape[axis] != scale.count() || (outputs && (axis == *outputs) != isAfter))
+            continue;
+        for (const double offset : {0, 1}) {
+            Route route = times(weight, axis, offset);
+            route.cost = (isAfter ? product.cost : product.cost / 2) + 0.5 + offset;
+            addFold(all, layer, route,
+                    !bias || bias->shape.empty()
+                        ? std::nullopt
+                        : std::optional(isAfter ? times(*bias, 0, offset) : routeOf(*bias, 0)));
+        }
+    }
+}
+
+void addIdentityNorms(Candidates &all, const Layer &layer, const Offers &offers, const Alignment &alignment)
+{
+    const std::vector<const Unit *> own = batchNormOf(layer);
+    const std::optional<double> epsilon =
+        numberArgument(alignment.student().flow.node(layer.nodes[0]), "eps");
+    if (own.empty() || !epsilon)
+        return;
+    Candidates biases = {filled(*own[1], 0, 0.8)};
+    for (const Offer &offer : offers) {
+        if (const Unit *bias = offer.layer->mixes ? biasOf(*offer.layer) : nullptr)
+            std::ranges::move(finished(routeOf(*bias, offer.cost / 2), *own[1]), std::back_inserter(biases));
+    }
+    addCombinations(
+        all, {{filled(*own[0], 1, 0.4)}, biases, {filled(*own[2], 0, 0)}, {filled(*own[3], 1 - *epsilon, 0)}},
+        4);
+}
+
+} // namespace
+
+Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &alignment)
+{
+    const Side &teacher = alignment.teacher();
+    Candidates all;
+    addIdentityNorms(all, layer, offers, alignment);
+    if (!layer.mixes || layer.units.size() > 2)
+        return all;
+    for (const Offer &product : offers) {
+        if (!product.layer->mixes ||
+            product.layer->main().count() != countNeeded(product.layer->main(), layer.main()))
+            continue;
+        for (const Layer &other : teacher.layers.singles) {
+            const bool isAfter = other.input == product.layer->output;
+            if (other.mixes || (!isAfter && other.output != product.layer->input))
+                continue;
+            if (isAfter && !batchNormOf(other).empty())
+                addBatchNormFolds(
+                    all, layer, product, other,
+                    numberArgument(teacher.flow.node(other.nodes[0]), "eps").value_or(usualEpsilon));
+            else if (other.units.size() == 1)
+                addScaleFolds(all, layer, product, other.main(), isAfter);
+        }
+    }
+    return all;
+}
+
+} // namespace tensorgraft::proving

@@ -1,0 +1,350 @@
+#include "core/prove/repair/revisions.h"
+
+#include "core/prove/repair/reorderings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace tensorgraft::proving {
+namespace {
+
+using Direction = Dataflow::Direction;
+
+bool haveSameShapes(const Layer &a, const Layer &b)
+{
+    return std::ranges::equal(a.units, b.units, [](const Unit &x, const Unit &y) {
+        return x.shape == y.shape && x.members() == y.members();
+    });
+}
+
+void moveWays(Ways &ways, const Layer &to, const Layer &from, const Alignment &alignment)
+{
+    const std::vector<std::string> theirs = from.keys();
+    const std::vector<std::string> own = to.keys();
+    for (std::size_t i = 0; i < own.size(); ++i)
+        ways[own[i]] = alignment.ways().at(theirs[i]);
+}
+
+/// Whether the way ends by dealing parts out to heads, before which a rotary order belongs.
+bool endsByGrouping(const Way &way)
+{
+    return !way.ops.empty() && way.ops.back().name == "interleave_qkv";
+}
+
+void addTo(Ways &ways, const Unit &unit, const Ways &before, const Steps &ops, bool isRotary = false)
+{
+    for (const std::string &key : unit.keys) {
+        Way way = before.at(key);
+        const Steps last = isRotary && endsByGrouping(way) ? Steps{way.ops.back()} : Steps();
+        way.ops.resize(way.ops.size() - last.size());
+        ways[key] = way.then(ops).then(last);
+    }
+}
+
+std::optional<std::size_t> axisOfSize(const Unit &unit, std::int64_t size,
+                                      std::optional<std::size_t> preferred = {})
+{
+    if (preferred && unit.shape[*preferred] == size)
+        return preferred;
+    const auto found = std::ranges::find(unit.shape, size);
+    return found == unit.shape.end() ? std::nullopt : std::optional<std::size_t>(found - unit.shape.begin());
+}
+
+/// The layer's other units follow the main one where they have such an axis.
+void addToCompanions(Ways &ways, const Layer &layer, const Ways &before, std::int64_t size,
+                     const Reordering &how)
+{
+    for (const Unit &unit : std::span(layer.units).subspan(1)) {
+        if (const auto axis = axisOfSize(unit, size))
+            addTo(ways, unit, before, how.along(*axis), how.forHeads != nullptr);
+    }
+}
+
+/// The same order for a layer that follows channel by channel, or runs beside. Returns whether it fits.
+bool addToOther(Ways &ways, const Layer &other, std::int64_t size, const Reordering &how,
+                const Alignment &alignment)
+{
+    const Ways before = alignment.waysOf(other);
+    if (const auto axis = axisOfSize(other.main(), size, other.outputAxis);
+        axis && other.outputAxis.value_or(*axis) == *axis) {
+        addTo(ways, other.main(), before, how.along(*axis), how.forHeads != nullptr);
+        addToCompanions(ways, other, before, size, how);
+        return true;
+    }
+    const Shape &shape = other.main().shape;
+    const Steps ops = how.forHeads && !other.mixes && !shape.empty()
+                          ? how.forHeads(shape.size() - 1, shape.back())
+                          : Steps();
+    for (const Unit &unit : other.units) {
+        if (!ops.empty() && unit.shape == shape)
+            addTo(ways, unit, before, ops);
+    }
+    return !ops.empty();
+}
+
+bool isDepthwise(const Layer &layer)
+{
+    return layer.main().shape.size() > 2 && layer.main().shape[1] == 1;
+}
+
+std::set<double> productsOf(const std::set<double> &factors)
+{
+    constexpr std::size_t most = 6;
+    std::set<double> products = {1};
+    const auto end = std::next(factors.begin(), static_cast<std::ptrdiff_t>(std::min(most, factors.size())));
+    for (auto a = factors.begin(); a != end; ++a) {
+        products.insert(*a);
+        for (auto b = a; b != end; ++b)
+            products.insert(*a * *b);
+    }
+    return products;
+}
+
+} // namespace
+
+Suspects suspectsBefore(const std::vector<NodeId> &nodes, const Alignment &alignment)
+{
+    constexpr std::size_t mostNodes = 400;
+    constexpr int mostProducts = 5;
+    const Side &student = alignment.student();
+    const auto layerAt = [&](NodeId id) {
+        return student.layers.at[id] < 0 ? nullptr : &student.layers.singles[student.layers.at[id]];
+    };
+    const auto passes = [&](NodeId id) {
+        return !layerAt(id) || !layerAt(id)->mixes || isDepthwise(*layerAt(id)) ||
+               layerAt(id)->nodes[0] != id;
+    };
+    std::vector<NodeId> found = nodes;
+    std::ranges::copy(student.flow.walk(nodes, Direction::Upstream, mostNodes, passes),
+                      std::back_inserter(found));
+    Suspects suspects;
+    int products = 0;
+    const auto add = [&](const Layer &layer) {
+        const bool isWhole = alignment.waysOf(layer).size() == layer.keys().size();
+        if (products < mostProducts && isWhole && std::ranges::count(suspects, &layer) == 0) {
+            suspects.push_back(&layer);
+            products += layer.mixes ? 1 : 0;
+        }
+    };
+    for (const NodeId id : found) {
+        for (const Layer &bundle : student.layers.bundles) {
+            if (std::ranges::count(bundle.nodes, id) > 0)
+                add(bundle);
+        }
+        if (layerAt(id))
+            add(*layerAt(id));
+        // A recurrent layer's weights have their layer at the first step.
+        for (const std::size_t stored :
+             layerAt(id) ? std::vector<std::size_t>() : student.flow.weightsAt[id]) {
+            for (const Layer &layer : student.layers.singles) {
+                if (layer.main().keys[0] == student.flow.weightKeys[stored])
+                    add(layer);
+            }
+        }
+    }
+    return suspects;
+}
+
+Hints hintsFor(const Layer &layer, const Layer *counterpart, Direction direction, const Alignment &alignment)
+{
+    Hints hints = hintsAround(layer, alignment.student().flow, alignment.student().layers, direction);
+    if (counterpart)
+        hints.addShapesOf(
+            hintsAround(*counterpart, alignment.teacher().flow, alignment.teacher().layers, direction));
+    return hints;
+}
+
+Candidates exchanges(const Suspects &suspects, const Alignment &alignment)
+{
+    constexpr std::size_t mostPeers = 48;
+    Suspects all = suspects;
+    for (const Layer &other : alignment.student().layers.singles) {
+        const auto isPeer = [&](const Layer *suspect) {
+            return haveSameShapes(*suspect, other) && alignment.partnerOf(other.input) >= 0 &&
+                   alignment.partnerOf(other.input) == alignment.partnerOf(suspect->input);
+        };
+        if (all.size() < mostPeers && alignment.isChosen(other) && std::ranges::count(all, &other) == 0 &&
+            std::ranges::any_of(suspects, isPeer))
+            all.push_back(&other);
+    }
+    Candidates found;
+    for (std::size_t a = 0; a < suspects.size(); ++a) {
+        for (std::size_t b = a + 1; b < all.size(); ++b) {
+            if (!haveSameShapes(*all[a], *all[b]))
+                continue;
+            Ways &ways = found.emplace_back(Candidate{b < suspects.size() ? 0.0 : 0.4}).ways;
+            moveWays(ways, *all[a], *all[b], alignment);
+            moveWays(ways, *all[b], *all[a], alignment);
+            for (std::size_t c = a + 1; c < suspects.size() && b < suspects.size(); ++c) {
+                if (c == b || !haveSameShapes(*all[a], *all[c]))
+                    continue;
+                Ways &cycle = found.emplace_back(Candidate{0.1}).ways;
+                moveWays(cycle, *all[a], *all[b], alignment);
+                moveWays(cycle, *all[b], *all[c], alignment);
+                moveWays(cycle, *all[c], *all[a], alignment);
+            }
+        }
+    }
+    return found;
+}
+
+std::vector<Ways> withoutAnOrder(const Ways &ways)
+{
+    std::vector<Ways> all;
+    for (const char *name : {"rotary", "swap_blocks", "interleave_qkv", "deinterleave_qkv", "rearrange"}) {
+        Ways shorter = ways;
+        std::size_t removed = 0;
+        for (auto &[key, way] : shorter)
+            removed += std::erase_if(way.ops, [&](const OpStep &op) { return op.name == name; });
+        if (removed > 0)
+            all.push_back(std::move(shorter));
+    }
+    return all;
+}
+
+Ways withOrdersOf(const Ways &chosen, Ways ways)
+{
+    for (auto &[key, way] : ways) {
+        const Steps &ops = chosen.at(key).ops;
+        const auto first = std::find_if(ops.rbegin(), ops.rend(), [](const OpStep &op) {
+            return op.name != "swap_blocks" && op.name != "rotary";
+        });
+        way = way.then({first.base(), ops.end()});
+    }
+    return ways;
+}
+
+Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects &others, const Hints &hints,
+                            CostRange range, const Alignment &alignment)
+{
+    const Unit &main = layer.main();
+    Candidates all;
+
+    for (std::size_t axis = 0; axis < main.shape.size(); ++axis) {
+        const std::int64_t size = main.shape[axis];
+        if (layer.outputAxis.value_or(axis) != axis)
+            continue;
+        for (const Reordering &how : reorderingsOf(size, hints)) {
+            const double cost = how.cost + (layer.mixes ? 0 : 0.8);
+            if (cost < range.least || cost >= range.most)
+                continue;
+            Ways alone = ways;
+            addTo(alone, main, ways, how.along(axis), how.forHeads != nullptr);
+            addToCompanions(alone, layer, ways, size, how);
+            all.push_back({cost, alone});
+
+            Ways followed = alone;
+            Ways together = alone;
+            for (const Layer *other : others) {
+                if (other == &layer || alone.contains(other->main().keys[0]))
+                    continue;
+                if (other->mixes && !isDepthwise(*other)) {
+                    addToOther(together, *other, size, how, alignment);
+                } else if (other->nodes[0] > layer.nodes[0]) {
+                    // Each by itself too: the queries' norm goes with the queries alone.
+                    if (Ways one = alone; addToOther(one, *other, size, how, alignment))
+                        all.push_back({cost + 0.01, std::move(one)});
+                    addToOther(followed, *other, size, how, alignment);
+                }
+            }
+            for (Ways *wider : {&followed, &together}) {
+                if (wider->size() > alone.size())
+                    all.push_back({cost + 0.02, std::move(*wider)});
+            }
+        }
+    }
+    return all;
+}
+
+Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hints)
+{
+    constexpr std::int64_t widestKernel = 64;
+    const Unit &main = layer.main();
+    Candidates all;
+    Steps flips;
+    for (std::size_t axis = 0; axis < main.shape.size(); ++axis) {
+        const std::int64_t size = main.shape[axis];
+        if (axis >= 2 && layer.mixes && layer.outputAxis) {
+            Shape backwards(std::min(size, widestKernel));
+            std::iota(backwards.rbegin(), backwards.rend(), 0);
+            if (size > 1 && size <= widestKernel)
+                flips.push_back(step("select", {{"dim", axis}, {"indices", Value::listOf(backwards)}}));
+            continue;
+        }
+        const bool isPerChannel = !layer.mixes || isDepthwise(layer);
+        for (const Reordering &how : !isPerChannel && layer.outputAxis == axis ? std::vector<Reordering>()
+                                                                               : reorderingsOf(size, hints)) {
+            if (how.forHeads)
+                continue;
+            Ways &changed = all.emplace_back(Candidate{how.cost, ways}).ways;
+            addTo(changed, main, ways, how.along(axis));
+            if (isPerChannel)
+                addToCompanions(changed, layer, ways, size, how);
+        }
+    }
+    if (!flips.empty())
+        addTo(all.emplace_back(Candidate{0.1, ways}).ways, main, ways, flips);
+    return all;
+}
+
+Candidates rescaled(const Layer &layer, const Ways &ways, const Layer *counterpart,
+                    const Alignment &alignment)
+{
+    const Side &student = alignment.student();
+    const Side &teacher = alignment.teacher();
+    Candidates all;
+    for (const Direction direction : {Direction::Downstream, Direction::Upstream}) {
+        const Hints own = hintsAround(layer, student.flow, student.layers, direction);
+        const Hints theirs =
+            counterpart ? hintsAround(*counterpart, teacher.flow, teacher.layers, direction) : Hints();
+        std::map<float, std::pair<double, double>> factors;
+        const auto doubtOf = [](double product, const Hints &hints) {
+            return product == 1                      ? (hints.factors.empty() ? 0 : 0.2)
+                   : hints.factors.contains(product) ? 0
+                                                     : 0.4;
+        };
+        for (const double wanted : productsOf(theirs.factors)) {
+            for (const double applied : productsOf(own.factors)) {
+                const std::pair entry(doubtOf(wanted, theirs) + doubtOf(applied, own), wanted / applied);
+                auto &known = factors.try_emplace(static_cast<float>(entry.second), entry).first->second;
+                known = std::min(known, entry);
+            }
+        }
+        for (const auto &[rounded, entry] : factors) {
+            const auto [cost, factor] = entry;
+            if (std::abs(factor - 1) < 1e-6)
+                continue;
+            const OpStep scale = step("scale", {{"factor", factor}});
+            // A factor on the input leaves the bias as it is.
+            Ways &whole = all.emplace_back(Candidate{cost, ways}).ways;
+            for (const Unit &unit :
+                 std::span(layer.units).first(direction == Direction::Upstream ? 1 : layer.units.size())) {
+                if (!unit.role.starts_with("running_"))
+                    addTo(whole, unit, ways, {scale});
+            }
+            // Of a fused projection, the queries alone.
+            const std::size_t axis = layer.outputAxis.value_or(0);
+            const std::int64_t size = layer.main().shape.empty() ? 0 : layer.main().shape[axis];
+            std::set<Shape> cuts = own.cuts;
+            if (own.sizes.contains(3))
+                cuts.insert(Shape(3, size / 3));
+            for (const Shape &sizes : direction == Direction::Downstream ? cuts : std::set<Shape>()) {
+                if (sizes.size() != 3 || std::reduce(sizes.begin(), sizes.end()) != size)
+                    continue;
+                const Reordering first{0, [&](std::size_t dim) {
+                                           return Steps{
+                                               step("split", {{"dim", dim}, {"sizes", Value::listOf(sizes)}}),
+                                               {scale.name, scale.arguments, "part == 0"},
+                                               step("concat", {{"dim", dim}})};
+                                       }};
+                Ways &queries = all.emplace_back(Candidate{cost + 0.05, ways}).ways;
+                addTo(queries, layer.main(), ways, first.along(axis));
+                addToCompanions(queries, layer, ways, size, first);
+            }
+        }
+    }
+    return all;
+}
+
+} // namespace tensorgraft::proving

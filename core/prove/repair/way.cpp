@@ -1,0 +1,183 @@
+#include "core/prove/repair/way.h"
+
+#include "core/base/text.h"
+#include "core/plan/op_chain.h"
+#include "core/recipe/format_recipe.h"
+#include "core/run/program/stored_tensor.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::proving {
+namespace {
+
+Tensors applied(const OpStep &op, Tensors inputs, Tensors targets)
+{
+    const std::size_t outputs = targets.size();
+    return callOp(findOp(op.name), op.arguments.isNull() ? Value(Value::Map()) : op.arguments,
+                  {.inputs = std::move(inputs),
+                   .targets = std::move(targets),
+                   .outputCount = outputs,
+                   .tell = [](const Diagnostic &) {}},
+                  false);
+}
+
+/// One step, for the tensors of one member.
+Tensors stepped(const OpStep &op, Tensors flows, std::int64_t part, const Tensors &targets)
+{
+    const Op::Arity arity = findOp(op.name).arity;
+    if (arity != Op::Arity::Each && !runsOverMembers(op))
+        return applied(op, std::move(flows), targets);
+    for (std::size_t i = 0; i < flows.size(); ++i) {
+        if (arity == Op::Arity::Split) {
+            const Tensors parts = applied(op, {flows[i]}, {});
+            if (part < 0 || part >= std::ssize(parts))
+                throw Error("there is no such part");
+            flows[i] = parts[part];
+        } else if (appliesTo(op, i)) {
+            flows[i] =
+                applied(op, {flows[i]}, targets.size() == flows.size() ? Tensors{targets[i]} : Tensors())[0];
+        }
+    }
+    return flows;
+}
+
+/// The tensor of each stored part. Null for one that stays the student's own.
+std::map<std::string, TensorPtr> partsOf(const PartedWeight &weight, const TensorPtr &plain,
+                                         const PartedWeight *from)
+{
+    const Composite &composite = *weight.composite;
+    Tensors parts;
+    if (from && areStoredAlike(*from->composite, composite))
+        std::ranges::transform(from->composite->parts, std::back_inserter(parts), &Composite::Part::tensor);
+    else if (composite.encode)
+        parts = composite.encode(plain, from ? from->composite : nullptr);
+    else
+        throw Error(weight.description() + " cannot be made from a plain one");
+    std::map<std::string, TensorPtr> byKey;
+    for (std::size_t i = 0; i < parts.size(); ++i)
+        byKey[weight.partKeys[i]] = parts[i];
+    return byKey;
+}
+
+} // namespace
+
+std::string Way::signature() const
+{
+    std::string text =
+        fmt::format("{} {} {}\n{}", static_cast<int>(kind), members, part, joinText(from, "\n"));
+    for (const OpStep &op : ops)
+        text += '\n' + formatOp(op) + op.when;
+    return text;
+}
+
+Way Way::then(const Steps &more) const
+{
+    Way longer = *this;
+    if (kind == Kind::Link || kind == Kind::Given)
+        longer.ops.insert(longer.ops.end(), more.begin(), more.end());
+    return longer;
+}
+
+std::string signatureOf(const Ways &ways)
+{
+    std::string text;
+    for (const auto &[key, way] : ways)
+        text += key + '\n' + way.signature() + '\n';
+    return text;
+}
+
+void sortByCost(Candidates &candidates)
+{
+    std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+}
+
+bool appliesTo(const OpStep &op, std::size_t part)
+{
+    const auto namesIt = [&](const std::string &word) {
+        return parseInteger(word) == static_cast<std::int64_t>(part);
+    };
+    const std::vector<std::string> words = splitText(op.when, ' ');
+    for (std::size_t i = 0; i < words.size() && !op.when.empty(); ++i) {
+        if (i % 4 != 2 && words[i] != (i % 4 == 0 ? "part" : i % 4 == 1 ? "==" : "or"))
+            throw Error(fmt::format("'{}' does not name parts", op.when));
+    }
+    return op.when.empty() || std::ranges::any_of(words, namesIt);
+}
+
+bool runsOverMembers(const OpStep &op)
+{
+    return op.arguments.find("over") != nullptr;
+}
+
+Tensors WayMaker::flowsOf(const Way &way, const Tensors &targets) const
+{
+    std::vector<Tensors> lanes(way.members);
+    for (std::size_t i = 0; i < way.from.size(); ++i) {
+        const Replacements &first = way.kind == Way::Kind::Given ? given : varied;
+        const auto found = first.find(way.from[i]);
+        lanes[i * way.members / way.from.size()].push_back(
+            found != first.end() ? found->second : models.teacher.weights().findTensor(way.from[i]));
+    }
+    if (way.kind == Way::Kind::Fill)
+        lanes = {targets};
+    for (auto op = way.ops.begin(); op != way.ops.end(); ++op) {
+        if (runsOverMembers(*op) && findOp(op->name).arity == Op::Arity::Join) {
+            Tensors joined;
+            for (std::size_t i = 0; i < lanes[0].size(); ++i) {
+                Tensors members;
+                for (const Tensors &lane : lanes)
+                    members.push_back(lane.at(i));
+                joined.push_back(applied(*op, members, {})[0]);
+            }
+            lanes = {joined};
+            continue;
+        }
+        const bool givesOutputs = std::all_of(op + 1, way.ops.end(), [](const OpStep &later) {
+            return findOp(later.name).arity == Op::Arity::Each;
+        });
+        for (Tensors &lane : lanes)
+            lane = stepped(*op, lane, way.part, givesOutputs ? targets : Tensors());
+    }
+    return lanes[0];
+}
+
+TensorPtr WayMaker::make(const std::string &key, const Way &way) const
+{
+    const Side &student = models.student;
+    const TensorPtr target = student.weights().findTensor(key);
+    const Tensors flows =
+        way.kind != Way::Kind::Keep ? flowsOf(way, {target})
+        : target->hasData()
+            ? Tensors{target}
+            : Tensors{storedTensor(student.program, student.flow.graph.stored[student.uses.at(key)[0]])};
+    if (flows.size() != 1 || flows[0]->shape() != target->shape() || !flows[0]->hasData())
+        throw Error(fmt::format("{} cannot be made in this way", key));
+    return flows[0];
+}
+
+Change WayMaker::changeFor(const Ways &ways) const
+{
+    const Side &student = models.student;
+    Change change;
+    for (const auto &[key, way] : ways) {
+        const TensorPtr tensor = make(key, way);
+        const std::vector<std::size_t> &uses = student.uses.at(key);
+        const PartedWeight *weight = student.view.foldedAt(key);
+        std::map<std::string, TensorPtr> parts;
+        if (weight && std::ranges::any_of(uses, [&, &plainKey = key](std::size_t i) {
+                return student.flow.graph.stored[i].key != plainKey;
+            })) {
+            const bool isCopy = way.kind == Way::Kind::Link && way.from.size() == 1 && way.ops.empty();
+            parts = partsOf(*weight, tensor, isCopy ? models.teacher.view.foldedAt(way.from[0]) : nullptr);
+        }
+        for (const std::size_t i : uses) {
+            const compute::Graph::Stored &stored = student.flow.graph.stored[i];
+            change.tensors[stored.value] = parts.empty()       ? tensor
+                                           : parts[stored.key] ? parts[stored.key]
+                                                               : storedTensor(student.program, stored);
+        }
+    }
+    return change;
+}
+
+} // namespace tensorgraft::proving

@@ -1,0 +1,71 @@
+#include "core/prove/repair/window.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tensorgraft::proving {
+
+Window::Window(const Alignment &alignment)
+    : m_alignment(alignment),
+      m_depths(alignment.teacher().layers.depths(
+          alignment.teacher().flow, [](const Layer &) { return true; }, alignment.now().teacherSettled))
+{
+    for (const auto &[key, way] : alignment.ways())
+        m_used.insert(way.from.begin(), way.from.end());
+}
+
+Offers Window::offersFor(const Layer &layer, int depth, std::size_t most) const
+{
+    const Side &teacher = m_alignment.teacher();
+    const std::vector<bool> &settled = m_alignment.now().teacherSettled;
+    Offers offers;
+    for (const std::vector<Layer> *layers : {&teacher.layers.singles, &teacher.layers.bundles}) {
+        std::ptrdiff_t behind =
+            std::ranges::count_if(*layers, [&](const Layer &other) -> bool { return settled[other.output]; });
+        int ahead = 0;
+        for (const Layer &other : *layers) {
+            const bool sharesInput = m_alignment.arePartners(layer.input, other.input) ||
+                                     (layer.isBlind && other.isBlind && !settled[other.output]);
+            double cost = other.mixes == layer.mixes ? 0 : 0.4;
+            cost += other.main().members() == layer.main().members() ? 0 : 0.1;
+            if (!settled[other.output]) {
+                const int apart = std::abs(depthOf(other, teacher.flow, m_depths) - depth);
+                cost += (sharesInput ? 0 : 0.4 + 0.5 * apart) + 0.02 * std::min(ahead++, 50);
+            } else {
+                // The rest of a fused layer is still to be had, and so is one that a model uses twice.
+                --behind;
+                cost += sharesInput || (layer.isBlind && behind < (other.isBlind ? 3 : 1))
+                            ? 0.2
+                            : (isUsed(other.main()) ? 1.5 : 0.8) + 0.15 * static_cast<double>(behind);
+            }
+            offers.push_back({&other, cost, sharesInput});
+        }
+    }
+    std::ranges::stable_sort(offers, {}, &Offer::cost);
+    std::set<std::vector<std::string>> seen;
+    Offers distinct;
+    for (const Offer &offer : offers) {
+        if (distinct.size() < most && seen.insert(offer.layer->keys()).second)
+            distinct.push_back(offer);
+    }
+    return distinct;
+}
+
+std::vector<NodeId> Window::nextNodes(std::size_t most) const
+{
+    const Dataflow &flow = m_alignment.teacher().flow;
+    std::vector<NodeId> nodes;
+    for (NodeId id = 0; id < flow.nodeCount() && nodes.size() < most; ++id) {
+        const auto isNear = [&](ValueId value) { return m_depths[value] == 0; };
+        const auto isOpen = [&](ValueId value) {
+            const ValueId first = m_alignment.trace().firstLike(value);
+            return !m_alignment.now().teacherSettled[first >= 0 ? first : flow.origin(value)];
+        };
+        if (flow.isActiveNode(id) && std::ranges::all_of(flow.data[id], isNear) &&
+            std::ranges::any_of(flow.node(id).results, isOpen))
+            nodes.push_back(id);
+    }
+    return nodes;
+}
+
+} // namespace tensorgraft::proving

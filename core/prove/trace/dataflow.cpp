@@ -1,0 +1,126 @@
+#include "core/prove/trace/dataflow.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+namespace tensorgraft::proving {
+namespace {
+
+/// Learnt queries, and a recurrent cell's first state, pass through whole layers before they meet an input.
+bool isLayerOp(const GraphNode &node, bool takesConstant)
+{
+    return isNorm(node) || opName(node).starts_with("conv") || isOneOf(node, {"linear", "addmm"}) ||
+           (takesConstant && isOneOf(node, {"matmul", "mm"}));
+}
+
+bool startsFromZeros(const Dataflow &flow, NodeId id)
+{
+    const auto isZeros = [&](ValueId value) {
+        NodeId maker = flow.maker[flow.origin(value)];
+        while (maker >= 0 && cutsElements(flow.node(maker)) && !flow.data[maker].empty())
+            maker = flow.maker[flow.origin(flow.data[maker][0])];
+        return flow.isBlind[value] ||
+               (maker >= 0 && isOneOf(flow.node(maker), {"zeros", "new_zeros", "zeros_like"}));
+    };
+    return std::ranges::any_of(flow.data[id], isZeros);
+}
+
+} // namespace
+
+Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
+    : graph(std::move(code)), weightKeys(std::move(keys)), maker(graph.values.size(), -1),
+      users(graph.values.size()), isActive(graph.values.size()), dependsOnWeights(graph.values.size()),
+      isBlind(graph.values.size()), inputs(graph.nodes.size()), data(graph.nodes.size()),
+      weightsAt(graph.nodes.size())
+{
+    std::vector<std::vector<std::size_t>> carried(graph.values.size());
+    for (std::size_t i = 0; i < graph.stored.size(); ++i) {
+        if (weightKeys[i].empty())
+            continue;
+        carried[graph.stored[i].value] = {i};
+        dependsOnWeights[graph.stored[i].value] = true;
+    }
+    for (const compute::Graph::Port &input : graph.inputs)
+        isActive[input.value] = true;
+
+    for (NodeId id = 0; id < nodeCount(); ++id) {
+        node(id).forEachInput([&](ValueId value) {
+            if (!users[value].empty() && users[value].back() == id)
+                return;
+            users[value].push_back(id);
+            inputs[id].push_back(value);
+        });
+        data[id] = dataInputsOf(node(id));
+        std::vector<std::size_t> weights;
+        std::set<std::size_t> seen;
+        bool meetsData = false;
+        bool isWeighted = false;
+        bool takesConstant = false;
+        for (const ValueId value : data[id]) {
+            meetsData = meetsData || isActive[value];
+            (dependsOnWeights[value] ? isWeighted : takesConstant) = true;
+            std::ranges::copy_if(carried[value], std::back_inserter(weights),
+                                 [&](std::size_t weight) { return seen.insert(weight).second; });
+        }
+        const bool blind =
+            meetsData ? std::ranges::all_of(data[id],
+                                            [&](ValueId value) { return !isActive[value] || isBlind[value]; })
+                      : takesConstant;
+        meetsData = meetsData || (!weights.empty() && isLayerOp(node(id), takesConstant));
+        for (const ValueId result : node(id).results) {
+            maker[result] = id;
+            isActive[result] = meetsData;
+            isBlind[result] = meetsData && blind && startsFromZeros(*this, id);
+            dependsOnWeights[result] = isWeighted;
+            if (!meetsData)
+                carried[result] = weights;
+        }
+        if (meetsData)
+            weightsAt[id] = std::move(weights);
+    }
+}
+
+ValueId Dataflow::origin(ValueId value) const
+{
+    while (maker[value] >= 0 && keepsElements(node(maker[value])) && !data[maker[value]].empty())
+        value = data[maker[value]].front();
+    return value;
+}
+
+void Dataflow::markAncestors(std::vector<bool> &values) const
+{
+    for (NodeId id = nodeCount(); id-- > 0;) {
+        if (std::ranges::none_of(node(id).results, [&](ValueId result) -> bool { return values[result]; }))
+            continue;
+        for (const ValueId value : data[id])
+            values[value] = true;
+    }
+}
+
+std::vector<NodeId> Dataflow::walk(std::vector<NodeId> start, Direction direction, std::size_t most,
+                                   const std::function<bool(NodeId)> &passes) const
+{
+    std::unordered_set<NodeId> seen(start.begin(), start.end());
+    const std::size_t given = start.size();
+    const auto add = [&](NodeId id) {
+        if (id >= 0 && start.size() < given + most && seen.insert(id).second)
+            start.push_back(id);
+    };
+    for (std::size_t at = 0; at < start.size(); ++at) {
+        const NodeId id = start[at];
+        if (at >= given && !passes(id))
+            continue;
+        if (direction == Direction::Upstream) {
+            for (const ValueId value : data[id])
+                add(maker[value]);
+        } else {
+            for (const ValueId result : node(id).results)
+                std::ranges::for_each(users[result], add);
+        }
+    }
+    start.erase(start.begin(), start.begin() + static_cast<std::ptrdiff_t>(given));
+    return start;
+}
+
+} // namespace tensorgraft::proving
