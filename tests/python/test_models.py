@@ -15,7 +15,7 @@ import timm
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from support import BIN, listing, refusal, report, run
+from support import BIN, PROJECT, listing, refusal, report, run
 from warm_python import serving
 
 pytestmark = pytest.mark.usefixtures("here", "one_thread", "own_cache")
@@ -193,26 +193,31 @@ def test_a_folder_with_only_a_config_is_a_student_with_the_keys_that_it_would_sa
     assert "no weights" in refused(python, "bare")
 
 
-def test_sentence_transformers_pooling_is_part_of_the_model(python):
-    saved(transformers.BertModel(transformers.BertConfig(**TEXT)))
-    kinds = {"": "Transformer", "1_Pooling": "Pooling", "2_Normalize": "Normalize"}
-    modules = [{"path": path, "type": f"sentence_transformers.models.{kind}"} for path, kind in kinds.items()]
-    Path("m/modules.json").write_text(json.dumps(modules))
-    Path("m/1_Pooling").mkdir()
-    Path("m/1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
-    _, outputs = labelled(python, "m")
-    expected = torch.nn.functional.normalize(outputs["last_hidden_state"].mean(1))
-    torch.testing.assert_close(outputs["sentence_embedding"], expected)
+def save_tokenizer(folder):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "cat", "sat"]
+    transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
 
-    modules[2]["type"] = "sentence_transformers.models.Dense"
-    Path("m/modules.json").write_text(json.dumps(modules))
-    assert "Transformer, Pooling, Dense" in refused(python, "m")
+
+def test_sentence_transformers_pooling_is_part_of_the_model(python):
+    from sentence_transformers import SentenceTransformer, models
+
+    saved(transformers.BertModel(transformers.BertConfig(**TEXT)), "plain")
+    save_tokenizer("plain")
+    modules = [models.Transformer("plain"), models.Pooling(16, ("lasttoken", "max", "cls", "mean"))]
+    model = SentenceTransformer(modules=[*modules, models.Normalize()], device="cpu")
+    model.save("m", create_model_card=False)
+    _, outputs = labelled(python, "m", "--prompt", "a cat sat")
+    torch.testing.assert_close(
+        outputs["sentence_embedding"], model.encode(["a cat sat"], convert_to_tensor=True)
+    )
+
+    SentenceTransformer(modules=[*modules, models.Dense(64, 4)]).save("dense", create_model_card=False)
+    assert "Transformer, Pooling, Dense" in refused(python, "dense")
 
 
 def test_a_prompt_goes_through_the_tokenizer(python):
     model = saved(transformers.BertForMaskedLM(transformers.BertConfig(**TEXT)))
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "cat", "sat"]
-    transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained("m")
+    save_tokenizer("m")
     inputs, _ = assert_runs_as(python, "m", model, "--prompt", "a cat sat")
     assert [one.tolist() for one in inputs.values()] == [[[2, 5, 6, 7, 3]]]
 
@@ -338,6 +343,46 @@ def test_a_files_model_keeps_its_ties_and_may_return_anything(python):
     (ids,) = inputs.values()
     assert len(ids.unique()) > 2
     torch.testing.assert_close(outputs["next/loc"], model(ids)["next"].loc)
+
+
+def test_a_large_student_is_built_without_memory(python):
+    write(
+        "large.py",
+        """
+        def small():
+            return nn.Linear(2, 2)
+
+        def large():
+            layer = nn.Linear(2, 2)
+            layer.ballast = layer.tied = held = nn.Parameter(torch.empty(2**28))
+            assert held.is_meta and layer.ballast is layer.tied is held
+            return layer
+        """,
+    )
+    state = torch.nn.Linear(2, 2).state_dict()
+    torch.save(state, "small.pth")
+    torch.save(state | {"ballast": torch.zeros(1).expand(2**28)}, "large.pth")
+    weights = ["--teacher-weights", "small.pth", "--student-weights", "large.pth"]
+    agree(python, "large.py:small", "large.py:large", *weights)
+
+
+@pytest.mark.parametrize("student", ["other", "timm:test_vit"], ids=["fixed", "resizing"])
+def test_a_student_for_another_image_size_has_a_twin_for_the_teachers(python, student):
+    """Asks the exporter itself, since only a proof uses the twin."""
+    transformers.ViTConfig(**IMAGE, architectures=["ViTModel"]).save_pretrained("other")
+    write("t.py", "import timm\ndef build(): return timm.create_model('test_vit', img_size=32)")
+    kinds = {"t.py:build": "file", student: "timm" if ":" in student else "transformers folder"}
+    plain = {"needs_weights": False, "trust_remote_code": False}
+    models = [{"name": name, "kind": kind, **plain} for name, kind in kinds.items()]
+    request = {"task": "export", "models": models, "inputs": [], "prompt": "", "seed": 0, "python": python}
+    Path("request.json").write_text(json.dumps(request))
+    Path("inputs.bin").touch()
+    subprocess.run([python, "-B", PROJECT / "resources/export/run.py", Path.cwd()], check=True)
+    sizes = [
+        [one["shape"][-2] for one in program["tensors"] if "pos" in one["key"] or "input/" in one["key"]]
+        for program in json.loads(Path("answer.json").read_text())["programs"]
+    ]
+    assert sizes == ([[5, 32], [5, 16], [17, 32]] if student == "other" else [[5, 32], [101, 32], [5, 32]])
 
 
 SKIPPING = """
@@ -471,6 +516,18 @@ def test_a_folders_cached_graph_follows_its_config_and_reads_its_present_weights
     assert_runs_as(python, "m", transformers.AutoModelForImageClassification.from_pretrained("m"))
 
 
+def test_the_cache_drops_what_was_used_longest_ago(python, own_cache):
+    own_cache.mkdir(parents=True)
+    for age, name in enumerate(["recent", "older"]):
+        with open(own_cache / name, "wb") as file:
+            file.truncate(3 * 10**9)
+        os.utime(own_cache / name, (1000 - age, 1000 - age))
+    write("net.py", "def build(): return nn.Linear(3, 4)")
+    labelled(python, "net.py:build")
+    names = [path.name for path in own_cache.iterdir()]
+    assert len(names) == 2 and "recent" in names and "older" not in names
+
+
 def record(python, model):
     return report("record", model, "-o", "trace.safetensors", "--python", python, "--force")
 
@@ -592,6 +649,32 @@ def test_jax_and_keras_teach_a_student_with_channels_first(python, keys):
     )
     write("mine.py", f"def build(): return nn.Sequential({layers})")
     agree(python, "trace.safetensors", "mine.py:build", "--student-weights", "ported.pth")
+
+
+def test_a_scan_is_recorded_step_by_step(python):
+    write(
+        "scanned.py",
+        """
+        import jax, numpy
+
+        def apply(variables, x):
+            def step(carry, weight):
+                return jax.nn.gelu(carry @ weight), carry.sum(-1)
+            return jax.lax.scan(jax.checkpoint(step), x, variables["stack"], reverse=True)
+
+        def build():
+            random = numpy.random.default_rng(0)
+            return apply, {"stack": random.normal(size=(3, 4, 4)) / 2}, (random.normal(size=(2, 4)),)
+        """,
+    )
+    record(python, "scanned.py:build")
+    graph, stored = graph_of_trace(), load_file("trace.safetensors")
+    assert [node["op"] for node in graph["nodes"]].count("aten.matmul.default") == 3
+    x, last, sums = (stored[f"runs/2/{port['value']}"] for port in graph["inputs"] + graph["outputs"])
+    for step in (2, 1, 0):
+        torch.testing.assert_close(sums[step], x.sum(-1))
+        x = torch.nn.functional.gelu(x @ stored["weights/stack"][step].float(), approximate="tanh")
+    torch.testing.assert_close(last, x, atol=1e-4, rtol=1e-4)
 
 
 def test_a_damaged_trace_is_refused(python):

@@ -35,7 +35,7 @@ ProgramPtr openModelProgram(const ModelRequest &request, const ModelOptions &opt
 struct ProgramPair {
     ProgramPtr teacher;
     ProgramPtr student;
-    /// Usually null. For a student that is built for another size of input: its twin that takes the
+    /// Usually null. For a student whose tables are built for another size of input: its twin that takes the
     /// teacher's.
     ProgramPtr studentAtTeachersSize;
 };

@@ -127,16 +127,32 @@ def leaders(teacher: Model, student: Model) -> list[Model]:
     return [teacher, student] if authority(teacher) != 2 else [teacher]
 
 
-def twin_of(student: Model, teacher: Fit, exporter: Exporter) -> Fit | None:
-    images = [one for one in teacher.inputs.values() if one.is_floating_point() and one.dim() == 4]
-    if not student.at_image_size or len(images) != 1:
+def image_size_of(inputs: Tensors) -> tuple[int, ...] | None:
+    shapes = [one.shape for one in inputs.values() if one.is_floating_point() and one.dim() == 4]
+    if len(shapes) != 1:
         return None
-    shape = images[0].shape
+    return tuple(shapes[0][1:3] if shapes[0][3] < shapes[0][1] else shapes[0][2:])
+
+
+def twin_of(student: Model, teacher: Fit) -> Model | None:
+    size = image_size_of(teacher.inputs)
+    if not size or not student.at_image_size or student.takes_any_size:
+        return None
+    if student.examples and size == image_size_of(dict(leaves(student.examples[0]))):
+        return None
     try:
-        twin = student.at_image_size(tuple(shape[1:3] if shape[3] < shape[1] else shape[2:]))
+        return student.at_image_size(size)
     except Exception:  # Not every model can be built for every size.
         return None
-    return exporter.adapt(twin, teacher.inputs)
+
+
+def is_likelier(twin: Model, student: Model, teacher: Model) -> bool:
+    """For a student that takes any image by resizing its tables: whether the teacher's are the twin's size."""
+    if not teacher.module:
+        return False
+    theirs = {one.numel() for one in teacher.module.parameters()}
+    pairs = zip(twin.module.parameters(), student.module.parameters(), strict=False)
+    return any(one.numel() in theirs and own.numel() not in theirs for one, own in pairs)
 
 
 def tokens_of(prompt: str, models: list[Model]) -> torch.Tensor:
@@ -170,12 +186,12 @@ def fit_all(models: list[Model], inputs: Tensors, text: str) -> list[Fit]:
                     fits = first and ([first, second] if leader is teacher else [second, first])
     if not fits:
         fits = [exporter.require(teacher, examples[id(teacher)])]
-    if len(fits) < len(models):
-        if same := exporter.adapt(student, fits[0].inputs):
-            fits.append(same)
-        else:
-            fits.append(exporter.require(student, examples[id(student)] if student.examples else []))
-            fits += filter(None, [twin_of(student, fits[0], exporter)])
+    if len(models) == 2:
+        same = fits[1] if len(fits) == 2 else exporter.adapt(student, fits[0].inputs)
+        fits = [fits[0], same or exporter.require(student, examples[id(student)] if student.examples else [])]
+        twin = twin_of(student, fits[0])
+        if twin and (not same or is_likelier(twin, student, teacher)):
+            fits += filter(None, [exporter.adapt(twin, fits[0].inputs)])
 
     for fit in fits:
         is_our_choice = not inputs and not fit.model.is_example_given
