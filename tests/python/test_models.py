@@ -199,7 +199,8 @@ def save_tokenizer(folder):
 
 
 def test_sentence_transformers_pooling_is_part_of_the_model(python):
-    from sentence_transformers import SentenceTransformer, models
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules as models
 
     saved(transformers.BertModel(transformers.BertConfig(**TEXT)), "plain")
     save_tokenizer("plain")

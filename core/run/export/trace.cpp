@@ -32,6 +32,8 @@ ProgramPtr programIn(const CheckpointPtr &trace, const std::string &name, const 
                                   tensorsIn(*trace), Rooted(trace, {std::string(weightsKey)}));
     if (!program.isRecorded())
         throw Error("the trace has no run");
+    if (std::ranges::any_of(program.graph.nodes, [](const auto &node) { return node.results.empty(); }))
+        throw Error("the trace has an op without a result");
     return std::make_shared<Program>(std::move(program));
 }
 

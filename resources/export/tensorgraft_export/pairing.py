@@ -147,7 +147,7 @@ def twin_of(student: Model, teacher: Fit) -> Model | None:
 
 
 def is_likelier(twin: Model, student: Model, teacher: Model) -> bool:
-    """For a student that takes any image by resizing its tables: whether the teacher's are the twin's size."""
+    """For a student that resizes its tables as it runs: whether the teacher's have the twin's sizes."""
     if not teacher.module:
         return False
     theirs = {one.numel() for one in teacher.module.parameters()}

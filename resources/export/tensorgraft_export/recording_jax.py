@@ -248,6 +248,8 @@ class Evaluator:
             is_number = not jax.dtypes.issubdtype(jax.numpy.result_type(one.array), jax.dtypes.extended)
             return plain_parameter(numpy.asarray(one.array).tolist()) if is_number else None
 
+        if not arrays:
+            return []
         operands = [operand(one) for one in given]
         if primitive == "broadcast_in_dim" and numpy.size(given[0].array) == arrays[0].size:
             primitive = "reshape"

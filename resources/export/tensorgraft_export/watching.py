@@ -78,6 +78,9 @@ class Watch:
                 if own in abilities:
                     abilities.add(watched)
             setattr(os, name, watched)
+        # Python 3.10's pathlib has taken its own already.
+        if accessor := vars(sys.modules["pathlib"]).get("_NormalAccessor"):
+            accessor.stat = staticmethod(os.stat)
         self.watch_environment()
 
     def note(self, into: set[str], path: Any) -> None:
@@ -148,7 +151,11 @@ class Watch:
             safetensors: Any = importlib.import_module("safetensors")
         except ImportError:
             return
-        safetensors.safe_open = self.noting(safetensors.safe_open)
+        opener = self.noting(safetensors.safe_open)
+        # Still a class, for annotations that name it.
+        safetensors.safe_open = type(
+            "safe_open", (), {"__new__": lambda _, *args, **rest: opener(*args, **rest)}
+        )
 
     def note_interpreter(self) -> None:
         self.files |= {self.python, sys.executable, sys.argv[0], os.path.join(sys.prefix, "pyvenv.cfg")}
