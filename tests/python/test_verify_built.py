@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("here", "one_thread", "own_cache")
 
 def test_a_folder_takes_weights_and_trains_under_the_names_of_its_files(python):  # noqa: F811
     """transformers stacks these experts while it loads."""
+    torch.manual_seed(1)
     teacher = saved(mixtral(), "teacher")
     saved(mixtral().bfloat16(), "student")
     ids = torch.randint(50, (7, 5))
