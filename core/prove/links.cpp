@@ -34,12 +34,29 @@ bool swapsEqualBlocks(const OpStep &op)
            !op.arguments.find("sizes");
 }
 
+bool undoes(const OpStep &op, OpStep before)
+{
+    if (before.name == "rotary")
+        before.arguments.set("to", before.arguments.at("to") == Value("halves") ? "interleaved" : "halves");
+    else if (before.name.ends_with("interleave_qkv"))
+        before.name = before.name.starts_with("de") ? "interleave_qkv" : "deinterleave_qkv";
+    else
+        return false;
+    return matching::sameSteps({op}, {before});
+}
+
 /// The search arrives at an order step by step. A person would write it at once.
 Way shortened(Way way, const WayMaker &maker)
 {
     for (std::size_t at = 1; at < way.ops.size(); ++at) {
         const OpStep &op = way.ops[at];
         const OpStep &before = way.ops[at - 1];
+        if (undoes(op, before)) {
+            const auto first = way.ops.begin() + static_cast<std::ptrdiff_t>(at) - 1;
+            way.ops.erase(first, first + 2);
+            at = std::max<std::size_t>(at, 2) - 2;
+            continue;
+        }
         if (!swapsEqualBlocks(op) || integerOf(op, "dim") != integerOf(before, "dim"))
             continue;
         const Shape order = op.arguments.at("order").asIntegers();

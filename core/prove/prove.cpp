@@ -5,6 +5,7 @@
 #include "core/prove/links.h"
 #include "core/prove/proof.h"
 
+#include "core/model/model.h"
 #include <fmt/core.h>
 
 namespace tensorgraft {
@@ -53,9 +54,10 @@ Replacements lessVaried(const Round &round)
 
 class Prover {
 public:
-    Prover(const ProofRequest &request, const Context &context)
-        : m_request(request), m_context(context), m_deadline(deadlineAfter(request.timeLimit)),
-          m_models(request.teacher, request.twin ? *request.twin : request.student, request.gpu, context)
+    /// `seen` is the teacher as the search should see it.
+    Prover(const ProofRequest &request, const Program &seen, Deadline deadline, const Context &context)
+        : m_request(request), m_context(context), m_deadline(deadline),
+          m_models(seen, request.twin ? *request.twin : request.student, request.gpu, context)
     {
         m_models.seed = request.seed;
     }
@@ -176,7 +178,7 @@ private:
     /// The proof is of the recipe's text, planned on the files as `convert` will.
     Proof proved(const JudgedWays &ways)
     {
-        const Rooted &source = teacher().view.stored();
+        const Rooted &source = m_request.teacher.weights;
         const Rooted &target = student().view.stored();
         const MatchResult rules = rulesFor(ways, m_round->maker, student().weights(), m_findings);
         const Plan plan = makePlan({.recipe = parseRecipe(formatMatch(rules, source, target, m_context)),
@@ -268,7 +270,7 @@ private:
     /// The twin's ways hold for the student, but for the tables whose size follows the input's.
     MatchResult rulesForResized(JudgedWays ways)
     {
-        const Models real(m_request.teacher, m_request.student, m_request.gpu, m_context);
+        const Models real(teacher().program, m_request.student, m_request.gpu, m_context);
         const Rooted &target = real.student.weights();
         matching::Findings findings;
         match(real.teacher.weights(), target, m_request.matching, m_context, &findings);
@@ -329,7 +331,18 @@ private:
 
 ProofReport prove(const ProofRequest &request, const Context &context)
 {
-    return Prover(request, context).run();
+    const Deadline deadline = deadlineAfter(request.timeLimit);
+    ProofReport report = Prover(request, request.teacher, deadline, context).run();
+    const Checkpoint &source = *request.teacher.weights.checkpoint();
+    if (report.failure.empty() || std::ranges::count(modelOf(source).composites,
+                                                     Composite::Kind::Reparametrised, &Composite::kind) == 0)
+        return report;
+    // The student may have the same parts, under names that do not say so.
+    Program inParts = request.teacher;
+    inParts.weights = Rooted(std::make_shared<Checkpoint>(source.contents(), source.path()),
+                             {request.teacher.weights.root()});
+    ProofReport second = Prover(request, inParts, deadline, context).run();
+    return second.failure.empty() ? std::move(second) : std::move(report);
 }
 
 } // namespace tensorgraft

@@ -1,4 +1,4 @@
-"""Pairs of layouts that `port` must find its way between: a kind of model, the teacher's, and the student's."""
+"""Layouts that `port` must find its way between: a kind of model, the teacher's, and the student's."""
 
 from torch import nn
 from twins import ConvNet, Decoder, Kernel, Recurrent, UNet

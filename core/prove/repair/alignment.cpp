@@ -90,7 +90,9 @@ void Alignment::settle(Standing &standing) const
     const Dataflow &flow = student().flow;
     standing.studentSettled.assign(flow.graph.values.size(), false);
     standing.teacherSettled.assign(teacher().flow.graph.values.size(), false);
-    auto &[outputs, progress, partners] = standing.score;
+    std::int64_t outputs = 0;
+    std::int64_t progress = 0;
+    std::int64_t partners = 0;
     // Only the first counts: a branch that adds nothing leaves a value as it was, and shows nothing.
     const auto count = [&](ValueId value) {
         const Partner &partner = standing.partners[value];
@@ -109,10 +111,11 @@ void Alignment::settle(Standing &standing) const
         standing.studentSettled[flow.graph.outputs[own].value] = true;
         ++outputs;
     }
-    flow.markAncestors(standing.studentSettled);
-    teacher().flow.markAncestors(standing.teacherSettled);
+    flow.markExplained(standing.studentSettled);
+    teacher().flow.markExplained(standing.teacherSettled);
     for (const ValueId landmark : m_trace.landmarks())
         progress += standing.teacherSettled[landmark] ? 1 + m_teacherDepths[landmark] : 0;
+    standing.score = {outputs, progress, partners, std::ranges::count(standing.studentSettled, true)};
     for (std::size_t value = 0; value < standing.partners.size(); ++value) {
         if (standing.partners[value].exists())
             standing.studentSettled[value] = true;
@@ -163,6 +166,12 @@ Ways Alignment::waysOf(const Layer &layer) const
             ways[key] = m_ways.at(key);
     }
     return ways;
+}
+
+bool Alignment::isChosen(const Layer &layer) const
+{
+    return std::ranges::all_of(layer.main().keys,
+                               [&](const std::string &key) { return m_ways.contains(key); });
 }
 
 ValueId Alignment::partnerOf(ValueId value) const

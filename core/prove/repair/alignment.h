@@ -17,8 +17,9 @@ public:
         std::vector<bool> teacherSettled;
         Outputs outputs;
         OutputPairing pairing;
-        /// Agreeing outputs, then the teacher's settled values, the later the more, and then partners.
-        std::array<std::int64_t, 3> score{};
+        /// Agreeing outputs, then the teacher's settled values, the later the more, then partners, and last
+        /// the student's settled values.
+        std::array<std::int64_t, 4> score{};
     };
     struct Trial {
         Ways ways;
@@ -44,7 +45,7 @@ public:
     const Standing &now() const { return m_now; }
     const Ways &ways() const { return m_ways; }
     Ways waysOf(const Layer &layer) const;
-    bool isChosen(const Layer &layer) const { return m_ways.contains(layer.main().keys[0]); }
+    bool isChosen(const Layer &layer) const;
     bool isKnown(ValueId value) const { return m_evaluator.isKnown(value); }
     /// -1 for none.
     ValueId partnerOf(ValueId value) const;

@@ -1,5 +1,6 @@
 #include "core/prove/repair/candidates.h"
 
+#include "core/match/names/numbered_key.h"
 #include "core/prove/repair/folds.h"
 #include "core/prove/repair/reorderings.h"
 #include "core/prove/repair/routes.h"
@@ -14,11 +15,6 @@ namespace {
 void append(Candidates &all, Candidates more)
 {
     std::ranges::move(more, std::back_inserter(all));
-}
-
-bool isVector(const Unit &unit)
-{
-    return unit.shape.empty() || std::ranges::max(unit.shape) == unit.count();
 }
 
 /// What is done along one axis of the main tensors of some layers, and so to their biases too.
@@ -79,6 +75,7 @@ public:
                 const Pattern whole{{offer.layer}, {&source}, offer.cost + (isAlike ? 0 : 0.2)};
                 add(whole);
                 addOffsets(whole);
+                addSums(whole);
                 for (std::size_t axis = 0; axis < source.shape.size(); ++axis) {
                     addParts(whole, axis);
                     addPadded(whole, axis);
@@ -123,6 +120,21 @@ private:
         for (const Steps &ops : std::initializer_list<Steps>{
                  {{"negate"}}, {{"exp"}}, {{"log"}}, {{"exp"}, {"negate"}}, {{"negate"}, {"log"}}})
             add(whole, ops);
+    }
+
+    /// One bias that stands alone, for two.
+    void addSums(const Pattern &whole)
+    {
+        const Unit &source = *whole.mains[0];
+        if (m_layer.mixes || m_layer.units.size() > 1 || !whole.layers[0]->mixes ||
+            &source == &whole.layers[0]->main())
+            return;
+        for (const Unit *other : biasesLike(source))
+            append(m_all, finished({{&source, other},
+                                    {step("combine", {{"operation", "add"}})},
+                                    source.shape,
+                                    whole.cost + costOfSum() - 0.2},
+                                   m_layer.main()));
     }
 
     void addParts(Pattern part, std::size_t axis)
@@ -259,6 +271,11 @@ private:
             join.cost += offer.cost / static_cast<double>(chosen.size()) +
                          (offer.layer->input == chosen[0].layer->input ? 0 : 0.25);
         }
+        // Some experts' first layers with other experts' second ones make no sense.
+        std::set<std::string> kinds;
+        for (const Unit *unit : join.mains)
+            kinds.insert(matching::NumberedKey(unit->keys[0]).skeleton);
+        join.cost += kinds.size() > 1 && kinds.size() < chosen.size() ? 2 : 0;
         addOrdersOf(join);
     }
 
@@ -361,7 +378,10 @@ private:
                 continue;
             if (gap > 0)
                 pads.push_back(padding(axis, "after", gap, parts.size() - 1));
-            append(all, finished(pattern.routeFor(parts, axis, pads), target));
+            Route route = pattern.routeFor(parts, axis, pads);
+            std::erase_if(route.ops,
+                          [&](const OpStep &op) { return parts.size() == 1 && op.name == "concat"; });
+            append(all, finished(route, target));
             for (const Unit *other :
                  pattern.layers.size() == 1 ? biasesLike(model) : std::vector<const Unit *>()) {
                 Route sum =
@@ -393,7 +413,23 @@ private:
                     found.push_back(&unit);
             }
         }
-        return m_layer.mixes ? found : std::vector<const Unit *>();
+        return m_layer.mixes || m_layer.units.size() == 1 ? found : std::vector<const Unit *>();
+    }
+
+    /// Both biases of a recurrent cell are rows of one tensor on one side.
+    Candidates aroundRows(const Unit &target, const Unit &source) const
+    {
+        Candidates all;
+        for (std::int64_t row = 0; row < 2 && source.shape == Shape{2, target.count()}; ++row)
+            append(all, finished({{&source},
+                                  {slicing(0, row, 1)},
+                                  {1, target.count()},
+                                  row == int{m_layer.isBlind} ? 0 : 0.1},
+                                 target));
+        for (const Unit *other :
+             target.shape == Shape{2, source.count()} ? biasesLike(source) : std::vector<const Unit *>())
+            append(all, finished({{&source, other}, {step("stack", {{"dim", 0}})}, target.shape}, target));
+        return all;
     }
 
     /// A fused bias on one side, and on the other one for the queries and one for the values.
@@ -433,6 +469,7 @@ private:
                 if (std::ranges::count(pattern.mains, &source) > 0)
                     continue;
                 hasOwn = true;
+                append(all, aroundRows(target, source));
                 if (pattern.along && !followsPattern) {
                     const Candidates along = alongPattern(target, pattern, source, *pattern.mains[i]);
                     followsPattern = !along.empty() && pattern.layers.size() > 1;

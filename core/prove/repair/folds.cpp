@@ -2,6 +2,7 @@
 
 #include "core/prove/repair/routes.h"
 
+#include "core/prove/trace/hints.h"
 #include <algorithm>
 
 namespace tensorgraft::proving {
@@ -72,7 +73,9 @@ void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, co
     const Unit *bias = biasOf(*product.layer);
     for (std::size_t axis = 0; axis < weight.shape.size(); ++axis) {
         const std::optional<std::size_t> outputs = product.layer->outputAxis;
-        if (weight.shape[axis] != scale.count() || (outputs && (axis == *outputs) != isAfter))
+        if (scale.count() == 1
+                ? axis > 0
+                : weight.shape[axis] != scale.count() || (outputs && (axis == *outputs) != isAfter))
             continue;
         for (const double offset : {0, 1}) {
             Route route = times(weight, axis, offset);
@@ -81,6 +84,60 @@ void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, co
                     !bias || bias->shape.empty()
                         ? std::nullopt
                         : std::optional(isAfter ? times(*bias, 0, offset) : routeOf(*bias, 0)));
+        }
+    }
+}
+
+/// An adapter whose scale no config states. The code does.
+void addAdapterMerges(Candidates &all, const Layer &layer, const Offer &base, const Side &teacher)
+{
+    const Unit &weight = base.layer->main();
+    const auto isNarrow = [&](const Layer &half) {
+        return half.mixes && half.units.size() == 1 && half.main().count() < weight.count();
+    };
+    for (const Layer &down : teacher.layers.singles) {
+        for (const Layer &up : down.input == base.layer->input && isNarrow(down)
+                                   ? std::span(teacher.layers.singles)
+                                   : std::span<const Layer>()) {
+            if (up.input != down.output || !isNarrow(up))
+                continue;
+            std::set<double> scales =
+                hintsAround(up, teacher.flow, teacher.layers, Dataflow::Direction::Downstream).factors;
+            scales.insert(1);
+            for (const double scale : scales) {
+                Route route{{&weight, &down.main(), &up.main()},
+                            {step("merge_lora", {{"scale", scale}})},
+                            weight.shape,
+                            base.cost - 0.05};
+                if (base.layer->outputAxis == 1U)
+                    route.ops[0].arguments.set("fan_in_fan_out", true);
+                const Unit *bias = biasOf(*base.layer);
+                addFold(all, layer, route, bias ? std::optional(routeOf(*bias, 0)) : std::nullopt);
+            }
+        }
+    }
+}
+
+/// A table with the one row that the teacher adds beside it, such as that of the first token type.
+void addTableSums(Candidates &all, const Layer &layer, const Offers &offers)
+{
+    constexpr std::size_t nearest = 4;
+    constexpr std::int64_t mostRows = 2;
+    std::vector<std::pair<double, const Unit *>> tables;
+    for (const Offer &offer : std::span(offers).first(std::min(nearest, offers.size()))) {
+        for (const Unit &unit : offer.layer->units)
+            tables.emplace_back(offer.cost, &unit);
+    }
+    for (const auto &[cost, table] : tables) {
+        for (const auto &[rowCost, row] : tables) {
+            if (table == row || table->shape.size() < 2 || row->shape.size() != 2 ||
+                row->shape[0] > mostRows || row->shape[1] != table->shape.back())
+                continue;
+            Route sum{{table, row}, {}, table->shape, 0.8 + (cost + rowCost) / 2};
+            if (row->shape[0] > 1)
+                sum.ops.push_back({"select", Value::Map{{"indices", Value::List{0}}}, "part == 1"});
+            sum.ops.push_back(step("combine", {{"operation", "add"}}));
+            std::ranges::move(finished(sum, layer.main()), std::back_inserter(all));
         }
     }
 }
@@ -109,12 +166,15 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
     const Side &teacher = alignment.teacher();
     Candidates all;
     addIdentityNorms(all, layer, offers, alignment);
+    if (!layer.mixes && layer.units.size() == 1)
+        addTableSums(all, layer, offers);
     if (!layer.mixes || layer.units.size() > 2)
         return all;
     for (const Offer &product : offers) {
         if (!product.layer->mixes ||
             product.layer->main().count() != countNeeded(product.layer->main(), layer.main()))
             continue;
+        addAdapterMerges(all, layer, product, teacher);
         for (const Layer &other : teacher.layers.singles) {
             const bool isAfter = other.input == product.layer->output;
             if (other.mixes || (!isAfter && other.output != product.layer->input))

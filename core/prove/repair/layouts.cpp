@@ -74,7 +74,7 @@ std::vector<CostedSteps> layoutsBetween(const Shape &shape, const Shape &wanted)
         const auto own = seamsOf(moved.shape);
         const auto theirs = seamsOf(wanted);
         if (std::ranges::includes(own, theirs) || std::ranges::includes(theirs, own))
-            layouts.push_back({costOf(moved.turns) + (own == theirs ? 0 : 0.1), leadingTo(moved, wanted)});
+            layouts.push_back({costOf(moved.turns) + (own == theirs ? 0 : 0.25), leadingTo(moved, wanted)});
     }
     // An axis is cut first, and its parts move apart.
     for (const Arrangement &cut : arrangementsOf(wanted, {})) {
@@ -90,7 +90,7 @@ std::vector<CostedSteps> layoutsBetween(const Shape &shape, const Shape &wanted)
             Steps ops = leadingTo(moved, moved.shape);
             ops.push_back(step("reshape", {{"shape", Value::listOf(cut.shape)}}));
             ops.push_back(permuting(back));
-            layouts.push_back({0.15 + costOf(moved.turns) + costOf(cut.turns), std::move(ops)});
+            layouts.push_back({0.3 + costOf(moved.turns) + costOf(cut.turns), std::move(ops)});
         }
     }
     std::ranges::stable_sort(layouts, {}, &CostedSteps::cost);

@@ -213,11 +213,12 @@ void addRotaryOrders(Reorderings &all, std::int64_t size, std::int64_t headSize,
         layouts.emplace_back(0.3 + doubtOf(heads) + doubtOf(keys),
                              Parts{{heads, keys, 0}, {heads * headSize, keys * headSize, keys * headSize}});
 
+    // Moving more positions than are turned would do no harm, so the fewer come first.
     for (std::int64_t turned = headSize; turned >= 4; turned -= 2) {
         if (turned < headSize && !(hints.sizes.contains(turned) && hints.sizes.contains(turned / 2)))
             continue;
         const double cost = (hints.rotates ? 0.2 : 1.8) + (hints.sizes.contains(turned / 2) ? 0 : 0.7) +
-                            (turned < headSize ? 0.1 : 0);
+                            (turned < headSize ? -0.04 : 0);
         for (const char *to : {"interleaved", "halves"}) {
             const auto stepFor = [=](const Parts &parts, std::size_t axis) {
                 OpStep op = step("rotary", {{"heads", parts.heads.size() == 1 ? Value(parts.heads[0])

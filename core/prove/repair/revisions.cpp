@@ -26,6 +26,22 @@ void moveWays(Ways &ways, const Layer &to, const Layer &from, const Alignment &a
         ways[own[i]] = alignment.ways().at(theirs[i]);
 }
 
+/// The chosen layer whose output is added to this one's, as the two halves of a gate are; or null.
+const Layer *addendOf(const Layer &layer, const Alignment &alignment)
+{
+    const Side &student = alignment.student();
+    for (const NodeId user : student.flow.users[layer.output]) {
+        for (const ValueId other :
+             isOneOf(student.flow.node(user), {"add"}) ? student.flow.data[user] : std::vector<ValueId>()) {
+            const NodeId maker = student.flow.maker[other];
+            const int at = maker < 0 || other == layer.output ? -1 : student.layers.at[maker];
+            if (at >= 0 && alignment.isChosen(student.layers.singles[at]))
+                return &student.layers.singles[at];
+        }
+    }
+    return nullptr;
+}
+
 /// Whether the way ends by dealing parts out to heads, before which a rotary order belongs.
 bool endsByGrouping(const Way &way)
 {
@@ -106,7 +122,7 @@ std::set<double> productsOf(const std::set<double> &factors)
 Suspects suspectsBefore(const std::vector<NodeId> &nodes, const Alignment &alignment)
 {
     constexpr std::size_t mostNodes = 400;
-    constexpr int mostProducts = 5;
+    constexpr int mostProducts = 8;
     const Side &student = alignment.student();
     const auto layerAt = [&](NodeId id) {
         return student.layers.at[id] < 0 ? nullptr : &student.layers.singles[student.layers.at[id]];
@@ -176,6 +192,13 @@ Candidates exchanges(const Suspects &suspects, const Alignment &alignment)
             Ways &ways = found.emplace_back(Candidate{b < suspects.size() ? 0.0 : 0.4}).ways;
             moveWays(ways, *all[a], *all[b], alignment);
             moveWays(ways, *all[b], *all[a], alignment);
+            if (const Layer *besideA = addendOf(*all[a], alignment), *besideB = addendOf(*all[b], alignment);
+                besideA && besideB && besideA != all[b] && haveSameShapes(*besideA, *besideB)) {
+                Candidate both = found.back();
+                moveWays(both.ways, *besideA, *besideB, alignment);
+                moveWays(both.ways, *besideB, *besideA, alignment);
+                found.push_back(std::move(both));
+            }
             for (std::size_t c = a + 1; c < suspects.size() && b < suspects.size(); ++c) {
                 if (c == b || !haveSameShapes(*all[a], *all[c]))
                     continue;
@@ -187,6 +210,23 @@ Candidates exchanges(const Suspects &suspects, const Alignment &alignment)
         }
     }
     return found;
+}
+
+Candidates transpositions(const Suspects &suspects, const Alignment &alignment)
+{
+    Candidates all;
+    for (const Layer *layer : suspects) {
+        const Shape &shape = layer->main().shape;
+        if (!layer->isBlind || shape.size() != 2 || shape[0] != shape[1])
+            continue;
+        Way way = alignment.ways().at(layer->main().keys[0]);
+        if (!way.ops.empty() && way.ops.back().name == "permute")
+            way.ops.pop_back();
+        else
+            way = way.then({step("permute", {{"order", Value::List{1, 0}}})});
+        all.push_back({0, {{layer->main().keys[0], std::move(way)}}});
+    }
+    return all;
 }
 
 std::vector<Ways> withoutAnOrder(const Ways &ways)
@@ -223,7 +263,7 @@ Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects
 
     for (std::size_t axis = 0; axis < main.shape.size(); ++axis) {
         const std::int64_t size = main.shape[axis];
-        if (layer.outputAxis.value_or(axis) != axis)
+        if (layer.outputAxis.value_or(axis) != axis || size == 1)
             continue;
         for (const Reordering &how : reorderingsOf(size, hints)) {
             const double cost = how.cost + (layer.mixes ? 0 : 0.8);
@@ -236,19 +276,22 @@ Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects
 
             Ways followed = alone;
             Ways together = alone;
+            Ways both = alone;
             for (const Layer *other : others) {
                 if (other == &layer || alone.contains(other->main().keys[0]))
                     continue;
                 if (other->mixes && !isDepthwise(*other)) {
                     addToOther(together, *other, size, how, alignment);
+                    addToOther(both, *other, size, how, alignment);
                 } else if (other->nodes[0] > layer.nodes[0]) {
                     // Each by itself too: the queries' norm goes with the queries alone.
                     if (Ways one = alone; addToOther(one, *other, size, how, alignment))
                         all.push_back({cost + 0.01, std::move(one)});
                     addToOther(followed, *other, size, how, alignment);
+                    addToOther(both, *other, size, how, alignment);
                 }
             }
-            for (Ways *wider : {&followed, &together}) {
+            for (Ways *wider : {&followed, &together, &both}) {
                 if (wider->size() > alone.size())
                     all.push_back({cost + 0.02, std::move(*wider)});
             }

@@ -18,6 +18,9 @@ Hints hintsFor(const Layer &layer, const Layer *counterpart, Dataflow::Direction
 /// Suspects of one shape change places, also with others that take the same input.
 Candidates exchanges(const Suspects &suspects, const Alignment &alignment);
 
+/// Square matrices are transposed. A recurrent cell's shows that only at its second step.
+Candidates transpositions(const Suspects &suspects, const Alignment &alignment);
+
 /// Each without one kind of op that reorders, which may be all that is wrong.
 std::vector<Ways> withoutAnOrder(const Ways &ways);
 

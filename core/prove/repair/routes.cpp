@@ -23,6 +23,7 @@ std::vector<Route> withMembersOf(const Route &route, const Unit &target)
         Route &joined = routes.emplace_back(route);
         joined.ops.insert(joined.ops.begin(), overMembers("concat", *route.joinsMembers));
         joined.shape[*route.joinsMembers] *= own;
+        joined.cost += target.shape.size() > route.shape.size() ? 1 : 0;
         return routes;
     }
     if (wanted == 1 && target.shape.size() > route.shape.size()) {
@@ -35,6 +36,7 @@ std::vector<Route> withMembersOf(const Route &route, const Unit &target)
         if (wanted == 1) {
             next.ops.push_back(overMembers("concat", axis));
             next.shape[axis] *= own;
+            next.cost += target.shape.size() > route.shape.size() ? 1 : 0;
         } else if (route.shape[axis] == wanted) {
             next.ops.push_back(overMembers("unstack", axis));
             next.shape.erase(next.shape.begin() + static_cast<std::ptrdiff_t>(axis));

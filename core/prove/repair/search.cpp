@@ -1,5 +1,6 @@
 #include "core/prove/repair/search.h"
 
+#include "core/match/names/numbered_key.h"
 #include "core/prove/repair/candidates.h"
 #include "core/prove/repair/layouts.h"
 #include "core/prove/repair/precedents.h"
@@ -86,7 +87,7 @@ private:
     /// From the cheap and likely to the dear. Each step stops at its first gain.
     bool advance()
     {
-        if (tryTrusted() || tryKnownCode() || tryNext(16, 48))
+        if (tryTrusted() || tryKnownCode() || tryNext(16, 48) || tryCopies())
             return true;
         if (lacksSources())
             return false;
@@ -373,6 +374,32 @@ private:
         });
     }
 
+    /// The student may compute in each block what the teacher computes once. That gains nothing.
+    bool tryCopies()
+    {
+        for (const Pending &next : ready()) {
+            for (const Layer *like : m_precedents.layersLike(*next.layer)) {
+                const ValueId wanted = m_alignment.partnerOf(like->output);
+                const std::vector<std::string> theirs = like->keys();
+                const std::vector<std::string> own = next.layer->keys();
+                if (wanted < 0 ||
+                    m_alignment.partnerOf(like->input) != m_alignment.partnerOf(next.layer->input) ||
+                    matching::NumberedKey(theirs[0]).skeleton != matching::NumberedKey(own[0]).skeleton ||
+                    m_window->hasUnusedFor(*next.layer))
+                    continue;
+                Ways ways;
+                for (std::size_t i = 0; i < own.size(); ++i)
+                    ways[own[i]] = m_alignment.ways().at(theirs[i]);
+                std::optional<Trial> trial = m_alignment.attempt(std::move(ways));
+                if (trial && trial->standing.partners[next.layer->output].value == wanted) {
+                    m_alignment.commit(std::move(*trial));
+                    return true;
+                }
+            }
+        }
+        return false;
+    }
+
     /// For layers whose own values have no partner, such as a convolution whose bias comes later.
     bool tryTogether(std::size_t count, std::size_t most)
     {
@@ -482,6 +509,7 @@ private:
     Candidates revisions(CostRange range) const
     {
         Candidates all = range.least == 0 ? exchanges(m_suspects, m_alignment) : Candidates();
+        append(all, transpositions(m_suspects, m_alignment));
         double rank = 0;
         for (const Layer *layer : m_suspects) {
             const Hints hints =
@@ -511,7 +539,14 @@ private:
         for (const Layer *layer : m_suspects) {
             for (Candidate &other : cheapest(generated({layer, 0}, 16), most)) {
                 other.cost += layer->mixes ? 0 : 0.5;
-                all.push_back({other.cost, withOrdersOf(m_alignment.waysOf(*layer), other.ways)});
+
+                const Ways chosen = m_alignment.waysOf(*layer);
+                Ways mainAlone = withOrdersOf(chosen, other.ways);
+                std::erase_if(mainAlone, [&](const auto &entry) {
+                    return std::ranges::count(layer->main().keys, entry.first) == 0;
+                });
+                all.push_back({other.cost, std::move(mainAlone)});
+                all.push_back({other.cost, withOrdersOf(chosen, other.ways)});
                 all.push_back(std::move(other));
             }
         }
@@ -527,6 +562,7 @@ private:
         Candidates firsts = revisions({0, 1});
         for (const Layer *layer : m_suspects)
             append(firsts, layer->mixes ? cheapest(generated({layer, 0}, 16), again) : Candidates(), -0.5);
+        append(firsts, rescalings());
         const Candidates seconds = cheapest(generated(m_pending[0], 16), 3);
         Candidates all;
         for (const Candidate &first : cheapest(std::move(firsts), most)) {
@@ -580,9 +616,8 @@ private:
 
     bool tryKnownCode() { return m_hasTriedCode && tryCode(true); }
 
-    bool tryFactorsAndCode()
+    Candidates rescalings() const
     {
-        constexpr std::size_t most = 64;
         Candidates all;
         double rank = 0;
         for (const Layer *layer : m_suspects) {
@@ -592,7 +627,13 @@ private:
                 rank);
             rank += 0.03;
         }
-        return (m_options.blamesCodeFirst && tryCode(false)) || tryEach(cheapest(std::move(all), most)) ||
+        return all;
+    }
+
+    bool tryFactorsAndCode()
+    {
+        constexpr std::size_t most = 64;
+        return (m_options.blamesCodeFirst && tryCode(false)) || tryEach(cheapest(rescalings(), most)) ||
                (!m_options.blamesCodeFirst && tryCode(false));
     }
 

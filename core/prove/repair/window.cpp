@@ -4,6 +4,16 @@
 #include <set>
 
 namespace tensorgraft::proving {
+namespace {
+
+/// It only gathers the chosen experts' weights, long before they are used.
+bool picksExperts(const Layer &layer, const Side &side)
+{
+    return isOneOf(side.flow.node(layer.nodes[0]), {"index", "index_select"}) && layer.input >= 0 &&
+           side.flow.dependsOnWeights[layer.input];
+}
+
+} // namespace
 
 Window::Window(const Alignment &alignment)
     : m_alignment(alignment),
@@ -27,10 +37,18 @@ Offers Window::offersFor(const Layer &layer, int depth, std::size_t most) const
             const bool sharesInput = m_alignment.arePartners(layer.input, other.input) ||
                                      (layer.isBlind && other.isBlind && !settled[other.output]);
             double cost = other.mixes == layer.mixes ? 0 : 0.4;
-            cost += other.main().members() == layer.main().members() ? 0 : 0.1;
+            const bool isStack =
+                layer.main().shape.size() == 3 && layer.main().shape[0] == other.main().members();
+            cost += isStack ? -0.3 : other.main().members() == layer.main().members() ? 0 : 0.1;
             if (!settled[other.output]) {
                 const int apart = std::abs(depthOf(other, teacher.flow, m_depths) - depth);
-                cost += (sharesInput ? 0 : 0.4 + 0.5 * apart) + 0.02 * std::min(ahead++, 50);
+                cost += (sharesInput ? 0
+                                     : 0.4 + (picksExperts(layer, m_alignment.student()) ||
+                                                      picksExperts(other, teacher)
+                                                  ? 0.05
+                                                  : 0.5) *
+                                                 apart) +
+                        0.02 * std::min(ahead++, 50);
             } else {
                 // The rest of a fused layer is still to be had, and so is one that a model uses twice.
                 --behind;
@@ -49,6 +67,14 @@ Offers Window::offersFor(const Layer &layer, int depth, std::size_t most) const
             distinct.push_back(offer);
     }
     return distinct;
+}
+
+bool Window::hasUnusedFor(const Layer &layer) const
+{
+    return std::ranges::any_of(m_alignment.teacher().layers.singles, [&](const Layer &other) {
+        return m_alignment.arePartners(layer.input, other.input) &&
+               other.main().count() == layer.main().count() && !isUsed(other.main());
+    });
 }
 
 std::vector<NodeId> Window::nextNodes(std::size_t most) const

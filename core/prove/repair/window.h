@@ -22,6 +22,8 @@ public:
     /// For a layer with `depth` unchosen ones before it; the cheapest first.
     Offers offersFor(const Layer &layer, int depth, std::size_t most) const;
     bool isUsed(const Unit &unit) const { return m_used.contains(unit.keys[0]); }
+    /// Whether a layer of its size takes the same input in the teacher, and is not in use.
+    bool hasUnusedFor(const Layer &layer) const;
     /// The first of the teacher's nodes that are not settled, as far as its next layers.
     std::vector<NodeId> nextNodes(std::size_t most) const;
 

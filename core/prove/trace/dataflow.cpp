@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <unordered_set>
 
 namespace tensorgraft::proving {
@@ -52,6 +53,8 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
             inputs[id].push_back(value);
         });
         data[id] = dataInputsOf(node(id));
+        cuts.push_back(cutsElements(node(id)));
+        stacks.push_back(isOneOf(node(id), {"stack"}));
         std::vector<std::size_t> weights;
         std::set<std::size_t> seen;
         bool meetsData = false;
@@ -95,6 +98,23 @@ void Dataflow::markAncestors(std::vector<bool> &values) const
             continue;
         for (const ValueId value : data[id])
             values[value] = true;
+    }
+}
+
+void Dataflow::markExplained(std::vector<bool> &values) const
+{
+    std::vector<bool> isWhole = values;
+    for (NodeId id = nodeCount(); id-- > 0;) {
+        const std::vector<ValueId> &results = node(id).results;
+        if (std::ranges::none_of(results, [&](ValueId result) -> bool { return values[result]; }))
+            continue;
+        const bool whole =
+            std::ranges::all_of(results, [&](ValueId result) -> bool { return isWhole[result]; });
+        const bool showsAll = cuts[id] ? whole && results.size() > 1 : isWhole[results[0]];
+        for (const ValueId value : whole || !stacks[id] ? std::span(data[id]) : std::span<const ValueId>()) {
+            values[value] = true;
+            isWhole[value] = isWhole[value] || showsAll;
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 #include "core/prove/trace/op_kinds.h"
 
 #include <functional>
+#include <map>
 
 namespace tensorgraft::proving {
 
@@ -27,9 +28,14 @@ struct Dataflow {
     /// Made by a layer from zeros, such as a recurrent cell's first state. It shows only the bias.
     std::vector<bool> isBlind;
 
+    /// The stored constants that hold one number.
+    std::map<ValueId, double> numbers;
+
     /// For each node: its inputs, each once, and those among them whose elements matter.
     std::vector<std::vector<ValueId>> inputs;
     std::vector<std::vector<ValueId>> data;
+    std::vector<bool> cuts;
+    std::vector<bool> stacks;
     /// Positions in Graph::stored.
     std::vector<std::vector<std::size_t>> weightsAt;
 
@@ -41,6 +47,8 @@ struct Dataflow {
     ValueId origin(ValueId value) const;
     /// Also marks all values that the marked ones are made of.
     void markAncestors(std::vector<bool> &values) const;
+    /// The same, but a part of a stack says nothing of what else was stacked.
+    void markExplained(std::vector<bool> &values) const;
 
     enum class Direction { Upstream, Downstream };
     /// The nodes around `start`, nearest first and at most `most`. It goes past those for which `passes`

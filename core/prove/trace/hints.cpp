@@ -44,6 +44,8 @@ void addCuts(Hints &hints, const Dataflow &flow, NodeId id)
 std::optional<double> numberIn(const Dataflow &flow, const GraphNode &node, std::string_view argument)
 {
     const std::optional<ValueId> value = valueArgument(node, argument);
+    if (value && flow.numbers.contains(flow.origin(*value)))
+        return flow.numbers.at(flow.origin(*value));
     const NodeId maker = value ? flow.maker[flow.origin(*value)] : -1;
     if (maker < 0)
         return numberArgument(node, argument);

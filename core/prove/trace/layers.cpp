@@ -39,22 +39,32 @@ std::optional<std::size_t> outputAxisOf(const Dataflow &flow, NodeId id, const U
                : std::nullopt;
 }
 
-/// The layer whose bias this node adds, or null.
-Layer *awaitingBias(const Dataflow &flow, Layers &layers, NodeId id, const Layer &addend)
+/// The layer that this node goes on with, by adding its bias or as the next step of a norm; or null.
+Layer *continuedBy(const Dataflow &flow, Layers &layers, NodeId id, const Layer &next)
 {
-    if (!isOneOf(flow.node(id), {"add"}) || addend.input < 0 || flow.maker[addend.input] < 0)
+    if (!isOneOf(flow.node(id), {"add", "sub", "mul", "div"}) || next.input < 0 || flow.maker[next.input] < 0)
         return nullptr;
-    const int before = layers.at[flow.maker[addend.input]];
-    if (before < 0 || flow.users[addend.input].size() > 1)
+    const int before = layers.at[flow.maker[next.input]];
+    if (before < 0 || flow.users[next.input].size() > 1)
         return nullptr;
     Layer &layer = layers.singles[before];
-    const bool isBare =
-        layer.nodes.size() == 1 &&
-        isOneOf(flow.node(layer.nodes[0]), {"mul", "matmul", "mm", "bmm", "einsum", "convolution"});
-    const bool fits = addend.main().count() <= layer.main().count() &&
-                      (layer.mixes ? addend.main().count() < layer.main().count() && layer.units.size() == 1
-                                   : addend.main().count() == layer.main().count());
-    return isBare && fits ? &layer : nullptr;
+    const GraphNode &first = flow.node(layer.nodes[0]);
+    if (!layer.mixes)
+        return isPointwise(first) && isVector(layer.main()) && next.main().count() == layer.main().count()
+                   ? &layer
+                   : nullptr;
+    const auto addend =
+        std::ranges::find_if(flow.data[id], [&](ValueId value) { return !flow.isActive[value]; });
+    const auto axesOf = [](const Shape &shape) {
+        return std::ranges::count_if(shape, [](std::int64_t size) { return size != 1; });
+    };
+    const bool isBias = opName(flow.node(id)) == "add" && next.main().count() < layer.main().count() &&
+                        (axesOf(flow.shapeOf(*addend)) <= 1 ||
+                         (opName(first) != "linear" && !opName(first).starts_with("conv") &&
+                          axesOf(next.main().shape) < axesOf(layer.main().shape)));
+    return isBias && layer.units.size() == 1 && !isOneOf(first, {"embedding", "index", "index_select"})
+               ? &layer
+               : nullptr;
 }
 
 /// Keys of one shape and depth that differ in one number, which runs from 0. By their first member.
@@ -142,7 +152,7 @@ void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool
         layer.input = input == flow.data[id].end() ? -1 : flow.origin(*input);
         layer.output = flow.node(id).results[0];
         layer.isBlind = flow.isBlind[layer.output];
-        if (Layer *product = awaitingBias(flow, layers, id, layer)) {
+        if (Layer *product = continuedBy(flow, layers, id, layer)) {
             layers.at[id] = layers.at[product->nodes[0]];
             product->nodes.push_back(id);
             product->output = layer.output;
@@ -155,6 +165,11 @@ void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool
 }
 
 } // namespace
+
+bool isVector(const Unit &unit)
+{
+    return unit.shape.empty() || std::ranges::max(unit.shape) == unit.count();
+}
 
 std::vector<std::string> Layer::keys() const
 {

@@ -17,6 +17,9 @@ struct Unit {
     std::int64_t count() const { return elementCount(shape); }
 };
 
+/// At most one of its axes has more than one position.
+bool isVector(const Unit &unit);
+
 /// Weights that meet the data together.
 struct Layer {
     /// Several where a product is followed by its bias, and for a bundle.

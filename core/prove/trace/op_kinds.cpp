@@ -17,20 +17,12 @@ bool isOneOf(const GraphNode &node, std::initializer_list<std::string_view> name
 
 bool keepsElements(const GraphNode &node)
 {
-    return isOneOf(node, {"view",         "reshape",
-                          "_unsafe_view", "view_as",
-                          "reshape_as",   "flatten",
-                          "unflatten",    "squeeze",
-                          "unsqueeze",    "permute",
-                          "transpose",    "swapaxes",
-                          "movedim",      "t",
-                          "numpy_T",      "mT",
-                          "contiguous",   "clone",
-                          "detach",       "alias",
-                          "dropout",      "feature_dropout",
-                          "to",           "_to_copy",
-                          "type_as",      "view_as_complex",
-                          "view_as_real"});
+    return isOneOf(node,
+                   {"view",      "reshape", "_unsafe_view",    "view_as",     "reshape_as",      "flatten",
+                    "unflatten", "squeeze", "unsqueeze",       "permute",     "transpose",       "swapaxes",
+                    "movedim",   "t",       "numpy_T",         "mT",          "contiguous",      "clone",
+                    "detach",    "alias",   "lift_fresh_copy", "dropout",     "feature_dropout", "to",
+                    "_to_copy",  "type_as", "view_as_complex", "view_as_real"});
 }
 
 bool cutsElements(const GraphNode &node)
