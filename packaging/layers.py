@@ -80,7 +80,8 @@ FORMAT_BUILDS_ON = {
     "orbax": {"", "containers", "flax"},
     "pytorch": {"", "containers", "ndarray"},
     # Any pickle may hold torch's tensors, even one in an npy file.
-    "distributed": {"", "containers", "pytorch"},
+    "distributed": {"", "containers", "orbax", "pytorch", "safetensors"},
+    "deepspeed": {"", "distributed", "pytorch"},
     "numpy": {"", "containers", "ndarray", "pytorch"},
     "pickle": {"", "containers", "pytorch"},
     "pt2": {"", "containers", "pytorch"},

@@ -181,7 +181,25 @@ struct Level {
         if (models.size() == 1 && (nests || branches.size() + leaves.size() > 1) &&
             branches.at(models[0]).isStateDict() && canEnter(models[0]))
             return models[0];
+        if (models.size() == 1 && holdsJob(models[0]))
+            return models[0];
         return std::nullopt;
+    }
+
+    /// As `app` does in torch.distributed.checkpoint: a name of the author's own around a model's state dict,
+    /// or around a model and its optimizer.
+    bool holdsJob(const std::string &name) const
+    {
+        if (hasWeightsBeside(name))
+            return false;
+        const Level inside(branches.at(name).entries, prefix + name + '/', nests);
+        const bool hasOptimizer = std::ranges::any_of(
+            inside.branches, [](const auto &entry) { return lowerCase(entry.first).starts_with("optim"); });
+        return std::ranges::any_of(inside.branches, [&](const auto &entry) {
+            const auto &[model, branch] = entry;
+            return (model == "model" || model == "module" || isOneOf(model, stateDictNames)) &&
+                   (hasOptimizer || (nests && branch.isStateDict())) && inside.canEnter(model);
+        });
     }
 
     /// The subtrees, but for the chosen one, that may hold weights.

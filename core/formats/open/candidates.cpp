@@ -1,10 +1,13 @@
 #include "core/formats/open/candidates.h"
 
 #include "core/base/text.h"
+#include "core/formats/deepspeed/deepspeed.h"
+#include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/gguf/gguf.h"
 #include "core/formats/open/accidents.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/libraries.h"
+#include "core/formats/open/rank_folder.h"
 #include "core/formats/open/shard_index.h"
 
 #include <fmt/core.h>
@@ -55,6 +58,13 @@ bool couldBeMeantInstead(const fs::path &other, const fs::path &chosen, const Co
     }
 }
 
+/// A job keeps such a folder beside the weights that it gathered, which then come first.
+bool isFolderOfRanks(const Format *format)
+{
+    return format && (format->name == deepSpeedFormat().name || format->name == rankFolderFormat().name ||
+                      format->name == distributed::safetensorsPiecesFormat().name);
+}
+
 class Search {
 public:
     Search(std::string top, const Context &context) : m_top(std::move(top)), m_context(context) {}
@@ -65,6 +75,7 @@ public:
     {
         std::vector<std::string> found;
         std::vector<fs::path> below;
+        std::vector<std::string> ofRanks;
         std::set<std::string> shards;
         bool hasBrokenIndex = false;
         for (const std::string &name : Folder(m_top / folder).list()) {
@@ -80,8 +91,11 @@ public:
                 const std::vector<std::string> named = shardsNamedBy(input);
                 const bool isBrokenIndex = named.empty() && isNamedLikeIndex(name);
                 hasBrokenIndex = hasBrokenIndex || isBrokenIndex;
-                if (isBrokenIndex || detectFormat(input) ||
-                    (!input.isFolder() && isNamedLikeWeights(name) && failedDownload(input.head)))
+                const Format *format = detectFormat(input);
+                if (isFolderOfRanks(format))
+                    ofRanks.push_back(folder / name);
+                else if (isBrokenIndex || format ||
+                         (!input.isFolder() && isNamedLikeWeights(name) && failedDownload(input.head)))
                     found.push_back(folder / name);
                 else if (input.isFolder())
                     below.push_back(folder / name);
@@ -99,7 +113,13 @@ public:
         std::erase_if(found, [&](const std::string &name) {
             return shards.contains(name) || (hasBrokenIndex && isNamedLikeShard(name));
         });
-        if (found.empty() && depth < maxSearchDepth) {
+        const auto isState = [](const std::string &name) {
+            return isListed(fs::path(name).filename().string(), "training_state");
+        };
+        const bool searchesBelow = found.empty() && depth < maxSearchDepth;
+        if (!ofRanks.empty() && std::ranges::all_of(found, isState))
+            found = std::move(ofRanks);
+        if (searchesBelow) {
             for (const fs::path &next : below)
                 std::ranges::move(run(next, depth + 1), std::back_inserter(found));
         }

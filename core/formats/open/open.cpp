@@ -1,3 +1,5 @@
+#include "core/formats/deepspeed/deepspeed.h"
+#include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/open/candidates.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/shard_index.h"
@@ -22,6 +24,8 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
         addPassedOver(found, choice, context);
         auto checkpoint = std::make_shared<Checkpoint>(readInput(input), path, input.folder);
         addIfOneShard(found, input);
+        distributed::addIfPieces(found, checkpoint->contents(), input.path);
+        addIfModelParallel(found, *checkpoint);
         addRepeatedKeys(found, *checkpoint);
         addUngatheredTensors(found, *checkpoint);
         checkpoint->addFindings(found.findings);

@@ -1,11 +1,14 @@
 #include "core/base/text.h"
+#include "core/formats/deepspeed/deepspeed.h"
 #include "core/formats/distributed/distributed.h"
+#include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/flax/flax.h"
 #include "core/formats/format.h"
 #include "core/formats/gguf/gguf.h"
 #include "core/formats/hdf5/hdf5_format.h"
 #include "core/formats/numpy/numpy.h"
 #include "core/formats/onnx/onnx.h"
+#include "core/formats/open/rank_folder.h"
 #include "core/formats/open/shard_index.h"
 #include "core/formats/orbax/orbax.h"
 #include "core/formats/pickle/plain_pickle.h"
@@ -20,10 +23,13 @@ namespace tensorgraft {
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
-        kerasArchiveFormat(), pt2::archiveFormat(), pytorch::zipFormat(), numpy::npzFormat(),
-        numpy::npyFormat(),   ggufFormat(),         hdf5Format(),         pytorch::legacyFormat(),
-        safetensorsFormat(),  distributedFormat(),  plainPickleFormat(),  shardIndexFormat(),
-        shapesFormat(),       orbaxFormat(),        flaxFormat(),         onnxFormat(),
+        kerasArchiveFormat(), pt2::archiveFormat(),    pytorch::zipFormat(),
+        numpy::npzFormat(),   numpy::npyFormat(),      ggufFormat(),
+        hdf5Format(),         pytorch::legacyFormat(), safetensorsFormat(),
+        distributedFormat(),  plainPickleFormat(),     shardIndexFormat(),
+        shapesFormat(),       orbaxFormat(),           flaxFormat(),
+        onnxFormat(),         deepSpeedFormat(),       distributed::safetensorsPiecesFormat(),
+        rankFolderFormat(),
     };
     return formats;
 }

@@ -38,12 +38,12 @@ void addUngatheredTensors(Contents &found, const Checkpoint &checkpoint)
     }
     // Healthy models have empty tensors too, such as an observer's range, but not as a layer's weight.
     const auto isWeight = [](std::string_view key) {
-        return key.substr(key.find_last_of("./") + 1) == "weight";
+        return key.substr(key.find_last_of("./_") + 1) == "weight";
     };
     if (std::ranges::any_of(keys, isWeight))
         addProblem(found, "partial",
                    "these tensors are empty, as when the state dict of ZeRO-3 or FSDP is saved "
-                   "without being gathered; gather it first, or run DeepSpeed's zero_to_fp32.py",
+                   "without being gathered; gather it first, or name the folder that DeepSpeed saved",
                    std::move(keys));
 }
 

@@ -45,7 +45,8 @@ std::string_view classNameOf(const Object &distributed)
     return name.substr(name.rfind('.') + 1);
 }
 
-/// A state is a dict, or for a class with `__slots__` a pair of them. Null when there is no such field.
+} // namespace
+
 const Object *fieldOf(const Object *state, std::string_view name)
 {
     if (!state || !state->isSequence())
@@ -53,8 +54,6 @@ const Object *fieldOf(const Object *state, std::string_view name)
     const Object *found = state->size == 2 ? state->at(1).find(name) : nullptr;
     return found || state->size == 0 ? found : state->at(0).find(name);
 }
-
-} // namespace
 
 bool isDistributedTensor(const Object &object)
 {

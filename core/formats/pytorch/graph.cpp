@@ -6,6 +6,7 @@
 #include "core/formats/containers/pickle/describe.h"
 #include "core/formats/input_checks.h"
 #include "core/formats/ndarray/pickled_arrays.h"
+#include "core/formats/pytorch/distributed_tensors.h"
 #include "core/formats/pytorch/hidden_tensors.h"
 #include "core/formats/pytorch/module.h"
 #include "core/formats/pytorch/tensor_finder.h"
@@ -122,8 +123,7 @@ private:
     void addRanksParts(Contents &contents) const
     {
         const std::string cause =
-            "it has only one rank's part of a DTensor or ShardedTensor; gather the state dict "
-            "before saving it, or save it with torch.distributed.checkpoint";
+            std::string(ranksPartCause) + "; name the folder with the files of all ranks";
         std::unordered_set<const Node *> parts;
         for (const Object *object : m_finder.ranksParts()) {
             const auto built = m_built.find(object);
