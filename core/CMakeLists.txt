@@ -5,8 +5,10 @@ find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(BZip2 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libisal libzstd libxxhash libhwy)
+pkg_check_modules(Decompressors REQUIRED liblz4 liblzf liblzma snappy)
 # By its header, since the name of its CMake target differs between releases.
 find_path(UTF8CPP_INCLUDE_DIR utf8cpp/utf8.h REQUIRED)
 
@@ -21,6 +23,9 @@ target_link_libraries(tensorgraft-core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB HDF5::HDF5
             PkgConfig::CoreLibraries ${CMAKE_DL_LIBS})
+target_link_libraries(tensorgraft-core PRIVATE BZip2::BZip2 ${Decompressors_LINK_LIBRARIES})
+set_source_files_properties(formats/containers/compressed_file.cpp formats/hdf5/lzf_filter.cpp formats/tensorflow/table.cpp
+                            PROPERTIES INCLUDE_DIRECTORIES "${Decompressors_INCLUDE_DIRS}")
 
 # These hold the per-element loops, which GCC 12 vectorises only at -O3.
 set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strided_copy.cpp

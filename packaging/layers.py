@@ -84,6 +84,8 @@ FORMAT_BUILDS_ON = {
     "deepspeed": {"", "distributed", "pytorch"},
     "numpy": {"", "containers", "ndarray", "pytorch"},
     "pickle": {"", "containers", "pytorch"},
+    "tensorflow": {"", "containers", "distributed"},
+    "tflite": {"", "containers", "pytorch"},
     "pt2": {"", "containers", "pytorch"},
 }
 FORMAT_BUILDS_ON["open"] = set(FORMAT_BUILDS_ON)

@@ -27,11 +27,11 @@ const Names wrapperNames = {"model",       "module",      "params", "net",      
 const Names trainingWords = {"optim", "opt_state",    "scheduler", "grad_scaler", "loss_scale",
                              "rng",   "random_state", "best_",     "accum_"};
 const Names trainingNames = {
-    "args",         "cfg",       "config", "meta",      "metadata",         "amp",
-    "opt",          "state",     "chrono", "iter",      "iteration",        "step",
-    "global_step",  "epoch",     "loss",   "criterion", "metrics",          "history",
-    "scaler",       "callbacks", "loops",  "hparams",   "hyper_parameters", "extra_state",
-    "param_states", "lr"};
+    "args",         "cfg",       "config",      "meta",      "metadata",         "amp",
+    "opt",          "state",     "chrono",      "iter",      "iteration",        "step",
+    "global_step",  "epoch",     "loss",        "criterion", "metrics",          "history",
+    "scaler",       "callbacks", "loops",       "hparams",   "hyper_parameters", "extra_state",
+    "param_states", "lr",        "save_counter"};
 
 bool isOneOf(std::string_view name, Names names)
 {

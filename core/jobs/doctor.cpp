@@ -37,8 +37,10 @@ DoctorResult run(const DoctorRequest &request)
     result.torchFolder = folderOfLibrary("libtorch_cpu.so");
     if (!result.torchFolder.empty() && !fs::exists(result.torchFolder + "/libtorch_cuda.so"))
         result.gpuSetup = compute::gpuWheelCommand();
-    for (const Format &format : allFormats())
-        result.formats.emplace_back(format.name);
+    for (const Format &format : allFormats()) {
+        if (std::ranges::count(result.formats, format.name) == 0)
+            result.formats.emplace_back(format.name);
+    }
     if (const std::string window = programPath("tensorgraft-gui"); fs::exists(window))
         result.window = window;
 

@@ -29,6 +29,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t *data, std::size_t size
 {
     const Input input = inputInMemory(data, size, shardFolder());
     exercise(plainPickleFormat(), input);
+    exercise(compressedPickleFormat(), input);
     exercise(pytorch::legacyFormat(), input);
     exercise(distributedFormat(), input);
     return 0;

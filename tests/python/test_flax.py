@@ -151,3 +151,12 @@ def test_shapes_written_by_hand(tmp_path):
     assert found["tensors"] == [{**entry, "dtype": "bfloat16"}]
     assert "entry 2 of 'tensors'" in refusal("inspect", shapes(entry, {**entry, "key": "c", "shape": [-1]}))
     assert "'a/b' is listed twice" in refusal("inspect", shapes(entry, entry))
+
+
+def test_a_file_that_starts_with_json_text(tmp_path):
+    tree = {
+        "args": '{"model": "vit_base_patch16", "dtype": "float32"}',
+        "params": {"w": random_array("float32")},
+    }
+    (tmp_path / "in").write_bytes(serialization.to_bytes(tree))
+    assert_same_arrays(restored(tmp_path / "in", tmp_path), tree)

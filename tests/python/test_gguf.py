@@ -17,7 +17,8 @@ PLAIN = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 DECODED = [
     *(Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0),
     *(Type.Q2_K, Type.Q3_K, Type.Q4_K, Type.Q5_K, Type.Q6_K),
-    *(Type.IQ4_NL, Type.IQ4_XS, Type.MXFP4),
+    *(Type.IQ4_NL, Type.IQ4_XS, Type.MXFP4, Type.NVFP4, Type.TQ1_0, Type.TQ2_0),
+    *(Type.IQ1_S, Type.IQ1_M, Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S),
 ]
 
 
@@ -38,11 +39,11 @@ def save(path, arrays=None, blocks=None, describe=None, **options):
 
 def random_blocks(kind):
     """Every bit is random, in those blocks whose scales came out finite."""
-    data = random_array("uint8", (600, gguf.GGML_QUANT_SIZES[kind][1]), seed=kind.value)
+    data = random_array("uint8", (1800, gguf.GGML_QUANT_SIZES[kind][1]), seed=kind.value)
     if kind in DECODED:
         with np.errstate(all="ignore"):
             data = data[np.isfinite(gguf.dequantize(data, kind)).all(axis=1)]
-    return data[:300].reshape(100, -1)
+    return data[:900].reshape(300, -1)
 
 
 @pytest.mark.parametrize("order", list(gguf.GGUFEndian))
@@ -70,6 +71,7 @@ def test_plain_types_and_metadata(tmp_path, order):
 
 
 def test_quantised_values_have_the_bits_of_the_reference(tmp_path):
+    assert {*DECODED, Type.BF16} == set(gguf.quants._type_traits)
     blocks = {kind: random_blocks(kind) for kind in DECODED}
     expected = {kind.name: gguf.dequantize(data, kind) for kind, data in blocks.items()}
     expected["BF16"] = random_array(ml_dtypes.bfloat16)
@@ -101,7 +103,7 @@ def test_every_type_is_listed(tmp_path):
         assert found[kind.name] == {
             "key": kind.name,
             "dtype": "float32" if kind in [*DECODED, Type.Q8_K] else "opaque",
-            "shape": [100, 3 * gguf.GGML_QUANT_SIZES[kind][0]],
+            "shape": [300, 3 * gguf.GGML_QUANT_SIZES[kind][0]],
             "stored_as": kind.name,
         }
 

@@ -91,7 +91,7 @@ def test_writing_back_loses_nothing(tmp_path, track_order):
         file["words"].attrs["language"] = "fr"
         file["records"] = np.array([(1, b"ab")], [("n", "i4"), ("s", "S2")])
         file["colours"] = np.array([0, 2], h5py.enum_dtype({"red": 0, "blue": 2}, "u1"))
-        file.create_dataset("lzf", data=np.arange(900) // 100, compression="lzf")
+        file.create_dataset("lzf", data=np.array(["a", "bé"] * 99, h5py.string_dtype()), compression="lzf")
         file["nothing"], file["type"] = h5py.Empty("i2"), np.dtype("f2")
         file["dangling"], file["elsewhere"] = h5py.SoftLink("/absent"), h5py.ExternalLink("other.h5", "/w")
         file.create_group("empty é").attrs["names"] = ["x", "yz"]
@@ -105,7 +105,36 @@ def test_writing_back_loses_nothing(tmp_path, track_order):
     convert(source, tmp_path / "again.h5", "--root", "/")
     assert (tmp_path / "again.h5").read_bytes() == (tmp_path / "out.h5").read_bytes()
     stored_as = {key: tensor.get("stored_as") for key, tensor in listing(source).items()}
-    assert (stored_as["words"], stored_as["colours"], stored_as["lzf"]) == ("string", "enum", "int64 in lzf")
+    assert (stored_as["words"], stored_as["colours"], stored_as["lzf"]) == ("string", "enum", "string")
+
+
+def test_lzf(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        steps = np.arange(90_000).reshape(300, 300) // 100
+        file.create_dataset("steps", data=steps, compression="lzf")
+        file.create_dataset("all", data=steps.astype(">f4"), compression="lzf", shuffle=True, fletcher32=True)
+        file.create_dataset("scaled", data=steps, compression="lzf", scaleoffset=0)
+        file.create_dataset("noise", data=random_array("uint8", (50, 50)), compression="lzf")
+        assert file["steps"].id.get_storage_size() < steps.nbytes / 4
+    assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), numbers_in(tmp_path / "in.h5"))
+
+
+@pytest.mark.parametrize("size", [4096, 1 << 20])
+def test_a_long_user_block(tmp_path, size):
+    with h5py.File(tmp_path / "in.h5", "w", userblock_size=size) as file:
+        file["plain"] = random_array("float32")
+        file.create_dataset("packed", data=random_array("int16"), compression="gzip")
+    assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), numbers_in(tmp_path / "in.h5"))
+
+
+def test_a_newer_file_is_called_newer(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w", libver="latest") as file:
+        file.create_dataset("packed", data=random_array("float32"), compression="gzip")
+    linked = report("doctor")["libraries"]["hdf5"]
+    if linked.startswith("1."):
+        assert f"newer HDF5 format than the linked libhdf5 {linked}" in refusal("inspect", tmp_path / "in.h5")
+    else:
+        assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), numbers_in(tmp_path / "in.h5"))
 
 
 def test_a_tree_from_another_format(tmp_path):

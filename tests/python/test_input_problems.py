@@ -334,8 +334,14 @@ def test_a_guessed_dtype_stops():
 
 def save_undecodable(kind):
     """Writes the file `in`, and returns the extension of an output that keeps its `w`, if there is one."""
-    if kind == "TQ2_0":
-        save_gguf("in", {"b": ONES, "w": np.ones((2, 256), "float32")}, gguf.GGMLQuantizationType.TQ2_0)
+    if kind == "Q1_0":
+        writer = gguf.GGUFWriter("in", "llama")
+        writer.add_tensor("b", ONES)
+        writer.add_tensor("w", np.ones((2, 18), "uint8"), raw_dtype=gguf.GGMLQuantizationType.Q1_0)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
         return None
     if kind == "int4":
         Path("in").write_bytes(msgpack_serialize({"b": ONES, "w": np.ones(4, ml_dtypes.int4)}))
@@ -356,13 +362,17 @@ def save_undecodable(kind):
         elif kind == "virtual":
             file.create_virtual_dataset("w", h5py.VirtualLayout((3,), "f4"))
         else:
-            options = {"compression": "lzf"} if kind == "lzf" else {"external": [("raw", 0, 12)]}
+            options = (
+                {"compression": 300, "allow_unknown_filter": True}
+                if kind == "filter"
+                else {"external": [("raw", 0, 12)]}
+            )
             file.create_dataset("w", data=ONES, **options)
-    return "h5" if kind in ("link", "lzf") else None
+    return "h5" if kind in ("link", "filter") else None
 
 
 @pytest.mark.parametrize(
-    "kind", ["TQ2_0", "int4", "ragged", "storage", "attached", "lzf", "external", "link", "virtual"]
+    "kind", ["Q1_0", "int4", "ragged", "storage", "attached", "filter", "external", "link", "virtual"]
 )
 def test_undecodable_weights_stop_every_output_that_lacks_them(kind):
     keeper = save_undecodable(kind)

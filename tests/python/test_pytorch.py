@@ -412,6 +412,38 @@ def test_torchscript_with_dtypes_that_python_has_no_storage_class_for(tmp_path):
     assert_reads_as(tmp_path / "script", model.state_dict(), tmp_path, "torchscript")
 
 
+def test_torchscript_has_no_second_names_for_its_state(tmp_path):
+    model = nn.ModuleDict({"rnn": nn.LSTM(2, 3), "norm": nn.BatchNorm1d(3)})
+    model.norm.alias = model.norm.running_mean
+    script(model).save(str(tmp_path / "script"))
+    assert_reads_as(tmp_path / "script", model.state_dict(), tmp_path, "torchscript")
+    assert not report("inspect", tmp_path / "script")["warnings"]
+
+    model.norm.table = torch.ones(2)
+    script(model).save(str(tmp_path / "script"))
+    found = report("inspect", tmp_path / "script")
+    assert {tensor["key"] for tensor in found["tensors"]} == {*model.state_dict(), "norm.table"}
+    assert "leaves out: norm.table" in str(found["warnings"])
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize(
+    "wrap", [lambda x: torch.compile(x, backend="eager"), torch.fx.symbolic_trace], ids=["compiled", "fx"]
+)
+def test_compiled_and_traced_modules(tmp_path, wrap, is_inside):
+    model = wrap(nn.Sequential(nn.Linear(2, 3), nn.LayerNorm(3)))
+    model = nn.Sequential(model, nn.Linear(3, 1)) if is_inside else model
+    source = saved(model, tmp_path)
+    found = report("inspect", source)
+    assert [tensor["key"] for tensor in found["tensors"]] == list(model.state_dict())
+    assert not found["warnings"]
+    convert(source, tmp_path / "out.pt", "--dtype", "float64")
+    back = torch.load(tmp_path / "out.pt", weights_only=False)
+    assert_same_tree(
+        dict(back.state_dict()), {key: value.double() for key, value in model.state_dict().items()}
+    )
+
+
 def test_frozen_torchscript(tmp_path):
     model = nn.Linear(3, 2).eval()
     freeze(script(model)).save(str(tmp_path / "frozen"))

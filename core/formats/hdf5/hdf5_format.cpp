@@ -22,6 +22,24 @@ bool recognisesFile(const Input &input)
     return false;
 }
 
+bool recognisesLongUserBlock(const Input &input)
+{
+    // A tar file aligns its members alike.
+    if (input.isFolder() || input.head.find("ustar") == 257)
+        return false;
+    const std::int64_t length = std::ssize(signature);
+    for (std::int64_t at = 4096; at <= input.bytes->size() - length; at *= 2) {
+        if (input.bytes->readText(at, length) == signature)
+            return true;
+    }
+    return false;
+}
+
+Contents readPlain(const Input &input)
+{
+    return hdf5::readFile(input.bytes, input.bytes, input.context);
+}
+
 bool recognisesArchive(const Input &input)
 {
     if (!ZipArchive::recognises(input.head))
@@ -50,15 +68,19 @@ Contents readArchive(const Input &input)
 
 Format hdf5Format()
 {
-    return {
-        .name = "hdf5",
-        .recognises = recognisesFile,
-        .read = [](const Input &input) { return hdf5::readFile(input.bytes, input.bytes, input.context); },
-        .extensions = {".h5", ".hdf5"},
-        .holdsMetadata = true,
-        .check = hdf5::check,
-        .holds = hdf5::canHold,
-        .write = hdf5::write};
+    return {.name = "hdf5",
+            .recognises = recognisesFile,
+            .read = readPlain,
+            .extensions = {".h5", ".hdf5"},
+            .holdsMetadata = true,
+            .check = hdf5::check,
+            .holds = hdf5::canHold,
+            .write = hdf5::write};
+}
+
+Format hdf5AfterUserBlockFormat()
+{
+    return {.name = "hdf5", .recognises = recognisesLongUserBlock, .read = readPlain};
 }
 
 Format kerasArchiveFormat()

@@ -1,6 +1,9 @@
 #include "core/formats/hdf5/library.h"
 
 #include "core/base/text.h"
+#include "core/formats/hdf5/lzf_filter.h"
+
+#include <fmt/core.h>
 
 #include <mutex>
 
@@ -16,9 +19,17 @@ std::mutex &libraryMutex()
         // The library's own clean-up prints, or crashes, once a damaged file has left something open.
         H5dont_atexit();
         H5PLset_loading_state(0);
+        registerLzfFilter();
         return new std::mutex;
     }();
     return *mutex;
+}
+
+/// As "bad version number for layout message" does.
+bool namesUnknownVersion(std::string_view cause)
+{
+    const auto has = [&](std::string_view word) { return cause.find(word) != std::string_view::npos; };
+    return has("version") && (has("message") || has("superblock"));
 }
 
 } // namespace
@@ -51,6 +62,12 @@ void throwLibraryError()
     H5Eclear2(H5E_DEFAULT);
     if (cause.starts_with("truncated file"))
         throw Error("the file is cut off (libhdf5: " + printable(cause) + ")");
+    if (namesUnknownVersion(cause)) {
+        throw Error(
+            fmt::format("it is in a newer HDF5 format than the linked libhdf5 {}.{}.{} reads ({}); save it "
+                        "again with h5py's default libver",
+                        H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE, printable(cause)));
+    }
     throw Error("libhdf5 failed: " + printable(cause.empty() ? "it gave no cause" : cause));
 }
 

@@ -9,6 +9,7 @@
 #include "core/formats/open/libraries.h"
 #include "core/formats/open/rank_folder.h"
 #include "core/formats/open/shard_index.h"
+#include "core/formats/tensorflow/tensorflow.h"
 
 #include <fmt/core.h>
 
@@ -100,6 +101,8 @@ public:
                 else if (input.isFolder())
                     below.push_back(folder / name);
                 if (const auto first = firstGgufPart(name); first && input.folder->hasFile(*first))
+                    shards.insert(folder / name);
+                if (const auto index = tensorFlowIndexFor(name); index && input.folder->hasFile(*index))
                     shards.insert(folder / name);
                 for (const std::string &shard : named)
                     shards.insert((folder / shard).lexically_normal());

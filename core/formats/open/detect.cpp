@@ -17,6 +17,9 @@ Input inputAt(const std::string &path, const Context &context)
     if (fs::is_symlink(path, absent) && !fs::exists(path, absent))
         throw FileError(path,
                         "it is a link to " + fs::read_symlink(path, absent).string() + ", which is missing");
+    // TensorFlow names a checkpoint by what the names of its files start with.
+    if (!fs::exists(path, absent) && fs::is_regular_file(path + ".index", absent))
+        return inputAt(path + ".index", context);
     const bool isLikeModelName =
         std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.ends_with('/');
     if (isLikeModelName && !fs::exists(fs::path(path).parent_path(), absent) && !absent)

@@ -17,19 +17,37 @@
 #include "core/formats/pytorch/pytorch.h"
 #include "core/formats/safetensors/safetensors.h"
 #include "core/formats/shapes/shapes.h"
+#include "core/formats/tensorflow/tensorflow.h"
+#include "core/formats/tflite/tflite.h"
 
 namespace tensorgraft {
 
 const std::vector<Format> &allFormats()
 {
     static const std::vector<Format> formats = {
-        kerasArchiveFormat(), pt2::archiveFormat(),    pytorch::zipFormat(),
-        numpy::npzFormat(),   numpy::npyFormat(),      ggufFormat(),
-        hdf5Format(),         pytorch::legacyFormat(), safetensorsFormat(),
-        distributedFormat(),  plainPickleFormat(),     shardIndexFormat(),
-        shapesFormat(),       orbaxFormat(),           flaxFormat(),
-        onnxFormat(),         deepSpeedFormat(),       distributed::safetensorsPiecesFormat(),
+        tensorFlowFormat(),
+        tfliteFormat(),
+        kerasArchiveFormat(),
+        pt2::archiveFormat(),
+        pytorch::zipFormat(),
+        numpy::npzFormat(),
+        numpy::npyFormat(),
+        ggufFormat(),
+        hdf5Format(),
+        pytorch::legacyFormat(),
+        safetensorsFormat(),
+        distributedFormat(),
+        compressedPickleFormat(),
+        plainPickleFormat(),
+        shardIndexFormat(),
+        shapesFormat(),
+        orbaxFormat(),
+        flaxFormat(),
+        onnxFormat(),
+        deepSpeedFormat(),
+        distributed::safetensorsPiecesFormat(),
         rankFolderFormat(),
+        hdf5AfterUserBlockFormat(),
     };
     return formats;
 }

@@ -24,6 +24,25 @@ bool isTorchsOwn(std::string_view attribute)
            attribute.ends_with("_hooks");
 }
 
+/// The dict of a module's attributes, or null. An fx.GraphModule is pickled as a call that takes it.
+const Object *attributesOf(const Object &object)
+{
+    const bool isGraph = object.called() == "torch.fx.graph_module.reduce_graph_module" &&
+                         object.part(Object::Arguments)->size > 0;
+    const Object *state = isGraph ? &object.argument(0) : object.part(Object::State);
+    const bool isComplete = state && state->kind == Object::Kind::Dict && state->find("_parameters") &&
+                            state->find("_buffers") && state->find("_modules");
+    return isComplete ? state : nullptr;
+}
+
+/// What torch.compile() has wrapped, or null.
+const Object *compiledIn(const Object &object)
+{
+    const bool isCompiled = object.called() == "torch._dynamo.eval_frame.OptimizedModule" &&
+                            object.part(Object::Arguments)->size > 0;
+    return isCompiled ? &object.argument(0) : nullptr;
+}
+
 struct ModuleWalk {
     const std::function<bool(const Object &)> &isTensor;
     const std::function<void(std::int64_t)> &spend;
@@ -45,10 +64,10 @@ struct ModuleWalk {
         }
     }
 
-    std::unordered_set<std::string_view> transientBuffersOf(const Object &module) const
+    std::unordered_set<std::string_view> transientBuffersIn(const Object &attributes) const
     {
         std::unordered_set<std::string_view> names;
-        const Object *set = module.attribute("_non_persistent_buffers_set");
+        const Object *set = attributes.find("_non_persistent_buffers_set");
         if (set && set->kind == Object::Kind::Instance && set->part(Object::Arguments)->size > 0 &&
             set->argument(0).isSequence()) {
             spend(set->argument(0).size);
@@ -66,24 +85,32 @@ struct ModuleWalk {
             throw Error(fmt::format("its modules nest more than {} deep", maxTreeDepth));
         enclosing.push_back(&module);
         parts.modules.insert(&module);
-        const auto transient = transientBuffersOf(module);
+        if (const Object *attributes = attributesOf(module))
+            walkAttributes(*attributes, prefix);
+        else if (const Object *inner = compiledIn(module))
+            walk(*inner, prefix + "_orig_mod.");
+        enclosing.pop_back();
+    }
+
+    void walkAttributes(const Object &attributes, const std::string &prefix)
+    {
+        const auto transient = transientBuffersIn(attributes);
         for (const std::string_view group : {"_parameters", "_buffers"}) {
-            forEachEntry(*module.attribute(group), prefix, [&](std::string_view name, Slot slot) {
+            forEachEntry(*attributes.find(group), prefix, [&](std::string_view name, Slot slot) {
                 const bool isKept = !transient.contains(name);
                 (isKept ? parts.tensors : others).push_back({prefix + std::string(name), slot, isKept});
             });
         }
-        forEachEntry(*module.part(Object::State), prefix, [&](std::string_view name, Slot slot) {
+        forEachEntry(attributes, prefix, [&](std::string_view name, Slot slot) {
             if (isTensor(**slot))
                 others.push_back({prefix + std::string(name), slot, false});
             else if (!isTorchsOwn(name))
                 parts.objects.push_back({prefix + std::string(name), slot, false});
         });
-        forEachEntry(*module.attribute("_modules"), prefix, [&](std::string_view name, Slot slot) {
+        forEachEntry(*attributes.find("_modules"), prefix, [&](std::string_view name, Slot slot) {
             if (isModule(**slot))
                 walk(**slot, prefix + std::string(name) + '.');
         });
-        enclosing.pop_back();
     }
 };
 
@@ -91,7 +118,10 @@ struct ModuleWalk {
 
 bool isModule(const Object &object)
 {
-    return object.attribute("_parameters") && object.attribute("_buffers") && object.attribute("_modules");
+    const Object *inner = &object;
+    for (std::size_t depth = 0; depth < maxTreeDepth && compiledIn(*inner); ++depth)
+        inner = compiledIn(*inner);
+    return attributesOf(*inner) != nullptr;
 }
 
 ModuleParts partsOfModule(const Object &module, const std::function<bool(const Object &)> &isTensor,

@@ -7,7 +7,7 @@
 
 namespace tensorgraft::pytorch {
 
-/// Whether an object is a whole pickled torch.nn.Module.
+/// Whether an object is a whole pickled torch.nn.Module, be it plain, compiled or traced by fx.
 bool isModule(const pickle::Object &object);
 
 struct ModuleAttribute {

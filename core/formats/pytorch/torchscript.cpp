@@ -3,7 +3,7 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
-#include "core/formats/pytorch/archive.h"
+#include "core/formats/pytorch/script_state.h"
 
 #include <fmt/core.h>
 
@@ -27,6 +27,28 @@ std::vector<Child> tensorsOf(const Contents &contents)
         tensors.push_back({{std::move(name)}, item.node});
     }
     return tensors;
+}
+
+/// Removes the attributes that are only other names for its state, as an LSTM's `_flat_weights` are.
+void keepToStateDict(std::vector<Child> &tensors, const std::unordered_set<std::string> &keys,
+                     Contents &contents)
+{
+    const auto isState = [&](const Child &child) { return keys.contains(child.name.text); };
+    std::unordered_set<const Tensor *> state;
+    for (const Child &child : tensors) {
+        if (isState(child))
+            state.insert(child.node->tensor.get());
+    }
+    std::erase_if(tensors, [&](const Child &child) {
+        return !isState(child) && state.contains(child.node->tensor.get());
+    });
+    std::vector<std::string> others;
+    for (const Child &child : tensors) {
+        if (!isState(child))
+            others.push_back(child.name.text);
+    }
+    if (!others.empty())
+        contents.warn("it holds a module with tensors that its state_dict() leaves out: " + listSome(others));
 }
 
 /// Protobuf's JSON spells 64-bit numbers as text, and omits zeros and empty lists.
@@ -114,6 +136,7 @@ Contents readTorchScript(const Archive &archive)
         return readModelJson(archive);
     Contents contents = archive.read();
     std::vector<Child> children = tensorsOf(contents);
+    keepToStateDict(children, stateDictKeys(archive, *contents.tree), contents);
     const Contents unnamed = archive.read("constants");
     std::ranges::copy(unnamed.findings, std::back_inserter(contents.findings));
     if (std::vector<Child> constants = tensorsOf(unnamed); !constants.empty())

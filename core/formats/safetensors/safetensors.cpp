@@ -21,7 +21,10 @@ bool recognises(const Input &input)
     const std::string_view json = trimmed(std::string_view(input.head).substr(8));
     // An absurd length counts only where the rest leaves no doubt.
     const bool isLength = numberAt<std::uint64_t>(input.head, 0) >> 40U == 0;
-    return isLength ? json.starts_with('{') : json.starts_with("{\"") && !isUtf8(input.head.substr(0, 8));
+    if (isLength)
+        return json.starts_with('{');
+    return json.starts_with("{\"") && !isUtf8(input.head.substr(0, 8)) &&
+           json.find("\"data_offsets\"") != std::string_view::npos;
 }
 
 /// Empty when the format has no such dtype. Torch's pairs of four-bit floats are stored as single ones.

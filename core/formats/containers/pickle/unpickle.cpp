@@ -2,6 +2,7 @@
 // call, so no file can make it run anything.
 
 #include "core/base/text.h"
+#include "core/formats/containers/pickle/joblib_arrays.h"
 #include "core/formats/containers/pickle/literals.h"
 #include "core/formats/containers/pickle/object.h"
 #include "core/formats/containers/pickle/opcodes.h"
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 namespace tensorgraft::pickle {
 namespace {
@@ -47,6 +49,10 @@ public:
             const std::int64_t position = m_scanner.position();
             const auto op = m_scanner.number<Op>();
             try {
+                if (op == Op::Stop && m_interrupted) {
+                    resume();
+                    continue;
+                }
                 if (op == Op::Stop) {
                     m_pickle.root = pop();
                     m_pickle.end = m_scanner.position();
@@ -318,6 +324,39 @@ private:
         if (instance.kind != Kind::Instance)
             throw Error("a state is given to something that is no object");
         instance.elements[Object::State] = state;
+        if (describesJoblibArray(instance) && !m_interrupted)
+            readJoblibArray(joblibArrayOf(*pop()));
+    }
+
+    /// Makes the call with which NumPy would have pickled it.
+    void readJoblibArray(const JoblibArray &array)
+    {
+        if (array.holdsObjects) {
+            m_interrupted = {std::exchange(m_stack, {}), std::exchange(m_marks, {}),
+                             std::exchange(m_memo, {}), std::exchange(m_memoCount, 0)};
+            return;
+        }
+        if (array.isPadded)
+            m_scanner.skip(m_scanner.number<std::uint8_t>());
+        Object *data = make(Kind::Bytes, m_scanner.position());
+        m_scanner.skip(array.bytes);
+        data->size = array.bytes;
+        const std::array arguments{&edit(*array.type), makeContainer(Kind::Tuple, std::array{makeInteger(0)}),
+                                   makeString(Kind::Bytes, "b")};
+        Object *instance = makeInstance(Op::Reduce, makeGlobal("numpy.core.multiarray", "_reconstruct"),
+                                        makeContainer(Kind::Tuple, arguments));
+        instance->elements[Object::State] =
+            makeContainer(Kind::Tuple, std::array{makeInteger(1), &edit(*array.shape), &edit(*array.dtype),
+                                                  array.isFortran ? m_true : m_false, data});
+        push(instance);
+    }
+
+    /// At the end of the pickle that holds a joblib array of objects.
+    void resume()
+    {
+        Object *array = pop();
+        std::tie(m_stack, m_marks, m_memo, m_memoCount) = *std::exchange(m_interrupted, std::nullopt);
+        push(array);
     }
 
     /// The object of an opcode that makes one; null for the other opcodes.
@@ -447,6 +486,10 @@ private:
     std::vector<std::size_t> m_marks;
     std::vector<Object *> m_memo;
     std::int64_t m_memoCount = 0;
+    /// The stack, the marks, the memo and its count, while a pickle inside this one is read.
+    std::optional<
+        std::tuple<std::vector<Object *>, std::vector<std::size_t>, std::vector<Object *>, std::int64_t>>
+        m_interrupted;
     Object *m_none = nullptr;
     Object *m_true = nullptr;
     Object *m_false = nullptr;

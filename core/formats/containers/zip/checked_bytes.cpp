@@ -6,6 +6,7 @@
 #include "core/base/buffer.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
+#include "core/formats/containers/castagnoli.h"
 
 #include <fmt/core.h>
 #include <libdeflate.h>
@@ -52,15 +53,27 @@ private:
     {
         m_whole->read(m_offset + offset, length, out, context);
         if (m_verdict == Verdict::None && length == size()) {
-            judge(libdeflate_crc32(0, out, length));
+            judge(extended(0, out, length));
         } else if (m_verdict == Verdict::None) {
             if (length >= std::min(leastPieceBytes, size() / 2))
-                keep({offset, length, libdeflate_crc32(0, out, length)});
+                keep({offset, length, extended(0, out, length)});
             if (m_bytesBeforeTest.fetch_sub(length) <= length)
                 test(context);
         }
         if (m_verdict == Verdict::Damaged)
             m_member.tellFailure(name(), context);
+    }
+
+    std::uint32_t extended(std::uint32_t crc, const std::byte *bytes, std::int64_t length) const
+    {
+        return m_member.isCastagnoli ? extendCrc32c(crc, bytes, length)
+                                     : libdeflate_crc32(crc, bytes, length);
+    }
+
+    std::uint32_t combined(std::uint32_t first, std::uint32_t second, std::int64_t length) const
+    {
+        return m_member.isCastagnoli ? combineCrc32c(first, second, length)
+                                     : crc32_combine(first, second, length);
     }
 
     void judge(std::uint32_t crc) const
@@ -104,7 +117,7 @@ private:
             context.throwIfStopped();
             const std::int64_t length = std::min(bufferBytes, piece.length - done);
             m_whole->read(m_offset + piece.offset + done, length, buffer.data(), context);
-            piece.crc = libdeflate_crc32(*piece.crc, buffer.data(), length);
+            piece.crc = extended(*piece.crc, buffer.data(), length);
         }
     }
 
@@ -125,7 +138,7 @@ private:
             isShared ? workerCount() : 1);
         std::uint32_t crc = 0;
         for (const Piece &piece : pieces)
-            crc = piece.offset == 0 ? *piece.crc : crc32_combine(crc, *piece.crc, piece.length);
+            crc = piece.offset == 0 ? *piece.crc : combined(crc, *piece.crc, piece.length);
         judge(crc);
         m_piecesByEnd.clear();
     }
@@ -151,10 +164,9 @@ private:
 
 void MemberChecksum::tellFailure(const std::string &file, const Context &context) const
 {
-    context.problem("checksum",
-                    fmt::format("the zip member '{}' of {} does not match its checksum, so the file "
-                                "is damaged; download or save it again",
-                                printable(name), file));
+    context.problem("checksum", fmt::format("the {} '{}' of {} does not match its checksum, so the file "
+                                            "is damaged; download or save it again",
+                                            noun, printable(name), file));
 }
 
 ByteSourcePtr checkedBytes(ByteSourcePtr whole, std::int64_t offset, MemberChecksum member,

@@ -4,12 +4,15 @@
 
 namespace tensorgraft {
 
-/// What a zip directory says of a member's uncompressed bytes.
+/// What a zip directory says of a member's uncompressed bytes, or another index of a tensor's.
 struct MemberChecksum {
     std::string name;
     std::int64_t size = 0;
     /// 0 where the writer did not compute it.
     std::uint32_t crc = 0;
+    /// CRC-32C, in the place of zip's CRC-32.
+    bool isCastagnoli = false;
+    std::string_view noun = "zip member";
 
     /// Tells the problem `checksum`.
     void tellFailure(const std::string &file, const Context &context) const;
