@@ -1,5 +1,6 @@
 """TensorFlow checkpoints and TFLite models, judged by what TensorFlow reads from the files that it wrote."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,11 @@ def made(request, tmp_path_factory):
     if request.param == "stored":
         return DATA
     folder = tmp_path_factory.mktemp("tensorflow")
-    subprocess.run([sys.executable, DATA / "make.py", folder], check=True)
+    subprocess.run(
+        [sys.executable, DATA / "make.py", folder],
+        check=True,
+        env=os.environ | {"KERAS_BACKEND": "tensorflow"},
+    )
     return folder
 
 
@@ -52,6 +57,15 @@ def test_the_model_is_found_beside_its_optimizer(made, tmp_path):
     )
     slot = flatten(restored(made / "training", tmp_path))["optimizer/slots/m/model/kernel"]
     assert np.array_equal(slot, arrays["model/kernel/.OPTIMIZER_SLOT/optimizer/m"])
+
+
+def test_weights_that_were_saved_by_way_of_the_optimizer_are_the_models(made, tmp_path):
+    convert(made / "keras", tmp_path / "out.safetensors")
+    written = load_file(tmp_path / "out.safetensors")
+    assert all(key.startswith("_functional/_operations/") for key in written)
+    assert_same_arrays(
+        {key.split("/")[-1].lstrip("_"): x for key, x in written.items()}, expected(made, "keras")
+    )
 
 
 def test_a_variable_across_data_files(made, tmp_path):

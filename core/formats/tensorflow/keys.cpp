@@ -5,16 +5,15 @@
 #include "core/formats/tensorflow/keys.h"
 
 #include "core/base/text.h"
-#include "core/formats/containers/protobuf.h"
+#include "core/formats/tensorflow/object_graph.h"
 
 #include <fmt/core.h>
 
-#include <unordered_map>
+#include <algorithm>
+#include <array>
 
 namespace tensorgraft::tensorflow {
 namespace {
-
-using namespace protobuf;
 
 constexpr std::string_view attributeMark = "/.ATTRIBUTES/";
 constexpr std::string_view slotMark = "/.OPTIMIZER_SLOT/";
@@ -47,36 +46,21 @@ std::string unescaped(std::string_view path)
     return plain;
 }
 
-/// The names that the variables had, by their keys.
-using VariableNames = std::unordered_map<std::string, std::string>;
-
-VariableNames variableNamesIn(const ByteSourcePtr &graph)
+/// An exported Keras model has only `variables/0` and so on, which says less than a variable's name.
+bool isNumbered(std::string path)
 {
-    VariableNames names;
-    FieldReader in(graph);
-    const auto addAttribute = [&](Span attribute) {
-        std::string name;
-        std::string key;
-        forEachField(in, attribute, [&](const WireField &field) {
-            if (field.holdsBytes(2) || field.holdsBytes(3))
-                (field.number == 2 ? name : key) = textAt(in, field.span);
-        });
-        names[key] = std::move(name);
-    };
-    forEachField(in, {0, graph->size()}, [&](const WireField &object) {
-        if (!object.holdsBytes(1))
-            return;
-        forEachField(in, object.span, [&](const WireField &field) {
-            if (field.holdsBytes(2))
-                addAttribute(field.span);
-        });
-    });
-    return names;
+    const std::optional<std::string> number = cutAt(path, "/");
+    return number && parseInteger(*number) && path.find('/') == std::string::npos &&
+           (path == "variables" || path.ends_with("_variables"));
 }
 
 class KeyMaker {
 public:
-    explicit KeyMaker(const Bundle &bundle) : m_bundle(bundle) {}
+    explicit KeyMaker(const Bundle &bundle)
+        : m_bundle(bundle),
+          m_variables(bundle.objectGraph ? variablesIn(bundle.objectGraph) : SavedVariables())
+    {
+    }
 
     /// Nothing for what is only bookkeeping.
     std::optional<std::string> keyFor(const std::string &stored)
@@ -93,7 +77,10 @@ public:
             const std::string slot = cutAt(*optimizer, "/").value_or("");
             return unescaped(fmt::format("{}/slots/{}/{}", *optimizer, slot, path));
         }
-        return nameOfNumbered(path, stored).value_or(unescaped(path));
+        const SavedVariable &variable = m_variables[stored];
+        path = variable.ownPath.empty() ? unescaped(path) : variable.ownPath;
+        return isNumbered(path) && !variable.name.empty() && variable.name != "Variable" ? variable.name
+                                                                                         : path;
     }
 
 private:
@@ -103,30 +90,16 @@ private:
         const std::optional<std::string> slot = cutAt(variable, "/");
         if (!slot || !m_bundle.leaves.contains(variable))
             return stored;
-        const bool isNumbered = slot->size() > 2 && isDigit(slot->back()) && (*slot)[slot->size() - 2] == '_';
+        const bool isCounted = slot->size() > 2 && isDigit(slot->back()) && (*slot)[slot->size() - 2] == '_';
         const bool isSlot =
-            std::ranges::count(slotNames, slot->substr(0, slot->size() - (isNumbered ? 2 : 0))) > 0;
+            std::ranges::count(slotNames, slot->substr(0, slot->size() - (isCounted ? 2 : 0))) > 0;
         if (*slot == "ExponentialMovingAverage")
             return "ema/" + variable;
         return isSlot ? fmt::format("optimizer/slots/{}/{}", *slot, variable) : stored;
     }
 
-    /// An exported Keras model has only `variables/0` and so on, which says less than a variable's name.
-    std::optional<std::string> nameOfNumbered(std::string path, const std::string &stored)
-    {
-        const std::optional<std::string> number = cutAt(path, "/");
-        const bool isNumbered = number && parseInteger(*number) && path.find('/') == std::string::npos &&
-                                (path == "variables" || path.ends_with("_variables"));
-        if (!isNumbered || !m_bundle.objectGraph)
-            return std::nullopt;
-        if (!m_names)
-            m_names = variableNamesIn(m_bundle.objectGraph);
-        const std::string &name = (*m_names)[stored];
-        return name.empty() || name == "Variable" ? std::nullopt : std::optional(name);
-    }
-
     const Bundle &m_bundle;
-    std::optional<VariableNames> m_names;
+    SavedVariables m_variables;
 };
 
 } // namespace

@@ -1,6 +1,6 @@
 """Has TensorFlow write tiny checkpoints and TFLite models, and beside each what TensorFlow reads from it.
 
-    python make.py FOLDER
+    KERAS_BACKEND=tensorflow python make.py FOLDER
 
 The weights are random. The files beside this script were made with TensorFlow 2.22.
 """
@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import flatbuffers
+import keras
 import numpy as np
 import tensorflow as tf
 from flax.serialization import msgpack_serialize
@@ -81,6 +82,16 @@ def training():
     model, optimizer = Dense(3, 2), tf.compat.v1.train.AdamOptimizer()
     optimizer.apply_gradients([(tf.ones((3, 2)), model.kernel)])
     expect_checkpoint("training", tf.train.Checkpoint(model=model, optimizer=optimizer).save("training/ckpt"))
+
+
+def keras_training():
+    """The shortest paths to the trainable weights lead through the optimizer."""
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2), keras.layers.BatchNormalization()])
+    model.set_weights([normal(*weight.shape) for weight in model.weights])
+    optimizer = keras.optimizers.Adam()
+    optimizer.build(model.trainable_variables)
+    tf.train.Checkpoint(model=model, optimizer=optimizer).save("keras/ckpt")
+    expect("keras", {weight.name: weight.numpy() for weight in model.weights})
 
 
 def snappy():
@@ -279,7 +290,7 @@ def made_undecodable(model, graph):
 
 def main():
     Path("expected").mkdir(exist_ok=True)
-    for make in (named, snappy, objects, training, sharded, long, saved_model, built):
+    for make in (named, snappy, objects, training, keras_training, sharded, long, saved_model, built):
         make()
     for unread in (*Path().glob("*/checkpoint"), Path("saved_model/fingerprint.pb")):
         unread.unlink()
