@@ -1,5 +1,6 @@
 """TensorFlow checkpoints and TFLite models, judged by what TensorFlow reads from the files that it wrote."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -20,6 +21,8 @@ SLOTS = {f"encoder/dense/kernel/{x}": f"optimizer/slots/{x}/encoder/dense/kernel
 def made(request, tmp_path_factory):
     if request.param == "stored":
         return DATA
+    if not importlib.util.find_spec("tensorflow"):
+        pytest.skip("TensorFlow is not installed")
     folder = tmp_path_factory.mktemp("tensorflow")
     subprocess.run(
         [sys.executable, DATA / "make.py", folder],
