@@ -240,6 +240,17 @@ def test_an_ungathered_model_file_stops(zero):
     assert "are empty" in messages(convert(file, "out.safetensors", status=1), "partial")
 
 
+def test_weights_beside_the_module_are_not_lost(zero):
+    file = copy_of(zero / "zero1") / "global_step2" / "mp_rank_00_model_states.pt"
+    torch.save(torch.load(file, weights_only=False) | {"critic": network().state_dict()}, file)
+    assert "critic" in stop("outside_root", "copy")
+
+
+def test_two_kinds_of_metadata_stop(saved):
+    shutil.copy(saved / "by_rank" / "__0.metadata", copy_of(saved / "dcp"))
+    assert "one save was written over" in stop("ambiguous", "copy")
+
+
 def test_gathered_weights_come_before_the_ranks_files(zero):
     torch.save({"w": grid()}, copy_of(zero / "zero3") / "pytorch_model.bin")
     assert_same(joined("copy"), {"w": grid()})

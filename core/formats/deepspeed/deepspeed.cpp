@@ -21,6 +21,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace tensorgraft {
@@ -33,6 +34,10 @@ constexpr std::string_view modelSuffix = "_model_states.pt";
 constexpr std::string_view optimizerSuffix = "_optim_states.pt";
 constexpr std::string_view wholeModelFile = "mp_rank_00_model_states.pt";
 constexpr std::int64_t maxTagBytes = 4096;
+/// The entries of a model file that the joined module replaces.
+constexpr std::array<std::string_view, 6> describingModule = {
+    "module",        "buffer_names",        "param_shapes",
+    "shared_params", "frozen_param_shapes", "frozen_param_fragments"};
 
 bool isStatesFile(const std::string &name)
 {
@@ -61,7 +66,9 @@ bool recognises(const Input &input)
             return false;
         }
     };
-    return std::ranges::any_of(names, isStatesFile) ||
+    // The whole model's file alone is an ordinary one.
+    const auto isPart = [](const std::string &name) { return isStatesFile(name) && name != wholeModelFile; };
+    return std::ranges::any_of(names, isPart) ||
            (folder.hasFile("latest") && std::ranges::any_of(names, holdsStep));
 }
 
@@ -495,7 +502,13 @@ private:
         }
         addProblem(m_contents, "partial", "no rank's file has the values of these parameters",
                    std::move(unfilled));
-        m_contents.tree = std::make_shared<Node>(std::move(whole));
+
+        // What the job saved beside the module may be weights too.
+        std::vector<Child> children = {{{"module"}, std::make_shared<Node>(std::move(whole))}};
+        std::ranges::copy_if(m_model->children, std::back_inserter(children), [](const Child &entry) {
+            return std::ranges::count(describingModule, entry.name.text) == 0;
+        });
+        m_contents.tree = mapNode(std::move(children));
     }
 
     const Input &m_input;

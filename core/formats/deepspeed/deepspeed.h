@@ -4,7 +4,7 @@
 
 namespace tensorgraft {
 
-/// The folders of DeepSpeed's save_checkpoint, as the model's whole state dict. Read-only.
+/// The folders of DeepSpeed's save_checkpoint, as a model file whose `module` is whole. Read-only.
 Format deepSpeedFormat();
 
 /// For a file of such a folder that is read alone, and holds one model-parallel rank's part.

@@ -370,7 +370,12 @@ Contents read(const Input &input)
                               : rankOfFile(input.path.substr(input.path.rfind('/') + 1)).has_value();
     if (!isByRank) {
         reader.add(input.isFolder() ? input.folder->open(metadataName) : input.bytes);
-        return reader.finish();
+        Contents contents = reader.finish();
+        if (input.isFolder() && input.folder->hasFile("__0.metadata"))
+            contents.problem("ambiguous",
+                             "it has both .metadata and __0.metadata, so one save was written over "
+                             "another; name the file of the later one");
+        return contents;
     }
     for (const std::string &name : metadataOfRanks(*input.folder)) {
         const ByteSourcePtr bytes = input.folder->open(name);
