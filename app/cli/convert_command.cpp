@@ -88,9 +88,15 @@ Command convertCommand()
     return {
         "convert", "Write a checkpoint in another layout, dtype or format",
         withPlanParameters({
-            {"SOURCE", "", "A checkpoint; further ones as NAME=FILE, whose keys appear under NAME/",
+            {"SOURCE", "",
+             "A checkpoint, with <r> for each rank's file; further ones as NAME=FILE, whose keys appear "
+             "under NAME/",
              AtLeastOne},
-            {"-o,--output", "OUT", "Its extension picks the format; OUT/ is a model's folder", Required},
+            {"-o,--output", "OUT",
+             "Its extension picks the format; OUT/ is a model's folder; <r> makes a file for each rank",
+             Required},
+            {"--format", "F", "Write OUT as a folder of orbax or pytorch-distributed"},
+            {"--join", "R", "A recipe that joins the source's ranks before anything else"},
             {"--target", "T",
              "A checkpoint, or the JSON of inspect, whose keys, shapes and dtypes the output must have"},
             variantParameter(),

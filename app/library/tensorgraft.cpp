@@ -175,7 +175,8 @@ Plan plan(const Checkpoint &source, const Checkpoint &target, const Options &opt
 
 Report convert(const Plan &plan, const std::string &output, const Options &options, const Progress &progress)
 {
-    jobs::Options given = parsed(options, {"max-shard-size", "device", "allow"}, {"force", "dry-run"});
+    jobs::Options given =
+        parsed(options, {"format", "max-shard-size", "device", "allow"}, {"force", "dry-run"});
     given.given["--output"] = {output};
     return runWatched(jobs::convertRequestFrom(given, Access::state(plan).planned), given, progress);
 }

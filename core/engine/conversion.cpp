@@ -1,5 +1,6 @@
 #include "core/engine/conversion.h"
 
+#include "core/engine/file_set.h"
 #include "core/engine/output_tree.h"
 #include "core/engine/rewritten_files.h"
 #include "core/engine/staging.h"
@@ -10,6 +11,7 @@
 #include "core/tensor/stored.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -42,6 +44,29 @@ std::int64_t bytesToWrite(const Conversion &conversion)
     return conversion.tensorBytes + conversion.folder.copiedBytes;
 }
 
+void stageFoldersAbove(const Staging &staging, const FileSet &set, const std::string &path)
+{
+    std::error_code error;
+    fs::create_directories(fs::path(staging.pathOf(path)).parent_path(), error);
+    if (error)
+        throw FileError(set.top + path, "cannot create its folder: " + error.message());
+}
+
+void publishFileSet(Staging &staging, const FileSet &set)
+{
+    const std::vector<std::string> former = set.formerFiles();
+    // Only in a folder that is staged do obsolete files go.
+    for (const std::string &path : former)
+        stageFoldersAbove(staging, set, path);
+    staging.publishFolder(true,
+                          [&](const std::string &path) { return std::ranges::binary_search(former, path); });
+    for (const std::string &path : former) {
+        fs::path folder = fs::path(path).parent_path();
+        while (!folder.empty() && ::rmdir((set.top / folder).c_str()) == 0)
+            folder = folder.parent_path();
+    }
+}
+
 /// Writes files into the staging folder, and adds up their progress.
 class Run {
 public:
@@ -54,7 +79,9 @@ public:
     void write(const std::string &name, const std::function<void(OutputFile &)> &fill,
                const std::string &original = {})
     {
-        const std::string shownPath = m_conversion.request.path + (m_conversion.isFolder() ? name : "");
+        const std::string shownPath = m_conversion.fileSet
+                                          ? m_conversion.fileSet->top + name
+                                          : m_conversion.request.path + (m_conversion.isFolder() ? name : "");
         Context context = m_context;
         context.onProgress = [this, before = m_done](std::int64_t done, std::int64_t /*total*/) {
             m_done = std::min(before + done, bytesToWrite(m_conversion));
@@ -103,6 +130,22 @@ public:
         }
     }
 
+    void writeFileSet()
+    {
+        const FileSet &set = *m_conversion.fileSet;
+        const FileMaker make = [&](const std::string &path, const std::function<void(OutputFile &)> &fill) {
+            stageFoldersAbove(m_staging, set, path);
+            write(path, fill);
+        };
+        if (set.folderFormat)
+            set.folderFormat->write(*m_conversion.output, make);
+        for (std::size_t rank = 0; set.pattern && rank < set.ranks.size(); ++rank)
+            make(set.pattern->pathOf(static_cast<std::int64_t>(rank)),
+                 [&](OutputFile &file) { m_conversion.format->write(*set.ranks[rank], file); });
+        for (const auto &entry : set.texts)
+            make(entry.first, [&](OutputFile &file) { file.write(0, entry.second); });
+    }
+
     std::vector<std::string> finish()
     {
         m_context.progress(bytesToWrite(m_conversion), bytesToWrite(m_conversion));
@@ -117,14 +160,39 @@ private:
     std::int64_t m_done = 0;
 };
 
+/// What all ranks have in common is said once.
+void checkFiles(const Format &format, const std::vector<CheckpointPtr> &files, Diagnostics &diagnostics)
+{
+    std::unordered_set<std::string> said;
+    for (const CheckpointPtr &file : files) {
+        for (const auto check : {format.check, format.checkFile}) {
+            for (Diagnostic &diagnostic : check ? check(*file) : Diagnostics()) {
+                if (said.insert(diagnostic.message).second)
+                    diagnostics.push_back(std::move(diagnostic));
+            }
+        }
+    }
+}
+
 } // namespace
 
 Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context)
 {
     Conversion conversion{.request = request, .diagnostics = plan.diagnostics, .inputs = plan.inputs};
-    conversion.format = &formatForOutput(conversion.isFolder() ? "model.safetensors" : request.path);
+    const std::optional<RankPattern> pattern = RankPattern::of(request.path);
+    if (request.format.empty()) {
+        conversion.format = &formatForOutput(conversion.isFolder() ? "model.safetensors" : request.path);
+    } else {
+        if (pattern)
+            throw FileError(request.path, "--format writes one folder for all ranks, so leave out <r>");
+        const FolderFormat &writer = folderFormatNamed(request.format);
+        conversion.format = &writer.format;
+        conversion.fileSet = std::make_shared<FileSet>(
+            FileSet{request.path.ends_with('/') ? request.path : request.path + '/', &writer});
+    }
     if (request.maxShardBytes > 0 && !conversion.isFolder())
-        throw FileError(request.path, "shards need a folder; end the output with /");
+        throw FileError(request.path, conversion.fileSet ? "--max-shard-size is only for a model's folder"
+                                                         : "shards need a folder; end the output with /");
     Diagnostics &diagnostics = conversion.diagnostics;
     conversion.output =
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
@@ -133,18 +201,22 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
             layOutFolder(plan, conversion.output, request.path, request.maxShardBytes, diagnostics, context);
         if (!conversion.folder.components.empty())
             conversion.format = conversion.folder.components.front().format;
+    } else if (pattern) {
+        reportUnwrittenFiles(plan, diagnostics);
+        conversion.fileSet =
+            std::make_shared<FileSet>(layOutRanks(plan, *conversion.output, *pattern, diagnostics));
+        checkFiles(*conversion.format, conversion.fileSet->ranks, diagnostics);
     } else {
         reportUnwrittenFiles(plan, diagnostics);
-        for (const auto check : {conversion.format->check, conversion.format->checkFile}) {
-            if (check)
-                std::ranges::move(check(*conversion.output), std::back_inserter(diagnostics));
-        }
+        checkFiles(*conversion.format, {conversion.output}, diagnostics);
         if (std::erase_if(diagnostics, [](const Diagnostic &d) { return d.kind == "file"; }) +
                 plan.output.files.size() >
             0)
             diagnostics.push_back(
                 {Severity::Note, "left_out",
-                 "the recipe also writes files such as config.json, when the output ends with /"});
+                 std::string(
+                     "the recipe also writes files such as config.json, when the output ends with /") +
+                     (conversion.fileSet ? " and has no --format" : "")});
     }
     checkDescriptionsAreKept(plan.composites, *conversion.format, diagnostics);
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
@@ -158,8 +230,8 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
             continue;
         }
         ++conversion.tensorCount;
-        // Flat formats write tied tensors once for each key.
-        if (!conversion.format->nests || counted.insert(item.tensor().get()).second)
+        // Flat formats and sets of files write tied tensors once for each key.
+        if (!conversion.format->nests || conversion.fileSet || counted.insert(item.tensor().get()).second)
             conversion.tensorBytes = std::min(conversion.tensorBytes + item.tensor()->bytes(), INT64_MAX / 2);
     }
     return conversion;
@@ -186,11 +258,15 @@ std::vector<std::string> runConversion(const Conversion &conversion, const Conte
     };
     requireInputsUnchanged();
 
-    Staging staging(conversion.request.path, bytesToWrite(conversion));
+    const FileSet *set = conversion.fileSet.get();
+    Staging staging(set ? set->top : conversion.request.path, bytesToWrite(conversion),
+                    set && set->pattern ? Staging::Place::Inside : Staging::Place::Beside);
     Run run(conversion, context, staging);
     const std::string name = fs::path(conversion.request.path).filename();
     try {
-        if (conversion.isFolder())
+        if (set)
+            run.writeFileSet();
+        else if (conversion.isFolder())
             run.writeFolder();
         else
             run.writeCheckpoint(name, *conversion.format, *conversion.output);
@@ -203,7 +279,9 @@ std::vector<std::string> runConversion(const Conversion &conversion, const Conte
         staging.discardAtOnce();
         throw;
     }
-    if (conversion.isFolder())
+    if (set)
+        publishFileSet(staging, *set);
+    else if (conversion.isFolder())
         staging.publishFolder(conversion.request.force, [&](const std::string &path) {
             return conversion.folder.replacesWeights(path);
         });

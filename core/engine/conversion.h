@@ -7,13 +7,18 @@
 
 namespace tensorgraft {
 
+struct FileSet;
+
 struct OutputRequest {
-    /// Its extension picks the format; a last `/` means a Hugging Face folder.
+    /// Its extension picks the format; a last `/` means a Hugging Face folder, and `<r>` a file for each
+    /// rank.
     std::string path;
     /// Whether what is there may be replaced.
     bool force = false;
     /// For a folder. Zero means the default, 5 GB.
     std::int64_t maxShardBytes = 0;
+    /// The name of a format whose checkpoint is a folder, or empty.
+    std::string format;
 };
 
 /// A plan bound to an output: what would be written, and all that there is to say about it.
@@ -32,8 +37,11 @@ struct Conversion {
     /// Empty unless the output is one.
     FolderOutput folder;
     std::vector<CheckpointPtr> inputs;
+    /// Null unless the output is one.
+    std::shared_ptr<const FileSet> fileSet;
 
-    bool isFolder() const { return request.path.ends_with('/'); }
+    /// A model's folder.
+    bool isFolder() const { return request.format.empty() && request.path.ends_with('/'); }
 };
 
 /// Writes nothing, and evaluates only the tensors whose values decide a field of a config. Throws FileError

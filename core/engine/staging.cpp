@@ -78,7 +78,7 @@ bool isEmptyFolder(const fs::path &folder)
     });
 }
 
-Staging::Staging(std::string output, std::int64_t neededBytes) : m_shownPath(std::move(output))
+Staging::Staging(std::string output, std::int64_t neededBytes, Place place) : m_shownPath(std::move(output))
 {
     std::error_code error;
     const bool isFolder = m_shownPath.ends_with('/');
@@ -86,7 +86,8 @@ Staging::Staging(std::string output, std::int64_t neededBytes) : m_shownPath(std
                         : fs::absolute(m_shownPath, error);
     m_output = m_output.has_filename() ? m_output : m_output.parent_path();
     const bool exists = isFolder && fs::is_directory(m_output, error);
-    const fs::path parent = exists && !canBeExchanged(m_output) ? m_output : m_output.parent_path();
+    const fs::path parent =
+        exists && (place == Place::Inside || !canBeExchanged(m_output)) ? m_output : m_output.parent_path();
 
     clearAbandoned(m_output.parent_path());
     if (exists)

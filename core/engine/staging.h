@@ -14,8 +14,16 @@ struct FolderUpdate;
 /// It is removed afterwards; one that a killed process left is removed by the next run.
 class Staging {
 public:
+    /// Where the files wait for a folder that exists.
+    enum class Place {
+        /// Where it can be, so that the folder can be exchanged whole.
+        Beside,
+        /// For a folder that may hold any amount of other things.
+        Inside,
+    };
+
     /// `output` ends in `/` for a folder. Throws FileError, also when `neededBytes` are not free.
-    Staging(std::string output, std::int64_t neededBytes);
+    Staging(std::string output, std::int64_t neededBytes, Place place = Place::Beside);
     Staging(const Staging &) = delete;
     Staging &operator=(const Staging &) = delete;
     ~Staging();

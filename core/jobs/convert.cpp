@@ -4,6 +4,7 @@
 #include "core/compute/compute.h"
 #include "core/engine/shards.h"
 #include "core/formats/format.h"
+#include "core/jobs/ranks.h"
 #include "core/jobs/save.h"
 #include "core/jobs/writing.h"
 
@@ -53,15 +54,22 @@ void checkApart(const std::string &recipe, const std::string &output)
 OutputRequest outputRequestFrom(const Options &options)
 {
     return {options.text("--output"), options.has("--force"),
-            options.has("--max-shard-size") ? parseByteSize(options.text("--max-shard-size")) : 0};
+            options.has("--max-shard-size") ? parseByteSize(options.text("--max-shard-size")) : 0,
+            options.text("--format")};
 }
 
 ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
 {
     if (options.has("--save-recipe") && planned->request.recipe.text.empty())
         throw Error("--save-recipe keeps the recipe of --drop-layers or --add-tokens, and neither is given");
-    return {std::move(planned), outputRequestFrom(options), options.has("--dry-run"), options.all("--allow"),
-            options.text("--save-recipe")};
+    return {std::move(planned),
+            outputRequestFrom(options),
+            options.has("--dry-run"),
+            options.all("--allow"),
+            options.text("--save-recipe"),
+            {.others = options.all("--join")},
+            std::ranges::any_of(options.all("SOURCE"), namesRanks) && !options.has("--join") &&
+                !namesRanks(options.text("--output"))};
 }
 
 void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput)
@@ -132,6 +140,8 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
     ConvertResult result{{.recipePath = planned.recipePath},
                          request.planned,
                          prepareConversion(planned.plan, request.output, context)};
+    if (request.joinsRanks)
+        log.add(checkRanksAreJoined(planned.plan));
     result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
     if (!request.recipeOutput.empty()) {
         guardFile(request.recipeOutput, request.output.force, inputs);

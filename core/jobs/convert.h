@@ -15,9 +15,11 @@ struct ConvertRequest {
     std::string recipeOutput;
     /// What the job reads besides the plan's files.
     InputFiles alsoRead;
+    /// The sources are the ranks of one model, and the output is to be that model.
+    bool joinsRanks = false;
 };
 
-/// From --output, --force, --max-shard-size, --dry-run, --allow and --save-recipe.
+/// From those of outputRequestFrom(), SOURCE, --join, --dry-run, --allow and --save-recipe.
 ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned);
 
 struct ConvertResult : Result {
@@ -35,7 +37,7 @@ struct ConvertResult : Result {
 /// Writes the output whole, or with a problem not at all. Progress counts bytes.
 ConvertResult run(const ConvertRequest &request, const Context &context = {});
 
-/// From --output, --force and --max-shard-size.
+/// From --output, --format, --force and --max-shard-size.
 OutputRequest outputRequestFrom(const Options &options);
 
 /// For a job that works for long before it has a plan. Throws FileError for an output that is there already,

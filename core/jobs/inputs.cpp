@@ -1,6 +1,7 @@
 #include "core/jobs/inputs.h"
 
 #include "core/io/file.h"
+#include "core/jobs/ranks.h"
 #include "core/jobs/shortcuts.h"
 #include "core/model/model.h"
 #include "core/recipe/parse_setting.h"
@@ -87,8 +88,20 @@ PlanRequest openPlanRequest(const Options &options, std::string_view sources, st
     const std::string variant = options.text("--variant");
     std::vector<PlanSource> opened;
     std::vector<CheckpointPtr> inputs;
-    for (const std::string &source : options.all(sources))
-        inputs.push_back(opened.emplace_back(openNamed(source, context, variant)).checkpoint);
+    const std::vector<std::string> paths = options.all(sources);
+    if (options.has("--join") && std::ranges::none_of(paths, namesRanks))
+        throw Error("--join needs a source that names its ranks with <r>");
+    for (const std::string &path : paths) {
+        if (!namesRanks(path))
+            opened.push_back(openNamed(path, context, variant));
+        else if (options.has("--join"))
+            opened.push_back(
+                joinRanks(openRanks(path, context), loadRecipe(options.text("--join")), path, context));
+        else
+            std::ranges::move(openRanks(path, context), std::back_inserter(opened));
+    }
+    acceptWholeSets(opened);
+    std::ranges::transform(opened, std::back_inserter(inputs), &PlanSource::checkpoint);
     std::optional<PlanSource> openedTarget;
     if (options.has(target))
         inputs.push_back(openedTarget.emplace(open(options.text(target), context, variant)).checkpoint);

@@ -16,7 +16,7 @@ void requireVariant(const std::string &variant, const std::vector<CheckpointPtr>
 PlanRequest planRequestFrom(const Options &options, std::vector<PlanSource> sources,
                             const std::optional<PlanSource> &target);
 /// The same, after opening the files that these two options name, in their --variant. A source may be
-/// `NAME=FILE`.
+/// `NAME=FILE`, or name its ranks with `<r>`, which the recipe of --join then joins.
 PlanRequest openPlanRequest(const Options &options, std::string_view sources, std::string_view target,
                             const Context &context);
 

@@ -1,6 +1,7 @@
 #include "core/jobs/output_guard.h"
 
 #include "core/base/text.h"
+#include "core/engine/file_set.h"
 #include "core/engine/staging.h"
 #include "core/formats/open/libraries.h"
 #include "core/io/directory.h"
@@ -148,6 +149,59 @@ bool guardFolder(const Conversion &conversion, const InputFiles &inputs)
     return true;
 }
 
+bool guardFileSet(const Conversion &conversion, const InputFiles &inputs)
+{
+    const FileSet &set = *conversion.fileSet;
+    if (!isTaken(set.top, fs::path(set.top).parent_path()))
+        return false;
+    if (std::error_code unknown; !fs::is_directory(set.top, unknown))
+        throw FileError(set.top, "it is a file, not a folder");
+
+    std::vector<std::string> paths = set.formerFiles();
+    for (std::size_t rank = 0; set.pattern && rank < set.ranks.size(); ++rank)
+        paths.push_back(set.pattern->pathOf(static_cast<std::int64_t>(rank)));
+    for (const auto &entry : set.texts)
+        paths.push_back(entry.first);
+    // A checkpoint has its folder to itself, while ranks may lie among other files.
+    bool replaces = set.folderFormat && !isEmptyFolder(set.top);
+    // Not all of a checkpoint's files are opened before they are read.
+    for (const CheckpointPtr &input : replaces ? inputs.checkpoints : std::vector<CheckpointPtr>()) {
+        if (std::error_code absent; input->folder() && input->contents().format == conversion.format->name &&
+                                    fs::equivalent(input->folder()->path(), set.top, absent))
+            throw FileError(set.top, "it is also an input, which is never replaced; choose another output");
+    }
+    const Identities identities = identitiesOf(inputs);
+    for (const std::string &path : paths) {
+        for (std::size_t slash = path.find('/'); slash != std::string::npos;
+             slash = path.find('/', slash + 1))
+            checkSubfolder(set.top, path.substr(0, slash + 1));
+        checkReplaceable(set.top + path, identities);
+        std::error_code absent;
+        if (!replaces && fs::exists(fs::symlink_status(set.top + path, absent))) {
+            requireForce(set.top + path, conversion.request.force);
+            replaces = true;
+        }
+    }
+    if (replaces)
+        requireForce(set.top, conversion.request.force);
+    return replaces;
+}
+
+/// Whatever else the folder has could be taken for a part of the checkpoint, or for the checkpoint itself.
+void requireNothingElse(const FileSet &set)
+{
+    if (std::error_code absent; !fs::is_directory(set.top, absent))
+        return;
+    std::vector<std::string> others;
+    std::ranges::set_difference(treeUnder(set.top).files, set.formerFiles(), std::back_inserter(others));
+    std::erase_if(others, [](const std::string &path) { return path.starts_with(stagingPrefix); });
+    if (!others.empty())
+        throw FileError(set.top,
+                        fmt::format("it holds {}, and {} needs a folder of its own; move that away, or "
+                                    "choose another output",
+                                    listSome(others), set.folderFormat->format.name));
+}
+
 /// What a library would load with the new model, though it is another's. Weights that come without a config
 /// are meant for the files that are there.
 std::vector<std::string> staleFiles(const FolderOutput &output, const Folder &folder)
@@ -201,17 +255,24 @@ bool guardFile(const std::string &path, bool force, const InputFiles &inputs)
 
 bool guardConversion(const Conversion &conversion, const InputFiles &inputs)
 {
+    if (conversion.fileSet && conversion.fileSet->folderFormat)
+        requireNothingElse(*conversion.fileSet);
+    if (conversion.fileSet)
+        return guardFileSet(conversion, inputs);
     if (conversion.isFolder())
         return guardFolder(conversion, inputs);
-    const auto &[path, force, maxShardBytes] = conversion.request;
+    const std::string &path = conversion.request.path;
     if (std::error_code absent; fs::is_directory(path, absent))
         throw FileError(path, "it is a folder; end it with / to write into it");
-    return guardFile(path, force, inputs);
+    return guardFile(path, conversion.request.force, inputs);
 }
 
 Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *original)
 {
-    const fs::path output = conversion.request.path;
+    const FileSet *set = conversion.fileSet.get();
+    if (set && !set->pattern)
+        return {};
+    const fs::path output = set ? set->top + set->pattern->pathOf(0) : conversion.request.path;
     const std::string file = output.filename();
     const Folder folder(output.parent_path());
     std::error_code absent;
@@ -230,7 +291,8 @@ Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *or
         if (!isStandardWeights(path) || !folder.hasFile(path))
             return true;
         const auto isCopy = [&](const FolderFile &copy) { return copy.isInOutput() && copy.path == path; };
-        return path == file || conversion.folder.replacesWeights(path) ||
+        return path == file || (set && set->pattern->rankOf(path)) ||
+               conversion.folder.replacesWeights(path) ||
                std::ranges::any_of(conversion.folder.files, isCopy);
     });
     Diagnostics problems;

@@ -8,6 +8,7 @@
 #include "core/formats/open/detect.h"
 #include "core/formats/open/libraries.h"
 #include "core/formats/open/rank_folder.h"
+#include "core/formats/open/ranks.h"
 #include "core/formats/open/shard_index.h"
 #include "core/formats/tensorflow/tensorflow.h"
 
@@ -209,6 +210,12 @@ FolderChoice chooseInFolder(const std::string &folder, const Context &context, c
     const std::optional<std::string> chosen =
         candidates.size() == 1 ? candidates[0] : standardChoice(folder, candidates, variant);
     if (!chosen) {
+        if (const std::optional<RankPattern> ranks = ranksAround(fs::path(folder) / candidates[0]);
+            ranks && ranks->find().size() > 1)
+            throw FileError(folder,
+                            fmt::format("it holds the ranks of a tensor-parallel model; convert them, "
+                                        "named as '{}', with a recipe that joins them",
+                                        ranks->text()));
         const bool areShards = std::ranges::all_of(candidates, isNamedLikeShard);
         throw FileError(folder, fmt::format("it holds {}, so name one: {}",
                                             areShards ? "shards without their index" : "several checkpoints",

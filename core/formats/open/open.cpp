@@ -5,6 +5,7 @@
 #include "core/formats/open/shard_index.h"
 #include "core/formats/open/tree_checks.h"
 
+#include "core/formats/open/ranks.h"
 #include <filesystem>
 
 namespace tensorgraft {
@@ -26,6 +27,7 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
         addIfOneShard(found, input);
         distributed::addIfPieces(found, checkpoint->contents(), input.path);
         addIfModelParallel(found, *checkpoint);
+        addIfOneRank(found, input, *checkpoint);
         addRepeatedKeys(found, *checkpoint);
         addUngatheredTensors(found, *checkpoint);
         checkpoint->addFindings(found.findings);

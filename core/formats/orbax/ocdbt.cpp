@@ -19,8 +19,6 @@
 namespace tensorgraft::orbax {
 namespace {
 
-constexpr std::string_view manifestMagic = "\x0c\xdb\x3a\x2a";
-constexpr std::string_view nodeMagic = "\x0c\xdb\x20\xde";
 /// For the decompressed nodes and all that is made of them.
 constexpr std::int64_t indexBudget = std::int64_t{1} << 30;
 constexpr std::int64_t bytesPerEntry = 256;
@@ -150,7 +148,7 @@ private:
 
     void readManifest()
     {
-        FieldReader in = unwrap(file(m_current), manifestMagic);
+        FieldReader in = unwrap(file(m_current), ocdbtManifestMagic);
         in.skip(16, "the id");
         if (in.varint() != 0)
             throw Error("numbered manifests cannot be read");
@@ -176,7 +174,7 @@ private:
     {
         const ByteSourcePtr envelope = subrange(file(place.path), offset, length, "a node of the index");
         m_current = place.path;
-        FieldReader in = unwrap(envelope, nodeMagic);
+        FieldReader in = unwrap(envelope, ocdbtNodeMagic);
         if (in.byte() != height)
             throw Error("a node is not at the height that its parent gives");
         const std::vector<DataFile> files = readFiles(in, place.base);

@@ -5,6 +5,8 @@
 namespace tensorgraft::orbax {
 
 constexpr const char *ocdbtManifest = "manifest.ocdbt";
+constexpr std::string_view ocdbtManifestMagic = "\x0c\xdb\x3a\x2a";
+constexpr std::string_view ocdbtNodeMagic = "\x0c\xdb\x20\xde";
 
 /// The newest version of the TensorStore database in `files`. Reads its whole index, and checks that
 /// every value lies inside a file that is there.

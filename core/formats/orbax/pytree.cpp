@@ -12,6 +12,7 @@
 
 #include <fmt/core.h>
 
+#include "core/formats/orbax/leaf_names.h"
 #include <algorithm>
 #include <unordered_set>
 
@@ -47,11 +48,8 @@ public:
     PytreeReader(const Store &files, const Context &context)
         : m_context(context), m_isDatabase(files(ocdbtManifest) != nullptr),
           m_arrays(m_isDatabase ? ocdbtStore(files, context) : files),
-          m_metadata(optionalJson(files, treeMetadataFile)), m_strings(optionalJson(files, "_strings.json"))
+          m_metadata(optionalJson(files, treeMetadataFile)), m_strings(optionalJson(files, stringsFile))
     {
-        if (!m_isDatabase && isSet("use_ocdbt"))
-            throw Error(
-                fmt::format("the file '{}' is missing, so the checkpoint is incomplete", ocdbtManifest));
     }
 
     Contents fromMetadata()
@@ -66,8 +64,10 @@ public:
                 const bool isIndex = step.at("key_type") == Value(sequenceKey) && parseInteger(names.back());
                 path.push_back({names.back(), isIndex ? Name::Kind::Integer : Name::Kind::Text});
             }
-            if (!tree.add(path,
-                          leaf(joinText(names, "."), entry.at("value_metadata").at("value_type").asText())))
+            NodePtr node = leaf(joinText(names, "."), entry.at("value_metadata").at("value_type").asText());
+            if (path.empty() && m_metadata.at("tree_metadata").asMap().size() == 1)
+                return finish(std::move(node));
+            if (!tree.add(path, std::move(node)))
                 throw Error(fmt::format("'{}' lists {} twice", treeMetadataFile, printable(shown)));
         }
         return finish(tree.build());
@@ -106,6 +106,23 @@ private:
         return contents;
     }
 
+    /// Null when it is absent.
+    const Value *findString(const std::string &name) const
+    {
+        const std::optional<std::vector<std::string>> path = stringPath(name);
+        if (!path)
+            return nullptr;
+        const Value *found = &m_strings;
+        for (const std::string &step : *path) {
+            // TensorStore takes "-" for the end of a list.
+            if (found && step == "-" && found->isList() && found->asList().size() == 1)
+                found = found->asList().data();
+            else
+                found = found ? found->find(step) : nullptr;
+        }
+        return found && found->isText() ? found : nullptr;
+    }
+
     NodePtr leaf(const std::string &name, const std::string &type)
     {
         if (type == "None" || type == "NamedTuple")
@@ -114,12 +131,17 @@ private:
             return mapNode({});
         if (type == "List" || type == "Tuple")
             return sequenceNode(type == "List" ? Node::Kind::List : Node::Kind::Tuple, {});
-        if (type == "string" && m_strings.find(name))
-            return valueNode(m_strings.at(name));
+        if (const Value *text = type == "string" ? findString(name) : nullptr)
+            return valueNode(*text);
         if (type == "string")
             throw Error(fmt::format("the string '{}' is missing from '_strings.json'", printable(name)));
+        // Only here, since a tree without arrays has no database.
+        if (!m_isDatabase && isSet("use_ocdbt"))
+            throw Error(
+                fmt::format("the file '{}' is missing, so the checkpoint is incomplete", ocdbtManifest));
+        const std::string folder = arrayFolder(name);
         const bool isBuiltIn = type == "jax.Array" || type == "np.ndarray" || type == "scalar";
-        if (!isBuiltIn && !m_arrays(name + "/.zarray") && !m_arrays(name + "/zarr.json")) {
+        if (!isBuiltIn && !m_arrays(folder + ".zarray") && !m_arrays(folder + "zarr.json")) {
             // A handler of the user's own has stored it, and only that knows what it is.
             const auto origin = std::make_shared<NodeOrigin>();
             origin->hidesWeights = true;
@@ -134,7 +156,7 @@ private:
     NodePtr resolve(const NodePtr &node, const std::string &flaxFolder)
     {
         if (const std::optional<std::string> name = placeholderName(*node, orbaxPlaceholder))
-            return leaf(*name, m_strings.find(*name) ? "string" : "jax.Array");
+            return leaf(*name, findString(*name) ? "string" : "jax.Array");
         if (const std::optional<std::string> name = placeholderName(*node, flaxPlaceholder))
             return tensorNode(array(flaxFolder + *name, nullptr));
         if (isSpec(*node)) {
@@ -175,7 +197,7 @@ private:
     /// `spec` is T5X's, or null.
     TensorPtr array(const std::string &name, const Value *spec)
     {
-        const std::string folder = name.ends_with('/') ? name : name + '/';
+        const std::string folder = arrayFolder(name);
         try {
             ZarrLayout layout = layoutOf(folder, spec);
             if (spec && layout.dtype == DType::UInt16) {

@@ -12,9 +12,14 @@ Tensors apply(const OpCall &call)
     const TensorPtr &first = call.input();
     const Diagnostic problem{
         Diagnostic::Severity::Problem, "untied",
-        fmt::format("{}: the tensors that are tied to make it have different values, so all but the first "
-                    "would be lost; use a target that does not tie them",
-                    call.key),
+        call.has("over")
+            ? fmt::format("{}: its copies have different values, so all but the first would be lost; they "
+                          "may come from different saves",
+                          call.key)
+            : fmt::format(
+                  "{}: the tensors that are tied to make it have different values, so all but the first "
+                  "would be lost; use a target that does not tie them",
+                  call.key),
         call.key};
     TensorPtr result = first;
     for (const TensorPtr &other : call.inputs) {
@@ -30,6 +35,8 @@ Tensors apply(const OpCall &call)
 
 Tensors invert(const OpCall &call)
 {
+    if (call.outputCount == 0)
+        throw Error("nothing tells how many copies there were");
     return Tensors(call.outputCount, call.input());
 }
 
@@ -44,6 +51,7 @@ Op tieOp()
         .description =
             "Makes one tensor of several equal ones, for a model that ties them. Values that differ "
             "are a problem (`untied`); where that is allowed, the first tensor is kept.",
+        .arguments = {{"over", OpArgument::Type::Text, "Ties across the values of this capture instead."}},
         .example = {{{50, 8}, {50, 8}}, "tie", {{50, 8}}},
         .apply = apply,
         .invert = invert,

@@ -101,34 +101,63 @@ std::string endRecords(std::int64_t count, std::int64_t offset, std::int64_t siz
     return out.append(2, '\0');
 }
 
-} // namespace
-
-void writeZip(const std::vector<NewZipMember> &members, OutputFile &file)
+/// `tensorCrc` steps through those of the members' tensors. Returns the archive's length.
+std::int64_t writeRecords(const std::vector<NewZipMember> &members, std::vector<Entry> &entries,
+                          std::vector<std::uint32_t>::const_iterator &tensorCrc, ZipRange body,
+                          OutputFile &file)
 {
-    std::vector<Entry> entries;
-    std::vector<Placement> placements;
-    std::int64_t end = 0;
-    for (const auto &[name, bytes, tensor, key] : members) {
-        const Entry entry{name, end, std::ssize(bytes) + (tensor ? tensor->bytes() : 0),
-                          libdeflate_crc32(0, bytes.data(), bytes.size())};
-        const std::int64_t start = end + std::ssize(localHeader(entry));
-        if (tensor)
-            placements.push_back({key, tensor, start + std::ssize(bytes)});
-        end = checkedAdd(start, entry.size);
-        entries.push_back(entry);
-    }
-
-    const std::vector<std::uint32_t> crcs = file.writeTensors(placements, OutputFile::Checksums::Crc32);
-    auto tensorCrc = crcs.begin();
     std::string directory;
     for (std::size_t i = 0; i < members.size(); ++i) {
         Entry &entry = entries[i];
         if (const TensorPtr &tensor = members[i].tensor)
             entry.crc = crc32_combine(entry.crc, *tensorCrc++, tensor->bytes());
-        file.write(entry.offset, localHeader(entry) + members[i].bytes);
+        file.write(body.offset + entry.offset, localHeader(entry) + members[i].bytes);
         appendDirectoryEntry(directory, entry);
     }
-    file.write(end, directory + endRecords(std::ssize(members), end, std::ssize(directory)));
+    directory += endRecords(std::ssize(members), body.length, std::ssize(directory));
+    file.write(body.offset + body.length, directory);
+    return body.length + std::ssize(directory);
+}
+
+} // namespace
+
+void writeZip(const std::vector<NewZipMember> &members, OutputFile &file)
+{
+    writeZips({&members, 1}, file);
+}
+
+std::vector<ZipRange> writeZips(std::span<const std::vector<NewZipMember>> archives, OutputFile &file)
+{
+    std::vector<std::vector<Entry>> entries(archives.size());
+    std::vector<ZipRange> ranges;
+    std::vector<Placement> placements;
+    std::int64_t base = 0;
+    for (std::size_t at = 0; at < archives.size(); ++at) {
+        std::int64_t end = 0;
+        std::string directory;
+        for (const auto &[name, bytes, tensor, key] : archives[at]) {
+            const Entry entry{name, end, std::ssize(bytes) + (tensor ? tensor->bytes() : 0),
+                              libdeflate_crc32(0, bytes.data(), bytes.size())};
+            const std::int64_t start = end + std::ssize(localHeader(entry));
+            if (tensor)
+                placements.push_back({key, tensor, checkedAdd(base, start + std::ssize(bytes))});
+            end = checkedAdd(start, entry.size);
+            entries[at].push_back(entry);
+            // Only for its length, which the checksums do not change.
+            if (at + 1 < archives.size())
+                appendDirectoryEntry(directory, entry);
+        }
+        ranges.push_back({base, end});
+        directory += endRecords(std::ssize(archives[at]), end, std::ssize(directory));
+        base =
+            checkedAdd(checkedAdd(base, end), std::ssize(directory) + alignment - 1) / alignment * alignment;
+    }
+
+    const std::vector<std::uint32_t> crcs = file.writeTensors(placements, OutputFile::Checksums::Crc32);
+    auto tensorCrc = crcs.begin();
+    for (std::size_t at = 0; at < archives.size(); ++at)
+        ranges[at].length = writeRecords(archives[at], entries[at], tensorCrc, ranges[at], file);
+    return ranges;
 }
 
 } // namespace tensorgraft

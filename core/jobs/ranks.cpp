@@ -1,0 +1,121 @@
+#include "core/jobs/ranks.h"
+
+#include "core/base/text.h"
+#include "core/engine/conversion.h"
+#include "core/engine/output_tree.h"
+#include "core/formats/open/ranks.h"
+#include "core/jobs/inputs.h"
+#include "core/model/model.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tensorgraft::jobs {
+namespace {
+
+void forgetBeingOneRank(PlanSource &source)
+{
+    const Checkpoint &rank = *source.checkpoint;
+    Contents contents = rank.contents();
+    if (std::erase_if(contents.findings, isAboutOneRank) == 0)
+        return;
+    auto accepted = std::make_shared<Checkpoint>(std::move(contents), rank.path(), rank.folder());
+    accepted->setModel(rank.model());
+    source.checkpoint = std::move(accepted);
+}
+
+} // namespace
+
+bool namesRanks(const std::string &path)
+{
+    return RankPattern::of(path).has_value();
+}
+
+std::vector<PlanSource> openRanks(const std::string &pattern, const Context &context)
+{
+    std::vector<PlanSource> ranks;
+    const std::optional<RankPattern> parsed = RankPattern::of(pattern);
+    for (const std::string &path : parsed ? parsed->files() : std::vector{pattern}) {
+        PlanSource rank = open(path, context);
+        rank.prefix = rankPrefix(std::ssize(ranks));
+        forgetBeingOneRank(rank);
+        ranks.push_back(std::move(rank));
+    }
+    // No gap shows that the last ranks are missing.
+    if (const auto count = rankCountIn(*ranks.front().checkpoint); count && *count != std::ssize(ranks))
+        throw FileError(pattern, fmt::format("its shapes are those of {}, and it names {}",
+                                             counted(*count, "rank"), counted(std::ssize(ranks), "file")));
+    return ranks;
+}
+
+void acceptWholeSets(std::vector<PlanSource> &sources)
+{
+    for (PlanSource &source : sources) {
+        const std::optional<RankPattern> pattern =
+            std::ranges::any_of(source.checkpoint->contents().findings, isAboutOneRank)
+                ? ranksAround(source.checkpoint->path())
+                : std::nullopt;
+        if (!pattern)
+            continue;
+        const auto isSource = [&](const auto &rank) {
+            return std::ranges::any_of(sources, [&](const PlanSource &other) {
+                std::error_code absent;
+                return std::filesystem::equivalent(other.checkpoint->path(), pattern->top() + rank.second,
+                                                   absent);
+            });
+        };
+        const std::multimap<std::int64_t, std::string> ranks = pattern->find();
+        const std::int64_t count = std::ssize(ranks);
+        if (count > 1 && ranks.rbegin()->first + 1 == count &&
+            rankCountIn(*source.checkpoint).value_or(count) == count && std::ranges::all_of(ranks, isSource))
+            forgetBeingOneRank(source);
+    }
+}
+
+PlanSource joinRanks(const std::vector<PlanSource> &ranks, const Recipe &recipe, const std::string &path,
+                     const Context &context)
+{
+    const Plan plan = makePlan({.recipe = recipe, .sources = ranks}, context);
+    Diagnostics found = findingsFor(plan);
+    std::ranges::copy(plan.diagnostics, std::back_inserter(found));
+    std::ranges::move(checkRanksAreJoined(plan), std::back_inserter(found));
+    Contents contents = assembleOutput(plan, false, found);
+    const Checkpoint &first = *ranks.front().checkpoint;
+    contents.metadata = first.contents().metadata;
+    contents.orderHasMeaning = first.contents().orderHasMeaning;
+    for (const Diagnostic &diagnostic : found) {
+        // Its keys and lines are not those of the job's own recipe.
+        if (diagnostic.severity != Diagnostic::Severity::Note)
+            contents.findings.push_back(
+                {{diagnostic.severity, diagnostic.kind, "--join: " + diagnostic.message}});
+    }
+    // So that the whole knows its inputs.
+    for (const FileStamp &file : filesReadFor(plan.inputs)) {
+        first.folder()->openTrusted(file.path);
+        file.requireUnchanged();
+    }
+    auto whole = std::make_shared<Checkpoint>(std::move(contents), path, first.folder());
+    if (!plan.composites.empty())
+        throw FileError(path,
+                        "--join cannot hand on weights that are stored in parts; join them with --recipe");
+    whole->setModel(std::make_shared<Model>(Model{modelOf(first).folder}));
+    return {std::move(whole), {}, ranks.front().config};
+}
+
+Diagnostics checkRanksAreJoined(const Plan &plan)
+{
+    std::vector<std::string> keys;
+    for (const PlannedTensor &planned : plan.tensors) {
+        const std::size_t slash = planned.key.find('/');
+        if (slash != std::string::npos && rankOfPrefix(std::string_view(planned.key).substr(0, slash)))
+            keys.push_back(planned.key);
+    }
+    if (keys.empty())
+        return {};
+    return {{Diagnostic::Severity::Problem, "partial",
+             "these are still one rank's parts; join them with a recipe, or put <r> in the output's name: " +
+                 listSome(keys)}};
+}
+
+} // namespace tensorgraft::jobs
