@@ -196,3 +196,22 @@ def test_t5x_samples(samples, tmp_path):
     assert "'.zarray' or 'zarr.json' is missing" in refusal(
         "inspect", samples / "google-research__t5x/tiny_orbax_1"
     )
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"data/name": "a", "data/split": "b", "x~1y": "c", "z~0": "d", "n/0": "e", "w": np.ones(2)},
+        {"only": "text"},
+        {"only": None},
+    ],
+)
+def test_healthy_strings_and_trees_without_arrays(tmp_path, tree):
+    values = {key: value for key, value in tree.items() if key != "w"}
+    assert report("inspect", save(tmp_path / "in", tree))["values"] == values
+
+
+def test_an_array_without_a_name(tmp_path):
+    array = random_array("float32")
+    assert_same_arrays(restored(save(tmp_path / "bare", array), tmp_path), {"tensor": array})
+    assert_same_arrays(restored(save(tmp_path / "empty", {"": array}), tmp_path), {"": array})

@@ -1,0 +1,186 @@
+"""Files with one rank each, as sources and as outputs."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import convert, files_in, messages, refusal, report
+
+pytestmark = pytest.mark.usefixtures("here")
+
+RECIPE = ("--recipe", "llama-tensor-parallel")
+RANKS = "in/consolidated.<r>.pth"
+PARAMS = {"dim": 32, "n_layers": 2, "n_heads": 8, "n_kv_heads": 4}
+# Each weight's shape, and the axis that fairscale's layer for it cuts.
+LAYER = {
+    "attention.wq": ((32, 32), 0),
+    "attention.wk": ((16, 32), 0),
+    "attention.wv": ((16, 32), 0),
+    "attention.wo": ((32, 32), 1),
+    "feed_forward.w1": ((48, 32), 0),
+    "feed_forward.w2": ((32, 48), 1),
+    "feed_forward.w3": ((48, 32), 0),
+    "attention_norm": ((32,), None),
+    "ffn_norm": ((32,), None),
+}
+
+
+def llama(ranks, embedding_axis=1, vocabulary=40):
+    """The state dict of each rank, always of the same model."""
+    layout = {f"layers.{i}.{name}.weight": how for i in range(2) for name, how in LAYER.items()}
+    layout["tok_embeddings.weight"] = ((vocabulary, 32), embedding_axis)
+    layout |= {"output.weight": ((vocabulary, 32), 0), "norm.weight": ((32,), None), "rope.freqs": ((2,), None)}
+    torch.manual_seed(0)
+    states = [{} for _ in range(ranks)]
+    for key, (shape, axis) in layout.items():
+        whole = torch.randn(shape).bfloat16()
+        for rank, state in enumerate(states):
+            state[key] = (whole if axis is None else whole.chunk(ranks, axis)[rank]).clone()
+    return states
+
+
+def save(states, pattern=RANKS):
+    for rank, state in enumerate(states):
+        path = Path(pattern.replace("<r>", f"{rank:02}"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(state, path)
+    Path("in/params.json").write_text(json.dumps(PARAMS))
+
+
+def assert_saved(pattern, states):
+    for rank, state in enumerate(states):
+        torch.testing.assert_close(torch.load(pattern.replace("<r>", f"{rank:02}")), state, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (4, 2), (2, 1)])
+def test_to_other_ranks_and_to_a_whole(before, after, axis):
+    save(llama(before, axis))
+    assert not convert(RANKS, "out/consolidated.<r>.pth", *RECIPE, "--set", f"ranks={after}")["warnings"]
+    assert_saved("out/consolidated.<r>.pth", llama(after, axis))
+    assert len(files_in("out")) == after + 1 and json.loads(Path("out/params.json").read_text()) == PARAMS
+    assert not convert("out/consolidated.<r>.pth", "whole/", *RECIPE)["warnings"]
+    assert files_in("whole") == ["consolidated.00.pth", "params.json"]
+    assert_saved("whole/consolidated.<r>.pth", llama(1))
+
+
+@pytest.mark.parametrize(("vocabulary", "axis"), [(32000, 1), (128256, 0)])
+def test_the_vocabulary_tells_the_embeddings_axis(vocabulary, axis):
+    save(llama(1, vocabulary=vocabulary))
+    convert("in", "out/consolidated.<r>.pth", *RECIPE, "--set", "ranks=2")
+    assert_saved("out/consolidated.<r>.pth", llama(2, axis, vocabulary))
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        (["ranks=2"], "--set embedding_axis"),
+        (["ranks=8", "embedding_axis=0"], "divide both"),
+        (["ranks=3", "embedding_axis=0"], "divide both"),
+        ([], "belong to no rank"),
+    ],
+)
+def test_what_cannot_be_cut(settings, said):
+    save(llama(1))
+    sets = [word for setting in settings for word in ("--set", setting)]
+    assert said in str(convert("in", "out/consolidated.<r>.pth", *RECIPE, *sets, status=1)["problems"])
+    assert os.listdir() == ["in"]
+
+
+def test_join_comes_before_the_recipe():
+    options = ("--recipe", "llama-to-transformers", "--set", "context_length=64", "--set", "eos_token_id=2")
+    save(llama(1))
+    convert("in", "wanted/", *options)
+    save(llama(4))
+    assert not convert(RANKS, "out/", "--join", "llama-tensor-parallel", *options)["warnings"]
+    assert files_in("out") == files_in("wanted")
+    assert Path("out/config.json").read_text() == Path("wanted/config.json").read_text()
+    torch.testing.assert_close(*(load_file(f"{f}/model.safetensors") for f in ("out", "wanted")), rtol=0, atol=0)
+    joined = ("convert", RANKS, "--join", "llama-tensor-parallel", "--force")
+    assert "also an input" in refusal(*joined, "-o", "in/consolidated.03.pth")
+
+
+@pytest.mark.parametrize("how", ["--recipe", "--join"])
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (lambda state: state["layers.1.ffn_norm.weight"].add_(1), "untied"),
+        (lambda state: state.pop("layers.1.feed_forward.w1.weight"), "requirement"),
+        (lambda state: state.update({"output.weight": torch.ones(3, 32).bfloat16()}), "requirement"),
+    ],
+)
+def test_ranks_that_do_not_belong_together(change, kind, how):
+    states = llama(2)
+    change(states[1])
+    save(states)
+    assert messages(convert(RANKS, "out.pth", how, "llama-tensor-parallel", status=1), kind)
+    assert os.listdir() == ["in"]
+
+
+def test_a_tensor_of_unknown_layout_stops():
+    save([state | {"layers.0.attention.wq.bias": torch.ones(16)} for state in llama(2)])
+    assert messages(convert(RANKS, "out.pth", *RECIPE, status=1), "unmatched")
+
+
+@pytest.mark.parametrize(("lost", "said"), [(0, "rank 0 is missing"), (2, "rank 2 is missing"), (3, "4 ranks")])
+def test_a_missing_rank(lost, said):
+    save(llama(4))
+    os.remove(f"in/consolidated.0{lost}.pth")
+    assert said in refusal("convert", RANKS, "-o", "out.pth", *RECIPE)
+
+
+def test_a_part_is_never_taken_for_the_model():
+    save(llama(2))
+    assert RANKS in refusal("convert", "in", "-o", "out.pth")
+    assert messages(convert(RANKS, "out.pth", status=1), "partial")
+    for rank in "10":
+        assert RANKS in messages(convert(f"in/consolidated.0{rank}.pth", "out.pth", status=1), "partial")
+    os.remove("in/consolidated.01.pth")
+    assert messages(convert("in", "out.pth", status=1), "partial")
+    assert report("inspect", "in")["warnings"] + report("inspect", "in")["problems"]
+
+
+def test_ranks_that_are_named_one_by_one():
+    save(llama(2))
+    report("convert", *(f"rank{r}=in/consolidated.0{r}.pth" for r in "01"), "-o", "out.pth", *RECIPE)
+    assert_saved("out.pth", llama(1))
+
+
+def test_a_folder_for_each_rank():
+    pattern = "in/mp_rank_<r>/model.pt"
+    states = [{"w": torch.full((2,), float(rank))} for rank in range(12)]
+    save([{"model": state, "step": 5} for state in states], pattern)
+    assert messages(convert("in/mp_rank_00", "out.pt", status=1), "partial")
+    assert pattern in refusal("inspect", "in")
+    Path("r.yaml").write_text(
+        "tensorgraft: 1\nrules:\n- {from: rank<r>/w, to: rank<n>/w, ops: [concat: {over: r}, "
+        "split: {parts: 2, over: n}]}\noutput: {root: model, values: {step: 6}}\n"
+    )
+    convert(pattern, "out/mp_rank_<r>/model.pt")
+    assert_saved("out/mp_rank_<r>/model.pt", states)
+    convert(pattern, "out/mp_rank_<r>/model.pt", "--recipe", "r.yaml")
+    assert sorted(os.listdir("out")) == ["mp_rank_00", "mp_rank_01"]
+    halves = torch.cat([state["w"] for state in states]).chunk(2)
+    assert_saved("out/mp_rank_<r>/model.pt", [{"model": {"w": half}, "step": 6} for half in halves])
+    os.remove("in/mp_rank_11/model.pt")
+    assert "mp_rank_11" in refusal("convert", pattern, "-o", "x.<r>.pt")
+
+
+def test_ranks_among_other_files():
+    save(llama(4))
+    Path("notes.txt").write_text("mine")
+    convert(RANKS, "part<r:1>.safetensors")
+    four = sorted(os.listdir())
+    assert four == ["in", "notes.txt", *(f"part{rank}.safetensors" for rank in range(4))]
+    two = ("convert", RANKS, *RECIPE, "--set", "ranks=2", "-o")
+    assert "--force" in refusal(*two, "part<r:1>.safetensors")
+    assert "also an input" in refusal(*two, RANKS, "--force")
+    assert sorted(os.listdir()) == four
+    report(*two, "part<r:1>.safetensors", "--force")
+    assert sorted(os.listdir()) == ["in", "notes.txt", "params.json", "part0.safetensors", "part1.safetensors"]
+    torch.testing.assert_close(load_file("part1.safetensors"), llama(2)[1], rtol=0, atol=0)
+    report(*two, "in/two.<r>.pth")
+    assert_saved("in/two.<r>.pth", llama(2))
