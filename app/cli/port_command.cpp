@@ -56,6 +56,7 @@ Command portCommand()
             {"--values", "WHEN", "Learn from a target that holds the same weights: auto, always or never"},
             variantParameter(),
             {"--dtype", "D", "Cast floating tensors to this dtype, not to the target's"},
+            {"--format", "F", "Write OUT as a folder of orbax or pytorch-distributed"},
             {"--max-shard-size", "N", "The most that one file of a folder holds, such as 2GB (default 5GB)"},
             allowParameter(),
             {"--force", "", "Replace OUT and RECIPE if they exist"},

@@ -80,7 +80,8 @@ Checkpoint open(const std::string &path);
 Plan plan(const Checkpoint &source, const Options &options = {});
 Plan plan(const Checkpoint &source, const Checkpoint &target, const Options &options = {});
 
-/// Writes the output whole, or with problems nothing. Options: force, dry-run, max-shard-size, device.
+/// Writes the output whole, or with problems nothing. Options: force, dry-run, format, max-shard-size,
+/// device.
 [[nodiscard]] Report convert(const Plan &plan, const std::string &output, const Options &options = {},
                              const Progress &progress = {});
 

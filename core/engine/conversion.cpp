@@ -52,13 +52,14 @@ void stageFoldersAbove(const Staging &staging, const FileSet &set, const std::st
         throw FileError(set.top + path, "cannot create its folder: " + error.message());
 }
 
-void publishFileSet(Staging &staging, const FileSet &set)
+void publishFileSet(Staging &staging, const FileSet &set, bool force)
 {
     const std::vector<std::string> former = set.formerFiles();
     // Only in a folder that is staged do obsolete files go.
     for (const std::string &path : former)
         stageFoldersAbove(staging, set, path);
-    staging.publishFolder(true,
+    // Ranks may join other files in a folder, which replaces nothing.
+    staging.publishFolder(force || set.pattern.has_value(),
                           [&](const std::string &path) { return std::ranges::binary_search(former, path); });
     for (const std::string &path : former) {
         fs::path folder = fs::path(path).parent_path();
@@ -280,7 +281,7 @@ std::vector<std::string> runConversion(const Conversion &conversion, const Conte
         throw;
     }
     if (set)
-        publishFileSet(staging, *set);
+        publishFileSet(staging, *set, conversion.request.force);
     else if (conversion.isFolder())
         staging.publishFolder(conversion.request.force, [&](const std::string &path) {
             return conversion.folder.replacesWeights(path);

@@ -8,6 +8,7 @@
 #include "core/model/model.h"
 #include "core/plan/diagnostics.h"
 
+#include "core/formats/open/ranks.h"
 #include <fmt/core.h>
 
 namespace tensorgraft {
@@ -24,6 +25,17 @@ Rooted describedBy(const Plan &plan)
         return *plan.target;
     const bool isJoined = !plan.inputs.empty() && plan.inputs.front() != plan.source.checkpoint();
     return isJoined ? Rooted(plan.inputs.front()) : plan.source;
+}
+
+/// Their config describes the whole, and not the first rank's parts.
+bool isOfRanks(const Plan &plan)
+{
+    const auto has = [&](std::int64_t rank) {
+        return std::ranges::any_of(plan.source.items(), [prefix = rankPrefix(rank) + '/'](const Item *item) {
+            return item->key.starts_with(prefix);
+        });
+    };
+    return !plan.target && plan.inputs.size() > 1 && has(0) && has(1);
 }
 
 /// Those in the subfolder `base`. A config that the recipe writes takes the place of the one there.
@@ -116,6 +128,8 @@ void rewriteFiles(const Plan &plan, FileTexts &files, Diagnostics &diagnostics, 
     config::FolderTexts texts(model.folder.components.empty() ? nullptr : checkpoint.folder(), base, files,
                               diagnostics);
     std::vector<Change> changes = changesIn(checkpoint, texts);
+    for (Change &change : changes)
+        change.describesBefore = change.describesBefore && !isOfRanks(plan);
     sharePatch(plan.output.config, changes, texts);
     if (changes.empty() && plan.output.tokens.isNull())
         return;

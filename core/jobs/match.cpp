@@ -99,6 +99,8 @@ Diagnostics problemsOf(const MatchResult &found)
 
 MatchRequest matchRequestFrom(const Options &options, PlanRequest files)
 {
+    if (files.sources.size() > 1)
+        throw Error("match takes one whole model; join the ranks with convert first");
     const std::string when = options.text("--values", "auto");
     if (when != "auto" && when != "always" && when != "never")
         throw Error(fmt::format("--values takes auto, always or never, not '{}'", when));

@@ -72,7 +72,9 @@ for tree in direct, managed:
 
 
 def test_torch_loads_every_dtype_and_leaf():
-    dtypes = "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64 complex64 float8_e4m3fn"
+    dtypes = (
+        "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64 complex64 float8_e4m3fn"
+    )
     model = {name: (torch.rand(3, 5) * 9).to(getattr(torch, name)) for name in dtypes.split()}
     model |= {"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3), "turned": torch.rand(4, 6).T}
     model |= {"a.parameter": torch.nn.Parameter(torch.rand(2)), "tied": model["float32"]}
@@ -165,7 +167,9 @@ def test_a_problem_in_the_values_leaves_the_old_checkpoint(format_):
 
 
 def test_the_shards_of_more_ranks_go():
-    dcp.save({"a": torch.ones(2), "b": torch.ones(2)}, storage_writer=dcp.FileSystemWriter("out", thread_count=2))
+    dcp.save(
+        {"a": torch.ones(2), "b": torch.ones(2)}, storage_writer=dcp.FileSystemWriter("out", thread_count=2)
+    )
     assert len(files_in("out")) == 3
     save_file({"w": SMALL}, "in.safetensors")
     convert("in.safetensors", "out", *DCP)
@@ -174,4 +178,6 @@ def test_the_shards_of_more_ranks_go():
 
 def test_an_unknown_format():
     save_file({"w": SMALL}, "in.safetensors")
-    assert "orbax or pytorch-distributed" in refusal("convert", "in.safetensors", "-o", "out", "--format", "x")
+    assert "orbax or pytorch-distributed" in refusal(
+        "convert", "in.safetensors", "-o", "out", "--format", "x"
+    )

@@ -32,7 +32,11 @@ def llama(ranks, embedding_axis=1, vocabulary=40):
     """The state dict of each rank, always of the same model."""
     layout = {f"layers.{i}.{name}.weight": how for i in range(2) for name, how in LAYER.items()}
     layout["tok_embeddings.weight"] = ((vocabulary, 32), embedding_axis)
-    layout |= {"output.weight": ((vocabulary, 32), 0), "norm.weight": ((32,), None), "rope.freqs": ((2,), None)}
+    layout |= {
+        "output.weight": ((vocabulary, 32), 0),
+        "norm.weight": ((32,), None),
+        "rope.freqs": ((2,), None),
+    }
     torch.manual_seed(0)
     states = [{} for _ in range(ranks)]
     for key, (shape, axis) in layout.items():
@@ -98,7 +102,9 @@ def test_join_comes_before_the_recipe():
     assert not convert(RANKS, "out/", "--join", "llama-tensor-parallel", *options)["warnings"]
     assert files_in("out") == files_in("wanted")
     assert Path("out/config.json").read_text() == Path("wanted/config.json").read_text()
-    torch.testing.assert_close(*(load_file(f"{f}/model.safetensors") for f in ("out", "wanted")), rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(load_file(f"{f}/model.safetensors") for f in ("out", "wanted")), rtol=0, atol=0
+    )
     joined = ("convert", RANKS, "--join", "llama-tensor-parallel", "--force")
     assert "also an input" in refusal(*joined, "-o", "in/consolidated.03.pth")
 
@@ -125,7 +131,9 @@ def test_a_tensor_of_unknown_layout_stops():
     assert messages(convert(RANKS, "out.pth", *RECIPE, status=1), "unmatched")
 
 
-@pytest.mark.parametrize(("lost", "said"), [(0, "rank 0 is missing"), (2, "rank 2 is missing"), (3, "4 ranks")])
+@pytest.mark.parametrize(
+    ("lost", "said"), [(0, "rank 0 is missing"), (2, "rank 2 is missing"), (3, "4 ranks")]
+)
 def test_a_missing_rank(lost, said):
     save(llama(4))
     os.remove(f"in/consolidated.0{lost}.pth")
@@ -136,6 +144,7 @@ def test_a_part_is_never_taken_for_the_model():
     save(llama(2))
     assert RANKS in refusal("convert", "in", "-o", "out.pth")
     assert messages(convert(RANKS, "out.pth", status=1), "partial")
+    assert "whole model" in refusal("match", RANKS, "in/consolidated.00.pth", "-o", "r.yaml")
     for rank in "10":
         assert RANKS in messages(convert(f"in/consolidated.0{rank}.pth", "out.pth", status=1), "partial")
     os.remove("in/consolidated.01.pth")
@@ -180,7 +189,13 @@ def test_ranks_among_other_files():
     assert "also an input" in refusal(*two, RANKS, "--force")
     assert sorted(os.listdir()) == four
     report(*two, "part<r:1>.safetensors", "--force")
-    assert sorted(os.listdir()) == ["in", "notes.txt", "params.json", "part0.safetensors", "part1.safetensors"]
+    assert sorted(os.listdir()) == [
+        "in",
+        "notes.txt",
+        "params.json",
+        "part0.safetensors",
+        "part1.safetensors",
+    ]
     torch.testing.assert_close(load_file("part1.safetensors"), llama(2)[1], rtol=0, atol=0)
     report(*two, "in/two.<r>.pth")
     assert_saved("in/two.<r>.pth", llama(2))
