@@ -61,7 +61,11 @@ void publishFileSet(Staging &staging, const FileSet &set, bool force)
     // Ranks may join other files in a folder, which replaces nothing.
     staging.publishFolder(force || set.pattern.has_value(),
                           [&](const std::string &path) { return std::ranges::binary_search(former, path); });
-    for (const std::string &path : former) {
+    // Also the folder of a higher rank that a killed run has emptied.
+    std::vector<std::string> emptied = former;
+    for (const auto &rank : set.pattern ? set.pattern->find() : std::multimap<std::int64_t, std::string>())
+        emptied.push_back(rank.second);
+    for (const std::string &path : emptied) {
         fs::path folder = fs::path(path).parent_path();
         while (!folder.empty() && ::rmdir((set.top / folder).c_str()) == 0)
             folder = folder.parent_path();

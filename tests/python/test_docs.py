@@ -20,7 +20,9 @@ def test_recipe_example(recipe, tmp_path):
         for side, tensors in re.findall(r"^# (\w+): (.*)", recipe, re.MULTILINE)
     }
     for side, shapes in stated.items():
-        torch.save({key: torch.randn(shape) for key, shape in shapes.items()}, tmp_path / side)
+        # Tensors of one shape are equal, as the copies of several ranks must be.
+        seeded = {k: torch.randn(shape, generator=torch.manual_seed(0)) for k, shape in shapes.items()}
+        torch.save(seeded, tmp_path / side)
     (tmp_path / "recipe.yaml").write_text(recipe)
     target = ["--target", tmp_path / "target"] if "target" in stated else []
     result = convert(
