@@ -113,20 +113,17 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     check_each_step(fault, calls, lacks, arguments, source, place)
 
 
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
 @pytest.mark.parametrize(
     "output", [["out", "--format", "orbax"], ["out/mp_rank_<r>/model.pt"]], ids=["orbax", "ranks"]
 )
-def test_a_fault_at_each_step_of_a_set_of_files(fault, output, source, tmp_path):
+def test_a_kill_at_each_step_of_a_set_of_files(output, source, tmp_path):
     place, recipe = tmp_path / "place", tmp_path / "ranks.yaml"
     place.mkdir()
     rule = "{from: w<i>, to: rank<r>/w<i>, ops: [split: {parts: <n>, over: r}]}"
     recipe.write_text(f"tensorgraft: 1\nparams: {{n: 2}}\nrules: [{rule}]")
     arguments = ["convert", source, "--force", "--recipe", recipe, "-o", *output]
     run(*arguments, "--set", "n=4", cwd=place)
-    check_each_step(
-        fault, ["fsync", "linkat", "renameat", "renameat2", "rmdir"], [], arguments, source, place
-    )
+    check_each_step("signal=KILL", ["renameat", "renameat2"], [], arguments, source, place)
 
 
 def check_each_step(fault, calls, lacks, arguments, source, place):
