@@ -31,6 +31,6 @@ def write_seeds(folder):
             table[end - 4 : end] = b"=CRC"
         (folder / f"{index.parent.name}.index").write_bytes(table)
         if table[second - 5] == 0:
-            data = min(index.parent.glob("*.data-*")).read_bytes()
+            data = b"".join(path.read_bytes() for path in sorted(index.parent.glob("*.data-*")))
             parts = [data, *keys_and_values(bytes(table[: second - 5]))]
             (folder / f"{index.parent.name}.entries").write_bytes(b"\n=NEXT=".join(parts))
