@@ -23,7 +23,13 @@ target_link_libraries(tensorgraft-core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB HDF5::HDF5
             PkgConfig::CoreLibraries ${CMAKE_DL_LIBS})
-target_link_libraries(tensorgraft-core PRIVATE BZip2::BZip2 ${Decompressors_LINK_LIBRARIES})
+# Each shared library slows every start, and few files need these. Their archives may not suit a shared library.
+foreach(name IN ITEMS bz2 lz4 lzf lzma snappy)
+    find_library(${name}_FOR_PROGRAMS NAMES lib${name}.a ${name} HINTS ${Decompressors_LIBRARY_DIRS} REQUIRED)
+    find_library(${name}_FOR_LIBRARIES NAMES ${name} HINTS ${Decompressors_LIBRARY_DIRS} REQUIRED)
+    target_link_libraries(tensorgraft-core INTERFACE
+        "$<IF:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>,${${name}_FOR_PROGRAMS},${${name}_FOR_LIBRARIES}>")
+endforeach()
 set_source_files_properties(formats/containers/compressed_file.cpp formats/hdf5/lzf_filter.cpp formats/tensorflow/table.cpp
                             PROPERTIES INCLUDE_DIRECTORIES "${Decompressors_INCLUDE_DIRS}")
 

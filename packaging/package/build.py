@@ -10,13 +10,17 @@ from tarball import make_tarball
 from tools import add_notices, fresh, run
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-# Their code is in headers, and so in our programs.
+# Their code is in headers or archives, and so in our programs.
 COMPILED_IN = [
+    "libbz2-dev",
     "libcli11-dev",
     "libfmt-dev",
     "libhwy-dev",
+    "liblz4-dev",
+    "liblzma-dev",
     "libmsgpack-cxx-dev",
     "libsimdjson-dev",
+    "libsnappy-dev",
     "libutfcpp-dev",
     "nlohmann-json3-dev",
 ]
