@@ -119,11 +119,15 @@ def test_lzf(tmp_path):
     assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), numbers_in(tmp_path / "in.h5"))
 
 
-@pytest.mark.parametrize("size", [4096, 1 << 20])
-def test_a_long_user_block(tmp_path, size):
+@pytest.mark.parametrize(
+    "size, text", [(4096, b""), (4096, b"created by me\n"), (1 << 20, b"<?xml version='1.0'?><a/>")]
+)
+def test_a_long_user_block(tmp_path, size, text):
     with h5py.File(tmp_path / "in.h5", "w", userblock_size=size) as file:
         file["plain"] = random_array("float32")
         file.create_dataset("packed", data=random_array("int16"), compression="gzip")
+    with open(tmp_path / "in.h5", "r+b") as file:
+        file.write(text)
     assert_same_arrays(restored(tmp_path / "in.h5", tmp_path), numbers_in(tmp_path / "in.h5"))
 
 

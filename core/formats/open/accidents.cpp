@@ -78,7 +78,7 @@ std::optional<std::string> failedDownload(std::string_view head)
         if (start.starts_with(tag) && start.find('\0') == std::string::npos)
             return describeWebPage(head);
     }
-    if (start.starts_with("<?xml"))
+    if (start.starts_with("<?xml") && head.find('\0') == std::string_view::npos)
         return "it is an XML page, not a checkpoint; the download probably failed or needed a login";
     return std::nullopt;
 }

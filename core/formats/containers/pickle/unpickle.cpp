@@ -514,7 +514,9 @@ bool startsLikePickle(const std::string &head, bool isWhole)
         unpickle(bytesInMemory("head", head), 0, 0);
         return true;
     } catch (const EndOfBytes &) {
-        return !isWhole && head.find_first_of("\nq") < 256;
+        // A class takes two lines. One is just text, as the user block of an HDF5 file may be.
+        return !isWhole && head.find_first_of("\nq") < 256 &&
+               (head[0] != 'c' || std::ranges::count(head, '\n') > 1);
     } catch (const Error &) {
         return false;
     }
