@@ -52,7 +52,7 @@ private:
 
     std::shared_ptr<const Loaded> load(const Context &context) const
     {
-        const auto loaded = std::make_shared<Loaded>(Loaded{m_values->readAll(context)});
+        auto loaded = std::make_shared<Loaded>(Loaded{m_values->readAll(context)});
         for (const SparseLevel &level : m_levels) {
             const auto read = [&](const TensorPtr &numbers) {
                 return numbers ? cast(numbers, DType::Int32)->readAll(context) : Buffer();
