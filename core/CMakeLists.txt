@@ -7,7 +7,7 @@ find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(BZip2 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
-pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libdeflate libisal libzstd libxxhash libhwy)
+pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libcurl libdeflate libisal libzstd libxxhash libhwy)
 pkg_check_modules(Decompressors REQUIRED liblz4 liblzf liblzma snappy)
 # By its header, since the name of its CMake target differs between releases.
 find_path(UTF8CPP_INCLUDE_DIR utf8cpp/utf8.h REQUIRED)

@@ -5,6 +5,7 @@ import re
 
 CORE = [
     "base",
+    "storage",
     "io",
     "tensor",
     "checkpoint",

@@ -20,7 +20,7 @@ system_packages() {
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
             libbz2-dev liblz4-dev liblzf-dev liblzma-dev libsnappy-dev \
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
-            libhwy-dev libjemalloc-dev libisal-dev libutfcpp-dev
+            libhwy-dev libjemalloc-dev libisal-dev libutfcpp-dev libcurl4-openssl-dev
         ;;
     test)
         echo xvfb xauth xdotool openbox imagemagick strace zsh man-db appstream desktop-file-utils \

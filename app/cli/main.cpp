@@ -4,6 +4,7 @@
 #include "core/base/installation.h"
 #include "core/base/text.h"
 #include "core/io/file.h"
+#include "core/storage/hub_scope.h"
 
 #include <fmt/core.h>
 
@@ -54,6 +55,7 @@ Status run(int argc, char **argv)
     if (!invocation.command)
         return Status::Yes;
     const Context context{.stop = stopOnSignals(), .device = invocation.arguments.text("--device", "auto")};
+    const HubScope scope(context.stop);
     const Status status = invocation.command->run(invocation.arguments, context);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
         throwSystemError("standard output", "write it");

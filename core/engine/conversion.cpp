@@ -7,7 +7,9 @@
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
 #include "core/io/access.h"
+#include "core/io/paths.h"
 #include "core/model/encodings/descriptions.h"
+#include "core/storage/hub_scope.h"
 #include "core/tensor/stored.h"
 
 #include <sys/stat.h>
@@ -183,6 +185,8 @@ void checkFiles(const Format &format, const std::vector<CheckpointPtr> &files, D
 
 Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context)
 {
+    requireWritablePlace(request.path);
+    const HubScope scope(context.stop);
     Conversion conversion{.request = request, .diagnostics = plan.diagnostics, .inputs = plan.inputs};
     const std::optional<RankPattern> pattern = RankPattern::of(request.path);
     if (request.format.empty()) {

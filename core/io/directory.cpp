@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/io/descriptor.h"
+#include "core/storage/snapshot.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -27,6 +28,12 @@ bool isVacantLink(const fs::path &path)
 
 std::vector<std::string> namesIn(const fs::path &folder)
 {
+    if (isHubPath(folder.native())) {
+        const HubPlace place = findOnHub(folder.native());
+        if (!place.folder)
+            throw FileError(folder.string(), "there is no such folder at commit " + place.snapshot->commit());
+        return {place.folder->begin(), place.folder->end()};
+    }
     std::error_code error;
     std::vector<std::string> names;
     for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry);

@@ -1,6 +1,8 @@
 #include "core/io/file.h"
 
 #include "core/base/text.h"
+#include "core/io/hub_file.h"
+#include "core/storage/hub_name.h"
 
 #include <cerrno>
 #include <fcntl.h>
@@ -32,6 +34,8 @@ bool raiseOpenFileLimit()
 
 std::optional<FileStamp> FileStamp::of(const std::string &path)
 {
+    if (isHubPath(path))
+        return stampOnHub(path);
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0)
         return std::nullopt;
@@ -46,6 +50,8 @@ void FileStamp::requireUnchanged() const
 
 FilePtr File::open(const std::string &path)
 {
+    if (isHubPath(path))
+        return openOnHub(path);
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
     Descriptor descriptor(::open(path.c_str(), flags));
@@ -67,12 +73,13 @@ File::File(Descriptor descriptor, FileStamp stamp)
 
 std::optional<FileRange> File::fileRange(std::int64_t offset) const
 {
-    return FileRange{this, offset};
+    return m_descriptor.isOpen() ? std::optional(FileRange{this, offset}) : std::nullopt;
 }
 
-void File::readBytes(std::int64_t offset, std::int64_t length, std::byte *out,
-                     const Context & /*context*/) const
+void File::readBytes(std::int64_t offset, std::int64_t length, std::byte *out, const Context &context) const
 {
+    if (!m_descriptor.isOpen())
+        return readOnHub(*this, offset, length, out, context);
     for (std::int64_t done = 0; done < length;) {
         const ssize_t got = ::pread(descriptor(), out + done, length - done, offset + done);
         if (got > 0)

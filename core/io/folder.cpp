@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/io/directory.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -52,6 +53,17 @@ Folder::Folder(std::string path) : m_path(path.empty() ? "." : std::move(path)) 
 std::string Folder::resolve(std::string_view relative) const
 {
     const fs::path full = fs::path(m_path) / relative;
+    const auto leadsOut = [&] {
+        return FileError(
+            m_path, fmt::format("the path '{}' leads out of the checkpoint's folder", printable(relative)));
+    };
+    // The Hub has no links.
+    if (isHubPath(m_path)) {
+        if (relative.find('\0') != std::string_view::npos || relative.starts_with('/') ||
+            !isInside((fs::path(".") / relative).lexically_normal(), "."))
+            throw leadsOut();
+        return full;
+    }
     std::error_code folderError;
     std::error_code fileError;
     const fs::path folder = fs::canonical(m_path, folderError);
@@ -62,23 +74,19 @@ std::string Folder::resolve(std::string_view relative) const
     }
     if (relative.find('\0') != std::string_view::npos || fs::path(relative).is_absolute() ||
         !isInside((folder / relative).lexically_normal(), folder) ||
-        !(isInside(real, folder) || isBlobOfSnapshot(real, folder) || isStagedFor(real, folder))) {
-        throw FileError(
-            m_path, fmt::format("the path '{}' leads out of the checkpoint's folder", printable(relative)));
-    }
+        !(isInside(real, folder) || isBlobOfSnapshot(real, folder) || isStagedFor(real, folder)))
+        throw leadsOut();
     return full;
 }
 
 bool Folder::hasFile(std::string_view relative) const
 {
-    std::error_code absent;
-    return fs::is_regular_file(fs::path(m_path) / relative, absent);
+    return isFileAt(fs::path(m_path) / relative);
 }
 
 bool Folder::hasFolder(std::string_view relative) const
 {
-    std::error_code absent;
-    return fs::is_directory(fs::path(m_path) / relative, absent);
+    return isFolderAt(fs::path(m_path) / relative);
 }
 
 std::vector<std::string> Folder::list(std::string_view relative) const

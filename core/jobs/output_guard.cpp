@@ -5,6 +5,7 @@
 #include "core/engine/staging.h"
 #include "core/formats/open/libraries.h"
 #include "core/io/directory.h"
+#include "core/io/paths.h"
 #include "core/model/folders/loaded_files.h"
 #include "core/model/model.h"
 
@@ -244,6 +245,7 @@ InputFiles inputFilesOf(const PlanRequest &request)
 
 bool guardFile(const std::string &path, bool force, const InputFiles &inputs)
 {
+    requireWritablePlace(path);
     if (fs::path(path).filename().empty())
         throw FileError(path, "this output needs the name of a file");
     if (!isTaken(path, path))

@@ -2,6 +2,8 @@
 
 #include "core/model/adapters/adapters.h"
 #include "core/model/encodings/encodings.h"
+#include "core/storage/hub_scope.h"
+#include "core/storage/snapshot.h"
 
 namespace tensorgraft {
 
@@ -13,7 +15,11 @@ const Model &modelOf(const Checkpoint &checkpoint)
 
 CheckpointPtr openModel(const std::string &path, const Context &context, const std::string &variant)
 {
+    const HubScope scope(context.stop);
     auto [weights, folder] = openFolder(path, context, variant);
+    if (isHubPath(path))
+        weights->addFindings({{{Diagnostic::Severity::Note, "input",
+                                "it is read at commit " + findOnHub(path).snapshot->commit()}}});
     Model model{std::move(folder)};
     model.composites = findEncodedWeights(*weights, model.folder, context);
     model.adapter = addAdaptedWeights(model.composites, *weights, model.folder, context);

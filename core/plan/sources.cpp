@@ -6,6 +6,7 @@
 #include "core/io/folder.h"
 #include "core/plan/joined_model.h"
 #include "core/plan/losses.h"
+#include "core/storage/hub_scope.h"
 
 #include <fmt/core.h>
 
@@ -60,6 +61,7 @@ bool needsOwnPrefix(const JoinedSource &source, const std::vector<JoinedSource> 
 
 PlanSource openSource(const std::string &path, const Context &context, const std::string &variant)
 {
+    const HubScope scope(context.stop);
     PlanSource source{openModel(path, context, variant)};
     const Folder &folder = *source.checkpoint->folder();
     for (const std::string_view name : {"config.json", "params.json"}) {

@@ -6,6 +6,7 @@
 #include "core/recipe/recipe_reader.h"
 #include "core/run/export/open_model.h"
 #include "core/run/key_patterns.h"
+#include "core/storage/hub_name.h"
 
 #include <fmt/core.h>
 
@@ -67,7 +68,8 @@ ModelSpec readModelSpec(const std::string &path)
     };
     const auto pathOf = [&](std::string_view field) {
         const std::string text = textOf(field);
-        return text.empty() ? text : (std::filesystem::path(path).parent_path() / text).string();
+        return text.empty() || isHubPath(text) ? text
+                                               : (std::filesystem::path(path).parent_path() / text).string();
     };
 
     ModelSpec spec{.script = pathOf("script"), .weights = pathOf("weights"), .root = textOf("root")};

@@ -53,7 +53,7 @@ def test_a_diff_of_two_layouts_points_to_match():
 
 
 def test_the_name_of_a_model_on_a_hub(tmp_path):
-    assert "must be downloaded first" in refusal("inspect", "openai/whisper-tiny")
+    assert "is named hf://openai/whisper-tiny" in refusal("inspect", "openai/whisper-tiny")
     (tmp_path / "openai").mkdir()
     assert "No such file" in refusal("inspect", "openai/whisper-tiny")
 

@@ -1,6 +1,7 @@
 #include "widgets/document/document.h"
 
 #include "core/jobs/save.h"
+#include "core/storage/hub_name.h"
 
 #include <QElapsedTimer>
 #include <QFileInfo>
@@ -13,7 +14,7 @@ constexpr int typingPauseMs = 1500;
 
 QString absolute(const QString &path)
 {
-    return QFileInfo(path).absoluteFilePath();
+    return isHubPath(path.toStdString()) ? path : QFileInfo(path).absoluteFilePath();
 }
 
 /// A recipe with mistakes opens too, so that they can be mended here.

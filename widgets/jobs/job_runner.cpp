@@ -1,5 +1,7 @@
 #include "widgets/jobs/job_runner.h"
 
+#include "core/storage/hub_scope.h"
+
 #include <atomic>
 #include <chrono>
 
@@ -17,6 +19,7 @@ QString errorOf(const std::function<void(const Context &)> &work, const Context 
 {
     try {
         context.throwIfStopped();
+        const HubScope scope(context.stop);
         work(context);
         return {};
     } catch (const std::bad_alloc &) {

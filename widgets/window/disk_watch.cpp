@@ -1,5 +1,6 @@
 #include "widgets/window/disk_watch.h"
 
+#include "core/storage/hub_name.h"
 #include "widgets/document/document.h"
 
 namespace tensorgraft {
@@ -18,6 +19,8 @@ void DiskWatch::check()
     if (m_checker.isRunning() || m_document.isBusy())
         return;
     std::vector<FileStamp> stamps = m_document.checkpointStamps();
+    // A commit does not change.
+    std::erase_if(stamps, [](const FileStamp &stamp) { return isHubPath(stamp.path); });
     if (m_document.recipeStamp())
         stamps.push_back(*m_document.recipeStamp());
     m_checker.start(

@@ -2,6 +2,7 @@
 
 #include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/storage/hub_name.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/message_bar.h"
@@ -9,6 +10,7 @@
 #include "widgets/document/document.h"
 #include "widgets/window/recent_files.h"
 
+#include <QInputDialog>
 #include <QMenu>
 #include <QMessageBox>
 
@@ -24,6 +26,21 @@ const char *const reloadTopic = "Changed file";
 const char *const reloadRecipeTopic = "Changed recipe";
 /// Quicker opening is not worth a message that would only flicker.
 constexpr int patienceMs = 400;
+
+/// Returns at once, as the file dialogs do.
+void chooseOnHub(QWidget *parent, const QString &title, const PathChosen &chosen)
+{
+    auto *dialog = new QInputDialog(parent);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(title);
+    dialog->setLabelText(
+        QInputDialog::tr("A model on the Hugging Face Hub, as hf://ORG/NAME[@REVISION][/PATH]:"));
+    QObject::connect(dialog, &QInputDialog::textValueSelected, parent, [chosen](const QString &typed) {
+        if (const QString name = typed.trimmed(); !name.isEmpty())
+            chosen(isHubPath(name.toStdString()) ? name : "hf://" + name);
+    });
+    dialog->open();
+}
 
 } // namespace
 
@@ -53,6 +70,12 @@ void FileCommands::makeActions()
                              [this, side](const QString &path) { openPaths({path}, side); });
         };
     };
+    const auto hubOpener = [this](Side side) {
+        return [this, side] {
+            chooseOnHub(&m_window, side == Side::Source ? tr("Open Source") : tr("Open Target"),
+                        [this, side](const QString &name) { openPaths({name}, side); });
+        };
+    };
     m_openSource =
         makeAction(this, tr("&Open Source…"), QKeySequence::Open, opener(Side::Source, false), "open");
     m_openTarget =
@@ -65,11 +88,15 @@ void FileCommands::makeActions()
             [this, closeTarget] { closeTarget->setEnabled(!m_document.path(Side::Target).isEmpty()); });
     auto *recent = new QMenu(tr("Open &Recent"), &m_window);
     connect(recent, &QMenu::aboutToShow, this, [this, recent] { fillRecent(*recent); });
-    m_fileActions = {
-        m_openSource,         m_openSourceFolder,
-        m_openTarget,         makeAction(this, tr("Open Tar&get Folder…"), {}, opener(Side::Target, true)),
-        recent->menuAction(), m_demo,
-        closeTarget};
+    m_fileActions = {m_openSource,
+                     m_openSourceFolder,
+                     makeAction(this, tr("Open Source from the &Hub…"), {}, hubOpener(Side::Source)),
+                     m_openTarget,
+                     makeAction(this, tr("Open Tar&get Folder…"), {}, opener(Side::Target, true)),
+                     makeAction(this, tr("Open Target from the H&ub…"), {}, hubOpener(Side::Target)),
+                     recent->menuAction(),
+                     m_demo,
+                     closeTarget};
 
     auto *builtIns = new QMenu(tr("&Built-in Recipes"), &m_window);
     fillBuiltIns(*builtIns);

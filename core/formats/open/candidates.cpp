@@ -11,6 +11,7 @@
 #include "core/formats/open/ranks.h"
 #include "core/formats/open/shard_index.h"
 #include "core/formats/tensorflow/tensorflow.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -26,6 +27,8 @@ namespace fs = std::filesystem;
 /// Enough to reach `snapshots/<revision>/` in a Hugging Face cache, or `checkpoints/<step>/<item>`.
 constexpr int maxSearchDepth = 3;
 constexpr std::int64_t maxEntries = 20'000;
+/// Each costs a request.
+constexpr std::int64_t maxEntriesOnHub = 2000;
 
 /// As "model.safetensors.index.json" and "model.safetensors.index.fp16.json" are.
 bool isNamedLikeIndex(const std::string &name)
@@ -80,7 +83,7 @@ public:
         std::vector<std::string> ofRanks;
         std::set<std::string> shards;
         bool hasBrokenIndex = false;
-        for (const std::string &name : Folder(m_top / folder).list()) {
+        for (const std::string &name : namesToSearch(m_top / folder)) {
             m_context.throwIfStopped();
             if (++m_entries > maxEntries)
                 throw FileError(m_top.string(),
@@ -133,6 +136,25 @@ public:
     }
 
 private:
+    std::vector<std::string> namesToSearch(const fs::path &folder) const
+    {
+        std::vector<std::string> names = Folder(folder).list();
+        if (!isHubPath(folder.native()))
+            return names;
+        // Beside a config, these are the model's other texts. Offline, the cache may lack them.
+        const bool hasConfig = hasConfigFile(Folder(folder));
+        std::erase_if(names, [&](const std::string &name) {
+            return name.starts_with('.') ||
+                   (hasConfig && name.ends_with(".json") && name.find(".index.") == std::string::npos);
+        });
+        if (m_entries + std::ssize(names) > maxEntriesOnHub)
+            throw FileError(m_top.string(), "it holds too many files to search; name the checkpoint in it");
+        readAhead(folder, names, m_context, [&](const std::string &name, const Context &quiet) {
+            detectFormat(inputAt(folder / name, quiet));
+        });
+        return names;
+    }
+
     fs::path m_top;
     const Context &m_context;
     std::int64_t m_entries = 0;

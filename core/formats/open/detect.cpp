@@ -1,6 +1,7 @@
 #include "core/formats/open/detect.h"
 
 #include "core/formats/open/accidents.h"
+#include "core/io/paths.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -12,18 +13,18 @@ namespace fs = std::filesystem;
 Input inputAt(const std::string &path, const Context &context)
 {
     std::error_code absent;
-    if (fs::is_directory(path, absent))
+    if (isFolderAt(path))
         return {.path = path, .folder = std::make_shared<Folder>(path), .context = context};
     if (fs::is_symlink(path, absent) && !fs::exists(path, absent))
         throw FileError(path,
                         "it is a link to " + fs::read_symlink(path, absent).string() + ", which is missing");
     // TensorFlow names a checkpoint by what the names of its files start with.
-    if (!fs::exists(path, absent) && fs::is_regular_file(path + ".index", absent))
+    if (!isNameTaken(path) && isFileAt(path + ".index"))
         return inputAt(path + ".index", context);
-    const bool isLikeModelName =
-        std::ranges::count(path, '/') == 1 && !path.starts_with('/') && !path.ends_with('/');
+    const bool isLikeModelName = std::ranges::count(path, '/') == 1 && !isHubPath(path) &&
+                                 !path.starts_with('/') && !path.ends_with('/');
     if (isLikeModelName && !fs::exists(fs::path(path).parent_path(), absent) && !absent)
-        throw FileError(path, "there is no such file or folder; a model on a hub must be downloaded first");
+        throw FileError(path, "there is no such file or folder; a model on the Hub is named hf://" + path);
     const auto folder = std::make_shared<Folder>(fs::path(path).parent_path());
     return inputOf(folder->openTrusted(path), folder, context);
 }

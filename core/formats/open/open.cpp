@@ -6,14 +6,14 @@
 #include "core/formats/open/tree_checks.h"
 
 #include "core/formats/open/ranks.h"
-#include <filesystem>
+#include "core/io/paths.h"
+#include "core/storage/hub_scope.h"
 
 namespace tensorgraft {
 
 bool needsChoice(const std::string &path, const Context &context)
 {
-    std::error_code absent;
-    return std::filesystem::is_directory(path, absent) && !detectFormat(inputAt(path, context));
+    return isFolderAt(path) && !detectFormat(inputAt(path, context));
 }
 
 std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoice &choice,
@@ -41,6 +41,7 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
 
 std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context)
 {
+    const HubScope scope(context.stop);
     FolderChoice choice{path};
     while (needsChoice(choice.path, context))
         choice = chooseInFolder(choice.path, context);

@@ -4,6 +4,8 @@
 #include "core/base/text.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/tree_checks.h"
+#include "core/io/directory.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -88,6 +90,10 @@ Contents read(const Input &input)
         throw Error("it is the index of Keras's shards, which cannot be read together; save the weights "
                     "without max_shard_size");
     requirePresent(*input.folder, shards);
+    readAhead(input.folder->path(), shards, input.context,
+              [&](const std::string &name, const Context &quiet) {
+                  readShard({.folder = input.folder, .context = quiet}, name);
+              });
     std::unordered_map<std::string_view, std::string_view> unmet;
     unmet.reserve(weightMap.size());
     for (const Field &field : weightMap)
@@ -146,14 +152,19 @@ Contents read(const Input &input)
 /// The name of an index in the same folder that has this file among several shards, or nothing.
 std::string indexNaming(const fs::path &file, const Context &context)
 {
-    std::error_code unreadable;
-    for (fs::directory_iterator entry(fs::absolute(file, unreadable).parent_path(), unreadable), end;
-         entry != end; entry.increment(unreadable)) {
-        std::string name = entry->path().filename();
+    const fs::path folder = Folder(file.parent_path()).path();
+    std::vector<std::string> names;
+    try {
+        names = namesIn(folder);
+    } catch (const Error &) {
+        // A file can be read in a folder that cannot.
+        return {};
+    }
+    for (const std::string &name : names) {
         if (name.find(".index.") == std::string::npos && !name.ends_with(".weights.json"))
             continue;
         try {
-            const std::vector<std::string> shards = shardsNamedBy(inputAt(entry->path(), context));
+            const std::vector<std::string> shards = shardsNamedBy(inputAt(folder / name, context));
             if (shards.size() > 1 && std::ranges::count(shards, file.filename().string()) > 0)
                 return name;
         } catch (const Error &) {

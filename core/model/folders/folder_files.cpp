@@ -1,6 +1,7 @@
 #include "core/model/folders/folder_files.h"
 
 #include "core/formats/open/libraries.h"
+#include "core/io/paths.h"
 #include "core/model/folders/loaded_files.h"
 #include "core/model/folders/members.h"
 #include "core/model/folders/weight_copies.h"
@@ -65,8 +66,7 @@ private:
         std::vector<std::string> names = folderList("tokenizer_files");
         std::ranges::transform(allLibraries(), std::back_inserter(names), &Library::configName);
         for (const std::string &name : std::set(names.begin(), names.end())) {
-            std::error_code absent;
-            if (fs::exists(fs::symlink_status(fullPath(name), absent)))
+            if (isNameTaken(fullPath(name)))
                 add(name, Action::Left, "no_model");
         }
     }
@@ -74,6 +74,8 @@ private:
     /// False, once it is listed as left, for what cannot be read from here.
     bool isReachable(const std::string &path)
     {
+        if (isHubPath(m_folder.path()))
+            return true;
         std::error_code error;
         const fs::file_status status = fs::status(fullPath(path), error);
         if (error) {
@@ -179,7 +181,7 @@ private:
             return add(path, Action::Left, reason);
         if (!isReachable(path))
             return;
-        const fs::path real = fs::canonical(fullPath(path), absent);
+        const fs::path real = realPathOf(fullPath(path));
         if (std::ranges::count(m_above, real) > 0)
             return add(path, Action::Left, "cycle");
 
@@ -195,8 +197,7 @@ private:
     /// `isOtherModel`: a subfolder with a config, that no list names. Its weights are files like any other.
     void enter(const std::string &prefix, bool isOtherModel)
     {
-        std::error_code absent;
-        m_above.push_back(fs::canonical(fullPath(prefix), absent));
+        m_above.emplace_back(realPathOf(fullPath(prefix)));
         for (const std::string &name : m_folder.list(prefix + '.')) {
             if (m_folder.hasFolder(prefix + name))
                 visitFolder(prefix, name, isOtherModel);

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/open/libraries.h"
+#include "core/io/paths.h"
 #include "core/model/folders/members.h"
 
 #include <algorithm>
@@ -138,10 +139,9 @@ private:
     {
         const fs::path path = (fs::path(prefix) / name).lexically_normal();
         const auto isHidden = [](const fs::path &part) { return part.string().starts_with('.'); };
-        std::error_code absent;
         if (path.is_relative() && name.find('\0') == std::string::npos &&
             std::none_of(path.begin(), path.end(), isHidden) && !m_folder.hasFolder(path.string()) &&
-            fs::exists(fs::symlink_status(m_folder.path() / path, absent)) && m_files.insert(path).second)
+            isNameTaken(m_folder.path() / path) && m_files.insert(path).second)
             m_unread.push_back(path);
     }
 

@@ -3,6 +3,7 @@
 #include "core/checkpoint/joined_components.h"
 #include "core/formats/open/candidates.h"
 #include "core/formats/open/libraries.h"
+#include "core/io/paths.h"
 #include "core/model/folders/members.h"
 
 #include <fmt/core.h>
@@ -185,8 +186,7 @@ OpenedFolder openFolder(const std::string &path, const Context &context, const s
     }
 
     // A checkpoint that is a folder has files of its own there, which are not all opened at once.
-    std::error_code absent;
-    const bool isFolder = fs::is_directory(choice.path, absent);
+    const bool isFolder = isFolderAt(choice.path);
     const bool isWhole = !searched.empty() && !isFolder;
     const Folder folder(isFolder              ? choice.path
                         : choice.isConfigured ? searched

@@ -3,13 +3,36 @@
 #include "core/run/export/library_folder.h"
 #include "core/run/export/open_model.h"
 #include "core/run/export/trace.h"
+#include "core/storage/hub_name.h"
+
+#include <fmt/core.h>
 
 #include <filesystem>
 
 namespace tensorgraft {
+namespace {
+
+/// Python and TorchScript's loader read files by themselves.
+ModelKind kindOnHub(const std::string &text)
+{
+    if (text.ends_with(".pt2"))
+        return ModelKind::Package;
+    if (isTrace(text))
+        return ModelKind::Trace;
+    const HubName name = parseHubName(text);
+    throw FileError(text,
+                    fmt::format("its code can be run only from disk; download it with `hf download {}{}{} "
+                                "--local-dir DIR`, and name it there",
+                                name.kind == "models" ? "" : "hf://" + name.kind + '/', name.repository,
+                                name.revision == "main" ? "" : " --revision " + name.revision));
+}
+
+} // namespace
 
 ModelKind kindOfModel(const std::string &text)
 {
+    if (isHubPath(text))
+        return kindOnHub(text);
     std::error_code absent;
     const std::filesystem::file_status status = std::filesystem::status(text, absent);
     if (is_directory(status))

@@ -5,6 +5,7 @@
 #include "core/formats/containers/zip/inflated.h"
 #include "core/formats/containers/zip/records.h"
 #include "core/formats/input_checks.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -178,6 +179,10 @@ ByteSourcePtr ZipArchive::open(const ZipMember &member, Testing testing) const
         throwDamaged(fmt::format("{} claims {} bytes, which its {} cannot hold", what, member.size,
                                  counted(member.compressedSize, "byte")));
     }
+    // A reader that opens one member will open those after it too.
+    if (const auto after = m_members.data() + m_members.size();
+        std::less_equal()(m_members.data(), &member) && std::less()(&member, after))
+        readAhead(*m_bytes, after - &member, [&](std::size_t at) { return (&member)[at].headerOffset; });
     // Only the local header knows the length of its own extra field.
     const std::string header = m_bytes->readText(member.headerOffset, localHeaderBytes);
     if (!header.starts_with(localSignature))

@@ -1,0 +1,93 @@
+#include "core/storage/hub_cache.h"
+
+#include "core/base/error.h"
+#include "core/base/json.h"
+#include "core/storage/hub_error.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+namespace tensorgraft {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// -1 for what is no regular file.
+std::int64_t sizeOf(const fs::path &path)
+{
+    std::error_code absent;
+    return static_cast<std::int64_t>(fs::file_size(path, absent));
+}
+
+std::vector<HubEntry> configsListedIn(const std::string &tree)
+{
+    std::vector<HubEntry> entries;
+    try {
+        std::ostringstream text;
+        text << std::ifstream(tree).rdbuf();
+        const Value listing = parseJson(text.str());
+        for (const Field &file : listing.at("files").asMap()) {
+            // An index is of weights in a format that was not wanted.
+            if (file.name.ends_with(".json") && file.name.find(".index.") == std::string::npos)
+                entries.push_back({file.name, file.value.at("size").asInteger()});
+        }
+    } catch (const Error &) {
+        return {};
+    }
+    return entries;
+}
+
+} // namespace
+
+HubCache::HubCache(const HubName &name, const std::string &cacheFolder) : m_name(name)
+{
+    std::string flat = name.repository;
+    m_folder = fmt::format("{}/{}--{}", cacheFolder, name.kind, flat.replace(flat.find('/'), 1, "--"));
+}
+
+std::string HubCache::findCommit() const
+{
+    std::string commit = m_name.revision;
+    if (!isHash(commit, 40))
+        std::ifstream(m_folder + "/refs/" + m_name.revision) >> commit;
+    if (std::error_code absent;
+        !isHash(commit, 40) || !fs::is_directory(m_folder + "/snapshots/" + commit, absent))
+        throw HubError(m_name.shown(),
+                       fmt::format("HF_HUB_OFFLINE is set, and the cache in {} does not have it", m_folder));
+    return commit;
+}
+
+std::vector<HubEntry> HubCache::listFiles(const std::string &commit) const
+{
+    const fs::path top = m_folder + "/snapshots/" + commit;
+    std::vector<HubEntry> entries = configsListedIn(m_folder + "/trees/" + commit + ".json");
+    std::erase_if(entries, [&](const HubEntry &entry) { return sizeOf(top / entry.path) >= 0; });
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(top, error); !error && entry != fs::end(entry);
+         entry.increment(error)) {
+        // A link whose blob is gone stays listed, and says so when it is read.
+        if (std::error_code absent; !entry->is_directory(absent))
+            entries.push_back(
+                {entry->path().lexically_relative(top), sizeOf(*entry) < 0 ? 1 : sizeOf(*entry)});
+    }
+    if (error)
+        throw HubError(top.string(), "cannot list it: " + error.message());
+    return entries;
+}
+
+std::string HubCache::copyOf(const std::string &commit, const HubEntry &file) const
+{
+    // A blob serves every commit that has not changed the file.
+    if (std::string blob = m_folder + "/blobs/" + file.blob;
+        (isHash(file.blob, 40) || isHash(file.blob, 64)) && sizeOf(blob) == file.size)
+        return blob;
+    if (std::string named = fmt::format("{}/snapshots/{}/{}", m_folder, commit, file.path);
+        sizeOf(named) == file.size)
+        return named;
+    return {};
+}
+
+} // namespace tensorgraft
