@@ -42,6 +42,12 @@ std::string realPathOf(const std::string &path)
     return fs::canonical(path, absent);
 }
 
+bool needsNetwork(const ByteSource &bytes)
+{
+    const std::optional<FileRange> range = bytes.fileRange(0);
+    return isHubPath(bytes.name()) && !(range && range->file);
+}
+
 void requireWritablePlace(const std::string &path)
 {
     if (isHubPath(path))
@@ -67,7 +73,7 @@ void readAhead(const std::string &folder, const std::vector<std::string> &names,
 void readAhead(const ByteSource &file, std::size_t count,
                const std::function<std::int64_t(std::size_t)> &offsetOf)
 {
-    if (!isHubPath(file.name()) || count == 0 || !dynamic_cast<const File *>(&file) || file.fileRange(0))
+    if (!needsNetwork(file) || count == 0 || !dynamic_cast<const File *>(&file))
         return;
     const HubPlace place = findOnHub(file.name());
     if (place.file->reader.holds(offsetOf(0)))

@@ -17,6 +17,9 @@ bool isNameTaken(const std::string &path);
 /// The same text for every path that leads there; empty when nothing is there.
 std::string realPathOf(const std::string &path);
 
+/// False for what lies plainly in a file on disk, as the cache's copies do.
+bool needsNetwork(const ByteSource &bytes);
+
 /// For an output. Throws FileError when it is on the Hub.
 void requireWritablePlace(const std::string &path);
 

@@ -12,6 +12,7 @@
 #include "core/match/shapes/recurrent/cell_links.h"
 #include "core/match/shapes/resizing.h"
 #include "core/recipe/format_recipe.h"
+#include "core/storage/hub_name.h"
 
 #include <fmt/core.h>
 
@@ -109,7 +110,9 @@ MatchResult match(const Rooted &source, const Rooted &target, const MatchOptions
                   const Context &context, Findings *found)
 {
     using Values = MatchOptions::Values;
-    const bool readsValues = options.values != Values::Never;
+    // Even the probe would take thousands of requests.
+    const bool isOnHub = isHubPath(source.checkpoint()->path()) || isHubPath(target.checkpoint()->path());
+    const bool readsValues = isOnHub ? options.values == Values::Always : options.values != Values::Never;
     const std::array entries = {placedEntriesOf(source, target), placedEntriesOf(target, source)};
     ModelPair models(source, target, entries, context);
     Taken taken;

@@ -1,6 +1,7 @@
 """hf:// names, against a mock of the Hub on loopback, and against one real model."""
 
 import email.utils
+import filecmp
 import json
 import os
 import signal
@@ -167,8 +168,10 @@ def test_headers_cost_little_and_values_travel_once(mock):
     files = model(rows=5000)
     mock.commit(files)
     report("inspect", TOY)
-    run("match", TOY, TOY, "-o", "recipe.yaml", "--names-only")
-    assert mock.sent() < 100_000
+    run("match", TOY, TOY, "-o", "recipe.yaml")
+    assert mock.sent() < 500_000
+    assert "values" in run("match", TOY, TOY, "-o", "learned.yaml", "--values", "always", "--json").stdout
+    assert mock.sent() > 500_000
     mock.requests.clear()
     assert_converts(rows=5000)
     assert mock.sent() < 1.01 * sum(map(len, files.values())) and len(mock.requests) < 40
@@ -177,7 +180,7 @@ def test_headers_cost_little_and_values_travel_once(mock):
 def test_a_transposition_does_not_ask_row_by_row(mock):
     matrix = np.random.default_rng(0).random((3000, 4096), np.float32)
     mock.commit({"w.safetensors": save({"w": matrix})})
-    Path("r.yaml").write_text("tensorgraft: 1\nrules:\n  - {from: w, to: w, ops: [transpose]}\n")
+    Path("r.yaml").write_text("tensorgraft: 1\nrules:\n  - {from: w, to: w, ops: [permute: [1, 0]]}\n")
     convert(TOY, "out.safetensors", "--recipe", "r.yaml")
     assert_holds("out.safetensors", {"w": matrix.T})
     assert len(mock.requests) < 300
@@ -194,6 +197,43 @@ def test_other_formats(mock):
         assert listing(f"{TOY}/{name}") == listing(name)
         assert mock.sent() < 1e6, name
         run("diff", name, f"{TOY}/{name}")
+
+
+@pytest.mark.parametrize("name", ["w.bin", "w.npz", "w.h5", "w.msgpack", "w/"])
+def test_no_failed_request_goes_unnoticed(mock, name):
+    write("in", model())
+    convert("in", name)
+    mock.commit(pipeline() if name == "w/" else {name: Path(name).read_bytes(), "config.json": CONFIG})
+    convert(TOY, "right/")
+
+    def wish(request):
+        return request.path.rpartition("/")[2], request.range
+
+    for failing in {wish(request) for request in mock.requests}:
+        refused = []
+
+        def refuse(request, answer, failing=failing, refused=refused):
+            if wish(request) == failing:
+                refused.append(request)
+                return Answer(400)
+
+        mock.fault = refuse
+        result = subprocess.run(
+            [BIN / "tensorgraft", "convert", TOY, "-o", "out/", "--force"], capture_output=True
+        )
+        # Threads may cut the ranges differently this time.
+        assert not refused or (result.returncode == 2 and b"status 400" in result.stderr), (failing, result)
+
+
+def test_a_stamp_is_the_same_wherever_the_file_lies(mock):
+    files = {"w.safetensors": save({"w": np.ones((4200, 4096), np.float32), "b": np.ones(2, np.float32)})}
+    mock.commit(files)
+    write(
+        "in", files | {"../r.yaml": b"tensorgraft: 1\nrules:\n  - {from: w, to: v}\n  - {from: b, to: c}\n"}
+    )
+    convert("in", "a.safetensors", "--recipe", "r.yaml")
+    convert(TOY, "b.safetensors", "--recipe", "r.yaml")
+    assert filecmp.cmp("a.safetensors", "b.safetensors", shallow=False)
 
 
 def test_the_commit_stays_when_the_branch_moves(mock):

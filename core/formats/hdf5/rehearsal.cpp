@@ -1,6 +1,7 @@
 #include "core/formats/hdf5/rehearsal.h"
 
 #include "core/io/descriptor.h"
+#include "core/io/paths.h"
 
 #include <array>
 #include <cerrno>
@@ -67,7 +68,7 @@ void noteRehearsalProgress(std::int64_t bytes)
 void rehearse(const ByteSource &file, const std::function<void()> &action, const Context &context)
 {
     // Other sources take locks, which a thread that does not come along into the child might hold.
-    if (!file.fileRange(0))
+    if (!file.fileRange(0) || needsNetwork(file))
         return;
     // Where no process can be started, the file is simply read without a rehearsal.
     std::array<int, 2> ends{};
