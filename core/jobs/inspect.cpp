@@ -95,8 +95,11 @@ InspectResult run(const InspectRequest &request, const Context &context)
         {}, Rooted(openModel(request.path, log.context(), request.variant), wantedRoots(request.root))};
     requireVariant(request.variant, {result.rooted.checkpoint()});
     const Checkpoint &checkpoint = *result.rooted.checkpoint();
-    for (const Finding &finding : checkpoint.contents().findings)
-        log.add({{Diagnostic::Severity::Warning, finding.diagnostic.kind, finding.diagnostic.message}});
+    for (const Finding &finding : checkpoint.contents().findings) {
+        const Diagnostic &found = finding.diagnostic;
+        log.add({{found.kind == "commit" ? found.severity : Diagnostic::Severity::Warning, found.kind,
+                  found.message}});
+    }
     if (request.statistics) {
         Tensors tensors;
         for (const Item &item : checkpoint.items())

@@ -18,7 +18,7 @@ CheckpointPtr openModel(const std::string &path, const Context &context, const s
     const HubScope scope(context.stop);
     auto [weights, folder] = openFolder(path, context, variant);
     if (isHubPath(path))
-        weights->addFindings({{{Diagnostic::Severity::Note, "input",
+        weights->addFindings({{{Diagnostic::Severity::Note, "commit",
                                 "it is read at commit " + findOnHub(path).snapshot->commit()}}});
     Model model{std::move(folder)};
     model.composites = findEncodedWeights(*weights, model.folder, context);

@@ -16,8 +16,10 @@ constexpr std::int64_t longestKeptRead = 1 << 20;
 constexpr std::int64_t longestKeptFile = 16 << 20;
 constexpr std::int64_t leastAhead = 512;
 constexpr std::int64_t mostAhead = 4 << 20;
-/// A read of this size is worth its own request, and a gap of this size is not.
-constexpr std::int64_t requestWorthBytes = 128 << 10;
+/// Statistics and diff go through a tensor in reads of up to this size.
+constexpr std::int64_t longestSmallRead = 256 << 10;
+/// Fetching a gap of this size is quicker than another request.
+constexpr std::int64_t longestBridgedGap = 128 << 10;
 
 struct Piece {
     const RangeReader *file = nullptr;
@@ -108,9 +110,9 @@ void RangeReader::read(std::int64_t offset, std::span<char> out, const Fetch &fe
             if (!isKept)
                 return fetch(offset, out);
             const std::int64_t wanted = std::ssize(out);
-            const bool follows = piece && offset - piece->end() <= requestWorthBytes;
+            const bool follows = piece && offset - piece->end() <= longestBridgedGap;
             const std::int64_t ahead =
-                wanted >= requestWorthBytes
+                wanted > longestSmallRead
                     ? leastAhead
                     : std::clamp(std::max(follows ? 2 * piece->ahead : 0, wanted), leastAhead, mostAhead);
             const std::int64_t length = std::max(wanted, std::min(ahead, std::min(next, m_size) - offset));

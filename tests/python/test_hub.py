@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mock_hub import NAME, Answer, MockHub, Padded, blob_of
+from mock_hub import NAME, Answer, MockHub, Padded, blob_of, is_large
 from safetensors.numpy import load_file, save
 from support import BIN, convert, files_in, listing, refusal, report, run
 
@@ -167,7 +167,7 @@ def test_a_terabyte_is_inspected_by_its_headers_many_at_once(mock):
 def test_headers_cost_little_and_values_travel_once(mock):
     files = model(rows=5000)
     mock.commit(files)
-    report("inspect", TOY)
+    assert report("inspect", TOY)["warnings"] == []
     run("match", TOY, TOY, "-o", "recipe.yaml")
     assert mock.sent() < 500_000
     assert "values" in run("match", TOY, TOY, "-o", "learned.yaml", "--values", "always", "--json").stdout
@@ -175,6 +175,9 @@ def test_headers_cost_little_and_values_travel_once(mock):
     mock.requests.clear()
     assert_converts(rows=5000)
     assert mock.sent() < 1.01 * sum(map(len, files.values())) and len(mock.requests) < 40
+    mock.requests.clear()
+    run("diff", "out.safetensors", TOY)
+    assert mock.sent() < 2 * sum(map(len, files.values())) and len(mock.requests) < 90
 
 
 def test_a_transposition_does_not_ask_row_by_row(mock):
@@ -506,6 +509,33 @@ def test_the_hub_is_no_output_and_its_code_is_not_run(mock):
     assert "only read" in refusal("match", TOY, TOY, "-o", TOY + "/r.yaml")
     for command in (["verify", "--teacher", TOY, "--student", TOY], ["port", TOY, TOY, "-o", "out/"]):
         assert "hf download me/toy --local-dir" in refusal(*command)
+
+
+def test_shards_whose_blobs_the_cache_shares(mock, monkeypatch):
+    files = model()
+    commit = mock.commit(files)
+    fill_cache(commit, files)
+    write("home/hub/blobs", {".huggingface-shared-blobs": b""})
+    for name in filter(is_large, files):
+        blob = Path("home/hub/models--me--toy/blobs", blob_of(name, files[name]))
+        blob.rename(f"home/hub/blobs/{blob.name}")
+        blob.symlink_to(f"../../blobs/{blob.name}")
+    assert_converts(f"home/hub/models--me--toy/snapshots/{commit}")
+    assert_converts()
+    assert mock.sent(".safetensors") == 0
+
+
+def test_a_package_and_a_model_files_weights_are_run_from_the_hub(mock, one_thread):
+    import torch
+
+    layer = torch.nn.Linear(4, 3)
+    torch.export.save(torch.export.export(layer, (torch.rand(2, 4),)), "layer.pt2")
+    own = {key: value.numpy() for key, value in layer.state_dict().items()}
+    other = {key: value + 1 for key, value in own.items()}
+    mock.commit({"layer.pt2": Path("layer.pt2").read_bytes(), "own.bin": save(own), "other.bin": save(other)})
+    for name, status in (("own", 0), ("other", 1)):
+        Path("student.yaml").write_text(f"script: layer.pt2\nweights: {TOY}/{name}.bin\n")
+        run("verify", "--teacher", TOY + "/layer.pt2", "--student", "student.yaml", status=status)
 
 
 def test_a_real_model(hub, here, monkeypatch):

@@ -142,9 +142,12 @@ void FileCommands::reportProgress()
         m_notices.dismiss(warningsTopic);
         std::vector<std::string> warnings;
         for (const CheckpointPtr &file :
-             m_document.mapping() ? m_document.mapping()->plan.inputs : std::vector<CheckpointPtr>())
-            std::ranges::transform(file->contents().findings, std::back_inserter(warnings),
-                                   [](const Finding &finding) { return finding.diagnostic.message; });
+             m_document.mapping() ? m_document.mapping()->plan.inputs : std::vector<CheckpointPtr>()) {
+            for (const Finding &finding : file->contents().findings) {
+                if (finding.diagnostic.kind != "commit")
+                    warnings.push_back(finding.diagnostic.message);
+            }
+        }
         if (!warnings.empty())
             m_notices.post(warningsTopic,
                            {Tone::Warning, asSentence(tr("Noticed while opening"),
