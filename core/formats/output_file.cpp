@@ -5,6 +5,7 @@
 #include "core/io/aside.h"
 #include "core/io/direct_writer.h"
 #include "core/io/file.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 #include <libdeflate.h>
@@ -163,7 +164,7 @@ bool OutputFile::copyInKernel(const Batch &batch)
 {
     const TensorBlock &block = batch.blocks[0];
     const std::optional<FileRange> from = block.placement->tensor->fileRange(block.first, block.count);
-    if (batch.blocks.size() > 1 || !from || !from->file)
+    if (batch.blocks.size() > 1 || !from || !from->file || needsNetwork(*from))
         return false;
     off64_t in = from->offset;
     off64_t out = batch.offset;

@@ -73,7 +73,7 @@ File::File(Descriptor descriptor, FileStamp stamp)
 
 std::optional<FileRange> File::fileRange(std::int64_t offset) const
 {
-    return FileRange{m_descriptor.isOpen() ? this : nullptr, offset};
+    return FileRange{this, offset};
 }
 
 void File::readBytes(std::int64_t offset, std::int64_t length, std::byte *out, const Context &context) const

@@ -45,7 +45,12 @@ std::string realPathOf(const std::string &path)
 bool needsNetwork(const ByteSource &bytes)
 {
     const std::optional<FileRange> range = bytes.fileRange(0);
-    return isHubPath(bytes.name()) && !(range && range->file);
+    return range ? needsNetwork(*range) : isHubPath(bytes.name());
+}
+
+bool needsNetwork(const FileRange &range)
+{
+    return range.file && range.file->descriptor() < 0;
 }
 
 void requireWritablePlace(const std::string &path)

@@ -19,6 +19,8 @@ std::string realPathOf(const std::string &path);
 
 /// False for what lies plainly in a file on disk, as the cache's copies do.
 bool needsNetwork(const ByteSource &bytes);
+/// Its file then has no descriptor.
+bool needsNetwork(const FileRange &range);
 
 /// For an output. Throws FileError when it is on the Hub.
 void requireWritablePlace(const std::string &path);

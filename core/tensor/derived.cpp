@@ -1,6 +1,7 @@
 #include "core/tensor/derived.h"
 
 #include "core/base/parallel.h"
+#include "core/io/paths.h"
 #include "core/tensor/spill.h"
 
 #include <array>
@@ -13,6 +14,14 @@ namespace {
 constexpr std::int64_t fileGrainBytes = 2048;
 /// Of a tensor that a format decodes or gathers from chunks.
 constexpr Derived::Effort decoding = {.cost = 3, .grainBytes = 4096};
+/// A request costs as much as a long read, so a transposition had better fetch its matrix once and spill it.
+constexpr Derived::Effort fetching = {.cost = 1, .grainBytes = 256 << 10};
+
+Derived::Effort effortOfStored(const Tensor &tensor)
+{
+    const std::optional<FileRange> range = tensor.fileRange(0, tensor.count());
+    return !range ? decoding : needsNetwork(*range) ? fetching : Derived::Effort{.cost = 1};
+}
 /// Below this cost, making values again is as good as reading them from a spill.
 constexpr double leastCostToKeep = 2.5;
 
@@ -75,8 +84,7 @@ Derived::Derived(DType dtype, Shape shape, Tensors inputs, const Effort &own)
     for (const TensorPtr &tensor : m_inputs) {
         const Derived *derived = asDerived(*tensor);
         const Effort effort = derived ? Effort{derived->m_cost, derived->m_heldBytes, derived->m_grainBytes}
-                              : tensor->fileRange(0, tensor->count()) ? Effort{.cost = 1}
-                                                                      : decoding;
+                                      : effortOfStored(*tensor);
         const double share = tensor->count() >= count()
                                  ? 1
                                  : static_cast<double>(tensor->count()) / static_cast<double>(count());

@@ -180,13 +180,16 @@ def test_headers_cost_little_and_values_travel_once(mock):
     assert mock.sent() < 2 * sum(map(len, files.values())) and len(mock.requests) < 90
 
 
-def test_a_transposition_does_not_ask_row_by_row(mock):
-    matrix = np.random.default_rng(0).random((3000, 4096), np.float32)
-    mock.commit({"w.safetensors": save({"w": matrix})})
+@pytest.mark.parametrize("name", ["w.safetensors", "w.bin"])
+def test_a_transposition_fetches_its_matrix_once_and_not_row_by_row(mock, name):
+    matrix = np.random.default_rng(0).integers(0, 30_000, (14336, 4096), np.int16)
+    write(".", {"in.safetensors": save({"w": matrix})})
+    convert("in.safetensors", name)
+    mock.commit({name: Path(name).read_bytes()})
     Path("r.yaml").write_text("tensorgraft: 1\nrules:\n  - {from: w, to: w, ops: [permute: [1, 0]]}\n")
     convert(TOY, "out.safetensors", "--recipe", "r.yaml")
-    assert_holds("out.safetensors", {"w": matrix.T})
-    assert len(mock.requests) < 300
+    assert np.array_equal(load_file("out.safetensors")["w"], matrix.T)
+    assert len(mock.requests) < 600 and mock.sent() < 1.5 * matrix.nbytes, (len(mock.requests), mock.sent())
 
 
 def test_other_formats(mock):
@@ -534,7 +537,9 @@ def test_a_package_and_a_model_files_weights_are_run_from_the_hub(mock, one_thre
     other = {key: value + 1 for key, value in own.items()}
     mock.commit({"layer.pt2": Path("layer.pt2").read_bytes(), "own.bin": save(own), "other.bin": save(other)})
     for name, status in (("own", 0), ("other", 1)):
-        Path("student.yaml").write_text(f"script: layer.pt2\nweights: {TOY}/{name}.bin\n")
+        Path("student.yaml").write_text(
+            f"tensorgraft_model: 1\nscript: layer.pt2\nweights: {TOY}/{name}.bin\n"
+        )
         run("verify", "--teacher", TOY + "/layer.pt2", "--student", "student.yaml", status=status)
 
 

@@ -7,6 +7,7 @@
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/formats/containers/castagnoli.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 #include <libdeflate.h>
@@ -42,7 +43,9 @@ public:
 
     std::optional<FileRange> fileRange(std::int64_t offset) const override
     {
-        return m_whole->fileRange(m_offset + offset) ? std::optional(FileRange()) : std::nullopt;
+        // What the kernel cannot copy is read in any case.
+        const std::optional<FileRange> range = m_whole->fileRange(m_offset + offset);
+        return !range || needsNetwork(*range) ? range : FileRange();
     }
 
 private:
