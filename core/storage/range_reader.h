@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <stop_token>
 
 namespace tensorgraft {
 
@@ -17,8 +18,9 @@ public:
     RangeReader &operator=(const RangeReader &) = delete;
     ~RangeReader();
 
-    /// The range must lie inside the file.
-    void read(std::int64_t offset, std::span<char> out, const Fetch &fetch) const;
+    /// The range must lie inside the file. Waits for what another thread is fetching, until `stop`.
+    void read(std::int64_t offset, std::span<char> out, const Fetch &fetch,
+              const std::stop_token &stop) const;
     bool holds(std::int64_t offset) const;
 
 private:

@@ -84,9 +84,12 @@ std::string Snapshot::copyOf(const Member &file) const
 void Snapshot::read(const Member &file, std::int64_t offset, std::span<char> out,
                     const std::stop_token &stop) const
 {
-    file.reader.read(offset, out, [&](std::int64_t first, std::span<char> bytes) {
-        m_client.download(m_commit, file.entry, first, bytes, stop);
-    });
+    file.reader.read(
+        offset, out,
+        [&](std::int64_t first, std::span<char> bytes) {
+            m_client.download(m_commit, file.entry, first, bytes, stop);
+        },
+        stop);
 }
 
 HubPlace findOnHub(std::string_view path)

@@ -177,7 +177,7 @@ def test_headers_cost_little_and_values_travel_once(mock):
     assert mock.sent() < 1.01 * sum(map(len, files.values())) and len(mock.requests) < 40
     mock.requests.clear()
     run("diff", "out.safetensors", TOY)
-    assert mock.sent() < 2 * sum(map(len, files.values())) and len(mock.requests) < 90
+    assert mock.sent() < 1.1 * sum(map(len, files.values())) and len(mock.requests) < 90
 
 
 @pytest.mark.parametrize("name", ["w.safetensors", "w.bin"])
