@@ -60,9 +60,9 @@ void acceptWholeSets(std::vector<PlanSource> &sources)
             continue;
         const auto isSource = [&](const auto &rank) {
             return std::ranges::any_of(sources, [&](const PlanSource &other) {
-                std::error_code absent;
-                return std::filesystem::equivalent(other.checkpoint->path(), pattern->top() + rank.second,
-                                                   absent);
+                const std::optional<FileStamp> theirs = FileStamp::of(other.checkpoint->path());
+                const std::optional<FileStamp> ours = FileStamp::of(pattern->top() + rank.second);
+                return theirs && ours && theirs->isSameFile(*ours);
             });
         };
         const std::multimap<std::int64_t, std::string> ranks = pattern->find();

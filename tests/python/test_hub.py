@@ -139,6 +139,14 @@ def test_one_shard_is_not_the_model(mock):
     assert "model.safetensors.index.json" in said["problems"][0]["message"]
 
 
+def test_one_rank_is_not_the_model_and_a_pattern_names_all(mock):
+    mock.commit({f"mp_rank_0{rank}/model.pt": save(weights(rank)) for rank in range(2)})
+    said = convert(TOY + "/mp_rank_00/model.pt", "out.safetensors", status=1)
+    assert "one rank's part" in said["problems"][0]["message"]
+    convert(TOY + "/mp_rank_<r:2>/model.pt", "<r:1>.safetensors")
+    assert_holds("1.safetensors", weights(1))
+
+
 def test_a_terabyte_is_inspected_by_its_headers_many_at_once(mock):
     size, files, index = 5 * 10**7, {"config.json": CONFIG}, {}
     for shard in range(200):

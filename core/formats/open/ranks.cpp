@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/open/libraries.h"
+#include "core/storage/hub_name.h"
 
 #include <fmt/core.h>
 
@@ -112,6 +113,9 @@ std::optional<RankPattern> ranksAround(const std::string &path)
         std::string whole = path;
         std::size_t start = whole.rfind('/') + 1;
         if (known.ends_with("/*")) {
+            // A repository is no rank's folder.
+            if (isHubPath(path) && parseHubName(path).path.value_or("").find('/') == std::string::npos)
+                continue;
             std::error_code unknown;
             if (start == 0 || (start == 2 && whole[0] == '.'))
                 whole = fs::absolute(path, unknown).lexically_normal();
