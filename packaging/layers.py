@@ -5,6 +5,7 @@ import re
 
 CORE = [
     "base",
+    "storage",
     "io",
     "tensor",
     "checkpoint",
@@ -80,9 +81,12 @@ FORMAT_BUILDS_ON = {
     "orbax": {"", "containers", "flax"},
     "pytorch": {"", "containers", "ndarray"},
     # Any pickle may hold torch's tensors, even one in an npy file.
-    "distributed": {"", "containers", "pytorch"},
+    "distributed": {"", "containers", "orbax", "pytorch", "safetensors"},
+    "deepspeed": {"", "distributed", "pytorch"},
     "numpy": {"", "containers", "ndarray", "pytorch"},
     "pickle": {"", "containers", "pytorch"},
+    "tensorflow": {"", "containers", "distributed"},
+    "tflite": {"", "containers", "pytorch"},
     "pt2": {"", "containers", "pytorch"},
 }
 FORMAT_BUILDS_ON["open"] = set(FORMAT_BUILDS_ON)

@@ -1,11 +1,17 @@
 #include "core/formats/open/candidates.h"
 
 #include "core/base/text.h"
+#include "core/formats/deepspeed/deepspeed.h"
+#include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/gguf/gguf.h"
 #include "core/formats/open/accidents.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/libraries.h"
+#include "core/formats/open/rank_folder.h"
+#include "core/formats/open/ranks.h"
 #include "core/formats/open/shard_index.h"
+#include "core/formats/tensorflow/tensorflow.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -21,6 +27,8 @@ namespace fs = std::filesystem;
 /// Enough to reach `snapshots/<revision>/` in a Hugging Face cache, or `checkpoints/<step>/<item>`.
 constexpr int maxSearchDepth = 3;
 constexpr std::int64_t maxEntries = 20'000;
+/// Each costs a request.
+constexpr std::int64_t maxEntriesOnHub = 2000;
 
 /// As "model.safetensors.index.json" and "model.safetensors.index.fp16.json" are.
 bool isNamedLikeIndex(const std::string &name)
@@ -55,6 +63,13 @@ bool couldBeMeantInstead(const fs::path &other, const fs::path &chosen, const Co
     }
 }
 
+/// A job keeps such a folder beside the weights that it gathered, which then come first.
+bool isFolderOfRanks(const Format *format)
+{
+    return format && (format->name == deepSpeedFormat().name || format->name == rankFolderFormat().name ||
+                      format->name == distributed::safetensorsPiecesFormat().name);
+}
+
 class Search {
 public:
     Search(std::string top, const Context &context) : m_top(std::move(top)), m_context(context) {}
@@ -65,9 +80,10 @@ public:
     {
         std::vector<std::string> found;
         std::vector<fs::path> below;
+        std::vector<std::string> ofRanks;
         std::set<std::string> shards;
         bool hasBrokenIndex = false;
-        for (const std::string &name : Folder(m_top / folder).list()) {
+        for (const std::string &name : namesToSearch(m_top / folder)) {
             m_context.throwIfStopped();
             if (++m_entries > maxEntries)
                 throw FileError(m_top.string(),
@@ -80,12 +96,17 @@ public:
                 const std::vector<std::string> named = shardsNamedBy(input);
                 const bool isBrokenIndex = named.empty() && isNamedLikeIndex(name);
                 hasBrokenIndex = hasBrokenIndex || isBrokenIndex;
-                if (isBrokenIndex || detectFormat(input) ||
-                    (!input.isFolder() && isNamedLikeWeights(name) && failedDownload(input.head)))
+                const Format *format = detectFormat(input);
+                if (isFolderOfRanks(format))
+                    ofRanks.push_back(folder / name);
+                else if (isBrokenIndex || format ||
+                         (!input.isFolder() && isNamedLikeWeights(name) && failedDownload(input.head)))
                     found.push_back(folder / name);
                 else if (input.isFolder())
                     below.push_back(folder / name);
                 if (const auto first = firstGgufPart(name); first && input.folder->hasFile(*first))
+                    shards.insert(folder / name);
+                if (const auto index = tensorFlowIndexFor(name); index && input.folder->hasFile(*index))
                     shards.insert(folder / name);
                 for (const std::string &shard : named)
                     shards.insert((folder / shard).lexically_normal());
@@ -99,7 +120,13 @@ public:
         std::erase_if(found, [&](const std::string &name) {
             return shards.contains(name) || (hasBrokenIndex && isNamedLikeShard(name));
         });
-        if (found.empty() && depth < maxSearchDepth) {
+        const auto isState = [](const std::string &name) {
+            return isListed(fs::path(name).filename().string(), "training_state");
+        };
+        const bool searchesBelow = found.empty() && depth < maxSearchDepth;
+        if (!ofRanks.empty() && std::ranges::all_of(found, isState))
+            found = std::move(ofRanks);
+        if (searchesBelow) {
             for (const fs::path &next : below)
                 std::ranges::move(run(next, depth + 1), std::back_inserter(found));
         }
@@ -109,6 +136,25 @@ public:
     }
 
 private:
+    std::vector<std::string> namesToSearch(const fs::path &folder) const
+    {
+        std::vector<std::string> names = Folder(folder).list();
+        if (!isHubPath(folder.native()))
+            return names;
+        // Beside a config, these are the model's other texts. Offline, the cache may lack them.
+        const bool hasConfig = hasConfigFile(Folder(folder));
+        std::erase_if(names, [&](const std::string &name) {
+            return name.starts_with('.') ||
+                   (hasConfig && name.ends_with(".json") && name.find(".index.") == std::string::npos);
+        });
+        if (m_entries + std::ssize(names) > maxEntriesOnHub)
+            throw FileError(m_top.string(), "it holds too many files to search; name the checkpoint in it");
+        readAhead(folder, names, m_context, [&](const std::string &name, const Context &quiet) {
+            detectFormat(inputAt(folder / name, quiet));
+        });
+        return names;
+    }
+
     fs::path m_top;
     const Context &m_context;
     std::int64_t m_entries = 0;
@@ -186,6 +232,12 @@ FolderChoice chooseInFolder(const std::string &folder, const Context &context, c
     const std::optional<std::string> chosen =
         candidates.size() == 1 ? candidates[0] : standardChoice(folder, candidates, variant);
     if (!chosen) {
+        if (const std::optional<RankPattern> ranks = ranksAround(fs::path(folder) / candidates[0]);
+            ranks && ranks->find().size() > 1)
+            throw FileError(folder,
+                            fmt::format("it holds the ranks of a tensor-parallel model; convert them, "
+                                        "named as '{}', with a recipe that joins them",
+                                        ranks->text()));
         const bool areShards = std::ranges::all_of(candidates, isNamedLikeShard);
         throw FileError(folder, fmt::format("it holds {}, so name one: {}",
                                             areShards ? "shards without their index" : "several checkpoints",

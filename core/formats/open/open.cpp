@@ -1,16 +1,19 @@
+#include "core/formats/deepspeed/deepspeed.h"
+#include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/open/candidates.h"
 #include "core/formats/open/detect.h"
 #include "core/formats/open/shard_index.h"
 #include "core/formats/open/tree_checks.h"
 
-#include <filesystem>
+#include "core/formats/open/ranks.h"
+#include "core/io/paths.h"
+#include "core/storage/hub_scope.h"
 
 namespace tensorgraft {
 
 bool needsChoice(const std::string &path, const Context &context)
 {
-    std::error_code absent;
-    return std::filesystem::is_directory(path, absent) && !detectFormat(inputAt(path, context));
+    return isFolderAt(path) && !detectFormat(inputAt(path, context));
 }
 
 std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoice &choice,
@@ -22,6 +25,9 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
         addPassedOver(found, choice, context);
         auto checkpoint = std::make_shared<Checkpoint>(readInput(input), path, input.folder);
         addIfOneShard(found, input);
+        distributed::addIfPieces(found, checkpoint->contents(), input.path);
+        addIfModelParallel(found, *checkpoint);
+        addIfOneRank(found, input, *checkpoint);
         addRepeatedKeys(found, *checkpoint);
         addUngatheredTensors(found, *checkpoint);
         checkpoint->addFindings(found.findings);
@@ -35,6 +41,7 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
 
 std::shared_ptr<Checkpoint> openCheckpoint(const std::string &path, const Context &context)
 {
+    const HubScope scope(context.stop);
     FolderChoice choice{path};
     while (needsChoice(choice.path, context))
         choice = chooseInFolder(choice.path, context);
