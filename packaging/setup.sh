@@ -62,6 +62,18 @@ install_python_packages() {
     touch "$stamp"
 }
 
+# Beside the environment, and without their dependencies, whose pins would move those of the tests.
+install_peers() {
+    local requirements=$packaging/requirements-peers.txt folder=${venv%/*}/peers
+    if ! cmp -s "$requirements" "$folder/requirements.txt"; then
+        echo "dev: installing into $folder: $(grep -v '^#' "$requirements" | xargs)" >&2
+        DS_BUILD_OPS=0 DS_ACCELERATOR=cpu "$venv/bin/python" -m pip install --quiet --upgrade --no-deps \
+            --no-build-isolation --target "$folder" --requirement "$requirements" >&2
+        cp "$requirements" "$folder/requirements.txt"
+    fi
+    export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # need GROUP…, from: build, test, lint, fuzz, bench, package.
 need() {
     local group packages=()

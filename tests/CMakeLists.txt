@@ -31,7 +31,8 @@ if(TENSORGRAFT_GUI)
     add_subdirectory(widgets)
 endif()
 
-add_test(NAME real_libraries COMMAND ${TENSORGRAFT_VENV}/bin/python -m pytest -q -m "not large and not published"
+add_test(NAME real_libraries COMMAND ${TENSORGRAFT_VENV}/bin/python -m pytest -q -n logical --maxprocesses 4 --dist loadfile
+                 -m "not large and not published and not peers"
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(real_libraries PROPERTIES LABELS python TIMEOUT 2400
                      ENVIRONMENT TENSORGRAFT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
