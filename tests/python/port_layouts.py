@@ -32,6 +32,8 @@ LAYOUTS = {
     "folded weight norm": (ConvNet, {"normed_weights": True}, {"channels_last": True}),
     "weight norm that is new": (ConvNet, {}, {"normed_weights": True}),
     "mirrored U-Net": (UNet, {}, {"mirrored": True}),
+    "scales without their one": (UNet, {}, {"one": 0}),
+    "shared heads, repeated": decoders({}, GROUPED, {}),
     "gates in another order": (Recurrent, {}, {"gates": "igfo"}),
     "a layer for each gate": (Recurrent, {}, {"gates": "fiog", "kernels": "each"}),
     "from a layer for each gate": (Recurrent, {"gates": "ogif", "kernels": "each"}, {}),

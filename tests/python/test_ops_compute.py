@@ -79,6 +79,16 @@ def weight_norm_case(shape, dim, ops="fold_weight_norm"):
     return Case(ops, [stored, v], lambda _, v: torch._weight_norm(v, g, dim), CLOSE)
 
 
+def batch_norm_case(into, has_bias=True):
+    scale, shift, mean, variance, bias = noise(4), noise(4), noise(4), noise(4).abs(), noise(4)
+    weight = noise(4, 3, 2, 2)
+    own = bias if has_bias else None
+    folded = torch.nn.utils.fuse_conv_bn_weights(weight, own, mean, variance, 1e-3, scale, shift)
+    last = [weight] if into == "weight" else [bias] * has_bias
+    ops = "fold_batch_norm: {eps: 0.001, into: " + into + "}"
+    return Case(ops, [scale, shift, mean, variance, *last], lambda *_: folded[into == "bias"].data, CLOSE)
+
+
 def lora_convolution(base, a, b):
     """Applied to the unit images, a convolution gives its own kernel."""
     units = torch.eye(base[0].numel()).view(-1, *base.shape[1:])
@@ -259,6 +269,9 @@ ARITHMETIC = [
     ),
     *(weight_norm_case((4, 5, 3), dim) for dim in (0, 1, 2, -1)),
     weight_norm_case((4, 4), 1, "fold_weight_norm: {dim: 1}"),
+    batch_norm_case("weight"),
+    batch_norm_case("bias"),
+    batch_norm_case("bias", has_bias=False),
     Case(
         "merge_lora: {alpha: 8}",
         [noise(700, 600), noise(4, 600), noise(700, 4)],

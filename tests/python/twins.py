@@ -250,9 +250,9 @@ class ConvNet(Module):
 
 
 class UNet(Module):
-    def __init__(self, mirrored=False):
+    def __init__(self, mirrored=False, one=1):
         super().__init__()
-        self.order = -1 if mirrored else 1
+        self.order, self.one = -1 if mirrored else 1, one
         self.time = nn.Linear(8, 16)
         self.stem = nn.Conv2d(2, 8, 3, padding=1)
         self.modulations = nn.ModuleList(nn.Linear(16, 16) for _ in range(4))
@@ -266,7 +266,7 @@ class UNet(Module):
 
     def modulated(self, x, time, number):
         scale, shift = self.modulations[number](time)[..., None, None].chunk(2, 1)[:: self.order]
-        return F.silu(x * (1 + scale) + shift)
+        return F.silu(x * (scale + self.one if self.one else scale) + shift)
 
     def forward(self, x, step):
         angles = step[:, None] * torch.tensor([1, 0.3, 0.1, 0.03])

@@ -79,6 +79,7 @@ public:
                 for (std::size_t axis = 0; axis < source.shape.size(); ++axis) {
                     addParts(whole, axis);
                     addPadded(whole, axis);
+                    addRepeated(whole, axis);
                 }
             }
         }
@@ -193,6 +194,33 @@ private:
                         add(part);
                 }
             }
+        }
+    }
+
+    /// Heads that the teacher shares, once for each of the student's.
+    void addRepeated(Pattern repeated, std::size_t axis)
+    {
+        constexpr std::int64_t mostCopies = 64;
+        const Unit &source = *repeated.mains[0];
+        const std::int64_t needed = countNeeded(source, m_layer.main());
+        const std::int64_t times = needed / source.count();
+        if (!m_layer.mixes || source.shape.size() != 2 ||
+            repeated.layers[0]->outputAxis.value_or(axis) != axis || needed % source.count() != 0 ||
+            times < 2 || times > mostCopies)
+            return;
+        const std::int64_t rows = source.shape[axis];
+        repeated.axis = axis;
+        repeated.size = rows * times;
+        repeated.cost += 0.7;
+        for (const std::int64_t headSize : m_hints.sizes) {
+            repeated.along = [=](std::size_t dim) {
+                Steps ops = {step("repeat", {{"dim", dim}, {"times", times}})};
+                if (headSize < rows)
+                    ops.push_back(matching::regroupingStep(dim, false, {{"n", times}, {"d", headSize}}));
+                return ops;
+            };
+            if (rows % headSize == 0 && m_hints.sizes.contains(rows * times / headSize))
+                add(repeated);
         }
     }
 

@@ -88,6 +88,20 @@ void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, co
     }
 }
 
+/// Weight norm under names that no library uses.
+void addWeightNormFolds(Candidates &all, const Layer &layer, const Offer &product)
+{
+    const Unit &direction = product.layer->main();
+    for (const Unit &magnitude : std::span(product.layer->units).subspan(1)) {
+        if (magnitude.shape.size() != direction.shape.size() || !isVector(magnitude))
+            continue;
+        const auto bias = std::ranges::find_if(product.layer->units,
+                                               [](const Unit &unit) { return unit.shape.size() == 1; });
+        addFold(all, layer, {{&magnitude, &direction}, {{"fold_weight_norm"}}, direction.shape, product.cost},
+                bias == product.layer->units.end() ? std::nullopt : std::optional(routeOf(*bias, 0)));
+    }
+}
+
 /// An adapter whose scale no config states. The code does.
 void addAdapterMerges(Candidates &all, const Layer &layer, const Offer &base, const Side &teacher)
 {
@@ -175,6 +189,7 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
             product.layer->main().count() != countNeeded(product.layer->main(), layer.main()))
             continue;
         addAdapterMerges(all, layer, product, teacher);
+        addWeightNormFolds(all, layer, product);
         for (const Layer &other : teacher.layers.singles) {
             const bool isAfter = other.input == product.layer->output;
             if (other.mixes || (!isAfter && other.output != product.layer->input))

@@ -104,6 +104,29 @@ bool isDepthwise(const Layer &layer)
     return layer.main().shape.size() > 2 && layer.main().shape[1] == 1;
 }
 
+/// Of all but two axes, from `first` on.
+Steps flipping(const Shape &shape, std::size_t first)
+{
+    constexpr std::int64_t widestKernel = 64;
+    Steps flips;
+    for (std::size_t axis = first; axis + 2 < shape.size() + first; ++axis) {
+        if (shape[axis] > widestKernel)
+            return {};
+        Shape backwards(shape[axis]);
+        std::iota(backwards.rbegin(), backwards.rend(), 0);
+        if (backwards.size() > 1)
+            flips.push_back(step("select", {{"dim", axis}, {"indices", Value::listOf(backwards)}}));
+    }
+    return flips;
+}
+
+Steps onPart(OpStep op, const Shape &sizes, std::size_t part, std::size_t axis)
+{
+    op.when = "part == " + std::to_string(part);
+    return {step("split", {{"dim", axis}, {"sizes", Value::listOf(sizes)}}), std::move(op),
+            step("concat", {{"dim", axis}})};
+}
+
 std::set<double> productsOf(const std::set<double> &factors)
 {
     constexpr std::size_t most = 6;
@@ -302,19 +325,18 @@ Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects
 
 Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hints)
 {
-    constexpr std::int64_t widestKernel = 64;
     const Unit &main = layer.main();
     Candidates all;
-    Steps flips;
+    // The window's axes come last, or for other libraries than torch first.
+    for (const std::size_t first : {2, 0}) {
+        if (const Steps flips = flipping(main.shape, first);
+            layer.mixes && !flips.empty() && (first > 0 || !layer.outputAxis))
+            addTo(all.emplace_back(Candidate{0.1, ways}).ways, main, ways, flips);
+    }
     for (std::size_t axis = 0; axis < main.shape.size(); ++axis) {
         const std::int64_t size = main.shape[axis];
-        if (axis >= 2 && layer.mixes && layer.outputAxis) {
-            Shape backwards(std::min(size, widestKernel));
-            std::iota(backwards.rbegin(), backwards.rend(), 0);
-            if (size > 1 && size <= widestKernel)
-                flips.push_back(step("select", {{"dim", axis}, {"indices", Value::listOf(backwards)}}));
+        if (axis >= 2 && layer.mixes && layer.outputAxis)
             continue;
-        }
         const bool isPerChannel = !layer.mixes || isDepthwise(layer);
         for (const Reordering &how : !isPerChannel && layer.outputAxis == axis ? std::vector<Reordering>()
                                                                                : reorderingsOf(size, hints)) {
@@ -326,8 +348,31 @@ Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hi
                 addToCompanions(changed, layer, ways, size, how);
         }
     }
-    if (!flips.empty())
-        addTo(all.emplace_back(Candidate{0.1, ways}).ways, main, ways, flips);
+    return all;
+}
+
+Candidates offset(const Layer &layer, const Ways &ways, const Hints &hints)
+{
+    constexpr std::size_t mostParts = 9;
+    const Unit &bias = layer.units.back();
+    if (bias.shape.size() != 1 || (layer.mixes && layer.units.size() == 1))
+        return {};
+    std::set<std::size_t> counts;
+    for (const Shape &cut : hints.cuts) {
+        if (cut.size() <= mostParts && std::ranges::count(cut, cut[0]) == std::ssize(cut) &&
+            bias.count() % std::ssize(cut) == 0)
+            counts.insert(cut.size());
+    }
+    Candidates all;
+    for (const int amount : {1, -1}) {
+        const OpStep add = step("add", {{"amount", amount}});
+        addTo(all.emplace_back(Candidate{0.3, ways}).ways, bias, ways, {add});
+        for (const std::size_t count : counts) {
+            for (std::size_t part = 0; part < count; ++part)
+                addTo(all.emplace_back(Candidate{0.1, ways}).ways, bias, ways,
+                      onPart(add, Shape(count, bias.count() / static_cast<std::int64_t>(count)), part, 0));
+        }
+    }
     return all;
 }
 
@@ -375,12 +420,7 @@ Candidates rescaled(const Layer &layer, const Ways &ways, const Layer *counterpa
             for (const Shape &sizes : direction == Direction::Downstream ? cuts : std::set<Shape>()) {
                 if (sizes.size() != 3 || std::reduce(sizes.begin(), sizes.end()) != size)
                     continue;
-                const Reordering first{0, [&](std::size_t dim) {
-                                           return Steps{
-                                               step("split", {{"dim", dim}, {"sizes", Value::listOf(sizes)}}),
-                                               {scale.name, scale.arguments, "part == 0"},
-                                               step("concat", {{"dim", dim}})};
-                                       }};
+                const Reordering first{0, [&](std::size_t dim) { return onPart(scale, sizes, 0, dim); }};
                 Ways &queries = all.emplace_back(Candidate{cost + 0.05, ways}).ways;
                 addTo(queries, layer.main(), ways, first.along(axis));
                 addToCompanions(queries, layer, ways, size, first);

@@ -38,6 +38,8 @@ Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects
                             CostRange range, const Alignment &alignment);
 /// Its inputs get another order, or its kernel is flipped.
 Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hints);
+/// One is added to its bias or a part of it, or taken away: a forget gate's, or that of a scale.
+Candidates offset(const Layer &layer, const Ways &ways, const Hints &hints);
 /// A factor that one model's code applies, and the other's does not, goes into the weights.
 Candidates rescaled(const Layer &layer, const Ways &ways, const Layer *counterpart,
                     const Alignment &alignment);

@@ -562,7 +562,7 @@ private:
         Candidates firsts = revisions({0, 1});
         for (const Layer *layer : m_suspects)
             append(firsts, layer->mixes ? cheapest(generated({layer, 0}, 16), again) : Candidates(), -0.5);
-        append(firsts, rescalings());
+        append(firsts, factorsAndOffsets());
         const Candidates seconds = cheapest(generated(m_pending[0], 16), 3);
         Candidates all;
         for (const Candidate &first : cheapest(std::move(firsts), most)) {
@@ -616,7 +616,7 @@ private:
 
     bool tryKnownCode() { return m_hasTriedCode && tryCode(true); }
 
-    Candidates rescalings() const
+    Candidates factorsAndOffsets() const
     {
         Candidates all;
         double rank = 0;
@@ -625,6 +625,11 @@ private:
                 all,
                 rescaled(*layer, m_alignment.waysOf(*layer), m_alignment.counterpartOf(*layer), m_alignment),
                 rank);
+            append(all,
+                   offset(*layer, m_alignment.waysOf(*layer),
+                          hintsFor(*layer, m_alignment.counterpartOf(*layer), Direction::Downstream,
+                                   m_alignment)),
+                   rank);
             rank += 0.03;
         }
         return all;
@@ -632,9 +637,9 @@ private:
 
     bool tryFactorsAndCode()
     {
-        constexpr std::size_t most = 64;
-        return (m_options.blamesCodeFirst && tryCode(false)) || tryEach(cheapest(rescalings(), most)) ||
-               (!m_options.blamesCodeFirst && tryCode(false));
+        constexpr std::size_t most = 96;
+        return (m_options.blamesCodeFirst && tryCode(false)) ||
+               tryEach(cheapest(factorsAndOffsets(), most)) || (!m_options.blamesCodeFirst && tryCode(false));
     }
 
     Alignment &m_alignment;
