@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/io/file.h"
 #include "core/storage/hub_scope.h"
+#include "core/storage/retries.h"
 
 #include <fmt/core.h>
 
@@ -56,6 +57,7 @@ Status run(int argc, char **argv)
         return Status::Yes;
     const Context context{.stop = stopOnSignals(), .device = invocation.arguments.text("--device", "auto")};
     const HubScope scope(context.stop);
+    http::setWaitListener([](const std::string &message) { printMessage("note", message); });
     const Status status = invocation.command->run(invocation.arguments, context);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
         throwSystemError("standard output", "write it");

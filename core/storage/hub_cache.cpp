@@ -6,8 +6,10 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 namespace tensorgraft {
@@ -22,8 +24,24 @@ std::int64_t sizeOf(const fs::path &path)
     return static_cast<std::int64_t>(fs::file_size(path, absent));
 }
 
-std::vector<HubEntry> configsListedIn(const std::string &tree)
+/// What the files of all ranks have in common. The numbers in `fp16` and `Q4` count nothing.
+std::string withoutRank(std::string_view path)
 {
+    std::string rest;
+    for (const unsigned char c : path) {
+        if (!std::isdigit(c) || (!rest.empty() && std::isalnum(static_cast<unsigned char>(rest.back())) &&
+                                 !rest.ends_with("rank")))
+            rest += static_cast<char>(c);
+    }
+    return rest;
+}
+
+/// The files of the commit's listing that those which are `cached` may need.
+std::vector<HubEntry> neededIn(const std::string &tree, const std::vector<HubEntry> &cached)
+{
+    std::set<std::string> sets;
+    for (const HubEntry &entry : cached)
+        sets.insert(withoutRank(entry.path));
     std::vector<HubEntry> entries;
     try {
         std::ostringstream text;
@@ -31,7 +49,8 @@ std::vector<HubEntry> configsListedIn(const std::string &tree)
         const Value listing = parseJson(text.str());
         for (const Field &file : listing.at("files").asMap()) {
             // An index is of weights in a format that was not wanted.
-            if (file.name.ends_with(".json") && file.name.find(".index.") == std::string::npos)
+            if ((file.name.ends_with(".json") && file.name.find(".index.") == std::string::npos) ||
+                sets.contains(withoutRank(file.name)))
                 entries.push_back({file.name, file.value.at("size").asInteger()});
         }
     } catch (const Error &) {
@@ -63,8 +82,7 @@ std::string HubCache::findCommit() const
 std::vector<HubEntry> HubCache::listFiles(const std::string &commit) const
 {
     const fs::path top = m_folder + "/snapshots/" + commit;
-    std::vector<HubEntry> entries = configsListedIn(m_folder + "/trees/" + commit + ".json");
-    std::erase_if(entries, [&](const HubEntry &entry) { return sizeOf(top / entry.path) >= 0; });
+    std::vector<HubEntry> entries;
     std::error_code error;
     for (fs::recursive_directory_iterator entry(top, error); !error && entry != fs::end(entry);
          entry.increment(error)) {
@@ -75,6 +93,10 @@ std::vector<HubEntry> HubCache::listFiles(const std::string &commit) const
     }
     if (error)
         throw HubError(top.string(), "cannot list it: " + error.message());
+    for (HubEntry &needed : neededIn(m_folder + "/trees/" + commit + ".json", entries)) {
+        if (std::error_code absent; !fs::exists(fs::symlink_status(top / needed.path, absent)))
+            entries.push_back(std::move(needed));
+    }
     return entries;
 }
 

@@ -16,8 +16,8 @@ public:
 
     /// What the revision stood for when it was last downloaded. Throws HubError when it never was.
     std::string findCommit() const;
-    /// The files that are there. Also the commit's JSON files that are known to be missing, so that a job
-    /// stops where it needs a config, and does not take the model for one that has none.
+    /// The files that are there. Also the commit's JSON files and further ranks that are known to be missing,
+    /// so that a job stops where it needs them, and does not take the model for one that has none.
     std::vector<HubEntry> listFiles(const std::string &commit) const;
     /// A file on disk with that content, or empty.
     std::string copyOf(const std::string &commit, const HubEntry &file) const;

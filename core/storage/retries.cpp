@@ -7,7 +7,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
+#include <ctime>
 #include <mutex>
 
 namespace tensorgraft::http {
@@ -15,6 +17,7 @@ namespace {
 
 /// Twice the window in which the Hub counts requests.
 constexpr std::int64_t longestWaitSeconds = 600;
+constexpr std::int64_t shortestToldSeconds = 5;
 
 /// From `RateLimit: "api";r=0;t=55`, which every answer has: r requests remain for t seconds.
 std::optional<std::int64_t> secondsUntilReset(std::string_view limit)
@@ -38,7 +41,25 @@ std::optional<std::int64_t> secondsAskedFor(const Response &response)
     return seconds >= 0 ? seconds : std::nullopt;
 }
 
+std::atomic<void (*)(const std::string &)> waitListener = nullptr;
+
+/// Once for all the threads that are asked to wait for about the same moment.
+void tellOfWait(const std::string &cause, std::int64_t seconds)
+{
+    static std::atomic<std::time_t> toldUntil = 0;
+    const auto listener = waitListener.load();
+    const std::time_t until = std::time(nullptr) + seconds;
+    if (listener && seconds >= shortestToldSeconds &&
+        until - toldUntil.exchange(until) >= shortestToldSeconds)
+        listener(fmt::format("{}; waiting {} seconds, as it asks", cause, seconds));
+}
+
 } // namespace
+
+void setWaitListener(void (*listener)(const std::string &message))
+{
+    waitListener = listener;
+}
 
 bool mayPass(const Response &response)
 {
@@ -65,6 +86,7 @@ void Retries::wait(const Response &response, const std::string &cause)
     const std::chrono::milliseconds pause(asked ? *asked * 1000 + std::min<std::int64_t>(*asked, 5) * 200
                                                 : 1000 << std::min(m_made, 3));
     ++m_made;
+    tellOfWait(cause, asked.value_or(0));
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any().wait_for(lock, m_stop, pause, [] { return false; });

@@ -7,6 +7,9 @@ namespace tensorgraft::http {
 /// A broken transfer, or a status that says to come back later.
 bool mayPass(const Response &response);
 
+/// Who hears, on any thread, of a wait that is long enough to be taken for a hang.
+void setWaitListener(void (*listener)(const std::string &message));
+
 /// The waits between the tries of one request.
 class Retries {
 public:

@@ -33,6 +33,21 @@ def hub():
 
 
 @pytest.fixture
+def mock(here, monkeypatch):
+    """The mock to which hf:// names lead."""
+    from mock_hub import MockHub
+
+    for name in list(os.environ):
+        if name.upper().startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    hub = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", hub.api.url + "/")
+    monkeypatch.setenv("HF_HOME", str(here / "home"))
+    yield hub
+    hub.close()
+
+
+@pytest.fixture
 def one_thread(monkeypatch):
     """Small models gain nothing from more, and on a busy machine threads wait for each other."""
     import torch

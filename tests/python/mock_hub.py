@@ -7,6 +7,7 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 NAME = "me/toy"
@@ -115,6 +116,12 @@ class MockHub:
         commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
         self.commits[commit], self.refs[ref] = files, commit
         return commit
+
+    def upload(self, folder):
+        """Returns the name of the folder on the Hub."""
+        files = (path for path in Path(folder).rglob("*") if path.is_file())
+        self.commit({str(path.relative_to(folder)): path.read_bytes() for path in files})
+        return f"hf://{NAME}"
 
     def sent(self, ending=""):
         return sum(request.sent for request in self.requests if request.path.endswith(ending))

@@ -181,3 +181,12 @@ def test_an_unknown_format():
     assert "orbax or pytorch-distributed" in refusal(
         "convert", "in.safetensors", "-o", "out", "--format", "x"
     )
+
+
+@pytest.mark.parametrize("use_ocdbt", [True, False])
+def test_orbax_on_the_hub(mock, use_ocdbt):
+    checkpointer = ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=use_ocdbt))
+    checkpointer.save(os.path.abspath("run/5"), {"dense": {"kernel": SMALL}})
+    convert(mock.upload("run"), "out", *ORBAX)
+    assert_same_arrays(restore("out"), {"dense": {"kernel": SMALL}})
+    run("diff", mock.upload("out"), "run/5")

@@ -13,25 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mock_hub import NAME, Answer, MockHub, Padded, blob_of, is_large
+from mock_hub import NAME, Answer, Padded, blob_of, is_large
 from safetensors.numpy import load_file, save
 from support import BIN, convert, files_in, listing, refusal, report, run
 
 TOY = f"hf://{NAME}"
 TOKEN = "hf_madeUpForThisTest"
 CONFIG = b'{"model_type": "toy", "architectures": ["Toy"]}'
-
-
-@pytest.fixture
-def mock(here, monkeypatch):
-    for name in list(os.environ):
-        if name.upper().startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.upper().endswith("_PROXY"):
-            monkeypatch.delenv(name)
-    hub = MockHub()
-    monkeypatch.setenv("HF_ENDPOINT", hub.api.url + "/")
-    monkeypatch.setenv("HF_HOME", str(here / "home"))
-    yield hub
-    hub.close()
 
 
 def weights(seed=0, rows=8, count=4):
@@ -213,6 +201,14 @@ def test_other_formats(mock):
         run("diff", name, f"{TOY}/{name}")
 
 
+@pytest.mark.parametrize("name", ["saved_model", "sharded", "sharded/ckpt", "snappy/", "pruned.tflite"])
+def test_tensorflow(mock, name):
+    data = Path(__file__).parents[1] / "data" / "tensorflow"
+    remote = f"{mock.upload(data)}/{name}"
+    assert listing(remote) == listing(data / name)
+    run("diff", remote, data / name)
+
+
 @pytest.mark.parametrize("name", ["w.bin", "w.npz", "w.h5", "w.msgpack", "w/"])
 def test_no_failed_request_goes_unnoticed(mock, name):
     write("in", model())
@@ -339,6 +335,14 @@ def test_a_wait_that_is_asked_for_is_kept(mock, headers):
     mock.fault = limit
     assert_converts()
     assert times[1] - times[0] >= 2
+
+
+def test_a_long_wait_is_told(mock):
+    mock.fault = lambda request, answer: Answer(429, headers={"Retry-After": 20})
+    with subprocess.Popen([BIN / "tensorgraft", "inspect", TOY], stderr=subprocess.PIPE, text=True) as job:
+        said = job.stderr.readline()
+        job.kill()
+    assert "status 429; waiting 20 seconds" in said
 
 
 def test_a_wait_past_the_limit_is_refused(mock):
@@ -478,6 +482,21 @@ def test_offline_only_the_cache_is_read(mock, monkeypatch):
     assert_converts(f"{TOY}@{commit}")
     assert "tokenizer.json: HF_HUB_OFFLINE is set" in refusal("convert", TOY, "-o", "out/")
     assert mock.requests == []
+
+
+def test_offline_a_rank_that_was_not_downloaded_is_missed(mock, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    names = [
+        "mp_rank_00/model.pt",
+        "v/model.fp16.safetensors",
+        "mp_rank_01/model.pt",
+        "v/model.fp32.safetensors",
+    ]
+    files = dict.fromkeys(names, save(weights()))
+    fill_cache(mock.commit(files), {name: files[name] for name in names[:2]}, listed=files)
+    assert "one rank's part" in str(convert(f"{TOY}/{names[0]}", "out.safetensors", status=1)["problems"])
+    assert f"{names[2]}: HF_HUB_OFFLINE" in refusal("convert", TOY + "/mp_rank_<r>/model.pt", "-o", "<r>.pt")
+    assert_converts(TOY + "/v")
 
 
 @pytest.mark.parametrize("during", ["listing", "config", "header", "values", "waiting"])

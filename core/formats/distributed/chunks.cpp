@@ -6,6 +6,7 @@
 #include "core/formats/orbax/compression.h"
 #include "core/formats/pytorch/archive.h"
 #include "core/formats/safetensors/header.h"
+#include "core/io/paths.h"
 
 #include <fmt/core.h>
 
@@ -93,6 +94,9 @@ public:
     {
         if (m_range.isCompressed)
             return std::nullopt;
+        // Finding the values would cost requests for each chunk, and the kernel cannot copy them anyway.
+        if (const ByteSource &file = *m_range.file->bytes(); needsNetwork(file))
+            return file.fileRange(m_range.offset);
         const Tensor &values = stored({});
         return m_findings.empty() ? values.fileRange(first, count) : std::nullopt;
     }
