@@ -2,13 +2,13 @@
 
 #include "core/base/text.h"
 #include "core/engine/output_weights.h"
+#include "core/formats/open/ranks.h"
 #include "core/model/config/follow.h"
 #include "core/model/config/known.h"
 #include "core/model/config/token_tables.h"
 #include "core/model/model.h"
 #include "core/plan/diagnostics.h"
 
-#include "core/formats/open/ranks.h"
 #include <fmt/core.h>
 
 namespace tensorgraft {

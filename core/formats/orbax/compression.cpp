@@ -1,9 +1,9 @@
 #include "core/formats/orbax/compression.h"
 
+#include "core/formats/containers/castagnoli.h"
 #include "core/formats/containers/field_reader.h"
 
 #include <fmt/core.h>
-#include <isa-l/crc.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -89,14 +89,12 @@ void decompress(const ByteSource &bytes, Compression compression, const DecodedC
 
 std::uint32_t crc32c(const ByteSource &bytes, const Context &context)
 {
-    std::uint32_t crc = ~0U;
+    std::uint32_t crc = 0;
     const auto add = [&](const std::byte *piece, std::int64_t length) {
-        // ISA-L only reads the bytes, though it does not say so.
-        crc = crc32_iscsi(reinterpret_cast<unsigned char *>(const_cast<std::byte *>(piece)),
-                          static_cast<int>(length), crc);
+        crc = extendCrc32c(crc, piece, length);
     };
     forEachPiece(bytes, add, context);
-    return ~crc;
+    return crc;
 }
 
 ByteSourcePtr withoutChecksum(const ByteSourcePtr &bytes, const Context &context)

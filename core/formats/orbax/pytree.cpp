@@ -6,13 +6,13 @@
 #include "core/base/text.h"
 #include "core/formats/flax/serialization.h"
 #include "core/formats/input_checks.h"
+#include "core/formats/orbax/leaf_names.h"
 #include "core/formats/orbax/ocdbt.h"
 #include "core/formats/orbax/zarr.h"
 #include "core/formats/path_tree.h"
 
 #include <fmt/core.h>
 
-#include "core/formats/orbax/leaf_names.h"
 #include <algorithm>
 #include <unordered_set>
 
