@@ -203,6 +203,21 @@ void requireNothingElse(const FileSet &set)
                                     listSome(others), set.folderFormat->format.name));
 }
 
+/// An earlier output has the ranks from 0 on, spelled as the pattern spells them. Another file that fits it,
+/// such as `step1000.pt`, may be anything: it must neither be deleted nor stay to pass for a rank.
+void requireOnlyRanks(const FileSet &set, const RankPattern &pattern)
+{
+    std::vector<std::string> others = set.formerFiles();
+    for (std::int64_t rank = 0; std::erase(others, pattern.pathOf(rank)) > 0 || rank < std::ssize(set.ranks);)
+        ++rank;
+    if (!others.empty())
+        throw FileError(
+            pattern.text(),
+            fmt::format("it also fits {}, which is no rank of an earlier output; move that away, or "
+                        "choose another output",
+                        listSome(others)));
+}
+
 /// What a library would load with the new model, though it is another's. Weights that come without a config
 /// are meant for the files that are there.
 std::vector<std::string> staleFiles(const FolderOutput &output, const Folder &folder)
@@ -257,10 +272,13 @@ bool guardFile(const std::string &path, bool force, const InputFiles &inputs)
 
 bool guardConversion(const Conversion &conversion, const InputFiles &inputs)
 {
-    if (conversion.fileSet && conversion.fileSet->folderFormat)
-        requireNothingElse(*conversion.fileSet);
-    if (conversion.fileSet)
+    if (const FileSet *set = conversion.fileSet.get()) {
+        if (!set->pattern)
+            requireNothingElse(*set);
+        else if (!set->ranks.empty())
+            requireOnlyRanks(*set, *set->pattern);
         return guardFileSet(conversion, inputs);
+    }
     if (conversion.isFolder())
         return guardFolder(conversion, inputs);
     const std::string &path = conversion.request.path;

@@ -44,7 +44,7 @@ std::vector<PlanSource> openRanks(const std::string &pattern, const Context &con
     }
     // No gap shows that the last ranks are missing.
     if (const auto count = rankCountIn(*ranks.front().checkpoint); count && *count != std::ssize(ranks))
-        throw FileError(pattern, fmt::format("its shapes are those of {}, and it names {}",
+        throw FileError(pattern, fmt::format("its first file is one of {}, and it names {}",
                                              counted(*count, "rank"), counted(std::ssize(ranks), "file")));
     return ranks;
 }

@@ -1,5 +1,6 @@
 """Files with one rank each, as sources and as outputs."""
 
+import argparse
 import json
 import os
 from pathlib import Path
@@ -199,3 +200,29 @@ def test_ranks_among_other_files():
     torch.testing.assert_close(load_file("part1.safetensors"), llama(2)[1], rtol=0, atol=0)
     report(*two, "in/two.<r>.pth")
     assert_saved("in/two.<r>.pth", llama(2))
+
+
+@pytest.mark.parametrize("other", ["part1000.pt", "part3.pt", "part01.pt"])
+def test_force_deletes_only_the_ranks_of_an_earlier_output(other):
+    save(llama(2))
+    Path(other).write_text("mine")
+    assert other in refusal("convert", RANKS, "-o", "part<r:1>.pt", "--force")
+    assert sorted(os.listdir()) == ["in", other]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "root", "stated"),
+    [
+        ("in/mp_rank_<r>_model_states.pt", "module", {"mp_world_size": 2, "ds_version": "0.18.0"}),
+        ("in/renamed<r>.pt", "module", {"mp_world_size": 2, "ds_version": "0.18.0"}),
+        ("in/mp_rank_<r>/model.pt", "model", {"args": argparse.Namespace(tensor_model_parallel_size=2)}),
+    ],
+)
+def test_ranks_that_state_their_number(pattern, root, stated):
+    save([{root: {"a.w": part.clone()}} | stated for part in torch.arange(4.0).chunk(2)], pattern)
+    Path("r.yaml").write_text("tensorgraft: 1\nrules: [{from: rank<r>/a.w, to: w, ops: [concat: {over: r}]}]")
+    convert(pattern, "out.safetensors", "--recipe", "r.yaml")
+    assert load_file("out.safetensors")["w"].tolist() == [0, 1, 2, 3]
+    next(Path("in").glob("*01*")).rename("aside")
+    assert "one of 2 ranks" in refusal("convert", pattern, "-o", "half.pt", "--recipe", "r.yaml")
+    assert "one rank's" in messages(convert(pattern.replace("<r>", "00"), "half.pt", status=1), "partial")

@@ -256,6 +256,46 @@ def test_gathered_weights_come_before_the_ranks_files(zero):
     assert_same(joined("copy"), {"w": grid()})
 
 
+def test_another_file_does_not_come_before_the_ranks_files(zero):
+    shutil.copytree(zero / "zero3" / "global_step2", "job/step")
+    torch.save({}, "job/scheduler.pt")
+    assert_same(joined("job"), joined(zero / "zero3"))
+    torch.save({"w": grid()}, "job/latents.pt")
+    assert "latents.pt, step" in refusal("convert", "job", "-o", "out.pt")
+
+
+@pytest.mark.parametrize(
+    ("change", "said"), [({"num_experts": [4]}, "experts"), ({"module": None}, "layers")]
+)
+def test_a_model_file_without_its_experts_or_layers_stops(zero, change, said):
+    state = torch.load(zero / "zero1/global_step2/mp_rank_00_model_states.pt", weights_only=False)
+    torch.save(state | change, "states.pt")
+    assert said in messages(convert("states.pt", "out.pt", status=1), "partial")
+
+
+@pytest.mark.parametrize("name", ["fsdp", "dcp", "by_rank", "safetensors", "zstd", "pieces"])
+def test_a_folder_on_the_hub_is_the_model(saved, mock, name):
+    assert_same(joined(mock.upload(saved / name)), network().state_dict())
+    convert(mock.upload(saved / name), "out/")
+    assert os.listdir("out") == ["model.safetensors"]
+
+
+def test_inspect_fetches_no_chunk(saved, mock):
+    report("inspect", mock.upload(saved / "even_dcp"))
+    assert mock.sent(".metadata") > 0 and mock.sent(".distcp") == 0
+
+
+def test_the_pieces_do_not_follow_their_whole_into_a_folder(saved):
+    (copy_of(saved / "consolidated") / "config.json").write_text('{"model_type": "toy"}')
+    convert("copy", "out/")
+    assert sorted(os.listdir("out")) == ["config.json", "model.safetensors"]
+
+
+@pytest.mark.parametrize("name", ["zero2", "zero3/global_step1"])
+def test_zero_on_the_hub(zero, mock, name):
+    assert_same(joined(f"{mock.upload(zero)}/{name}"), joined(zero / name))
+
+
 @pytest.mark.peers
 def test_what_deepspeed_saves_today(tmp_path):
     subprocess.run([sys.executable, DEEPSPEED / "make.py", tmp_path], check=True, timeout=900)

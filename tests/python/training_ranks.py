@@ -95,6 +95,7 @@ def save(rank, top):
     dcp.save({"stack": [torch.full((i + 1,), i) for i in range(12)] + [{}, {"a": 1}]}, checkpoint_id="list")
 
     even = fully_shard(even_network(), mesh=line).state_dict()
+    dcp.save(even, checkpoint_id="even_dcp")
     parts = {key: int(key[0]) + 1 for key in even}
     dcp.save(weights, storage_writer=dcp.HuggingFaceStorageWriter("pieces", save_distributed=True))
     dcp.save(even, storage_writer=dcp.HuggingFaceStorageWriter("even", parts, save_distributed=True))

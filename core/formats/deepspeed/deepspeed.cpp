@@ -187,8 +187,9 @@ private:
         throw FileError(
             m_input.path,
             fmt::format("{} shows that the job split the model by tensors, layers or experts too, "
-                        "which cannot be undone from DeepSpeed's files",
-                        m_step + name));
+                        "which cannot be undone from DeepSpeed's files; for tensors alone, convert "
+                        "'{}mp_rank_<r>_model_states.pt' with a recipe that joins them",
+                        m_step + name, m_step));
     }
 
     void naming(const std::string &name, const std::function<void()> &action) const
@@ -537,14 +538,16 @@ Format deepSpeedFormat()
     return {.name = "deepspeed", .recognises = recognises, .read = read};
 }
 
-void addIfModelParallel(Contents &found, const Checkpoint &file)
+void addIfModuleIsElsewhere(Contents &found, const Checkpoint &file)
 {
-    const Item *parts = file.find("mp_world_size");
-    if (parts && file.find("ds_version") && parts->node->value.isInteger() &&
-        parts->node->value.asInteger() > 1)
+    const Node &top = *file.tree();
+    if (!top.child("module") || !top.child("dp_world_size") || !top.child("mp_world_size"))
+        return;
+    const bool lacksLayers = !optionalChild(top, "module");
+    if (lacksLayers || optionalChild(top, "num_experts"))
         found.problem("partial",
-                      fmt::format("it holds one of the {} parts into which DeepSpeed's job split the model",
-                                  parts->node->value.asInteger()));
+                      fmt::format("DeepSpeed saved the model's {} in other files, which are not read",
+                                  lacksLayers ? "layers" : "experts"));
 }
 
 } // namespace tensorgraft

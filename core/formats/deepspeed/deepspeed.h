@@ -7,7 +7,7 @@ namespace tensorgraft {
 /// The folders of DeepSpeed's save_checkpoint, as a model file whose `module` is whole. Read-only.
 Format deepSpeedFormat();
 
-/// For a file of such a folder that is read alone, and holds one model-parallel rank's part.
-void addIfModelParallel(Contents &found, const Checkpoint &file);
+/// A problem for the model file of a job with a pipeline or experts.
+void addIfModuleIsElsewhere(Contents &found, const Checkpoint &file);
 
 } // namespace tensorgraft

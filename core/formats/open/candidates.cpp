@@ -124,8 +124,13 @@ public:
             return isListed(fs::path(name).filename().string(), "training_state");
         };
         const bool searchesBelow = found.empty() && depth < maxSearchDepth;
-        if (!ofRanks.empty() && std::ranges::all_of(found, isState))
-            found = std::move(ofRanks);
+        const auto isGathered = [](const std::string &name) {
+            return isStandardWeightsName(fs::path(name).filename().string());
+        };
+        if (!ofRanks.empty() && std::ranges::none_of(found, isGathered)) {
+            std::erase_if(found, isState);
+            std::ranges::move(ofRanks, std::back_inserter(found));
+        }
         if (searchesBelow) {
             for (const fs::path &next : below)
                 std::ranges::move(run(next, depth + 1), std::back_inserter(found));

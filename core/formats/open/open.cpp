@@ -2,10 +2,9 @@
 #include "core/formats/distributed/safetensors_pieces.h"
 #include "core/formats/open/candidates.h"
 #include "core/formats/open/detect.h"
+#include "core/formats/open/ranks.h"
 #include "core/formats/open/shard_index.h"
 #include "core/formats/open/tree_checks.h"
-
-#include "core/formats/open/ranks.h"
 #include "core/io/paths.h"
 #include "core/storage/hub_scope.h"
 
@@ -26,7 +25,7 @@ std::shared_ptr<Checkpoint> openChoice(const std::string &path, const FolderChoi
         auto checkpoint = std::make_shared<Checkpoint>(readInput(input), path, input.folder);
         addIfOneShard(found, input);
         distributed::addIfPieces(found, checkpoint->contents(), input.path);
-        addIfModelParallel(found, *checkpoint);
+        addIfModuleIsElsewhere(found, *checkpoint);
         addIfOneRank(found, input, *checkpoint);
         addRepeatedKeys(found, *checkpoint);
         addUngatheredTensors(found, *checkpoint);

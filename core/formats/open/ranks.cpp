@@ -26,6 +26,15 @@ std::size_t findMark(const std::string &path, std::size_t from = 0)
     return std::min(path.find("<r>", from), path.find("<r:", from));
 }
 
+std::optional<std::int64_t> statedRankCount(const Checkpoint &rank)
+{
+    for (const std::string &key : folderList("rank_counts")) {
+        if (const Item *item = rank.find(key); item && item->node->value.isInteger())
+            return item->node->value.asInteger();
+    }
+    return std::nullopt;
+}
+
 } // namespace
 
 std::optional<RankPattern> RankPattern::of(const std::string &path)
@@ -135,6 +144,8 @@ std::optional<RankPattern> ranksAround(const std::string &path)
 
 std::optional<std::int64_t> rankCountIn(const Checkpoint &rank)
 {
+    if (const std::optional<std::int64_t> count = statedRankCount(rank))
+        return count;
     for (const std::string &key : folderList("square_across_ranks")) {
         const Item *item = rank.find(key);
         if (!item || !item->isTensor() || item->tensor()->rank() != 2 || item->tensor()->count() == 0)
@@ -148,10 +159,17 @@ std::optional<std::int64_t> rankCountIn(const Checkpoint &rank)
 
 void addIfOneRank(Contents &found, const Input &input, const Checkpoint &checkpoint)
 {
-    const std::optional<RankPattern> pattern =
-        input.isFolder() || checkpoint.contents().format == "shapes" ? std::nullopt : ranksAround(input.path);
-    if (!pattern)
+    if (input.isFolder() || checkpoint.contents().format == "shapes")
         return;
+    const std::optional<RankPattern> pattern = ranksAround(input.path);
+    if (!pattern) {
+        // Under another name, a job's settings may have stayed with the joined model. DeepSpeed's own do not.
+        if (checkpoint.find("ds_version") && statedRankCount(checkpoint) > 1)
+            found.problem("partial", fmt::format("{}; convert all ranks, named with <r>, with a recipe that "
+                                                 "joins them",
+                                                 oneRank));
+        return;
+    }
     const std::multimap<std::int64_t, std::string> ranks = pattern->find();
     if ((ranks.empty() || ranks.rbegin()->first == 0) && rankCountIn(checkpoint).value_or(1) == 1)
         return;

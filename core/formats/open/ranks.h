@@ -38,7 +38,7 @@ std::optional<std::int64_t> rankOfPrefix(std::string_view prefix);
 /// For a file that is named as a library names its ranks, the pattern of them all.
 std::optional<RankPattern> ranksAround(const std::string &path);
 
-/// The number of ranks that a rank's shapes tell, where its layout is known.
+/// The number of ranks that a rank's file states, or that its shapes tell where its layout is known.
 std::optional<std::int64_t> rankCountIn(const Checkpoint &rank);
 
 /// A problem, when the file is one of several ranks.

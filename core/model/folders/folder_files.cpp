@@ -189,6 +189,9 @@ private:
         const bool isModel = !isNeeded && !(configsIn(folder).empty() && membersBeside(folder).empty());
         if (isModel && !isOtherModel && !holdsLoaded && copies().isCopiedModel(folder.path()))
             return add(path, Action::Left, "other_copy");
+        if (!isNeeded && !isModel && !isOtherModel && !holdsLoaded &&
+            copies().isCopiedCheckpoint(folder.path()))
+            return add(path, Action::Left, "other_copy");
         if (folder.list().empty())
             add(path, Action::Copied, holdsMember ? "loaded" : "folder");
         enter(path, isOtherModel || isModel);

@@ -1,6 +1,7 @@
 #include "core/model/folders/weight_copies.h"
 
 #include "core/formats/format.h"
+#include "core/formats/open/candidates.h"
 #include "core/tensor/cast.h"
 
 #include <algorithm>
@@ -75,6 +76,15 @@ std::vector<std::string> WeightCopies::filesIfCopy(const std::string &path) cons
     if (std::ranges::any_of(m_sizes, isCovered))
         std::ranges::transform(other->folder()->openedFiles(), std::back_inserter(files), &FileStamp::path);
     return files;
+}
+
+bool WeightCopies::isCopiedCheckpoint(const std::string &folder) const
+{
+    try {
+        return !needsChoice(folder, m_context) && !filesIfCopy(folder).empty() && isCopiedModel(folder);
+    } catch (const Error &) {
+        return false;
+    }
 }
 
 bool WeightCopies::isCopiedModel(const std::string &path) const

@@ -17,6 +17,8 @@ public:
     /// A folder with a config may be a second network of the same build, so it is a copy only if each of its
     /// tensors has a key of the model and starts with the same values.
     bool isCopiedModel(const std::string &path) const;
+    /// Both, for a folder that is one checkpoint, as the pieces of a job's ranks are.
+    bool isCopiedCheckpoint(const std::string &folder) const;
 
 private:
     /// For each number of elements, how many tensors have it.
