@@ -1,6 +1,7 @@
 #include "core/jobs/program_pair.h"
 
 #include "core/base/text.h"
+#include "core/checkpoint/buffers.h"
 #include "core/io/file.h"
 #include "core/jobs/inputs.h"
 #include "core/model/model.h"
@@ -82,6 +83,18 @@ ProgramPtr withWeights(const Program &code, const Rooted &weights)
         else if (given && given->shape() != shape && !isPacked)
             misfits.push_back(
                 fmt::format("{} is {}, not {}", *key, formatShape(given->shape()), formatShape(shape)));
+    }
+    for (const auto &[dotted, key] : keys) {
+        const Item *item = weights.find(key);
+        const bool isPart =
+            item &&
+            std::ranges::any_of(modelOf(*weights.checkpoint()).composites, [&](const Composite &composite) {
+                return std::ranges::count(composite.parts, item->key, &Composite::Part::key) > 0;
+            });
+        if (item && item->isTensor() && isFloating(item->tensor()->dtype()) && !isPart &&
+            !code.weights.find(dotted) && !code.weights.find(key) && !code.constants.contains(dotted) &&
+            !namesOptionalTensor(key) && !isDerivedBuffer(key, *item->tensor()))
+            misfits.push_back("the model has no " + key);
     }
     if (!misfits.empty())
         throw FileError(weights.checkpoint()->path(),

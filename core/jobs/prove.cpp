@@ -155,7 +155,6 @@ ProveOutcome run(const ProveRequest &request, const Context &context)
     outcome.inputs = inputs;
     log.add(problemsOfMatching(outcome.source));
     log.add(problemsOfMatching(outcome.target));
-
     if (!log.hasProblems()) {
         outcome.report = proveOnDevice(pair, request, outcome.device, log.context());
         outcome.found = std::move(outcome.report.found);

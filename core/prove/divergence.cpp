@@ -30,7 +30,10 @@ Placed placed(const SearchResult &result, const Alignment &alignment)
 {
     const Side &student = alignment.student();
     Placed all;
+    std::set<NodeId> seen;
     for (const CodeDifference &difference : result.code) {
+        if (!seen.insert(difference.student).second)
+            continue;
         const auto known =
             std::ranges::find(all, difference.text, [](const auto &entry) { return entry.second.evidence; });
         if (known != all.end())

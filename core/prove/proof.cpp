@@ -34,7 +34,7 @@ std::string nameOf(const Output &output)
 class Checker {
 public:
     Checker(const Models &models, const Claim &claim)
-        : m_models(models), m_claim(claim), m_reach(models.student)
+        : m_models(models), m_claim(claim), m_reach(models.student), m_teachersReach(models.teacher)
     {
     }
 
@@ -49,8 +49,10 @@ public:
                 break;
             checkInput(number);
         }
-        if (m_proof.holds())
+        if (m_proof.holds()) {
             m_proof.reached = m_reach.reached();
+            m_proof.teachersReached = m_teachersReach.reached();
+        }
         return std::move(m_proof);
     }
 
@@ -64,6 +66,17 @@ private:
                        m_models.context);
     }
 
+    bool followsInputs(ValueId value) const
+    {
+        const Dataflow &flow = m_models.student.flow;
+        std::vector<bool> isBefore(flow.graph.values.size());
+        isBefore[value] = true;
+        flow.markAncestors(isBefore);
+        return std::ranges::any_of(flow.graph.inputs, [&](const compute::Graph::Port &input) -> bool {
+            return isBefore[input.value];
+        });
+    }
+
     void checkInput(std::int64_t number)
     {
         Kept teachers;
@@ -72,16 +85,25 @@ private:
             own[anchor.own];
             std::ranges::for_each(anchor.teachers, [&](ValueId value) { teachers[value]; });
         }
-        const Outputs wanted = m_models.runTeacher(number, m_claim.teachersWeights, keeping(teachers, {}));
+        const Outputs wanted = m_models.runTeacher(number, m_claim.teachersWeights,
+                                                   keeping(teachers, m_teachersReach.watcher()));
         const Outputs found = runStudent(number, m_claim.teachersCode, keeping(own, m_reach.watcher()));
         if (m_proof.inputs++ == 0)
             pair(wanted, found);
 
         std::vector<ValueId> agreeing;
+        std::vector<ValueId> theirAgreeing;
         for (const auto &[theirs, ours] : m_pairs) {
             const double error = relativeError(wanted[theirs], found[ours]);
             m_proof.error = std::max(m_proof.error, error);
-            agreeing.push_back(m_models.student.flow.graph.outputs[ours].value);
+            const ValueId output = m_models.student.flow.graph.outputs[ours].value;
+            // One that is saturated, or otherwise the same for every input, hides what leads to it.
+            const bool responds =
+                !followsInputs(output) || (!m_earlier.empty() && !agrees(m_earlier[theirs], wanted[theirs]));
+            if (responds && !found[ours].isDiscrete) {
+                agreeing.push_back(output);
+                theirAgreeing.push_back(m_models.teacher.flow.graph.outputs[theirs].value);
+            }
             if (!agrees(wanted[theirs], found[ours]))
                 m_proof.failure =
                     fmt::format("the student's `{}` differs from the teacher's `{}`, by a relative {:.2g}",
@@ -98,6 +120,8 @@ private:
         if (m_pairs.empty() && m_claim.anchors.empty())
             m_proof.failure = "no output of the student has the size of one of the teacher's";
         m_reach.confirm(agreeing);
+        m_teachersReach.confirm(theirAgreeing);
+        m_earlier = wanted;
 
         constexpr std::int64_t measured = 3;
         if (!m_proof.holds() || m_proof.inputs > measured ||
@@ -120,9 +144,7 @@ private:
     {
         const OutputPairing pairing = pairOutputs(wanted, found);
         const Dataflow &flow = m_models.teacher.flow;
-        // Two outputs may be alike for one input by chance.
-        std::ranges::unique_copy(pairing.agreeing, std::back_inserter(m_pairs), {},
-                                 &std::pair<std::size_t, std::size_t>::second);
+        m_pairs = pairing.agreeing;
         std::ranges::copy(pairing.differing, std::back_inserter(m_pairs));
         std::vector<bool> matters(flow.graph.values.size());
         for (const auto &[theirs, ours] : m_pairs) {
@@ -143,6 +165,8 @@ private:
     const Models &m_models;
     const Claim &m_claim;
     Reach m_reach;
+    Reach m_teachersReach;
+    Outputs m_earlier;
     std::vector<std::pair<std::size_t, std::size_t>> m_pairs;
     Proof m_proof;
 };

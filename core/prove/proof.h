@@ -28,8 +28,9 @@ struct Proof {
     std::int64_t inputs = 0;
     /// The student's weights that had a part in what agreed.
     std::set<std::string> reached;
-    /// The teacher's weights that lead to an output which agreed.
+    /// The teacher's weights that lead to an output which agreed, and those of them that had a part in it.
     std::set<std::string> teachersInUse;
+    std::set<std::string> teachersReached;
 
     /// The names of outputs.
     std::vector<std::pair<std::string, std::string>> paired;

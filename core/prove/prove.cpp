@@ -1,11 +1,9 @@
 #include "core/prove/prove.h"
 
-#include "core/checkpoint/buffers.h"
 #include "core/match/names/numbered_key.h"
-#include "core/prove/links.h"
-#include "core/prove/proof.h"
-
 #include "core/model/model.h"
+#include "core/prove/proof.h"
+#include "core/prove/unread.h"
 #include <fmt/core.h>
 
 namespace tensorgraft {
@@ -65,11 +63,14 @@ public:
     ProofReport run()
     {
         match(teacher().weights(), student().weights(), m_request.matching, m_context, &m_findings);
+        m_models.studentsBuffers = linkedBuffers(m_findings.links, m_models);
         searchWhileItHelps();
         const SearchResult &result = m_round->result;
         m_anchors = result.end == End::NoSource ? anchorsOf(m_round->alignment) : std::vector<Anchor>();
 
-        JudgedWays ways = draftWays();
+        JudgedWays ways = completed(m_round->alignment, m_round->guesses);
+        m_report.unreadInSource = unreadWeightsOf(teacher());
+        m_report.unreadInTarget = unreadWeightsOf(student());
         const Proof proof = proved(ways);
         judge(ways, proof);
         m_report.failure = proof.failure;
@@ -103,76 +104,11 @@ private:
             const bool isLast = round->result.end != End::Stuck || round->maker.varied.empty();
             const bool gains = !m_round || round->alignment.ways().size() > m_round->alignment.ways().size();
             varied = isLast || !gains || number + 1 == mostRounds ? Replacements() : lessVaried(*round);
-            if (gains || round->result.end == End::Complete)
+            if (gains || round->result.end != End::Stuck)
                 m_round = std::move(round);
             if (isLast)
                 return;
         }
-    }
-
-    /// What the search chose, and for the rest what the matcher did.
-    JudgedWays draftWays()
-    {
-        const Guesses &guesses = m_round->guesses;
-        JudgedWays ways;
-        for (const auto &[key, way] : m_round->alignment.ways())
-            ways[key] = {way};
-        for (const Item *item : student().weights().items()) {
-            const std::string key(student().weights().keyOf(*item));
-            if (!item->isTensor() || ways.contains(key) || student().firstTiedTo(key) != key)
-                continue;
-            const LinkMethodPtr method = guesses.methodOf(key);
-            if (method)
-                ways[key] = {*guesses.find(key), method->evidence, method->doubts};
-            if (!student().uses.contains(key))
-                addUnread(ways, key, *item->tensor());
-        }
-        return ways;
-    }
-
-    bool isRead(const Side &side, const std::string &key) const
-    {
-        const std::vector<std::string> stored = side.view.storedKeys({key});
-        return side.uses.contains(side.firstTiedTo(key)) ||
-               std::ranges::any_of(side.flow.graph.stored, [&](const compute::Graph::Stored &one) {
-                   return !side.flow.users[one.value].empty() && std::ranges::count(stored, one.key) > 0;
-               });
-    }
-
-    /// A buffer that the student makes itself stays. A token that nothing reads blocks nothing, but a whole
-    /// layer may serve other inputs, and so needs a link that is sure if the source has such layers too.
-    void addUnread(JudgedWays &ways, const std::string &key, const Tensor &tensor)
-    {
-        const JudgedWay own{tensor.hasData() ? Way{Way::Kind::Keep} : Way{Way::Kind::Fill}};
-        if (isRead(student(), key)) {
-            if (tensor.hasData())
-                ways[key] = own;
-            return;
-        }
-        const bool isWeight =
-            isFloating(tensor.dtype()) && tensor.count() > 0 && !isDerivedBuffer(key, tensor);
-        if (isWeight)
-            m_report.unreadInTarget.push_back(key);
-        const auto isLayer = [](const Tensor &one) {
-            return std::ranges::count_if(one.shape(), [](std::int64_t size) { return size > 1; }) > 1 &&
-                   isFloating(one.dtype());
-        };
-        const auto isUnreadSource = [&](const std::string &from) { return !isRead(teacher(), from); };
-        const auto link = ways.find(key);
-        if (link != ways.end() && !link->second.doubts.empty() &&
-            !std::ranges::all_of(link->second.way.from, isUnreadSource))
-            ways.erase(link);
-        if (isWeight && isLayer(tensor) &&
-            std::ranges::any_of(teacher().weights().items(), [&](const Item *item) {
-                const std::string from(teacher().weights().keyOf(*item));
-                return item->isTensor() && isLayer(*item->tensor()) &&
-                       !isDerivedBuffer(from, *item->tensor()) && isUnreadSource(from);
-            }))
-            return;
-        JudgedWay &chosen = ways.try_emplace(key, own).first->second;
-        chosen.doubts.clear();
-        if (chosen.way.kind == Way::Kind::Fill && !(isWeight && isLayer(tensor)))
-            chosen.way.ops = {step("fill", {{"value", 0}})};
     }
 
     /// The proof is of the recipe's text, planned on the files as `convert` will.
@@ -240,7 +176,9 @@ private:
             const auto found = ways.find(key);
             const bool isResized =
                 found != ways.end() && (found->second.way.isResized || isCutShort(found->second.way, key));
-            if (found != ways.end() && shown.contains(key) && !isResized) {
+            const bool isOpen = found != ways.end() && m_round->result.interchangeable.contains(key) &&
+                                !isNamed(key, found->second.way);
+            if (found != ways.end() && shown.contains(key) && !isResized && !isOpen) {
                 found->second = {found->second.way, {Evidence::Kind::Run}};
                 ++m_report.proved;
                 continue;
@@ -249,22 +187,40 @@ private:
             if (found != ways.end())
                 found->second.doubts.push_back(
                     {Doubt::Kind::Unproved,
-                     isResized       ? "it has another size, which no run can prove"
+                     isResized ? "it has another size, which no run can prove"
+                     : isOpen  ? "it could change places with another head, and their outputs' names do not "
+                                 "say which is which"
                      : proof.holds() ? "no input reached it on the way to an output that both models have"
                                      : "the models disagree here or before"});
         }
     }
 
-    /// Whether it is the start of a longer table, the rest of which no weight gets.
+    /// Whether the matcher is sure of it too.
+    bool isNamed(const std::string &key, const Way &way) const
+    {
+        const LinkMethodPtr method = m_round->guesses.methodOf(key);
+        return method && method->isSure() && method->evidence.kind != Evidence::Kind::Place &&
+               m_round->guesses.find(key)->signature() == way.signature();
+    }
+
+    /// Whether it is a part of a table, the rest of which no weight gets. Some tables begin with unused rows.
     bool isCutShort(const Way &way, const std::string &key) const
     {
-        if (way.from.size() != 1 || way.ops.empty() || way.ops[0].name != "slice" ||
-            student().weights().findTensor(key)->rank() < 2)
+        constexpr std::int64_t mostUnused = 2;
+        const TensorPtr own = student().weights().findTensor(key);
+        if (way.from.size() != 1 || way.ops.empty() || way.ops[0].name != "slice" || own->rank() < 2 ||
+            way.part >= 0)
             return false;
-        const Value *start = way.ops[0].arguments.find("start");
-        return (!start || *start == Value(0)) &&
-               std::ranges::count_if(m_round->alignment.ways(),
-                                     [&](const auto &entry) { return entry.second.from == way.from; }) <= 1;
+        const Value &arguments = way.ops[0].arguments;
+        const std::int64_t start = arguments.find("start") ? arguments.at("start").asInteger() : 0;
+        const TensorPtr whole = teacher().weights().findTensor(way.from[0]);
+        const std::int64_t rows = whole->shape()[resolveAxis(
+            arguments.find("dim") ? arguments.at("dim").asInteger() : 0, whole->rank())];
+        const bool skipsUnused =
+            start > 0 && start <= mostUnused && (rows - start) * (whole->count() / rows) == own->count();
+        return !skipsUnused && std::ranges::count_if(m_round->alignment.ways(), [&](const auto &entry) {
+                                   return std::ranges::count(entry.second.from, way.from[0]) > 0;
+                               }) <= 1;
     }
 
     /// The twin's ways hold for the student, but for the tables whose size follows the input's.
@@ -295,18 +251,15 @@ private:
     /// The outputs agree without what is left out.
     void settleDrops(const Proof &proof)
     {
-        for (const Item *item : teacher().weights().items()) {
-            const std::string key(teacher().weights().keyOf(*item));
-            if (item->isTensor() && isFloating(item->tensor()->dtype()) && !isRead(teacher(), key) &&
-                !isDerivedBuffer(key, *item->tensor()))
-                m_report.unreadInSource.push_back(key);
-        }
         if (!proof.holds() || proof.paired.empty())
             return;
-        std::ranges::copy_if(m_report.found.unused, std::back_inserter(m_report.onlyForOtherOutputs),
-                             [&](const std::string &key) {
-                                 return teacher().uses.contains(key) && !proof.teachersInUse.contains(key);
-                             });
+        for (const std::string &key : m_report.found.unused) {
+            if (teacher().uses.contains(key) && !proof.teachersInUse.contains(key))
+                m_report.onlyForOtherOutputs.push_back(key);
+            // No input has reached it, so nothing says that the student can do without.
+            if (proof.teachersInUse.contains(key) && !proof.teachersReached.contains(key))
+                return;
+        }
         for (Suggestion &suggestion : m_report.found.suggestions) {
             if (suggestion.rule.kind != Rule::Kind::Drop || suggestion.isSure())
                 continue;

@@ -14,17 +14,18 @@ std::int64_t widthOf(const Dataflow &flow, const GraphNode &node)
     return dim < -rank || dim >= rank ? 0 : flow.shapeOf(*input)[(dim + rank) % rank];
 }
 
-/// Attention to a single key does not depend on queries or keys.
-std::vector<ValueId> inputsThatMatter(const Dataflow &flow, NodeId id)
+/// What attention to a single key takes, and does not depend on.
+std::vector<ValueId> idleInputsOf(const Dataflow &flow, NodeId id)
 {
     const GraphNode &node = flow.node(id);
-    if (const auto values = valueArgument(node, "value"); values && valueArgument(node, "query")) {
+    if (const auto values = valueArgument(node, "value");
+        values && valueArgument(node, "query") && valueArgument(node, "key")) {
         const Shape &shape = flow.shapeOf(*values);
         if (shape.size() > 1 && shape[shape.size() - 2] == 1)
-            return {*values};
+            return {*valueArgument(node, "query"), *valueArgument(node, "key")};
     }
-    return opName(node).ends_with("softmax") && widthOf(flow, node) == 1 ? std::vector<ValueId>()
-                                                                         : flow.data[id];
+    return opName(node).ends_with("softmax") && widthOf(flow, node) == 1 ? flow.data[id]
+                                                                         : std::vector<ValueId>();
 }
 
 } // namespace
@@ -35,11 +36,14 @@ Watcher Reach::watcher()
 {
     const Dataflow &flow = m_side.flow;
     m_isSilent.assign(flow.graph.values.size(), false);
+    m_isAllTrue = m_isSilent;
     return {[&flow](ValueId value) { return flow.origin(value) == value; },
             [this, &flow](ValueId value, const Shape &, std::span<const float> elements) {
                 const bool isIndex = isInteger(flow.graph.values[value].dtype);
                 m_isSilent[value] =
                     std::ranges::all_of(elements, [&](float x) { return x == 0 && !isIndex; });
+                m_isAllTrue[value] =
+                    flow.graph.values[value].dtype == DType::Bool && std::ranges::count(elements, 0) == 0;
                 const NodeId maker = flow.maker[value];
                 if (!isIndex || maker < 0 || !isRouting(flow.node(maker)) || !flow.dependsOnWeights[value])
                     return;
@@ -48,27 +52,64 @@ Watcher Reach::watcher()
             }};
 }
 
+std::vector<ValueId> Reach::inputsThatMatter(NodeId id) const
+{
+    const Dataflow &flow = m_side.flow;
+    const GraphNode &node = flow.node(id);
+    std::vector<ValueId> inputs = flow.data[id];
+    const auto without = [&](const char *argument) {
+        std::erase(inputs, valueArgument(node, argument).value_or(-1));
+    };
+    if (const auto condition = valueArgument(node, opName(node) == "where" ? "condition" : "mask")) {
+        if (!isHeard(*condition))
+            without(opName(node) == "where" ? "self" : "value");
+        if (m_isAllTrue[flow.origin(*condition)] && opName(node) == "where")
+            without("other");
+    }
+    // A matrix that multiplies zeros, such as a recurrent cell's first state, shows nothing.
+    const auto carriesData = [&](ValueId value) {
+        return flow.isActive[value] ? isHeard(value) : flow.dependsOnWeights[value];
+    };
+    if (flow.isActiveNode(id) && isOneOf(node, {"linear", "addmm", "matmul", "mm"}) &&
+        !std::ranges::all_of(inputs, carriesData))
+        std::erase_if(inputs, [&](ValueId value) { return flow.shapeOf(value).size() > 1; });
+    for (const ValueId idle : idleInputsOf(flow, id))
+        std::erase(inputs, idle);
+    return inputs;
+}
+
 void Reach::confirm(const std::vector<ValueId> &values)
 {
     const Dataflow &flow = m_side.flow;
-    const auto isHeard = [&](ValueId value) { return !m_isSilent[flow.origin(value)]; };
     std::vector<bool> matters(flow.graph.values.size());
     for (const ValueId value : values)
         matters[value] = true;
+    std::vector<NodeId> idle;
     for (NodeId id = flow.nodeCount(); id-- > 0;) {
         if (std::ranges::none_of(flow.node(id).results,
                                  [&](ValueId result) { return matters[result] && isHeard(result); }))
             continue;
-        for (const ValueId value : inputsThatMatter(flow, id))
+        for (const ValueId value : inputsThatMatter(id))
             matters[value] = true;
-        // A matrix that multiplies zeros, such as a recurrent cell's first state, shows nothing.
-        const auto carriesData = [&](ValueId value) {
-            return flow.isActive[value] ? isHeard(value) : flow.dependsOnWeights[value];
-        };
-        if (isOneOf(flow.node(id), {"linear", "addmm", "matmul", "mm"}) &&
-            !std::ranges::all_of(flow.data[id], carriesData))
-            continue;
+        for (const ValueId value : idleInputsOf(flow, id)) {
+            if (flow.maker[value] >= 0)
+                idle.push_back(flow.maker[value]);
+        }
+    }
+    // Queries and keys may share their tensor with the values.
+    const auto passes = [&](NodeId id) {
+        return flow.weightsAt[id].empty() || !mixesChannels(flow.node(id));
+    };
+    const std::vector<NodeId> direct = idle;
+    std::erase_if(idle, std::not_fn(passes));
+    idle = flow.walk(idle, Dataflow::Direction::Upstream, flow.graph.nodes.size(), passes);
+    std::ranges::copy(direct, std::back_inserter(idle));
+    for (const NodeId id : idle) {
         for (const std::size_t stored : flow.weightsAt[id])
+            matters[flow.graph.stored[stored].value] = false;
+    }
+    for (std::size_t stored = 0; stored < flow.weightKeys.size(); ++stored) {
+        if (matters[flow.graph.stored[stored].value] && !flow.weightKeys[stored].empty())
             m_reached.insert(flow.weightKeys[stored]);
     }
 }

@@ -21,11 +21,14 @@ public:
     bool hasIdleExperts() const { return !idleExperts().empty(); }
 
 private:
+    bool isHeard(ValueId value) const { return !m_isSilent[m_side.flow.origin(value)]; }
+    std::vector<ValueId> inputsThatMatter(NodeId id) const;
     std::set<std::string> idleExperts() const;
 
     const Side &m_side;
     /// In this pass: empty, or zero throughout.
     std::vector<bool> m_isSilent;
+    std::vector<bool> m_isAllTrue;
     /// By the node that routes, in any pass.
     std::map<NodeId, std::set<std::int64_t>> m_choices;
     std::set<std::string> m_reached;

@@ -68,7 +68,7 @@ def test_the_recipe_is_general_and_converts_another_checkpoint():
     teacher, student = pair(Decoder, both | {"rotary": "pairs"}, both | {"qkv": "fused"}, scrambled=False)
     assert report("match", "teacher.pt2", "student.pt2", "-o", "recipe.yaml", "--prove")["proved"]
     assert ops_in_recipe() == [
-        {"concat": {"dim": 0}},
+        {"concat": {"dim": 0, "sizes": [48, 24, 24]}},
         {"rotary": {"heads": [4, 2, 0], "to": "halves", "sizes": [48, 24, 24]}},
     ]
     torch.save(as_if_trained(teacher).state_dict(), "other.pth")
@@ -141,7 +141,7 @@ def test_a_student_that_cannot_be_the_teacher_is_never_written(student):
     pair(student=student, scrambled=False)
     said = report(*PORT, "--allow", "doubt", "--allow", "code", "--time-limit", "2", status=1)
     assert problems(said) == {"unproved"} and not said["proved"] and not Path("out.pth").exists()
-    assert said["proof"]["weights"] > 0 and said["proof"]["divergences"][-1]["suspects"]
+    assert said["proof"]["divergences"][-1]["suspects"]
     again = convert("teacher.pt2", "out.pth", "--recipe", "recipe.yaml", "--target", "student.pt2", status=1)
     assert "doubt" in problems(again)
 

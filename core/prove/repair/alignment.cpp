@@ -90,7 +90,7 @@ void Alignment::settle(Standing &standing) const
     const Dataflow &flow = student().flow;
     standing.studentSettled.assign(flow.graph.values.size(), false);
     standing.teacherSettled.assign(teacher().flow.graph.values.size(), false);
-    std::int64_t outputs = 0;
+
     std::int64_t progress = 0;
     std::int64_t partners = 0;
     // Only the first counts: a branch that adds nothing leaves a value as it was, and shows nothing.
@@ -107,15 +107,17 @@ void Alignment::settle(Standing &standing) const
     for (const GraphNode &node : flow.graph.nodes)
         std::ranges::for_each(node.results, count);
     for (const auto &[theirs, own] : standing.pairing.agreeing) {
+        if (standing.outputs[own].isDiscrete)
+            continue;
         standing.teacherSettled[teacher().flow.graph.outputs[theirs].value] = true;
         standing.studentSettled[flow.graph.outputs[own].value] = true;
-        ++outputs;
     }
     flow.markExplained(standing.studentSettled);
     teacher().flow.markExplained(standing.teacherSettled);
     for (const ValueId landmark : m_trace.landmarks())
         progress += standing.teacherSettled[landmark] ? 1 + m_teacherDepths[landmark] : 0;
-    standing.score = {outputs, progress, partners, std::ranges::count(standing.studentSettled, true)};
+    standing.score = {2 * standing.pairing.telling - standing.pairing.crossed, progress, partners,
+                      std::ranges::count(standing.studentSettled, true)};
     for (std::size_t value = 0; value < standing.partners.size(); ++value) {
         if (standing.partners[value].exists())
             standing.studentSettled[value] = true;

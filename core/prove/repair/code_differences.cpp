@@ -230,14 +230,23 @@ CodeComparer::CodeComparer(const Alignment &alignment)
 {
 }
 
-std::optional<CodeDifference> CodeComparer::replacing(const Activation &own, double mostApart) const
+const Activation *CodeComparer::counterpartOf(const Activation &own) const
 {
+    const ValueId partner = m_alignment.partnerOf(own.subject);
+    if (partner < 0)
+        return nullptr;
     const Activation *nearest = nullptr;
     for (const Activation &theirs : m_teachersActivations) {
-        if (m_alignment.arePartners(own.subject, theirs.subject) &&
+        if (m_alignment.trace().firstLike(theirs.subject) == partner &&
             (!nearest || apart(own, theirs) < apart(own, *nearest)))
             nearest = &theirs;
     }
+    return nearest;
+}
+
+std::optional<CodeDifference> CodeComparer::replacing(const Activation &own, double mostApart) const
+{
+    const Activation *nearest = counterpartOf(own);
     if (!nearest || apart(own, *nearest) < sameCurve)
         return std::nullopt;
     const CodeDifference difference{
@@ -254,6 +263,9 @@ CodeDifferences CodeComparer::evident()
     const Dataflow &flow = m_alignment.student().flow;
     CodeDifferences found;
     std::erase_if(m_ownEpsilons, [&](const Epsilon &own) {
+        if (std::ranges::all_of(own.subjects,
+                                [&](ValueId subject) { return m_alignment.partnerOf(subject) < 0; }))
+            return false;
         const Epsilon *other = nullptr;
         for (const Epsilon &theirs : m_teachersEpsilons) {
             if (std::ranges::find_first_of(own.subjects, theirs.subjects, [&](ValueId a, ValueId b) {
@@ -274,8 +286,9 @@ CodeDifferences CodeComparer::evident()
         return other != nullptr;
     });
     std::erase_if(m_ownActivations, [&](const Activation &own) {
-        if (m_alignment.partnerOf(own.subject) < 0)
-            return false;
+        const Activation *theirs = counterpartOf(own);
+        if (!theirs || apart(own, *theirs) < sameCurve)
+            return theirs != nullptr;
         const std::optional<CodeDifference> difference = replacing(own, nearCurve);
         if (difference)
             found.push_back(*difference);

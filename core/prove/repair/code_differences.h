@@ -46,6 +46,8 @@ public:
     };
 
 private:
+    /// The likest among the teacher's on a partner of its input, or null.
+    const Activation *counterpartOf(const Activation &own) const;
     std::optional<CodeDifference> replacing(const Activation &own, double mostApart) const;
 
     const Alignment &m_alignment;

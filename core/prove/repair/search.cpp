@@ -61,7 +61,7 @@ public:
     {
         using End = SearchResult::End;
         try {
-            for (survey(); !isComplete() && (advance() || goBack());)
+            for (survey(); isComplete() ? tryUncrossing() : advance() || goBack();)
                 survey();
             if (m_bestScore > m_alignment.now().score) {
                 m_alignment.returnTo(m_bestWays);
@@ -71,6 +71,8 @@ public:
         } catch (const OutOfTime &) {
             m_result.end = End::OutOfTime;
         }
+        if (m_result.end == End::Complete)
+            findInterchangeable();
         if (m_result.end != End::Complete && m_window) {
             const std::vector<NodeId> next = m_window->nextNodes(1);
             m_result.student = m_roots.empty() ? -1 : m_roots[0];
@@ -122,6 +124,73 @@ private:
         m_alignment.returnTo(last->before);
         m_turns.erase(last.base() - 1, m_turns.end());
         return true;
+    }
+
+    /// Of the last layers before the outputs.
+    Candidates exchangesOfHeads() const
+    {
+        const OutputPairing &pairing = m_alignment.now().pairing;
+        std::vector<NodeId> makers;
+        for (const auto &[theirs, own] : pairing.agreeing) {
+            if (const NodeId maker = m_student.flow.maker[m_student.flow.graph.outputs[own].value];
+                maker >= 0)
+                makers.push_back(maker);
+        }
+        Suspects heads = pairing.agreeing.size() > 1 ? suspectsBefore(makers, m_alignment) : Suspects();
+        std::erase_if(heads, [&](const Layer *head) {
+            return std::ranges::count(heads, head->input, &Layer::input) < 2;
+        });
+        return exchanges(heads, m_alignment);
+    }
+
+    /// Two like heads agree either way round, and then their places in the tuple say which is which.
+    bool tryUncrossing() { return m_alignment.now().pairing.crossed > 0 && tryEach(exchangesOfHeads()); }
+
+    /// Heads that neither the outputs' names nor their places tell apart.
+    void findInterchangeable()
+    {
+        const Alignment::Standing &now = m_alignment.now();
+        for (const Candidate &other : exchangesOfHeads()) {
+            const std::optional<Trial> trial = m_alignment.attempt(other.ways);
+            if (!trial || !trial->standing.pairing.holds() || trial->standing.score[0] < now.score[0] ||
+                trial->standing.pairing.agreeing == now.pairing.agreeing)
+                continue;
+            for (const auto &[key, way] : other.ways)
+                m_result.interchangeable.insert(key);
+        }
+    }
+
+    /// Inputs read only some rows of a table, and anything would pass for the others.
+    bool joinsWhatIsNotRead(const Trial &trial)
+    {
+        const auto isLookedUp = [&](std::size_t stored) {
+            return std::ranges::any_of(
+                m_student.flow.users[m_student.flow.graph.stored[stored].value], [&](NodeId user) {
+                    const GraphNode &node = m_student.flow.node(user);
+                    return isOneOf(node, {"embedding", "index", "index_select"}) ||
+                           (cutsElements(node) &&
+                            m_student.flow.users[m_student.flow.graph.stored[stored].value].size() == 1 &&
+                            node.results.size() == 1);
+                });
+        };
+        for (const auto &[key, way] : trial.ways) {
+            const bool isJoin = std::ranges::any_of(
+                way.ops, [](const OpStep &op) { return op.name == "concat" && !runsOverMembers(op); });
+            const bool isNew = way.kind == Way::Kind::Link && !m_alignment.ways().contains(key);
+            const std::size_t parts =
+                isJoin && isNew && std::ranges::any_of(m_student.uses.at(key), isLookedUp)
+                    ? way.from.size() / way.members
+                    : 0;
+            for (std::size_t part = 0; part < parts; ++part) {
+                Ways spoilt = trial.ways;
+                spoilt[key].ops.insert(spoilt[key].ops.begin(),
+                                       {"negate", {}, "part == " + std::to_string(part)});
+                if (const std::optional<Trial> other = m_alignment.attempt(spoilt);
+                    other && other->standing.score >= trial.standing.score)
+                    return true;
+            }
+        }
+        return false;
     }
 
     bool isComplete() const { return m_pending.empty() && m_alignment.now().pairing.holds(); }
@@ -203,7 +272,9 @@ private:
             return std::nullopt;
         ++m_result.trials;
         std::optional<Trial> trial = m_alignment.attempt(ways, code);
-        return trial && trial->standing.score > m_alignment.now().score ? std::move(trial) : std::nullopt;
+        return trial && trial->standing.score > m_alignment.now().score && !joinsWhatIsNotRead(*trial)
+                   ? std::move(trial)
+                   : std::nullopt;
     }
 
     /// A gain that leaves values open may be only partly right, so a few more are tried for a better one.

@@ -36,6 +36,8 @@ struct SearchResult {
     NodeId teacher = -1;
     /// The student's layers around that place, the likeliest first.
     std::vector<const Layer *> suspects;
+    /// Weights that could change places, and the outputs with them.
+    std::set<std::string> interchangeable;
     std::int64_t trials = 0;
 
     Change teachersCode() const;

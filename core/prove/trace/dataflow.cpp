@@ -44,6 +44,9 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
     }
     for (const compute::Graph::Port &input : graph.inputs)
         isActive[input.value] = true;
+    std::set<ValueId> outputs;
+    for (const compute::Graph::Port &output : graph.outputs)
+        outputs.insert(output.value);
 
     for (NodeId id = 0; id < nodeCount(); ++id) {
         node(id).forEachInput([&](ValueId value) {
@@ -70,7 +73,9 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
             meetsData ? std::ranges::all_of(data[id],
                                             [&](ValueId value) { return !isActive[value] || isBlind[value]; })
                       : takesConstant;
-        meetsData = meetsData || (!weights.empty() && isLayerOp(node(id), takesConstant));
+        const bool isReturned =
+            std::ranges::any_of(node(id).results, [&](ValueId result) { return outputs.contains(result); });
+        meetsData = meetsData || (!weights.empty() && (isReturned || isLayerOp(node(id), takesConstant)));
         for (const ValueId result : node(id).results) {
             maker[result] = id;
             isActive[result] = meetsData;

@@ -149,12 +149,16 @@ bool Evaluator::isDeferred(NodeId id) const
 
 void Evaluator::addSpent(ValueId value, std::vector<ValueId> &spent) const
 {
-    if (m_isOutput[value] || (!m_flow.isActive[value] && !m_flow.dependsOnWeights[value]))
-        return;
-    spent.push_back(value);
-    if (const NodeId maker = m_flow.maker[value]; maker >= 0 && isDeferred(maker)) {
-        for (const ValueId input : m_flow.inputs[maker])
-            addSpent(input, spent);
+    std::set<ValueId> seen;
+    for (std::vector<ValueId> next = {value}; !next.empty();) {
+        value = next.back();
+        next.pop_back();
+        if (m_isOutput[value] || (!m_flow.isActive[value] && !m_flow.dependsOnWeights[value]) ||
+            !seen.insert(value).second)
+            continue;
+        spent.push_back(value);
+        if (const NodeId maker = m_flow.maker[value]; maker >= 0 && isDeferred(maker))
+            std::ranges::copy(m_flow.inputs[maker], std::back_inserter(next));
     }
 }
 

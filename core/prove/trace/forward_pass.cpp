@@ -10,6 +10,7 @@ Output outputOf(std::string name, const Datum &datum, compute::Interpreter &inte
     if (!datum.isTensor())
         return output;
     output.shape = datum.shape();
+    output.isDiscrete = !isFloating(datum.dtype()) && !isComplex(datum.dtype());
     interpreter.visit(datum,
                       [&](std::span<const float> all) { output.elements.assign(all.begin(), all.end()); });
     return output;

@@ -2,10 +2,12 @@
 
 #include "core/checkpoint/buffers.h"
 #include "core/compute/compute.h"
+#include "core/prove/trace/exposed_outputs.h"
+#include "core/prove/trace/made_inputs.h"
 #include "core/prove/trace/unrolling.h"
 #include "core/run/export/open_model.h"
-#include "core/run/program/fresh_inputs.h"
 #include "core/run/program/functional.h"
+#include "core/run/program/stored_tensor.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
 
@@ -20,8 +22,10 @@ using Stored = compute::Graph::Stored;
 Program prepared(Program program)
 {
     widenToFloat32(program.graph);
-    if (!program.isRecorded())
+    if (!program.isRecorded()) {
         unrollRecurrences(program.graph);
+        exposeOutputs(program.graph);
+    }
     return program;
 }
 
@@ -49,20 +53,6 @@ std::vector<std::string> weightKeysOf(const Side &side)
         keys.push_back(!tensor || tensor->count() == 0 || isOwn ? std::string() : side.firstTiedTo(key));
     }
     return keys;
-}
-
-/// The rows of the smallest table that the input is looked up in; 0 when there is none.
-std::int64_t rowsIndexedBy(const Dataflow &flow, ValueId input)
-{
-    std::int64_t rows = 0;
-    for (const GraphNode &node : flow.graph.nodes) {
-        const std::optional<ValueId> indices =
-            opName(node) == "embedding" ? valueArgument(node, "indices") : std::nullopt;
-        const std::optional<ValueId> table = indices ? valueArgument(node, "weight") : std::nullopt;
-        if (table && flow.origin(*indices) == input && !flow.shapeOf(*table).empty())
-            rows = std::min(rows > 0 ? rows : flow.shapeOf(*table)[0], flow.shapeOf(*table)[0]);
-    }
-    return rows;
 }
 
 std::optional<float> onlyNumberIn(const Tensor &tensor, const Context &context)
@@ -122,22 +112,13 @@ KeyedTensors Models::inputs(std::int64_t number) const
         program.examples[0].tensor->count() > 0 && isReal(program.examples[0].tensor->dtype()) &&
         !onlyNumberIn(*program.examples[0].tensor, context))
         return program.examples;
-    KeyedTensors made = freshInputs(program.examples, seed * inputCount() + number + 1);
-    std::mt19937_64 generator(seed * inputCount() + number);
-    for (std::size_t i = 0; i < made.size(); ++i) {
-        const ValueId input = program.graph.inputs[i].value;
-        TensorPtr &tensor = made[i].tensor;
-        if (program.isRecorded()) {
-            tensor = program.runs[number].values[input];
-        } else if (const std::int64_t rows = rowsIndexedBy(teacher.flow, input);
-                   rows > 0 && tensor == program.examples[i].tensor) {
-            // One token throughout, as in an example of zeros, would hide what attention does.
-            std::vector<std::int64_t> ids(tensor->count());
-            std::ranges::generate(ids, [&] { return static_cast<std::int64_t>(generator() % rows); });
-            tensor = cast(tensorInMemory(DType::Int64, tensor->shape(), ids.data()), tensor->dtype());
-        }
-    }
-    return made;
+    if (!program.isRecorded())
+        return madeInputs(program.examples, teacher.flow,
+                          2 * (static_cast<std::uint64_t>(seed) * inputCount() + number + 1));
+    KeyedTensors recorded;
+    for (const auto &[name, value] : program.graph.inputs)
+        recorded.push_back({name, program.runs[number].values[value]});
+    return recorded;
 }
 
 Outputs Models::runTeacher(std::int64_t number, const Replacements &weights, const Watcher &watcher) const
@@ -171,7 +152,9 @@ Change Models::studentsFixtures(std::int64_t number) const
     for (std::size_t i = 0; i < flow.graph.stored.size(); ++i) {
         const Stored &stored = flow.graph.stored[i];
         if (flow.weightKeys[i].empty() && !flow.users[stored.value].empty())
-            given.tensors[stored.value] = storedTensor(student.program, stored);
+            given.tensors[stored.value] = studentsBuffers.contains(stored.key)
+                                              ? studentsBuffers.at(stored.key)
+                                              : storedTensor(student.program, stored);
     }
     return given;
 }

@@ -47,6 +47,8 @@ struct Models {
     /// When set, these are the inputs of number 0.
     KeyedTensors teachersInputs;
     KeyedTensors studentsInputs;
+    /// The source's, for buffers that are no weights and that the student does not make itself.
+    Replacements studentsBuffers;
 };
 
 /// Other values for the teacher's weights that hold one number throughout. Fresh norms and biases cannot be

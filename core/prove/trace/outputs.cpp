@@ -1,5 +1,6 @@
 #include "core/prove/trace/outputs.h"
 
+#include "core/base/text.h"
 #include "core/prove/trace/sketch.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/stored.h"
@@ -7,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
 
@@ -37,6 +39,19 @@ double deviationOf(const std::vector<float> &elements)
     return count == 0 ? 0 : std::sqrt(std::max(0.0, squares / count - mean * mean));
 }
 
+bool mergesAxesOf(const Shape &merged, const Shape &apart)
+{
+    std::size_t at = 0;
+    for (const std::int64_t size : merged) {
+        std::int64_t product = 1;
+        while (product < size && at < apart.size())
+            product *= apart[at++];
+        if (product != size)
+            return false;
+    }
+    return true;
+}
+
 bool shapesFit(const Output &a, const Output &b)
 {
     return a.elements.size() == b.elements.size() && !a.elements.empty();
@@ -51,8 +66,12 @@ std::vector<std::vector<float>> inTeachersLayouts(const Output &teacher, const O
     const Shape shape = squeezed(student.shape);
     if (!shapesFit(teacher, student))
         return {};
-    std::vector<std::vector<float>> layouts = {student.elements};
-    if (shape == wanted || shape.size() > mostAxes || elementCount(shape) != std::ssize(student.elements))
+    if (shape == wanted || elementCount(shape) != std::ssize(student.elements))
+        return {student.elements};
+    std::vector<std::vector<float>> layouts;
+    if (mergesAxesOf(shape, wanted) || mergesAxesOf(wanted, shape))
+        layouts.push_back(student.elements);
+    if (shape.size() > mostAxes)
         return layouts;
     const TensorPtr tensor = tensorInMemory(DType::Float32, shape, student.elements.data());
     std::vector<std::size_t> order(shape.size());
@@ -98,33 +117,39 @@ double relativeError(const Output &teacher, const Output &student)
 OutputPairing pairOutputs(const Outputs &teacher, const Outputs &student)
 {
     OutputPairing pairing;
-    std::vector<bool> isPaired(teacher.size());
-    std::vector<std::size_t> left;
-    for (std::size_t s = 0; s < student.size(); ++s) {
-        const std::size_t before = pairing.agreeing.size();
-        for (std::size_t t = 0; t < teacher.size(); ++t) {
-            if (!agrees(teacher[t], student[s]))
-                continue;
-            pairing.agreeing.emplace_back(t, s);
-            isPaired[t] = true;
+    std::vector<bool> isTheirsPaired(teacher.size());
+    std::vector<bool> isOwnPaired(student.size());
+    const auto isPlace = [](const Output &output) { return std::ranges::all_of(output.name, isDigit); };
+    const auto pairWhere = [&](const std::function<bool(std::size_t, std::size_t)> &belongTogether,
+                               bool mustAgree) {
+        for (std::size_t s = 0; s < student.size(); ++s) {
+            for (std::size_t t = 0; t < teacher.size() && !isOwnPaired[s]; ++t) {
+                if (isTheirsPaired[t] || !shapesFit(teacher[t], student[s]) || !belongTogether(t, s))
+                    continue;
+                const bool isAlike = agrees(teacher[t], student[s]);
+                if (mustAgree && !isAlike)
+                    continue;
+                (isAlike ? pairing.agreeing : pairing.differing).emplace_back(t, s);
+                isTheirsPaired[t] = isOwnPaired[s] = true;
+                pairing.telling += int{isAlike && !student[s].isDiscrete};
+                pairing.crossed += int{isAlike && t != s && isPlace(teacher[t]) && isPlace(student[s])};
+            }
         }
-        if (pairing.agreeing.size() == before)
-            left.push_back(s);
-    }
-    for (const std::size_t s : left) {
-        std::size_t t = 0;
-        while (t < teacher.size() && (isPaired[t] || !shapesFit(teacher[t], student[s])))
-            ++t;
-        if (t == teacher.size()) {
-            pairing.onlyStudent.push_back(s);
-        } else {
-            pairing.differing.emplace_back(t, s);
-            isPaired[t] = true;
-        }
-    }
+    };
+    const auto any = [](std::size_t, std::size_t) { return true; };
+    pairWhere([&](std::size_t t,
+                  std::size_t s) { return teacher[t].name == student[s].name && !isPlace(student[s]); },
+              false);
+    pairWhere(std::equal_to(), true);
+    pairWhere(any, true);
+    pairWhere(any, false);
     for (std::size_t t = 0; t < teacher.size(); ++t) {
-        if (!isPaired[t])
+        if (!isTheirsPaired[t])
             pairing.onlyTeacher.push_back(t);
+    }
+    for (std::size_t s = 0; s < student.size(); ++s) {
+        if (!isOwnPaired[s])
+            pairing.onlyStudent.push_back(s);
     }
     return pairing;
 }

@@ -13,6 +13,8 @@ struct Output {
     std::string name;
     Shape shape;
     std::vector<float> elements;
+    /// Labels and masks may agree whatever the weights are.
+    bool isDiscrete = false;
 };
 
 using Outputs = std::vector<Output>;
@@ -34,10 +36,14 @@ struct OutputPairing {
     std::vector<std::size_t> onlyTeacher;
     std::vector<std::size_t> onlyStudent;
 
-    bool holds() const { return !agreeing.empty() && differing.empty(); }
+    /// The agreeing pairs that are not discrete, and the agreeing ones at different places of two tuples.
+    std::int64_t telling = 0;
+    std::int64_t crossed = 0;
+
+    bool holds() const { return telling > 0 && differing.empty(); }
 };
 
-/// By their values.
+/// One to one: by name, and then by their values, in the same place first.
 OutputPairing pairOutputs(const Outputs &teacher, const Outputs &student);
 
 } // namespace tensorgraft::proving
