@@ -198,6 +198,7 @@ std::vector<ComponentOutput> splitIntoComponents(const Plan &plan, const FolderL
     }
     if (!strays.empty()) {
         std::vector<std::string> prefixes;
+        prefixes.reserve(folder.components.size());
         for (const Component &component : folder.components)
             prefixes.push_back(component.prefix.empty() ? "the top" : component.prefix);
         diagnostics.push_back(
@@ -225,9 +226,9 @@ std::vector<ComponentOutput> splitIntoComponents(const Plan &plan, const FolderL
             contents.tree = mapNode(std::move(shares[at]));
         const bool isAsItWas = isSingle && contents.metadata == output->contents().metadata;
         checkFramework(plan, component, diagnostics);
-        outputs.push_back(outputOf(component,
-                                   isAsItWas ? output : std::make_shared<Checkpoint>(std::move(contents)),
-                                   maxShardBytes, diagnostics));
+        const CheckpointPtr share =
+            isAsItWas ? output : CheckpointPtr(std::make_shared<Checkpoint>(std::move(contents)));
+        outputs.push_back(outputOf(component, share, maxShardBytes, diagnostics));
     }
     return outputs;
 }

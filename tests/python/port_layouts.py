@@ -1,7 +1,7 @@
 """Layouts that `port` must find its way between: a kind of model, the teacher's, and the student's."""
 
 from torch import nn
-from twins import ConvNet, Decoder, Kernel, Recurrent, UNet
+from twins import Affine, ConvNet, Decoder, Kernel, Recurrent, UNet
 
 
 def decoders(both, teacher, student):
@@ -18,6 +18,7 @@ LAYOUTS = {
     "unequal parts in another order": decoders(GROUPED, {"qkv": "vkq"}, {"qkv": "fused", "mlp": "backwards"}),
     "complex rotary": decoders(GROUPED, {"qkv": "fused"}, {"qkv": "backwards", "rotary": "complex"}),
     "partial rotary": decoders({"turned": 8, "qkv": "fused"}, {"rotary": "pairs"}, {"offset": 1}),
+    "rotary at the end": decoders({"turned": 8, "turns_last": True}, {"rotary": "pairs"}, {}),
     "rotary through norms": decoders({"qk_norm": True}, {"offset": 1}, {"rotary": "pairs", "qkv": "fused"}),
     "a layer for each head": decoders({"rotary": None}, {"qkv": "modules"}, {"qkv": "fused"}),
     "to a layer for each head": decoders({"rotary": None}, {"qkv": "fused"}, {"qkv": "modules"}),
@@ -28,6 +29,7 @@ LAYOUTS = {
     "unstacking experts": decoders(SPARSE, {"experts": "stacked"}, {"experts": "apart", "mlp": "backwards"}),
     "fusing in each expert": decoders({"experts": "apart"}, {}, {"mlp": "swapped"}),
     "folded batch norms": (ConvNet, {"eps": 1e-3, "bias": True}, {"norm": False, "bias": True}),
+    "frozen batch norms": (ConvNet, {}, {"norm": Affine}),
     "batch norms that are new": (ConvNet, {"norm": False, "bias": True}, {"channels_last": True}),
     "folded weight norm": (ConvNet, {"normed_weights": True}, {"channels_last": True}),
     "weight norm that is new": (ConvNet, {}, {"normed_weights": True}),

@@ -81,6 +81,11 @@ REVERSIBLE = [
     ),
     Case("rotary: {heads: 3, to: halves, rotary_dim: 4}", bits(30, 5), partly_to_halves),
     Case(
+        "rotary: {heads: 2, to: halves, start: 2}",
+        bits(12, 5),
+        lambda w: w[[0, 1, 2, 4, 3, 5, 6, 7, 8, 10, 9, 11]],
+    ),
+    Case(
         "rotary: {heads: [4, 2], sizes: [32, 16, 16], to: halves}",
         bits(64, 3),
         lambda x: torch.cat([to_halves(x[:32], 4), to_halves(x[32:48], 2), x[48:]]),

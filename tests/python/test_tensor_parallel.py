@@ -159,6 +159,13 @@ def test_ranks_that_are_named_one_by_one():
     assert_saved("out.pth", llama(1))
 
 
+def test_one_pipeline_stage_is_a_part():
+    os.makedirs("in/mp_rank_00_001")
+    torch.save({"model": {"w": torch.ones(2)}}, "in/mp_rank_00_001/model_optim_rng.pt")
+    said = convert("in/mp_rank_00_001/model_optim_rng.pt", "out.pt", status=1)
+    assert "pipeline stage" in messages(said, "partial")
+
+
 def test_a_folder_for_each_rank():
     pattern = "in/mp_rank_<r>/model.pt"
     states = [{"w": torch.full((2,), float(rank))} for rank in range(12)]

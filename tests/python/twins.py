@@ -59,6 +59,7 @@ DECODER = {
     "kv_heads": 4,
     "rotary": "halves",
     "turned": 12,
+    "turns_last": False,
     "base": 10000.0,
     "qk_norm": False,
     "mlp": "apart",
@@ -121,7 +122,10 @@ class Attention(Module):
 
     def turn(self, x):
         angles = torch.arange(x.shape[-2])[:, None] * self.rates
-        x, rest = x[..., : self.how["turned"]], x[..., self.how["turned"] :]
+        if self.how["turns_last"]:
+            rest, x = x.split([12 - self.how["turned"], self.how["turned"]], -1)
+        else:
+            x, rest = x[..., : self.how["turned"]], x[..., self.how["turned"] :]
         if self.how["rotary"] == "complex":
             pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)).contiguous())
             x = torch.view_as_real(pairs * torch.polar(torch.ones_like(angles), angles)).flatten(-2)
@@ -229,12 +233,21 @@ class Decoder(Module):
         return self.head(self.last(x))
 
 
+class Affine(Module):
+    def __init__(self, width, _eps):
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, x):
+        return x * self.weight[:, None, None] + self.bias[:, None, None]
+
+
 class ConvNet(Module):
-    def __init__(self, norm=True, bias=False, channels_last=False, normed_weights=False, eps=1e-5):
+    def __init__(self, norm=nn.BatchNorm2d, bias=False, channels_last=False, normed_weights=False, eps=1e-5):
         super().__init__()
         self.channels_last = channels_last
         self.convs = nn.ModuleList(nn.Conv2d(width, 8, 3, padding=1, bias=bias) for width in (3, 8, 8))
-        self.norms = nn.ModuleList(nn.BatchNorm2d(8, eps) if norm else nn.Identity() for _ in range(3))
+        self.norms = nn.ModuleList(norm(8, eps) if norm else nn.Identity() for _ in range(3))
         for conv in self.convs if normed_weights else ():
             nn.utils.parametrizations.weight_norm(conv)
         self.head = nn.Linear(8 * 3 * 3, 5)

@@ -157,10 +157,27 @@ std::optional<std::int64_t> rankCountIn(const Checkpoint &rank)
     return std::nullopt;
 }
 
+namespace {
+
+/// Megatron numbers a folder `mp_rank_00_001` only when there is more than one stage or group.
+bool isOneStage(const std::string &path)
+{
+    const std::string folder = fs::absolute(path).lexically_normal().parent_path().filename();
+    const std::vector<std::string> words = splitText(folder, '_');
+    return folder.starts_with("mp_rank_") && words.size() > 3 &&
+           std::all_of(words.begin() + 2, words.end(),
+                       [](const std::string &word) { return parseInteger(word).has_value(); });
+}
+
+} // namespace
+
 void addIfOneRank(Contents &found, const Input &input, const Checkpoint &checkpoint)
 {
     if (input.isFolder() || checkpoint.contents().format == "shapes")
         return;
+    if (isOneStage(input.path))
+        found.problem("partial", "it is one pipeline stage or expert group of a job; give the files of all "
+                                 "as sources, with a recipe that joins them");
     const std::optional<RankPattern> pattern = ranksAround(input.path);
     if (!pattern) {
         // Under another name, a job's settings may have stayed with the joined model. DeepSpeed's own do not.

@@ -15,8 +15,8 @@ std::optional<std::vector<std::string>> stringPath(const std::string &name)
             path.emplace_back();
         else if (name[at] != '~')
             path.back() += name[at];
-        else if (++at < name.size() && (name[at] == '0' || name[at] == '1'))
-            path.back() += name[at] == '0' ? '~' : '/';
+        else if (at + 1 < name.size() && (name[at + 1] == '0' || name[at + 1] == '1'))
+            path.back() += name[++at] == '0' ? '~' : '/';
         else
             return std::nullopt;
     }

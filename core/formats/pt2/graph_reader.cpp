@@ -100,9 +100,9 @@ struct Scope {
             tensors[name] = &meta;
     }
 
-    void define(const std::string &name, Operand operand)
+    void define(const std::string &name, const Operand &operand)
     {
-        if (!operands.try_emplace(name, std::move(operand)).second)
+        if (!operands.try_emplace(name, operand).second)
             throw Error(fmt::format("the value '{}' is made twice", name));
     }
 

@@ -2,6 +2,7 @@
 
 #include "core/ops/low_rank.h"
 
+#include <ranges>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -57,10 +58,10 @@ std::vector<Composite::Part> plainEntries(const Checkpoint &checkpoint, const Co
     std::unordered_set<std::string_view> taken;
     std::vector<Composite::Part> outermost;
     // From the last, since a composite may have the key of one of its parts.
-    for (auto composite = composites.rbegin(); composite != composites.rend(); ++composite) {
-        if (!taken.contains(composite->key))
-            outermost.push_back({composite->key, composite->value});
-        for (const Composite::Part &part : composite->parts)
+    for (const Composite &composite : std::views::reverse(composites)) {
+        if (!taken.contains(composite.key))
+            outermost.push_back({composite.key, composite.value});
+        for (const Composite::Part &part : composite.parts)
             taken.insert(part.key);
     }
     std::vector<Composite::Part> entries;

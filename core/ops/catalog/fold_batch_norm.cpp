@@ -12,7 +12,7 @@ namespace {
 Tensors apply(const OpCall &call)
 {
     const bool isWeight = call.text("into") == "weight";
-    expectInputs(call, isWeight ? 5 : 4, 5,
+    expectInputs(call, 4, 5,
                  "the norm's [weight, bias, running_mean, running_var], and then the layer's own tensor");
     const Tensors &in = call.inputs;
     for (std::size_t i = 0; i < (isWeight ? 4 : in.size()); ++i) {
@@ -30,6 +30,8 @@ Tensors apply(const OpCall &call)
             rounded(elementWise(Function::Add, {elementWise(Function::Multiply, {centred, factor}), in[1]}),
                     in[1]->dtype())};
     }
+    if (in.size() == 4)
+        return {rounded(factor, in[0]->dtype())};
     const std::size_t axis = resolveAxis(call.integer("dim"), in[4]->rank());
     if (in[4]->shape()[axis] != factor->count())
         throw Error(fmt::format("the norm has {} channels, and axis {} of {} has not", factor->count(), axis,
@@ -52,7 +54,7 @@ Op foldBatchNormOp()
         .description =
             "Makes the weight or the bias of a layer that does the work of the batch norm after it too. "
             "`from` lists the norm's weight, bias, running mean and running variance, and then the "
-            "layer's weight, or its bias if it has one.",
+            "layer's weight, or its bias if it has one. From the norm alone, it makes a scale or a shift.",
         .arguments = {{"into", Text, "Which of the two to make.", {}, true, {"weight", "bias"}},
                       {"eps", Number, "The norm's epsilon.", 1e-5},
                       {"dim", Integer, "The weight's axis of output channels.", 0}},

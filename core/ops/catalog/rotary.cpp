@@ -12,15 +12,20 @@ TensorPtr reorderedHeads(const OpCall &call, const TensorPtr &part, std::int64_t
 {
     const std::size_t axis = call.axis();
     const std::int64_t headSize = part->shape()[axis] / heads;
-    const std::int64_t turned = call.has("rotary_dim") ? integerAtLeast(call, "rotary_dim", 2) : headSize;
-    if (turned % 2 != 0 || turned > headSize)
+    const std::int64_t start = integerAtLeast(call, "start", 0);
+    if (start > headSize)
+        throw Error(fmt::format("a head of {} has no position {}", headSize, start));
+    const std::int64_t turned =
+        call.has("rotary_dim") ? integerAtLeast(call, "rotary_dim", 2) : headSize - start;
+    if (turned % 2 != 0 || turned > headSize - start)
         throw Error(fmt::format("{} positions of a head of {} cannot be paired", turned, headSize));
     const std::int64_t rows = elementCount(part->shape(), 0, axis) * heads;
     const std::int64_t inner = elementCount(part->shape(), axis + 1, part->rank());
-    Tensors pieces = splitInto(reshaped(part, {rows, headSize, inner}), 1, {turned, headSize - turned});
+    Tensors pieces =
+        splitInto(reshaped(part, {rows, headSize, inner}), 1, {start, turned, headSize - start - turned});
     const Shape pairs = toHalves ? Shape{rows, turned / 2, 2, inner} : Shape{rows, 2, turned / 2, inner};
-    pieces[0] = reshaped(permuted(reshaped(pieces[0], pairs), {0, 2, 1, 3}), pieces[0]->shape());
-    return reshaped(turned == headSize ? pieces[0] : concatenated(pieces, 1), part->shape());
+    pieces[1] = reshaped(permuted(reshaped(pieces[1], pairs), {0, 2, 1, 3}), pieces[1]->shape());
+    return reshaped(turned == headSize ? pieces[1] : concatenated(pieces, 1), part->shape());
 }
 
 TensorPtr reordered(const OpCall &call, bool toHalves)
@@ -85,7 +90,8 @@ Op rotaryOp()
                       {"to", Text, "The order wanted.", {}, true, {"halves", "interleaved"}},
                       {"dim", Integer, "The axis of the heads.", 0},
                       {"rotary_dim", Integer,
-                       "How many leading positions of each head rotate. Left out, all do."},
+                       "How many positions of each head rotate. Left out, all do from `start` on."},
+                      {"start", Integer, "The first position in each head that rotates.", 0},
                       {"sizes", Integers, "The size of each part of a fused tensor."}},
         .example = {{{96, 64}}, "rotary: {heads: [4, 1], sizes: [64, 16, 16], to: halves}", {{96, 64}}},
         .apply = apply,

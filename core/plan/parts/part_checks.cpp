@@ -229,6 +229,7 @@ private:
         if (!checkClaim(weight, parts))
             return;
         std::vector<std::string> keys;
+        keys.reserve(weight.partKeys.size());
         for (const std::string &part : weight.partKeys)
             keys.push_back(m_readers.contains(part) ? readersOf(part).front()->key : part);
         addComposite(m_plan, weight, movedAlong(weight.key, parts[0], bulk.key).value_or(weight.key), keys);

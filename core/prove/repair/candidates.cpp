@@ -176,6 +176,21 @@ private:
             add(part);
         }
 
+        // Unequal parts that the teacher's code cuts from each head.
+        for (const Shape &cut : hints.cuts) {
+            const std::int64_t sum = std::reduce(cut.begin(), cut.end());
+            for (auto at = cut.begin();
+                 at != cut.end() && sum < all && all % sum == 0 && !regrouping(cut, 1, 0, true); ++at) {
+                part.cost = base + 0.2;
+                part.along = [groups = all / sum, start = std::reduce(cut.begin(), at),
+                              each = *at](std::size_t dim) {
+                    return withinGroups(groups, dim, slicing(dim + 1, start, each));
+                };
+                if (*at * (all / sum) == size)
+                    add(part);
+            }
+        }
+
         // Equal parts, or the queries beside fewer keys and values.
         std::set<Shape> layouts = {{size, (all - size) / 2, (all - size) / 2}, {all - 2 * size, size, size}};
         if (all % size == 0 && all / size <= mostParts)
@@ -345,6 +360,17 @@ private:
             Pattern partByPart = join;
             partByPart.joinsMembersFirst = true;
             add(partByPart);
+        }
+        for (const Shape &cut : regrouping(sizes, 1, 0, true) ? std::set<Shape>() : m_hints.cuts) {
+            const std::int64_t groups = sizes[0] / cut[0];
+            join.cost = base + 0.1;
+            join.along = [groups](std::size_t dim) {
+                return withinGroups(groups, dim, step("concat", {{"dim", dim + 1}}));
+            };
+            if (groups > 1 && std::ranges::equal(cut, sizes, [&](std::int64_t each, std::int64_t all) {
+                    return each * groups == all;
+                }))
+                add(join);
         }
         for (const auto &[cost, groups] : groupCountsFor(sizes, m_hints)) {
             join.cost = base + cost;

@@ -156,6 +156,26 @@ void addTableSums(Candidates &all, const Layer &layer, const Offers &offers)
     }
 }
 
+/// A frozen batch norm that is stored as a scale and a shift.
+void addAffineNorms(Candidates &all, const Layer &layer, const Offers &offers, const Side &teacher)
+{
+    for (const Offer &offer : offers) {
+        const std::vector<const Unit *> norm = batchNormOf(*offer.layer);
+        if (norm.empty())
+            continue;
+        const auto into = [&](const char *what) {
+            const double epsilon =
+                numberArgument(teacher.flow.node(offer.layer->nodes[0]), "eps").value_or(usualEpsilon);
+            return Route{norm,
+                         {step("fold_batch_norm", {{"into", what}, {"eps", epsilon}})},
+                         norm[0]->shape,
+                         offer.cost / 2};
+        };
+        addFold(all, layer, into("weight"), into("bias"));
+        addFold(all, layer, into("bias"), into("weight"));
+    }
+}
+
 void addIdentityNorms(Candidates &all, const Layer &layer, const Offers &offers, const Alignment &alignment)
 {
     const std::vector<const Unit *> own = batchNormOf(layer);
@@ -180,6 +200,8 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
     const Side &teacher = alignment.teacher();
     Candidates all;
     addIdentityNorms(all, layer, offers, alignment);
+    if (!layer.mixes && layer.units.size() == 2)
+        addAffineNorms(all, layer, offers, teacher);
     if (!layer.mixes && layer.units.size() == 1)
         addTableSums(all, layer, offers);
     if (!layer.mixes || layer.units.size() > 2)

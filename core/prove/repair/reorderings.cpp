@@ -219,11 +219,17 @@ void addRotaryOrders(Reorderings &all, std::int64_t size, std::int64_t headSize,
             continue;
         const double cost = (hints.rotates ? 0.2 : 1.8) + (hints.sizes.contains(turned / 2) ? 0 : 0.7) +
                             (turned < headSize ? -0.04 : 0);
-        for (const char *to : {"interleaved", "halves"}) {
-            const auto stepFor = [=](const Parts &parts, std::size_t axis) {
+        for (const auto &[to, start] :
+             std::set<std::pair<std::string, std::int64_t>>{{"interleaved", 0},
+                                                            {"halves", 0},
+                                                            {"interleaved", headSize - turned},
+                                                            {"halves", headSize - turned}}) {
+            const auto stepFor = [=, order = to, first = start](const Parts &parts, std::size_t axis) {
                 OpStep op = step("rotary", {{"heads", parts.heads.size() == 1 ? Value(parts.heads[0])
                                                                               : Value::listOf(parts.heads)},
-                                            {"to", to}});
+                                            {"to", order}});
+                if (first > 0)
+                    op.arguments.set("start", first);
                 if (!parts.sizes.empty())
                     op.arguments.set("sizes", Value::listOf(parts.sizes));
                 if (turned < headSize)
@@ -236,7 +242,7 @@ void addRotaryOrders(Reorderings &all, std::int64_t size, std::int64_t headSize,
                 return count % headSize == 0 ? stepFor({{count / headSize}}, axis) : Steps();
             };
             for (const auto &[doubt, parts] : layouts)
-                all.push_back({cost + doubt,
+                all.push_back({cost + doubt + (start > 0 ? 0.02 : 0),
                                [stepFor, own = parts](std::size_t axis) { return stepFor(own, axis); },
                                forHeads});
         }
@@ -258,6 +264,15 @@ std::vector<Reordering> reorderingsOf(std::int64_t size, const Hints &hints)
     }
     std::ranges::stable_sort(all, {}, &Reordering::cost);
     return all;
+}
+
+Steps withinGroups(std::int64_t groups, std::size_t axis, const OpStep &op)
+{
+    std::string before;
+    for (std::size_t earlier = 0; earlier < axis; ++earlier)
+        before += "a" + std::to_string(earlier) + " ";
+    return {step("rearrange", {{"pattern", before + "(g n) ... -> " + before + "g n ..."}, {"g", groups}}),
+            op, step("rearrange", {{"pattern", before + "g n ... -> " + before + "(g n) ..."}})};
 }
 
 std::optional<OpStep> regrouping(const Shape &sizes, std::int64_t groups, std::size_t axis, bool gathers)

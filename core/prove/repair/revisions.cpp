@@ -327,6 +327,7 @@ Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hi
 {
     const Unit &main = layer.main();
     Candidates all;
+    constexpr std::int64_t mostTokens = 5;
     // The window's axes come last, or for other libraries than torch first.
     for (const std::size_t first : {2, 0}) {
         if (const Steps flips = flipping(main.shape, first);
@@ -337,6 +338,16 @@ Candidates reorderedInputs(const Layer &layer, const Ways &ways, const Hints &hi
         const std::int64_t size = main.shape[axis];
         if (axis >= 2 && layer.mixes && layer.outputAxis)
             continue;
+        // A table of positions may begin with class tokens, and have its grid after them.
+        for (std::int64_t tokens = 1;
+             !layer.mixes && main.shape.size() > 1 && tokens <= mostTokens && tokens < size; ++tokens) {
+            for (const std::int64_t rows : hints.sizes) {
+                if ((size - tokens) % rows == 0 && hints.sizes.contains((size - tokens) / rows))
+                    addTo(all.emplace_back(Candidate{0.4, ways}).ways, main, ways,
+                          onPart(matching::regroupingStep(axis, true, {{"g", rows}, {"d", 1}}),
+                                 {tokens, size - tokens}, 1, axis));
+            }
+        }
         const bool isPerChannel = !layer.mixes || isDepthwise(layer);
         for (const Reordering &how : !isPerChannel && layer.outputAxis == axis ? std::vector<Reordering>()
                                                                                : reorderingsOf(size, hints)) {

@@ -393,6 +393,9 @@ private:
         if (!isNew)
             return at->second;
         Candidates &all = at->second = trusted(next);
+        // First, but not so far ahead that every combination with one of them comes before the others.
+        for (Candidate &candidate : all)
+            candidate.cost = -0.3 + candidate.cost / 100;
         for (Ways &ways : m_guesses.alternativesFor(
                  next.layer->keys(),
                  hintsFor(*next.layer, nullptr, Direction::Downstream, m_alignment).sizes))

@@ -6,6 +6,13 @@
 namespace tensorgraft::proving {
 namespace {
 
+/// One model pads by itself what the other leaves to its convolution.
+ValueId unpadded(ValueId input, const Dataflow &flow)
+{
+    const NodeId maker = input < 0 ? -1 : flow.maker[input];
+    return maker >= 0 && isOneOf(flow.node(maker), {"pad", "constant_pad_nd"}) ? flow.data[maker][0] : input;
+}
+
 /// It only gathers the chosen experts' weights, long before they are used.
 bool picksExperts(const Layer &layer, const Side &side)
 {
@@ -34,8 +41,10 @@ Offers Window::offersFor(const Layer &layer, int depth, std::size_t most) const
             std::ranges::count_if(*layers, [&](const Layer &other) -> bool { return settled[other.output]; });
         int ahead = 0;
         for (const Layer &other : *layers) {
-            const bool sharesInput = m_alignment.arePartners(layer.input, other.input) ||
-                                     (layer.isBlind && other.isBlind && !settled[other.output]);
+            const bool sharesInput =
+                m_alignment.arePartners(unpadded(layer.input, m_alignment.student().flow),
+                                        unpadded(other.input, teacher.flow)) ||
+                (layer.isBlind && other.isBlind && !settled[other.output]);
             double cost = other.mixes == layer.mixes ? 0 : 0.4;
             const bool isStack =
                 layer.main().shape.size() == 3 && layer.main().shape[0] == other.main().members();
