@@ -68,7 +68,7 @@ std::vector<ValueId> Reach::inputsThatMatter(NodeId id) const
     }
     // A matrix that multiplies zeros, such as a recurrent cell's first state, shows nothing.
     const auto carriesData = [&](ValueId value) {
-        return flow.isActive[value] ? isHeard(value) : flow.dependsOnWeights[value];
+        return flow.isActive[value] ? isHeard(value) : !flow.isBlind[node.results[0]];
     };
     if (flow.isActiveNode(id) && isOneOf(node, {"linear", "addmm", "matmul", "mm"}) &&
         !std::ranges::all_of(inputs, carriesData))

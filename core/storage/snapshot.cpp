@@ -35,13 +35,13 @@ Snapshot::Snapshot(const HubName &name, const std::stop_token &stop)
     const bool isOffline = m_client.settings().isOffline;
     m_commit = isOffline ? m_cache.findCommit() : m_client.findCommit(stop);
     m_folders.try_emplace("");
-    for (HubEntry &entry : isOffline ? m_cache.listFiles(m_commit) : m_client.listFiles(m_commit, stop))
-        add(std::move(entry));
+    for (const HubEntry &entry : isOffline ? m_cache.listFiles(m_commit) : m_client.listFiles(m_commit, stop))
+        add(entry);
 }
 
-void Snapshot::add(HubEntry entry)
+void Snapshot::add(const HubEntry &entry)
 {
-    const std::string path = entry.path;
+    const std::string &path = entry.path;
     const auto impossible = [&] {
         return HubError(m_client.name().shown(),
                         fmt::format("its listing has the entry '{}', which no repository can hold",
@@ -57,7 +57,7 @@ void Snapshot::add(HubEntry entry)
         m_folders[above].insert(name);
         above.append(above.empty() ? "" : "/").append(name);
     }
-    m_files.try_emplace(path, std::move(entry));
+    m_files.try_emplace(path, entry);
 }
 
 const Snapshot::Member *Snapshot::file(const std::string &path) const

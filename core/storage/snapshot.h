@@ -33,7 +33,7 @@ public:
               const std::stop_token &stop) const;
 
 private:
-    void add(HubEntry entry);
+    void add(const HubEntry &entry);
 
     HubClient m_client;
     HubCache m_cache;

@@ -167,7 +167,7 @@ private slots:
     {
         const std::string found = summaryOf(
             find(hollow("unet/l.weight f8 4 4; vae/l.weight f8 4 4"), R"({"quant_method": "fp8"})", "unet/"));
-        VERIFY_CONTAINS(found, "unet/l.weight");
+        QVERIFY2(found.find("unet/l.weight") != std::string::npos, found.c_str());
         QVERIFY(found.find("vae") == std::string::npos);
     }
 
@@ -224,7 +224,7 @@ private slots:
             find({{"w_orig", noise({8, 8, 3}, 1)}, {"w_u", noise({8}, 2)}, {"w_v", noise({24}, 3)}});
         std::string said;
         found[0].value->readAll({.onDiagnostic = [&](const Diagnostic &problem) { said = problem.message; }});
-        VERIFY_CONTAINS(said, "transposed convolution");
+        QVERIFY2(said.find("transposed convolution") != std::string::npos, said.c_str());
     }
 
     void anyRangeOfCodesIsUnpacked()

@@ -232,7 +232,7 @@ private slots:
             return '"' + name + "\":{\"dtype\":\"U8\",\"shape\":" + shape + ",\"data_offsets\":" + range +
                    "}";
         };
-        row("huge header", std::string(8, '\xff') + "{\"a\":1}", "over the limit");
+        row("huge header", std::string(8, '\xff') + R"({"a":{"data_offsets":[0,1]}})", "over the limit");
         row("header is no JSON", safetensorsFile("{\"a\"", 0), "not valid JSON");
         row("deep header", safetensorsFile("{\"a\":" + times("[", 5000) + times("]", 5000) + "}", 0),
             "not valid JSON");

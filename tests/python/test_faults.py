@@ -100,7 +100,7 @@ def test_a_fault_at_each_step(fault, output, old_shard, new_shard, lacks, source
     place = tmp_path / "place"
     place.mkdir()
     recipe = tmp_path / "rename.yaml"
-    recipe.write_text("tensorgraft: 1\nrules: [{from: w<i>, to: v<i>}]")
+    recipe.write_text("tensorgraft: 1\nallow: [config]\nrules: [{from: w<i>, to: v<i>}]")
     shards = lambda size: ["--max-shard-size", size] if size else []  # noqa: E731
     (source.parent / "config.json").write_text('{"model_type": "old"}')
     run("convert", source, "-o", output, "--force", *shards(old_shard), cwd=place)

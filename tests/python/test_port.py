@@ -14,7 +14,7 @@ from port_layouts import LAYOUTS
 from safetensors.torch import load_file, save_file
 from support import BIN, convert, messages, refusal, report, run
 from torch import nn
-from twins import ConvNet, Decoder, Module, as_if_trained, build, export
+from twins import ConvNet, Decoder, Module, UNet, as_if_trained, build, export
 
 pytestmark = [
     pytest.mark.usefixtures("here", "one_thread"),
@@ -76,10 +76,17 @@ def test_the_recipe_is_general_and_converts_another_checkpoint():
     assert_same_function(teacher, loaded(student))
 
 
-def test_a_partial_rotary_order_moves_only_what_is_turned():
-    pair(Decoder, {"turned": 6, "qkv": "heads"}, {"turned": 6, "rotary": "pairs"})
+@pytest.mark.parametrize("qkv", ["heads", "apart"])
+def test_a_partial_rotary_order_moves_only_what_is_turned(qkv):
+    pair(Decoder, {"turned": 6, "qkv": qkv}, {"turned": 6, "rotary": "pairs"}, scrambled=False)
     run(*PORT)
-    assert [op["rotary"]["rotary_dim"] for op in ops_in_recipe() if "rotary" in op] == [6]
+    assert {op["rotary"]["rotary_dim"] for op in ops_in_recipe() if "rotary" in op} == {6}
+
+
+def test_a_part_of_a_bias_changes_under_its_own_name():
+    teacher, student = pair(UNet, {}, {"one": 0}, scrambled=False)
+    run(*PORT)
+    assert_same_function(teacher, loaded(student))
 
 
 def test_fresh_weights_are_told_apart():

@@ -316,7 +316,8 @@ std::vector<GeneralRule> generalise(const TensorLinks &links, const Keys &keys, 
     std::ranges::stable_partition(rules, [](const GeneralRule &general) { return general.rule.also; });
     std::ranges::move(last, std::back_inserter(rules));
     for (GeneralRule &general : rules) {
-        if (general.rule.from == general.rule.to)
+        if (general.rule.from == general.rule.to &&
+            std::ranges::count(general.rule.ops, "split", &OpStep::name) == 0)
             general.rule.to.clear();
     }
     return rules;

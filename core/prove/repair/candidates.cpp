@@ -155,7 +155,10 @@ private:
         Hints hints =
             hintsAround(*part.layers[0], teacher.flow, teacher.layers, Dataflow::Direction::Downstream);
         hints.addShapesOf(m_hints);
-        const double base = part.cost + (part.layers[0]->outputAxis.value_or(axis) == axis ? 0.1 : 0.5);
+        // The first of three axes, where the op does not say otherwise, counts experts.
+        const bool isUsual = part.layers[0]->outputAxis ? part.layers[0]->outputAxis == axis
+                                                        : axis > 0 || source.shape.size() != 3 || size == 1;
+        const double base = part.cost + (isUsual ? 0.1 : 0.7);
 
         std::map<std::int64_t, double> starts;
         for (const Shape &cut : hints.cuts) {

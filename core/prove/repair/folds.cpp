@@ -34,6 +34,26 @@ void addFold(Candidates &all, const Layer &layer, const Route &weight, const std
     addCombinations(all, std::move(lists), 4);
 }
 
+/// The same, or where the student has one of a few equal parts along that axis, for each of them.
+void addFoldInParts(Candidates &all, const Layer &layer, const Route &weight,
+                    const std::optional<Route> &bias, std::size_t axis)
+{
+    const std::int64_t needed = countNeeded(*weight.sources[0], layer.main());
+    const std::int64_t parts = needed == 0 ? 0 : elementCount(weight.shape) / needed;
+    if (parts == 1)
+        addFold(all, layer, weight, bias);
+    const auto partOf = [&](Route route, std::size_t dim, std::int64_t part) {
+        const std::int64_t size = route.shape[dim] /= parts;
+        route.ops.push_back(
+            step("slice", {{"dim", dim}, {"start", part * size}, {"stop", (part + 1) * size}}));
+        route.cost += 0.1;
+        return route;
+    };
+    for (std::int64_t part = 0; part < parts && parts > 1 && weight.shape[axis] % parts == 0; ++part)
+        addFold(all, layer, partOf(weight, axis, part),
+                bias ? std::optional(partOf(*bias, 0, part)) : std::nullopt);
+}
+
 void addBatchNormFolds(Candidates &all, const Layer &layer, const Offer &product, const Layer &norm,
                        double epsilon)
 {
@@ -51,7 +71,7 @@ void addBatchNormFolds(Candidates &all, const Layer &layer, const Offer &product
         route.cost = product.cost + 0.15;
         if (axis > 0)
             route.ops[0].arguments.set("dim", axis);
-        addFold(all, layer, route, routeInto("bias", biasOf(*product.layer), norm.main().shape));
+        addFoldInParts(all, layer, route, routeInto("bias", biasOf(*product.layer), norm.main().shape), axis);
     }
 }
 
@@ -80,10 +100,11 @@ void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, co
         for (const double offset : {0, 1}) {
             Route route = times(weight, axis, offset);
             route.cost = (isAfter ? product.cost : product.cost / 2) + 0.5 + offset;
-            addFold(all, layer, route,
-                    !bias || bias->shape.empty()
-                        ? std::nullopt
-                        : std::optional(isAfter ? times(*bias, 0, offset) : routeOf(*bias, 0)));
+            addFoldInParts(all, layer, route,
+                           !bias || bias->shape.empty()
+                               ? std::nullopt
+                               : std::optional(isAfter ? times(*bias, 0, offset) : routeOf(*bias, 0)),
+                           outputs.value_or(isAfter ? axis : weight.shape.size() - 1 - axis));
         }
     }
 }
@@ -207,8 +228,10 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
     if (!layer.mixes || layer.units.size() > 2)
         return all;
     for (const Offer &product : offers) {
-        if (!product.layer->mixes ||
-            product.layer->main().count() != countNeeded(product.layer->main(), layer.main()))
+        constexpr std::int64_t mostParts = 4;
+        const std::int64_t count = product.layer->main().count();
+        const std::int64_t needed = countNeeded(product.layer->main(), layer.main());
+        if (!product.layer->mixes || needed == 0 || count % needed != 0 || count / needed > mostParts)
             continue;
         addAdapterMerges(all, layer, product, teacher);
         addWeightNormFolds(all, layer, product);

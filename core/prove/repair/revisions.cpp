@@ -266,6 +266,42 @@ std::vector<Ways> withoutAnOrder(const Ways &ways)
     return all;
 }
 
+std::vector<Ways> withFewerTurned(const Ways &ways, const Rooted &student)
+{
+    const auto narrow = [&](OpStep &op, const Shape &shape, std::int64_t times, bool atEnd) {
+        Shape heads = op.arguments.at("heads").isList() ? op.arguments.at("heads").asIntegers()
+                                                        : Shape{op.arguments.at("heads").asInteger()};
+        const auto axis =
+            static_cast<std::size_t>(op.arguments.find("dim") ? op.arguments.at("dim").asInteger() : 0);
+        if (heads[0] == 0 || axis >= shape.size() ||
+            std::ranges::any_of(heads, [&](std::int64_t count) { return count % times != 0; }))
+            return false;
+        const std::int64_t turned =
+            (op.arguments.find("sizes") ? op.arguments.at("sizes").asIntegers()[0] : shape[axis]) / heads[0];
+        std::ranges::for_each(heads, [&](std::int64_t &count) { count /= times; });
+        op.arguments.set("heads", heads.size() == 1 ? Value(heads[0]) : Value::listOf(heads));
+        op.arguments.set("rotary_dim", turned);
+        if (atEnd)
+            op.arguments.set("start", (times - 1) * turned);
+        return true;
+    };
+    std::vector<Ways> all;
+    for (const auto &[times, atEnd] :
+         {std::pair(4, false), {3, false}, {2, false}, {4, true}, {3, true}, {2, true}}) {
+        Ways fewer = ways;
+        bool changes = false;
+        for (auto &[key, way] : fewer) {
+            for (OpStep &op : way.ops) {
+                if (op.name == "rotary" && !op.arguments.find("rotary_dim") && !op.arguments.find("start"))
+                    changes = narrow(op, student.findTensor(key)->shape(), times, atEnd) || changes;
+            }
+        }
+        if (changes)
+            all.push_back(std::move(fewer));
+    }
+    return all;
+}
+
 Ways withOrdersOf(const Ways &chosen, Ways ways)
 {
     for (auto &[key, way] : ways) {

@@ -27,6 +27,10 @@ std::vector<Ways> withoutAnOrder(const Ways &ways);
 /// `ways`, ending in the ops that reorder at the end of `chosen`.
 Ways withOrdersOf(const Ways &chosen, Ways ways);
 
+/// With rotary orders for fewer and larger heads, of which only a part moves. Queries and keys agree whatever
+/// is done to both where nothing is turned, and the weights should not change there.
+std::vector<Ways> withFewerTurned(const Ways &ways, const Rooted &student);
+
 struct CostRange {
     double least = 0;
     double most = 0;

@@ -92,7 +92,7 @@ private:
         if (tryTrusted() || tryKnownCode() || tryNext(16, 48) || tryCopies())
             return true;
         if (lacksSources())
-            return false;
+            return tryTogether(2, 48) || tryVariants(2, 96);
         if ((!m_open.empty() || m_pending.empty()) && (tryRevisions({0, 1}, 160) || tryFactorsAndCode()))
             return true;
         return tryTogether(2, 48) || tryAlike() || tryTogether(3, 64) || tryVariants(2, 96) ||
@@ -272,9 +272,15 @@ private:
             return std::nullopt;
         ++m_result.trials;
         std::optional<Trial> trial = m_alignment.attempt(ways, code);
-        return trial && trial->standing.score > m_alignment.now().score && !joinsWhatIsNotRead(*trial)
-                   ? std::move(trial)
-                   : std::nullopt;
+        if (!trial)
+            return std::nullopt;
+        // A new layer has values of its own to settle, so that alone is no gain.
+        auto score = trial->standing.score;
+        if (std::ranges::any_of(ways,
+                                [&](const auto &entry) { return !m_alignment.ways().contains(entry.first); }))
+            score.back() = 0;
+        return score > m_alignment.now().score && !joinsWhatIsNotRead(*trial) ? std::move(trial)
+                                                                              : std::nullopt;
     }
 
     /// A gain that leaves values open may be only partly right, so a few more are tried for a better one.
@@ -296,6 +302,13 @@ private:
     /// Without the layers that had no part in the gain.
     void commit(Trial trial)
     {
+        for (Ways &ways : withFewerTurned(trial.ways, m_student.weights())) {
+            if (std::optional<Trial> plainer = m_alignment.attempt(std::move(ways));
+                plainer && plainer->standing.score >= trial.standing.score) {
+                trial = std::move(*plainer);
+                break;
+            }
+        }
         const std::string &first = trial.ways.begin()->first;
         if (!trial.isClean || m_alignment.ways().contains(first)) {
             constexpr std::size_t mostKept = 16;
@@ -663,8 +676,10 @@ private:
                     way = first.ways.contains(key) ? first.ways.at(key) : way;
                 const Hints hints =
                     hintsFor(*layer, m_alignment.counterpartOf(*layer), Direction::Downstream, m_alignment);
-                for (const Candidate &second :
-                     cheapest(reorderedOutputs(*layer, own, m_suspects, hints, {0, 1}, m_alignment), firsts))
+                Candidates seconds = reorderedOutputs(*layer, own, m_suspects, hints, {0, 1}, m_alignment);
+                append(seconds, first.ways.contains(layer->main().keys[0]) ? offset(*layer, own, hints)
+                                                                           : Candidates());
+                for (const Candidate &second : cheapest(std::move(seconds), firsts))
                     all.push_back({std::max(first.cost, 0.0) + second.cost, merged(first.ways, second.ways)});
             }
         }

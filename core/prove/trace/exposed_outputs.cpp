@@ -3,6 +3,7 @@
 #include "core/prove/trace/op_kinds.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace tensorgraft::proving {
 
@@ -26,13 +27,13 @@ void exposeOutputs(compute::Graph &graph)
     std::vector<bool> isWanted(graph.values.size());
     for (const compute::Graph::Port &output : graph.outputs)
         isWanted[output.value] = true;
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-        if (std::ranges::none_of(node->results,
+    for (const GraphNode &node : std::views::reverse(graph.nodes)) {
+        if (std::ranges::none_of(node.results,
                                  [&](ValueId result) { return isWanted[result] && !isScore(result); }))
             continue;
-        for (const ValueId value : dataInputsOf(*node)) {
+        for (const ValueId value : dataInputsOf(node)) {
             if (isScore(value) && !isWanted[value])
-                graph.outputs.push_back({"scores before " + std::string(opName(*node)), value});
+                graph.outputs.push_back({"scores before " + std::string(opName(node)), value});
             isWanted[value] = true;
         }
     }

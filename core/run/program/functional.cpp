@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -338,9 +339,9 @@ void removeDeadNodes(Graph &graph)
     const auto isLive = [&](const GraphNode &node) {
         return std::ranges::any_of(node.results, [&](ValueId id) { return isNeeded[id]; });
     };
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-        if (isLive(*node))
-            node->forEachInput([&](ValueId id) { isNeeded[id] = true; });
+    for (const GraphNode &node : std::views::reverse(graph.nodes)) {
+        if (isLive(node))
+            node.forEachInput([&](ValueId id) { isNeeded[id] = true; });
     }
     std::erase_if(graph.nodes, std::not_fn(isLive));
 }

@@ -1,12 +1,19 @@
-"""Model-written pairs of tiny models that score `tensorgraft port`, written apart from its search."""
+"""Model-written pairs of tiny models that score `tensorgraft port`: three sets, written apart from it."""
 
-from . import audio, diffusion, impossible, language, vision
+from importlib import import_module
 
-DOMAINS = {
-    "language": language.PAIRS,
-    "vision": vision.PAIRS,
-    "audio": audio.PAIRS,
-    "diffusion": diffusion.PAIRS,
-    "impossible": impossible.PAIRS,
-}
+SETS = {"first": "", "second": "second_", "third": "third_"}
+KINDS = ["language", "vision", "audio", "diffusion", "impossible"]
+
+
+def pairs_in(prefixes, kinds):
+    return [
+        pair
+        for prefix in prefixes
+        for kind in kinds
+        for pair in import_module(f".{prefix}{kind}", __name__).PAIRS
+    ]
+
+
+DOMAINS = {kind: pairs_in(SETS.values(), [kind]) for kind in KINDS}
 PAIRS = {pair.name: pair for pairs in DOMAINS.values() for pair in pairs}

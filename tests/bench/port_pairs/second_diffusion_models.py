@@ -16,7 +16,7 @@ from .layers import (
     rotate_pairs,
     timestep_embedding,
 )
-from .more_vision_models import convolution
+from .second_vision_models import convolution
 
 
 def mlp(inputs, inner, outputs, activation):

@@ -4,13 +4,13 @@ import timm
 import transformers
 from torch import nn
 
-from .more_audio import conditioned, fuse_wavenet
-from .more_audio_models import FusedWaveNet, WaveNet
-from .more_diffusion import wan, wan_inputs, wan_to_original
-from .more_diffusion_models import Wan
-from .more_language import phi, phi_to_mixformer
-from .more_language_models import mixformer
 from .pair import Pair, classifier, normal, tokens
+from .second_audio import conditioned, fuse_wavenet
+from .second_audio_models import FusedWaveNet, WaveNet
+from .second_diffusion import wan, wan_inputs, wan_to_original
+from .second_diffusion_models import Wan
+from .second_language import phi, phi_to_mixformer
+from .second_language_models import mixformer
 
 
 def poolformer():

@@ -3,9 +3,9 @@
 import diffusers
 import torch
 
-from . import more_diffusion_models as models
-from .more_language import head_major
+from . import second_diffusion_models as models
 from .pair import Pair, call, exposed, normal
+from .second_language import head_major
 from .state import reordered
 
 TO_QKV = ["to_q", "to_k", "to_v"]

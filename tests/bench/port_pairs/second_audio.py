@@ -5,10 +5,10 @@ import transformers
 from transformers.models.dac.modeling_dac import DacDecoder
 from transformers.models.speech_to_text.modeling_speech_to_text import Speech2TextEncoder
 
-from . import more_audio_models as models
-from .more_language import QKV
-from .more_vision import pop_batch_norm
+from . import second_audio_models as models
 from .pair import Pair, call, classifier, exposed, normal
+from .second_language import QKV
+from .second_vision import pop_batch_norm
 from .state import reordered
 
 

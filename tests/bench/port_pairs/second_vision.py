@@ -8,10 +8,10 @@ from torch import nn
 from torch.nn import functional as F
 from torchvision.models import mobilenetv3, resnet
 
-from . import more_vision_models as models
+from . import second_vision_models as models
 from .layers import chain
-from .more_language import QKV
 from .pair import Pair, call, classifier, exposed, normal
+from .second_language import QKV
 from .state import reordered
 
 

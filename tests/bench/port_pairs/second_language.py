@@ -4,7 +4,7 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from . import more_language_models as models
+from . import second_language_models as models
 from .pair import VOCABULARY, Pair, call, causal, exposed, tokens
 from .state import interleaved
 
