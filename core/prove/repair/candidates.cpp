@@ -12,11 +12,6 @@
 namespace tensorgraft::proving {
 namespace {
 
-void append(Candidates &all, Candidates more)
-{
-    std::ranges::move(more, std::back_inserter(all));
-}
-
 /// What is done along one axis of the main tensors of some layers, and so to their biases too.
 struct Pattern {
     std::vector<const Layer *> layers;

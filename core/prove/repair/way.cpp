@@ -91,6 +91,26 @@ void sortByCost(Candidates &candidates)
     std::ranges::stable_sort(candidates, {}, &Candidate::cost);
 }
 
+void append(Candidates &all, Candidates more, double extraCost)
+{
+    for (Candidate &candidate : more)
+        all.emplace_back(std::move(candidate)).cost += extraCost;
+}
+
+Candidates cheapest(Candidates all, std::size_t most)
+{
+    sortByCost(all);
+    all.resize(std::min(most, all.size()));
+    return all;
+}
+
+Ways merged(Ways ways, const Ways &more)
+{
+    for (const auto &[key, way] : more)
+        ways[key] = way;
+    return ways;
+}
+
 bool appliesTo(const OpStep &op, std::size_t part)
 {
     const auto namesIt = [&](const std::string &word) {

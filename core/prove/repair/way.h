@@ -50,6 +50,10 @@ struct Candidate {
 using Candidates = std::vector<Candidate>;
 
 void sortByCost(Candidates &candidates);
+void append(Candidates &all, Candidates more, double extraCost = 0);
+Candidates cheapest(Candidates all, std::size_t most);
+/// Those of `more` win.
+Ways merged(Ways ways, const Ways &more);
 
 /// Whether the op's `when` holds for the tensor at that position. Throws Error for any other condition.
 bool appliesTo(const OpStep &op, std::size_t part);
