@@ -69,7 +69,7 @@ VerifyResult run(const VerifyRequest &request, const Context &context)
         result.agreement = verify(loaded.models(), loaded.trial(), request.tolerance, log.context());
     });
     log.add(result.agreement.diagnostics);
-    if (hasRun && !result.agreement.holds())
+    if (hasRun && !result.agreement.holds() && request.timeLimit > 0)
         result.divergences = diagnose(loaded.models(), loaded.trial(), request.timeLimit,
                                       {context.stop, context.device, {}, context.onProgress});
     loaded.fill(result, hasRun);

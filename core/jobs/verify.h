@@ -8,7 +8,7 @@ namespace tensorgraft::jobs {
 struct VerifyRequest {
     TrialRequest trial;
     Tolerance tolerance = defaultOutputTolerance;
-    /// In seconds, for finding out where the models differ.
+    /// In seconds, for finding out where the models differ; 0 to leave that out.
     double timeLimit = 600;
 };
 

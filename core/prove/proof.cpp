@@ -133,6 +133,7 @@ private:
                 std::max(m_proof.errorOfOwnCode, relativeError(wanted[theirs], unaided[ours]));
         for (const Anchor &anchor : m_pairs.empty() ? m_claim.anchors : std::vector<Anchor>()) {
             std::vector<double> errors;
+            errors.reserve(anchor.teachers.size());
             for (const ValueId value : anchor.teachers)
                 errors.push_back(relativeError(teachers[value], own[anchor.own]));
             if (const double least = std::ranges::min(errors); std::isfinite(least))

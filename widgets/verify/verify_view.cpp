@@ -136,21 +136,21 @@ void VerifyView::verify()
 {
     startTrial(tr("Running the models…"), true,
                [this](const RunSettings &settings, const jobs::TrialRequest &trial, const Context &context) {
-                   return
-                       [this, result = jobs::run(jobs::VerifyRequest{trial, settings.tolerance()}, context)] {
-                           if (!showReport(result))
-                               return;
-                           const bool agrees = result.ok();
-                           m_verdict = (agrees ? tr("The outputs agree on %1: %2. The student ran on %3.")
-                                               : tr("The outputs differ on %1: %2. The student ran on %3."))
-                                           .arg(countOf(result.samples, "sample"),
-                                                displayText(result.agreement.figures()),
-                                                displayText(result.studentDevice));
-                           m_status->setMessage({agrees ? Tone::Good : Tone::Error, m_verdict});
-                           m_outputs->display(result.agreement);
-                           if (m_isStale)
-                               markStale();
-                       };
+                   return [this,
+                           result = jobs::run(jobs::VerifyRequest{trial, settings.tolerance(), 0}, context)] {
+                       if (!showReport(result))
+                           return;
+                       const bool agrees = result.ok();
+                       m_verdict = (agrees ? tr("The outputs agree on %1: %2. The student ran on %3.")
+                                           : tr("The outputs differ on %1: %2. The student ran on %3."))
+                                       .arg(countOf(result.samples, "sample"),
+                                            displayText(result.agreement.figures()),
+                                            displayText(result.studentDevice));
+                       m_status->setMessage({agrees ? Tone::Good : Tone::Error, m_verdict});
+                       m_outputs->display(result.agreement);
+                       if (m_isStale)
+                           markStale();
+                   };
                });
 }
 

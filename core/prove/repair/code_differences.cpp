@@ -79,10 +79,10 @@ std::vector<float> curveOf(const Activation &activation, const Dataflow &flow,
                            compute::Interpreter &interpreter)
 {
     const std::vector<float> points = {-7, -4, -2.7F, -2, -1, -0.4F, 0.1F, 0.7F, 1.5F, 2.2F, 2.7F, 4, 7};
-    const DatumPtr input = interpreter.load(
-        DType::Float32, {std::ssize(points)}, [&](std::int64_t first, std::int64_t count, std::byte *out) {
-            std::memcpy(out, points.data() + first, count * sizeof(float));
-        });
+    DatumPtr input = interpreter.load(DType::Float32, {std::ssize(points)},
+                                      [&](std::int64_t first, std::int64_t count, std::byte *out) {
+                                          std::memcpy(out, points.data() + first, count * sizeof(float));
+                                      });
     try {
         const DatumPtr result =
             runPatch(patchOf(activation, flow, 0), interpreter, [&](ValueId) { return input; })[0];
