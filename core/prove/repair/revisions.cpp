@@ -252,15 +252,18 @@ Candidates transpositions(const Suspects &suspects, const Alignment &alignment)
     return all;
 }
 
+Ways without(std::string_view op, Ways ways)
+{
+    for (auto &[key, way] : ways)
+        std::erase_if(way.ops, [&](const OpStep &step) { return step.name == op; });
+    return ways;
+}
+
 std::vector<Ways> withoutAnOrder(const Ways &ways)
 {
     std::vector<Ways> all;
     for (const char *name : {"rotary", "swap_blocks", "interleave_qkv", "deinterleave_qkv", "rearrange"}) {
-        Ways shorter = ways;
-        std::size_t removed = 0;
-        for (auto &[key, way] : shorter)
-            removed += std::erase_if(way.ops, [&](const OpStep &op) { return op.name == name; });
-        if (removed > 0)
+        if (Ways shorter = without(name, ways); signatureOf(shorter) != signatureOf(ways))
             all.push_back(std::move(shorter));
     }
     return all;

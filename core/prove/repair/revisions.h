@@ -24,6 +24,8 @@ Candidates transpositions(const Suspects &suspects, const Alignment &alignment);
 /// Each without one kind of op that reorders, which may be all that is wrong.
 std::vector<Ways> withoutAnOrder(const Ways &ways);
 
+Ways without(std::string_view op, Ways ways);
+
 /// `ways`, ending in the ops that reorder at the end of `chosen`.
 Ways withOrdersOf(const Ways &chosen, Ways ways);
 

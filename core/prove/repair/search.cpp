@@ -209,16 +209,27 @@ private:
         return best.has_value();
     }
 
+    Trial withFewestTurned(Trial trial)
+    {
+        const auto asGood = [&](Ways ways) {
+            std::optional<Trial> other = m_alignment.attempt(std::move(ways));
+            return other && other->standing.score >= trial.standing.score ? std::move(other) : std::nullopt;
+        };
+        std::vector<Ways> fewer = withFewerTurned(trial.ways, m_student.weights());
+        // Until a later op shows the order, any order is as good, and so is none.
+        if (fewer.empty() || asGood(without("rotary", trial.ways)))
+            return trial;
+        for (Ways &ways : fewer) {
+            if (std::optional<Trial> plainer = asGood(std::move(ways)))
+                return std::move(*plainer);
+        }
+        return trial;
+    }
+
     /// Without the layers that had no part in the gain.
     void commit(Trial trial)
     {
-        for (Ways &ways : withFewerTurned(trial.ways, m_student.weights())) {
-            if (std::optional<Trial> plainer = m_alignment.attempt(std::move(ways));
-                plainer && plainer->standing.score >= trial.standing.score) {
-                trial = std::move(*plainer);
-                break;
-            }
-        }
+        trial = withFewestTurned(std::move(trial));
         const std::string &first = trial.ways.begin()->first;
         if (!trial.isClean || m_alignment.ways().contains(first)) {
             constexpr std::size_t mostKept = 16;
