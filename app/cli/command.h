@@ -48,6 +48,17 @@ inline Parameter variantParameter()
     return {"--variant", "NAME", "Of a folder's weights, read those named like model.NAME.safetensors"};
 }
 
+inline Parameter quantizeParameter()
+{
+    return {"--quantize", "TYPE", "For GGUF: q8_0, q4_0, q4_k_m, q5_k_m or q6_k; for a folder: fp8"};
+}
+
+inline Parameter partParameter()
+{
+    return {"--part", "I/N",
+            "Write only task I's share of a folder's shards; the last of the N publishes it"};
+}
+
 /// What the user typed, by each parameter's last name.
 using Arguments = jobs::Options;
 

@@ -19,6 +19,10 @@ struct OutputRequest {
     std::int64_t maxShardBytes = 0;
     /// The name of a format whose checkpoint is a folder, or empty.
     std::string format;
+    /// The name of a quantisation, such as `q4_k_m` or `fp8`, or empty.
+    std::string quantize;
+    /// `I/N`: only this task's share of a folder is written. Empty for all of it.
+    std::string part;
 };
 
 /// A plan bound to an output: what would be written, and all that there is to say about it.

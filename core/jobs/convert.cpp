@@ -53,9 +53,12 @@ void checkApart(const std::string &recipe, const std::string &output)
 
 OutputRequest outputRequestFrom(const Options &options)
 {
-    return {options.text("--output"), options.has("--force"),
+    return {options.text("--output"),
+            options.has("--force"),
             options.has("--max-shard-size") ? parseByteSize(options.text("--max-shard-size")) : 0,
-            options.text("--format")};
+            options.text("--format"),
+            options.text("--quantize"),
+            options.text("--part")};
 }
 
 ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)

@@ -37,7 +37,7 @@ struct ConvertResult : Result {
 /// Writes the output whole, or with a problem not at all. Progress counts bytes.
 ConvertResult run(const ConvertRequest &request, const Context &context = {});
 
-/// From --output, --format, --force and --max-shard-size.
+/// From --output, --format, --force, --max-shard-size, --quantize and --part.
 OutputRequest outputRequestFrom(const Options &options);
 
 /// For a job that works for long before it has a plan. Throws FileError for an output that is there already,
