@@ -37,6 +37,9 @@ set_source_files_properties(formats/containers/compressed_file.cpp formats/hdf5/
 set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strided_copy.cpp
                             prove/trace/sketch.cpp
                             PROPERTIES COMPILE_OPTIONS -O3)
+# Fused multiplications would make quantised bytes depend on the processor.
+set_source_files_properties(quantize/k_blocks.cpp quantize/plain_blocks.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
 
 if(TENSORGRAFT_COMPUTE)

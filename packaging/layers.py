@@ -10,6 +10,7 @@ CORE = [
     "tensor",
     "checkpoint",
     "stats",
+    "quantize",
     "compute",
     "formats",
     "ops",
