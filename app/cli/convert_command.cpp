@@ -1,9 +1,8 @@
 #include "app/cli/command.h"
+#include "app/cli/conversion_output.h"
 #include "app/cli/plan_options.h"
 #include "app/cli/until_exit.h"
-#include "core/base/diagnostic_report.h"
 #include "core/base/shell.h"
-#include "core/base/text.h"
 #include "core/jobs/convert.h"
 #include "core/jobs/device.h"
 
@@ -11,29 +10,6 @@
 
 namespace tensorgraft::cli {
 namespace {
-
-void printPlan(const Plan &plan)
-{
-    printTable(plan.tensors.size(), [&](std::size_t at) -> Row {
-        const PlannedTensor &planned = plan.tensors[at];
-        return {planned.key, planned.tensor ? describe(*planned.tensor) : "?", "<- " + planned.expression};
-    });
-}
-
-void printOutcome(const jobs::ConvertResult &result)
-{
-    const Plan &plan = result.planned->plan;
-    const std::string &path = result.conversion.request.path;
-    const std::string roots = "root: " + describeRoot(plan.source) +
-                              (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
-    if (!result.ok()) {
-        printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));
-        return;
-    }
-    printLine(fmt::format("{} {}: {}, {} ({})", result.files.empty() ? "would write" : "wrote", path,
-                          counted(result.conversion.tensorCount, "tensor"),
-                          formatBytes(result.conversion.tensorBytes), roots));
-}
 
 /// For the slips that leave a request valid, though not the one that was meant.
 void printHints(const jobs::PlanResult &planned)

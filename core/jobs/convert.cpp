@@ -6,9 +6,8 @@
 #include "core/formats/format.h"
 #include "core/jobs/ranks.h"
 #include "core/jobs/save.h"
+#include "core/jobs/task.h"
 #include "core/jobs/writing.h"
-
-#include <filesystem>
 
 namespace tensorgraft::jobs {
 namespace {
@@ -40,15 +39,6 @@ const Checkpoint *originalOf(const PlanResult &planned)
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
 }
 
-void checkApart(const std::string &recipe, const std::string &output)
-{
-    namespace fs = std::filesystem;
-    const fs::path within = fs::weakly_canonical(fs::absolute(recipe))
-                                .lexically_relative(fs::weakly_canonical(fs::absolute(output)));
-    if (*within.begin() != "..")
-        throw FileError(recipe, "it is the output or lies inside it; save the recipe elsewhere");
-}
-
 } // namespace
 
 OutputRequest outputRequestFrom(const Options &options)
@@ -78,7 +68,10 @@ ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
 void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput)
 {
     const auto nothing = std::make_shared<const Checkpoint>(Contents{mapNode({})});
-    guardConversion(prepareConversion(makePlan({.sources = {{nothing}}}), output, {}), {});
+    const Conversion empty = prepareConversion(makePlan({.sources = {{nothing}}}), output, {});
+    // Only its plan tells a task whether the output that is there is its own.
+    if (output.part.empty())
+        guardConversion(empty, {});
     if (!recipeOutput.empty())
         checkApart(recipeOutput, output.path);
 }
@@ -124,6 +117,8 @@ Value ConvertResult::json() const
                               {"left_out", Value::listOf(leftOut)},
                               {"folder", textOrNull(conversion.folder.origin)},
                               {"folder_files", std::move(folderFiles)}};
+    if (task)
+        report.set("part", jsonOf(*task));
     addDiagnostics(report, diagnostics);
     report.set("tensors", std::move(tensors));
     return report;
@@ -145,6 +140,10 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
                          prepareConversion(planned.plan, request.output, context)};
     if (request.joinsRanks)
         log.add(checkRanksAreJoined(planned.plan));
+    if (!request.output.part.empty()) {
+        runTask(request, inputs, originalOf(planned), log, result);
+        return result;
+    }
     result.replaces = checkWriting(result.conversion, inputs, originalOf(planned), log);
     if (!request.recipeOutput.empty()) {
         guardFile(request.recipeOutput, request.output.force, inputs);

@@ -5,6 +5,8 @@
 
 namespace tensorgraft::jobs {
 
+struct TaskReport;
+
 struct ConvertRequest {
     PlanResultPtr planned;
     OutputRequest output;
@@ -29,6 +31,8 @@ struct ConvertResult : Result {
     bool replaces = false;
     /// The paths written.
     std::vector<std::string> files;
+    /// Null without --part. With it, only the task that publishes has `files`.
+    std::shared_ptr<const TaskReport> task;
 
     std::string_view formatName() const;
     Value json() const;

@@ -287,6 +287,14 @@ bool guardConversion(const Conversion &conversion, const InputFiles &inputs)
     return guardFile(path, conversion.request.force, inputs);
 }
 
+void checkApart(const std::string &recipe, const std::string &output)
+{
+    const fs::path within = fs::weakly_canonical(fs::absolute(recipe))
+                                .lexically_relative(fs::weakly_canonical(fs::absolute(output)));
+    if (*within.begin() != "..")
+        throw FileError(recipe, "it is the output or lies inside it; save the recipe elsewhere");
+}
+
 Diagnostics checkOtherWeights(const Conversion &conversion, const Checkpoint *original)
 {
     const FileSet *set = conversion.fileSet.get();

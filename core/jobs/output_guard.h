@@ -19,6 +19,9 @@ InputFiles inputFilesOf(const PlanRequest &request);
 bool guardFile(const std::string &path, bool force, const InputFiles &inputs);
 bool guardConversion(const Conversion &conversion, const InputFiles &inputs);
 
+/// Throws FileError when a recipe would be saved as the output, or inside it.
+void checkApart(const std::string &recipe, const std::string &output);
+
 /// A problem, when the output would share its model's folder with other weights that a library loads, or with
 /// another model's tokenizer or configs. `original` is the checkpoint that the output merely copies, or null:
 /// its own folder may have both.

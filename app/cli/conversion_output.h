@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/jobs/convert.h"
+
+// The text of every command that ends in a conversion.
+namespace tensorgraft::cli {
+
+/// For --dry-run: each tensor, and how it is made.
+void printPlan(const Plan &plan);
+/// What was written or would be, or that problems stopped it.
+void printOutcome(const jobs::ConvertResult &result);
+
+} // namespace tensorgraft::cli
