@@ -38,7 +38,12 @@ enum class Function {
     /// [a, n, b] to [a, b].
     SumMiddleAxis,
     MatrixProduct,
+    /// A, [m, n], and B, [n, k], to the transpose of A times A times B.
+    GramProduct,
     PseudoInverse,
+    /// The thin SVD of [m, n], where m >= n: the m rows of U, one row of singular values, and the n rows of
+    /// V.
+    SingularValues,
     /// [channels, 2 or 3 grid axes] to the result's grid.
     Interpolate,
 };

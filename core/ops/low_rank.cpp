@@ -2,6 +2,8 @@
 
 #include "core/ops/arithmetic.h"
 #include "core/ops/parts.h"
+#include "core/ops/plus_product.h"
+#include "core/ops/rounded.h"
 #include "core/ops/weight_norm.h"
 #include "core/tensor/cast.h"
 #include "core/tensor/views.h"
@@ -27,17 +29,36 @@ std::int64_t rankOfHalves(const Tensor &down, const Tensor &up)
     return a[0];
 }
 
-TensorPtr lowRankChange(const TensorPtr &down, const TensorPtr &up, const TensorPtr &scale, bool isTransposed)
+TensorPtr LowRankChange::values() const
+{
+    return reshaped(matrixProduct(left, right), shape);
+}
+
+LowRankChange lowRankChange(const TensorPtr &down, const TensorPtr &up, const TensorPtr &scale,
+                            bool isTransposed)
 {
     const std::int64_t rank = rankOfHalves(*down, *up);
     const std::int64_t inputs = elementCount(down->shape(), 1, down->rank());
     const std::int64_t outputs = up->shape()[0];
     const TensorPtr a = reshaped(widened(down), {rank, inputs});
     const TensorPtr b = reshaped(widened(up), {outputs, rank});
-    const TensorPtr product = isTransposed
-                                  ? matrixProduct(permuted(a, {1, 0}), permuted(b, {1, 0}))
-                                  : reshaped(matrixProduct(b, a), withSizes(down->shape(), 0, 1, {outputs}));
-    return elementWise(Function::Multiply, {product, cast(scale, product->dtype())});
+    const Tensors halves = widenedAlike({a, b});
+    const TensorPtr scaled = elementWise(Function::Multiply, {halves[1], cast(scale, halves[1]->dtype())});
+    if (isTransposed)
+        return {permuted(halves[0], {1, 0}), permutedEarly(scaled, {1, 0}), {inputs, outputs}};
+    return {scaled, halves[0], withSizes(down->shape(), 0, 1, {outputs})};
+}
+
+TensorPtr withChanges(const TensorPtr &base, const std::vector<LowRankChange> &changes)
+{
+    // A sum of products is one product of a higher rank.
+    Tensors lefts;
+    Tensors rights;
+    for (const LowRankChange &change : changes) {
+        lefts.push_back(change.left);
+        rights.push_back(change.right);
+    }
+    return plusProduct(base, concatenated(widenedAlike(lefts), 1), concatenated(widenedAlike(rights), 0));
 }
 
 TensorPtr normsAlong(const TensorPtr &weight, std::size_t axis)

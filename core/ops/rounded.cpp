@@ -11,7 +11,7 @@ namespace {
 
 class RoundedTensor final : public Alias {
 public:
-    RoundedTensor(TensorPtr wide, DType dtype) : Alias(cast(wide, dtype)), m_wide(std::move(wide)) {}
+    RoundedTensor(TensorPtr wide, const TensorPtr &narrow) : Alias(narrow), m_wide(std::move(wide)) {}
 
     const TensorPtr &wide() const { return m_wide; }
 
@@ -25,7 +25,13 @@ TensorPtr rounded(TensorPtr wide, DType dtype)
 {
     if (wide->dtype() == dtype)
         return wide;
-    return std::make_shared<RoundedTensor>(std::move(wide), dtype);
+    const TensorPtr narrow = cast(wide, dtype);
+    return rounded(std::move(wide), narrow);
+}
+
+TensorPtr rounded(TensorPtr wide, const TensorPtr &narrow)
+{
+    return std::make_shared<RoundedTensor>(std::move(wide), narrow);
 }
 
 TensorPtr unrounded(const TensorPtr &tensor)

@@ -8,6 +8,8 @@ namespace tensorgraft {
 
 /// `wide` cast to `dtype`, remembering `wide`.
 TensorPtr rounded(TensorPtr wide, DType dtype);
+/// The same, where one kernel both computes and rounds, and gives `narrow`.
+TensorPtr rounded(TensorPtr wide, const TensorPtr &narrow);
 /// What rounded() was given, or else the tensor itself.
 TensorPtr unrounded(const TensorPtr &tensor);
 

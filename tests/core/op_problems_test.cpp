@@ -122,7 +122,7 @@ private slots:
         add("scale: 2", {row({1, -inf, NAN, 4, 5})}, "");
         add("exp", {row({-inf, -inf})}, "");
         add("sum: 0", {floats({2, 2}, {inf, NAN, 1, 1})}, "");
-        add("merge_lora: 1", {all({2, 2}, 0), floats({1, 2}, {1, NAN}), floats({2, 1}, {inf, 1})}, "");
+        add("merge_lora: 1", {all({2, 2}, 0), floats({1, 2}, {1, NAN}), floats({2, 1}, {inf, 1})}, notFinite);
 
         const std::string vanishes = "every value to zero";
         add("scale: 1.0e-30", {row({0, 1e-30F})}, vanishes);

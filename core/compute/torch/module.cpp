@@ -12,8 +12,10 @@
 #include <ATen/ops/_upsample_nearest_exact3d.h>
 #include <ATen/ops/adaptive_avg_pool2d.h>
 #include <ATen/ops/adaptive_avg_pool3d.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/exp.h>
 #include <ATen/ops/linalg_pinv.h>
+#include <ATen/ops/linalg_svd.h>
 #include <ATen/ops/log.h>
 #include <ATen/ops/mm.h>
 #include <ATen/ops/ones.h>
@@ -69,8 +71,13 @@ at::Tensor evaluate(const Task &task, at::Tensor out)
     case Function::SquareRoot: return at::sqrt_out(out, a);
     case Function::SumMiddleAxis: return at::sum_out(out, a, at::IntArrayRef{1});
     case Function::MatrixProduct: return at::mm_out(out, a, b);
-    // On a GPU this would load a further large library, for one small matrix.
+    case Function::GramProduct: return at::mm_out(out, a.t(), at::mm(a, b));
+    // On a GPU these would load a further large library, for one small matrix.
     case Function::PseudoInverse: return at::linalg_pinv(a.cpu());
+    case Function::SingularValues: {
+        const auto [u, values, vTransposed] = at::linalg_svd(a.cpu(), false);
+        return at::cat({u, values.unsqueeze(0), vTransposed.t()});
+    }
     case Function::Interpolate: break;
     default: throw Error("exact arithmetic is not done by LibTorch");
     }

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include <numeric>
+#include <span>
 
 namespace tensorgraft {
 namespace {
@@ -26,15 +27,52 @@ Error misfit(const Shape &made, const Shape &base)
 }
 
 /// Kohya's files may hold a kernel flat, and one library has a 1×1 convolution where another is linear.
-TensorPtr shapedLike(const TensorPtr &change, const Shape &base)
+void checkFit(const Shape &shape, const Shape &base)
 {
-    const Shape &shape = change->shape();
     const bool isFlattened = std::min(shape.size(), base.size()) == 2 && shape[0] == base[0] &&
-                             change->count() == elementCount(base);
+                             elementCount(shape) == elementCount(base);
     const bool isOneExpert = base == withSizes(shape, 0, 0, {1});
     if (shape != base && !isFlattened && !isOneExpert)
         throw misfit(shape, base);
-    return reshaped(change, base);
+}
+
+/// One for each expert.
+std::vector<LowRankChange> productsOf(const ModuleChange &change)
+{
+    const TensorPtr scale = scaleOf(change);
+    const TensorPtr down = wholeDown(change.module);
+    const TensorPtr &up = change.module.up.tensor;
+    const std::int64_t experts = change.experts();
+    if (experts == 1)
+        return {lowRankChange(down, up, scale, change.isTransposed && down->rank() == 2)};
+    // A has the experts one after another, and B has them in turn.
+    const std::int64_t rank = change.target.rank;
+    std::vector<LowRankChange> each;
+    each.reserve(experts);
+    for (std::int64_t expert = 0; expert < experts; ++expert) {
+        each.push_back(lowRankChange(sliced(down, 0, expert * rank, rank),
+                                     sliced(up, 1, expert, rank, experts), scale, change.isTransposed));
+    }
+    return each;
+}
+
+/// The changes are all of low rank, and are added in one pass.
+TensorPtr withProducts(const TensorPtr &weight, std::span<const ModuleChange> changes)
+{
+    std::vector<std::vector<LowRankChange>> byExpert(changes[0].experts());
+    for (const ModuleChange &change : changes) {
+        const std::vector<LowRankChange> each = productsOf(change);
+        checkFit(each.size() == 1 ? each[0].shape : withSizes(each[0].shape, 0, 0, {std::ssize(each)}),
+                 weight->shape());
+        for (std::size_t expert = 0; expert < each.size(); ++expert)
+            byExpert.at(expert).push_back(each[expert]);
+    }
+    if (byExpert.size() == 1)
+        return withChanges(weight, byExpert[0]);
+    Tensors experts = unstacked(widened(weight), 0);
+    for (std::size_t expert = 0; expert < experts.size(); ++expert)
+        experts[expert] = unrounded(withChanges(experts[expert], byExpert.at(expert)));
+    return stacked(experts, 0);
 }
 
 TensorPtr withRows(const TensorPtr &table, const AdaptedModule &module)
@@ -141,24 +179,15 @@ TensorPtr addend(const ModuleChange &change)
     const AdaptedModule &module = change.module;
     if (module.method == Method::Tokens && module.obstacle.empty())
         throw Error("the adapter's rows replace those of its base; give the base as the first source");
-    const TensorPtr scale = scaleOf(change);
     if (module.method == Method::Bias) {
+        const TensorPtr scale = scaleOf(change);
         const TensorPtr bias = widened(module.bias.tensor);
         return elementWise(Function::Multiply, {bias, cast(scale, bias->dtype())});
     }
-    const TensorPtr down = wholeDown(module);
-    const std::int64_t experts = change.experts();
-    if (experts == 1)
-        return lowRankChange(down, module.up.tensor, scale, change.isTransposed && down->rank() == 2);
-    // A has the experts one after another, and B has them in turn.
-    const std::int64_t rank = change.target.rank;
     Tensors each;
-    for (std::int64_t expert = 0; expert < experts; ++expert) {
-        each.push_back(lowRankChange(sliced(down, 0, expert * rank, rank),
-                                     sliced(module.up.tensor, 1, expert, rank, experts), scale,
-                                     change.isTransposed));
-    }
-    return stacked(each, 0);
+    for (const LowRankChange &product : productsOf(change))
+        each.push_back(product.values());
+    return each.size() == 1 ? each[0] : stacked(each, 0);
 }
 
 TensorPtr changed(const TensorPtr &base, const std::vector<ModuleChange> &changes)
@@ -174,15 +203,25 @@ TensorPtr changed(const TensorPtr &base, const std::vector<ModuleChange> &change
                                 "base with --dtype first",
                                 dtypeName(base->dtype())));
     }
+    const auto isPlain = [&](const ModuleChange &change) {
+        return change.module.method == Method::LowRank && !change.module.magnitude.tensor &&
+               change.experts() == changes[0].experts();
+    };
+    if (std::ranges::all_of(changes, isPlain))
+        return rounded(withProducts(base, changes), base->dtype());
     TensorPtr result = base;
     for (const ModuleChange &change : changes) {
         if (change.module.method == Method::Tokens) {
             result = withRows(result, change.module);
             continue;
         }
-        const TensorPtr added = shapedLike(addend(change), base->shape());
-        const TensorPtr alone = elementWise(Function::Add, {base, added});
-        result = result == base ? alone : elementWise(Function::Add, {result, added});
+        if (change.module.method == Method::Bias) {
+            checkFit(change.module.bias.tensor->shape(), base->shape());
+            result = elementWise(Function::Add, {result, reshaped(addend(change), base->shape())});
+            continue;
+        }
+        const TensorPtr alone = withProducts(base, {&change, 1});
+        result = unrounded(result == base ? alone : withProducts(result, {&change, 1}));
         // As in PEFT, the norms are those that the adapter was trained with, before any other was merged.
         if (const TensorPtr &magnitude = change.module.magnitude.tensor)
             result = elementWise(Function::Multiply,

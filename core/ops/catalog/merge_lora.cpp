@@ -46,24 +46,23 @@ Tensors apply(const OpCall &call)
         throw Error("the base is float8; dequantise or cast it first");
     const bool isTransposed = call.flag("fan_in_fan_out");
     const double strength = operandNumber(call, "strength");
-    const TensorPtr change = lowRankChange(call.inputs[1], call.inputs[2],
-                                           scaleOf(call, rank, isDora ? 1 : strength), isTransposed);
-    if (const Shape &shape = change->shape(); shape != base->shape()) {
+    const LowRankChange change = lowRankChange(call.inputs[1], call.inputs[2],
+                                               scaleOf(call, rank, isDora ? 1 : strength), isTransposed);
+    if (const Shape &shape = change.shape; shape != base->shape()) {
         const bool fitsTransposed = base->shape() == Shape(shape.rbegin(), shape.rend());
         throw Error(fmt::format("the adapter makes {}, but the base is {}{}", formatShape(shape),
                                 formatShape(base->shape()), fitsTransposed ? "; see 'fan_in_fan_out'" : ""));
     }
 
-    TensorPtr merged = elementWise(Function::Add, {base, change});
-    if (isDora) {
-        const std::size_t axis = (call.text("dora") == "inputs") != isTransposed ? 1 : 0;
-        merged =
-            elementWise(Function::Multiply, {merged, magnitudeFactors(merged, call.inputs.back(), axis)});
-        // The magnitudes are part of the change, so a weaker adapter is a step towards the whole result.
-        if (strength != 1) {
-            merged = elementWise(Function::Add, {elementWise(Function::Multiply, merged, strength),
-                                                 elementWise(Function::Multiply, base, 1 - strength)});
-        }
+    TensorPtr merged = withChanges(base, {change});
+    if (!isDora)
+        return {merged};
+    const std::size_t axis = (call.text("dora") == "inputs") != isTransposed ? 1 : 0;
+    merged = elementWise(Function::Multiply, {merged, magnitudeFactors(merged, call.inputs.back(), axis)});
+    // The magnitudes are part of the change, so a weaker adapter is a step towards the whole result.
+    if (strength != 1) {
+        merged = elementWise(Function::Add, {elementWise(Function::Multiply, merged, strength),
+                                             elementWise(Function::Multiply, base, 1 - strength)});
     }
     return {rounded(merged, base->dtype())};
 }

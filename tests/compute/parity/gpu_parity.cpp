@@ -59,6 +59,8 @@ public:
             checkTask(name, {function, {}, matrix}, {matrix});
         checkTask("sum", {SumMiddleAxis, {}, {8, 16}}, {{8, 32, 16}});
         checkTask("matrix product", {MatrixProduct, {}, {64, 48}}, {matrix, {96, 48}});
+        checkTask("Gram product", {GramProduct, {}, {96, 48}}, {matrix, {96, 48}});
+        checkTask("singular values", {SingularValues, {}, {64 + 1 + 16, 16}}, {{64, 16}});
         checkTask("pseudo-inverse", {PseudoInverse, {}, {96, 64}}, {matrix});
     }
 
