@@ -77,14 +77,25 @@ Status show(const Result &result, const Arguments &arguments, const std::functio
 }
 
 struct Command {
+    /// One word, or that of its group, a space and its own.
     std::string name;
     std::string help;
     std::vector<Parameter> parameters;
     /// The context stops on Ctrl-C, and has the device of `--device`. An Error ends in status 2.
     Status (*run)(const Arguments &arguments, const Context &context);
+
+    std::string firstWord() const { return name.substr(0, name.find(' ')); }
+    std::string lastWord() const { return name.substr(name.find(' ') + 1); }
+    bool isInGroup() const { return firstWord() != name; }
+};
+
+struct CommandGroup {
+    std::string name;
+    std::string help;
 };
 
 /// Listed in commands.cpp; each is defined in a file of its own.
 std::vector<Command> allCommands();
+std::vector<CommandGroup> allGroups();
 
 } // namespace tensorgraft::cli

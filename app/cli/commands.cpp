@@ -8,6 +8,9 @@ Command distillCommand();
 Command doctorCommand();
 Command inspectCommand();
 Command labelCommand();
+Command loraConvertCommand();
+Command loraExtractCommand();
+Command loraMergeCommand();
 Command matchCommand();
 Command opsCommand();
 Command portCommand();
@@ -22,6 +25,9 @@ std::vector<Command> allCommands()
     commands.push_back(convertCommand());
     commands.push_back(matchCommand());
     commands.push_back(portCommand());
+    commands.push_back(loraMergeCommand());
+    commands.push_back(loraExtractCommand());
+    commands.push_back(loraConvertCommand());
     commands.push_back(diffCommand());
     commands.push_back(verifyCommand());
     commands.push_back(labelCommand());
@@ -31,6 +37,11 @@ std::vector<Command> allCommands()
     commands.push_back(opsCommand());
     commands.push_back(doctorCommand());
     return commands;
+}
+
+std::vector<CommandGroup> allGroups()
+{
+    return {{"lora", "Merge, extract and convert adapters"}};
 }
 
 } // namespace tensorgraft::cli

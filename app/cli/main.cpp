@@ -20,7 +20,7 @@ bool meansWindow(const std::vector<Command> &commands, const std::vector<std::st
     std::vector<std::string> names;
     names.reserve(commands.size());
     for (const Command &command : commands)
-        names.push_back(command.name);
+        names.push_back(command.firstWord());
     if (words.empty())
         return true;
     const std::string &first = words[0];

@@ -19,6 +19,27 @@ CLI::Option *declare(CLI::App &app, const Parameter &parameter)
     return option;
 }
 
+/// The program, or the command's group in it, which its first command adds.
+CLI::App &parentOf(const Command &command, CLI::App &program)
+{
+    if (!command.isInGroup())
+        return program;
+    const std::vector<CLI::App *> added =
+        program.get_subcommands([&](CLI::App *one) { return one->get_name() == command.firstWord(); });
+    if (!added.empty())
+        return *added[0];
+    const std::vector<CommandGroup> groups = allGroups();
+    const CommandGroup &group = *std::ranges::find(groups, command.firstWord(), &CommandGroup::name);
+    return *program.add_subcommand(group.name, group.help)->require_subcommand(1);
+}
+
+/// The words of the command, as far as they were typed, each with a space after it.
+std::string chosenIn(const CLI::App &app)
+{
+    const std::vector<CLI::App *> chosen = app.get_subcommands();
+    return chosen.empty() ? "" : chosen[0]->get_name() + ' ' + chosenIn(*chosen[0]);
+}
+
 } // namespace
 
 Invocation parseCommandLine(const std::vector<Command> &commands, int argc, char **argv)
@@ -32,7 +53,7 @@ Invocation parseCommandLine(const std::vector<Command> &commands, int argc, char
     app.require_subcommand(1);
     std::vector<std::tuple<const Command *, std::string, const CLI::Option *>> options;
     for (const Command &command : commands) {
-        CLI::App &subcommand = *app.add_subcommand(command.name, command.help);
+        CLI::App &subcommand = *parentOf(command, app).add_subcommand(command.lastWord(), command.help);
         std::vector<Parameter> parameters = command.parameters;
         parameters.push_back(jsonParameter());
         for (const Parameter &parameter : parameters)
@@ -46,13 +67,12 @@ Invocation parseCommandLine(const std::vector<Command> &commands, int argc, char
         app.exit(request);
         return {};
     } catch (const CLI::ParseError &error) {
-        const auto chosen = app.get_subcommands();
-        throw Error(std::string(error.what()) + "; see `tensorgraft " +
-                    (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`");
+        throw Error(std::string(error.what()) + "; see `tensorgraft " + chosenIn(app) + "--help`");
     }
     Invocation invocation;
+    const std::string chosen = chosenIn(app);
     for (const auto &[command, name, option] : options) {
-        if (!app.got_subcommand(command->name))
+        if (chosen != command->name + ' ')
             continue;
         invocation.command = command;
         const bool switchedOff =

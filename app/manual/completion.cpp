@@ -32,12 +32,14 @@ Offer offerFor(const std::string &command, const Parameter &parameter)
     }
     if (name == "--device")
         return {"auto cpu cuda"};
+    if (parameter.valueName == "DIALECT")
+        return {"peft kohya diffusers"};
     if (name == "--values")
         return {"auto always never"};
     if (name == "--loss")
         return {"mse kl"};
-    const std::vector<std::string> notFiles = {"N",     "X",       "P",         "K=V",        "NAME",
-                                               "SHARE", "PATTERN", "[ARG=]KEY", "[ARG=]SHAPE"};
+    const std::vector<std::string> notFiles = {"N",     "X",     "P",       "K=V",       "NAME",
+                                               "SHARE", "S,...", "PATTERN", "[ARG=]KEY", "[ARG=]SHAPE"};
     return {.files = std::ranges::count(notFiles, parameter.valueName) == 0};
 }
 
@@ -46,10 +48,31 @@ std::string namesOf(const Parameter &option, std::string_view separator)
     return joinText(splitText(option.names, ','), separator);
 }
 
+/// For a shell's `case`.
+std::string patternFor(const std::string &command)
+{
+    return command.find(' ') == std::string::npos ? command : '\'' + command + '\'';
+}
+
+std::vector<Command> commandsIn(const CommandGroup &group)
+{
+    std::vector<Command> commands = documentedCommands();
+    std::erase_if(commands, [&](const Command &command) { return command.firstWord() != group.name; });
+    return commands;
+}
+
+std::string groupNames()
+{
+    std::vector<std::string> names;
+    std::ranges::transform(allGroups(), std::back_inserter(names), &CommandGroup::name);
+    return joinText(names, " ");
+}
+
 constexpr std::string_view bashScript = R"script(# bash completion for tensorgraft
 _tensorgraft() {{
     local word=$2 previous=$3 command='' options='' words='' files=yes
     ((COMP_CWORD > 1)) && command=${{COMP_WORDS[1]}}
+    ((COMP_CWORD > 2)) && [[ ' {groups} ' == *" $command "* ]] && command+=" ${{COMP_WORDS[2]}}"
     # Bash cuts --option=value at the sign.
     if [[ $word == = ]]; then
         word=
@@ -94,7 +117,7 @@ std::string bashCase(const std::string &command, const std::vector<Parameter> &p
     }
     return fmt::format("    {})\n        options='{}'\n        case $previous in\n{}"
                        "        *) words='{}' files='{}' ;;\n        esac\n        ;;\n",
-                       command, joinText(options, " "), values, positional.words,
+                       patternFor(command), joinText(options, " "), values, positional.words,
                        positional.files ? "yes" : "");
 }
 
@@ -106,6 +129,11 @@ local command=
 if [[ -n $command && -n ${{commands[(r)${{(b)command}}:*]}} ]]; then
     shift words
     ((CURRENT--))
+    if ((CURRENT > 2)) && [[ ' {groups} ' == *" $command "* ]]; then
+        command+=" $words[2]"
+        shift words
+        ((CURRENT--))
+    fi
 fi
 ((CURRENT == 2)) && [[ -z $command && $PREFIX != -* ]] && _describe command commands
 case $command in
@@ -151,7 +179,7 @@ std::string zshCase(const std::string &command, const std::vector<Parameter> &pa
     }
     if (command == "*")
         words.emplace_back("'*:checkpoint:_files'");
-    return fmt::format("{})\n    {}\n    ;;\n", command, joinText(words, " \\\n        "));
+    return fmt::format("{})\n    {}\n    ;;\n", patternFor(command), joinText(words, " \\\n        "));
 }
 
 } // namespace
@@ -161,22 +189,43 @@ std::string bashCompletion()
     std::vector<std::string> names;
     std::string cases;
     for (const Command &command : documentedCommands()) {
-        names.push_back(command.name);
+        if (!command.isInGroup())
+            names.push_back(command.name);
         cases += bashCase(command.name, command.parameters);
     }
-    return fmt::format(bashScript, fmt::arg("commands", joinText(names, " ")),
+    for (const CommandGroup &group : allGroups()) {
+        names.push_back(group.name);
+        std::vector<std::string> words;
+        std::ranges::transform(commandsIn(group), std::back_inserter(words), &Command::lastWord);
+        cases += fmt::format("    {})\n        options='-h --help' words='{}' files=''\n        ;;\n",
+                             group.name, joinText(words, " "));
+    }
+    return fmt::format(bashScript, fmt::arg("groups", groupNames()),
+                       fmt::arg("commands", joinText(names, " ")),
                        fmt::arg("cases", cases + bashCase("*", windowOptions())));
 }
 
 std::string zshCompletion()
 {
+    const auto described = [](const std::string &name, const std::string &help) {
+        return fmt::format("    '{}:{}'\n", name, zshEscaped(help));
+    };
     std::string commands;
     std::string cases;
     for (const Command &command : documentedCommands()) {
-        commands += fmt::format("    '{}:{}'\n", command.name, zshEscaped(command.help));
+        if (!command.isInGroup())
+            commands += described(command.name, command.help);
         cases += zshCase(command.name, command.parameters);
     }
-    return fmt::format(zshScript, fmt::arg("commands", commands),
+    for (const CommandGroup &group : allGroups()) {
+        commands += described(group.name, group.help);
+        std::string members;
+        for (const Command &command : commandsIn(group))
+            members += "    " + described(command.lastWord(), command.help);
+        cases += fmt::format("{})\n    commands=(\n{}    )\n    _describe command commands\n    ;;\n",
+                             group.name, members);
+    }
+    return fmt::format(zshScript, fmt::arg("groups", groupNames()), fmt::arg("commands", commands),
                        fmt::arg("cases", cases + zshCase("*", windowOptions())));
 }
 

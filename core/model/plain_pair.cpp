@@ -1,5 +1,8 @@
 #include "core/model/plain_pair.h"
 
+#include "core/model/adapters/adapter_keys.h"
+#include "core/tensor/cast.h"
+
 #include <algorithm>
 
 namespace tensorgraft {
@@ -14,14 +17,35 @@ bool hasUpdates(const PlainView &side)
     });
 }
 
+bool isDoraAlone(const PartedWeight &weight)
+{
+    return weight.is(Kind::Update) && weight.composite->encoding == "DoRA";
+}
+
+std::vector<double> magnitudesOf(const Composite &dora)
+{
+    for (const Composite::Part &part : dora.parts) {
+        const std::optional<AdapterKey> key = parseAdapterKey(part.key);
+        if (key && key->role == "magnitude" && part.tensor->hasData())
+            return readDoubles(*part.tensor, 0, part.tensor->count());
+    }
+    return {};
+}
+
+/// The change that DoRA makes depends on the base, so its value leaves out the magnitudes. It stands for the
+/// adapter only where those agree; where they do not, comparing the parts shows that.
+bool tellsAll(const PartedWeight &weight, const PartedWeight &twin)
+{
+    if (!isDoraAlone(weight) || !isDoraAlone(twin))
+        return !isDoraAlone(weight) && !isDoraAlone(twin);
+    return weight.composite->settings.at("magnitudes") == twin.composite->settings.at("magnitudes") &&
+           magnitudesOf(*weight.composite) == magnitudesOf(*twin.composite);
+}
+
 bool isComparedPlain(const PartedWeight &weight, const PlainView &other)
 {
     const PartedWeight *twin = other.index().find(weight.key);
-    // The change that DoRA makes depends on the base, so its value here leaves out the magnitudes.
-    const auto isPartial = [](const PartedWeight &one) {
-        return one.is(Kind::Update) && one.composite->encoding == "DoRA";
-    };
-    if (twin && twin->isDecodable && !isPartial(weight) && !isPartial(*twin)) {
+    if (twin && twin->isDecodable && tellsAll(weight, *twin)) {
         // What an outer weight is compared by, its inner ones are.
         const bool outerIsPlain =
             weight.outer && weight.outer->isDecodable && isComparedPlain(*weight.outer, other);

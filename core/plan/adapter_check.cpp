@@ -80,6 +80,25 @@ void removeUnmerged(const Rooted &seen, const std::unordered_set<const Tensor *>
     }
 }
 
+/// The layers that share a fused module are merged all, or none.
+void checkFused(const Rooted &seen, Plan &plan)
+{
+    std::vector<std::string> keys;
+    for (const Composite &composite : modelOf(*plan.source.checkpoint()).composites) {
+        const Value *halves = composite.settings.find("borrowed");
+        if (!halves)
+            continue;
+        const bool isMerged = composite.value && seen.findTensor(composite.key) == composite.value;
+        if (std::ranges::any_of(halves->asList(), [&](const Value &half) {
+                return isMerged == (seen.findTensor(half.asText()) != nullptr);
+            }))
+            keys.push_back(composite.key);
+    }
+    summarise(plan.diagnostics, Diagnostic::Severity::Problem, "adapter", keys, "weight",
+              "would not fare like the other layers that the adapter has fused with them",
+              "; give them halves of their own with `lora convert --to diffusers`");
+}
+
 void noteDecoded(Plan &plan)
 {
     std::vector<std::string> keys;
@@ -133,6 +152,7 @@ void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapp
         failsRequirement(plan.diagnostics))
         return;
     removeUnmerged(seen, checkMergeRules(request, mapping, plan), mapping, plan);
+    checkFused(seen, plan);
     noteDecoded(plan);
     if (!plan.target && changesVocabulary(plan))
         takeTokenizer(request, plan);

@@ -1,5 +1,6 @@
 #include "core/plan/joined_model.h"
 
+#include "core/base/text.h"
 #include "core/model/adapters/adapter_configs.h"
 #include "core/model/adapters/merging.h"
 
@@ -68,13 +69,23 @@ std::vector<Part> weightsOfBase(const std::vector<JoinedSource> &sources, const 
     return weights;
 }
 
-std::optional<Merging> mergingOf(const std::vector<JoinedSource> &sources, const Context &context)
+std::optional<Merging> mergingOf(const std::vector<JoinedSource> &sources,
+                                 const std::vector<double> &strengths, const Context &context)
 {
     const auto base = std::ranges::find_if_not(sources, &JoinedSource::isAdapter);
     std::vector<Adapter> adapters;
     for (const JoinedSource &source : sources) {
         if (base != sources.end() && source.isAdapter())
             adapters.push_back(rekeyedAdapter(source));
+    }
+    if (!strengths.empty() && strengths.size() != adapters.size()) {
+        throw Error(fmt::format("{} given for {}; give one for each adapter that follows the base",
+                                counted(std::ssize(strengths), "strength"),
+                                counted(std::ssize(adapters), "adapter")));
+    }
+    for (std::size_t at = 0; at < strengths.size(); ++at) {
+        for (AdaptedModule &module : adapters[at].modules)
+            module.factor *= strengths[at];
     }
     if (adapters.empty())
         return std::nullopt;
@@ -137,11 +148,11 @@ bool JoinedSource::isAdapter() const
            std::ranges::all_of(model.folder.components, isOfPeft);
 }
 
-Model joinedModel(const std::vector<JoinedSource> &sources, std::vector<Child> &children,
-                  const Context &context)
+Model joinedModel(const std::vector<JoinedSource> &sources, const std::vector<double> &strengths,
+                  std::vector<Child> &children, const Context &context)
 {
     Model model{modelIn(sources[0]).folder};
-    std::optional<Merging> merging = mergingOf(sources, context);
+    std::optional<Merging> merging = mergingOf(sources, strengths, context);
     for (const JoinedSource &source : sources)
         addComposites(model.composites, source, !merging);
     if (merging) {

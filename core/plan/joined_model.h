@@ -18,8 +18,9 @@ struct JoinedSource {
 };
 
 /// The model of the joined tree, whose `children` it may add to: the first source's folder, the composites
-/// of all, and in place of the adapters' own those that merge them into a base.
-Model joinedModel(const std::vector<JoinedSource> &sources, std::vector<Child> &children,
-                  const Context &context);
+/// of all, and in place of the adapters' own those that merge them into a base. Throws Error unless
+/// `strengths` is empty, or has one for each of those.
+Model joinedModel(const std::vector<JoinedSource> &sources, const std::vector<double> &strengths,
+                  std::vector<Child> &children, const Context &context);
 
 } // namespace tensorgraft

@@ -68,9 +68,15 @@ class RuleCheck {
 public:
     RuleCheck(const PlanRequest &request, const Plan &plan) : m_recipe(request.recipe), m_source(plan.source)
     {
+        std::size_t position = 0;
         for (const PlanSource &source : request.sources) {
             if (const auto &adapter = modelOf(*source.checkpoint).adapter) {
+                const bool hasStrength =
+                    &source != request.sources.data() && position < m_recipe.strengths.size();
+                const double strength = hasStrength ? m_recipe.strengths[position++] : 1;
                 for (const AdaptedModule &module : adapter->modules) {
+                    if (strength != 1)
+                        m_strengths[&module] = strength;
                     if (module.down.tensor && module.up.tensor)
                         m_byUp.emplace(module.up.tensor.get(), &module);
                 }
@@ -153,6 +159,10 @@ private:
         const bool listsAlpha = inputs.size() == (arguments.find("dora") ? 5 : 4);
         add(draft, scaleFault(*module, arguments, listsAlpha ? inputs[3] : nullptr));
         add(draft, magnitudeFault(*module, arguments, inputs.back()));
+        if (const auto strength = m_strengths.find(module);
+            strength != m_strengths.end() && arguments.at("strength") != Value(strength->second))
+            add(draft,
+                fmt::format("needs `strength: {}`, as the recipe's `strengths` has it", strength->second));
         m_alphas.insert(module->alpha.tensor.get());
         // A base from another library may well be the other way round.
         const auto known = m_isTransposed.find({inputs[0], inputs[1]});
@@ -164,6 +174,8 @@ private:
     const Recipe &m_recipe;
     const Rooted &m_source;
     std::unordered_multimap<const Tensor *, const AdaptedModule *> m_byUp;
+    /// Of those for which the recipe states another than one.
+    std::unordered_map<const AdaptedModule *, double> m_strengths;
     /// By base and A.
     std::map<std::pair<const Tensor *, const Tensor *>, bool> m_isTransposed;
     std::unordered_set<const Tensor *> m_alphas;

@@ -76,7 +76,7 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     Plan plan = planWithSource(
         request.sources,
         wantedRoots(request.sourceRoot, request.reverse ? std::vector<std::string>() : recipe.sourceRoots),
-        context);
+        request.reverse ? std::vector<double>() : recipe.strengths, context);
     for (const PlanSource &source : request.sources)
         plan.inputs.push_back(source.checkpoint);
     if (request.target) {

@@ -83,10 +83,12 @@ PlanSource openSource(const std::string &path, const Context &context, const std
 }
 
 Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots,
-                    const Context &context)
+                    const std::vector<double> &strengths, const Context &context)
 {
     if (sources.empty())
         throw Error("there is no source");
+    if (sources.size() == 1 && !strengths.empty())
+        throw Error("the recipe has strengths for adapters, so name those after the base");
     if (sources.size() == 1 && sources[0].prefix.empty())
         return {Rooted(sources[0].checkpoint, roots)};
 
@@ -124,7 +126,7 @@ Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<st
     if (!oneHasRoot)
         throw FileError(first.path(), fmt::format("neither it nor another source has the root '{}'",
                                                   joinText(roots, "' or '")));
-    const auto model = std::make_shared<Model>(joinedModel(joined, children, context));
+    const auto model = std::make_shared<Model>(joinedModel(joined, strengths, children, context));
     Contents contents = first.contents();
     contents.tree = mapNode(std::move(children));
     contents.nests = false;

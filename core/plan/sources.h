@@ -6,8 +6,8 @@ namespace tensorgraft {
 
 /// A plan that holds only its source: one checkpoint from its root, or several as one tree, each from its
 /// own root and under its prefix. Of several, at least one must have one of `roots`; the others use the
-/// root that is detected, which is a problem where they have several.
+/// root that is detected, which is a problem where they have several. `strengths` are the recipe's.
 Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots,
-                    const Context &context);
+                    const std::vector<double> &strengths, const Context &context);
 
 } // namespace tensorgraft

@@ -156,6 +156,8 @@ std::string formatRule(const Rule &rule, int indent)
 std::string formatRecipe(const Recipe &recipe)
 {
     std::string text = fmt::format("tensorgraft: {}\n", recipeFormatVersion);
+    if (!recipe.name.empty())
+        text += fmt::format("name: {}\n", formatValue(recipe.name));
     if (!recipe.description.empty())
         text += fmt::format("description: {}\n", formatValue(recipe.description));
     text += formatSettings("", "params", recipe.params) + formatSettings("", "let", recipe.lets);
@@ -166,6 +168,10 @@ std::string formatRecipe(const Recipe &recipe)
                 fmt::format("{}: {{root: {}}}\n", side,
                             formatYaml(roots->size() == 1 ? Value(roots->front()) : Value::listOf(*roots)));
     }
+    if (!recipe.strengths.empty())
+        text += fmt::format("strengths: {}\n", formatYaml(Value::listOf(recipe.strengths)));
+    if (recipe.seed != 0)
+        text += fmt::format("seed: {}\n", recipe.seed);
     text += "rules:\n";
     for (const Rule &rule : recipe.rules)
         text += formatRule(rule);

@@ -10,6 +10,8 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include <cmath>
+
 #include <algorithm>
 
 namespace tensorgraft {
@@ -150,6 +152,18 @@ Names readWords(const RecipeReader &reader, const YamlNode *node)
     return node && node->kind != Kind::Scalar && node->children.empty() ? Names() : reader.texts(node);
 }
 
+std::vector<double> readStrengths(const RecipeReader &reader, const YamlNode *node)
+{
+    std::vector<double> strengths;
+    for (const YamlNode &entry : reader.entries(node, Kind::List)) {
+        const Value strength = entry.toValue();
+        if (!strength.isNumber() || !std::isfinite(strength.asNumber()))
+            reader.fail(entry.line, fmt::format("a strength is a finite number, not {}", describe(strength)));
+        strengths.push_back(strength.asNumber());
+    }
+    return strengths;
+}
+
 } // namespace
 
 Recipe parseRecipe(std::string_view text, const std::string &path)
@@ -164,7 +178,8 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
         checkVersion(reader, document);
     reader.requireFields(document, "a recipe",
                          {"tensorgraft", "name", "description", "params", "choices", "let", "require", "seed",
-                          "source", "target", "rules", "unmatched", "allow", "former_hashes", "output"});
+                          "source", "target", "strengths", "rules", "unmatched", "allow", "former_hashes",
+                          "output"});
     checkVersion(reader, document);
 
     recipe.hash = hashOf(document);
@@ -178,6 +193,7 @@ Recipe parseRecipe(std::string_view text, const std::string &path)
     readParams(reader, document, recipe);
     recipe.sourceRoots = readRoots(reader, document.find("source"));
     recipe.targetRoots = readRoots(reader, document.find("target"));
+    recipe.strengths = readStrengths(reader, document.find("strengths"));
 
     Names visibleToLets(ruleNames.begin(), ruleNames.end());
     for (const YamlNode &entry : reader.entries(document.find("rules"), Kind::List))

@@ -103,6 +103,8 @@ struct Recipe {
     /// The first that exists is used; empty means detection.
     std::vector<std::string> sourceRoots;
     std::vector<std::string> targetRoots;
+    /// One for each adapter among the sources, in their order. Empty for full strength.
+    std::vector<double> strengths;
     std::vector<Rule> rules;
     Unmatched unmatched = Unmatched::Copy;
     /// The kinds of problem that only warn.

@@ -1,23 +1,33 @@
 """Adapters, judged by the forward pass of PEFT and by the loader of diffusers."""
 
 import copy
-import json
 from pathlib import Path
 
 import peft
 import pytest
 import torch
 import transformers
+from lora_models import (
+    IDS,
+    adapted,
+    assert_close,
+    assert_loads_as,
+    edit_config,
+    llama,
+    load_lm,
+    lora_config,
+    saved,
+    saved_pipeline,
+    trained,
+)
 from safetensors.torch import load_file, save_file
 from support import assert_same_bits, convert, messages, report, run
 from torch import nn
 
 pytestmark = [pytest.mark.usefixtures("here", "one_thread"), pytest.mark.filterwarnings("ignore")]
 
-IDS = torch.arange(3, 15)[None]
 HALVES = "lora/base_model.model.<m...>.lora_A.weight, lora/base_model.model.<m...>.lora_B.weight"
 MAGNITUDE = "lora/base_model.model.<m...>.lora_magnitude_vector"
-load_lm = transformers.AutoModelForCausalLM.from_pretrained
 
 
 @pytest.fixture(autouse=True)
@@ -25,39 +35,6 @@ def no_gradients():
     torch.manual_seed(0)
     with torch.no_grad():
         yield
-
-
-def trained(model):
-    for parameter in model.parameters():
-        if parameter.requires_grad:
-            parameter.add_(torch.randn_like(parameter) * 0.1)
-    return model.eval()
-
-
-def llama(**changes):
-    fields = dict(vocab_size=40, hidden_size=16, intermediate_size=24, num_hidden_layers=2)
-    fields |= dict(num_attention_heads=4, num_key_value_heads=2, tie_word_embeddings=False)
-    return trained(transformers.LlamaForCausalLM(transformers.LlamaConfig(**fields | changes)))
-
-
-def lora_config(**changes):
-    return peft.LoraConfig(**dict(r=4, lora_alpha=12, target_modules=["q_proj", "v_proj"]) | changes)
-
-
-def adapted(base, **changes):
-    return trained(peft.get_peft_model(copy.deepcopy(base), lora_config(**changes)))
-
-
-def saved(base, **changes):
-    """Writes `base` and `adapter`, and returns the model that they make."""
-    base.save_pretrained("base")
-    model = adapted(base, **changes)
-    model.save_pretrained("adapter")
-    return model
-
-
-def edit_config(path="adapter/adapter_config.json", **changes):
-    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
 
 
 def merge(*adapters, base="base", output="out/", options=(), status=0):
@@ -77,16 +54,6 @@ def with_rules(*rules):
 
 def merging(arguments, further=""):
     return with_rules(f"{{from: [<m...>.weight, {HALVES}{further}], ops: [merge_lora: {{{arguments}}}]}}")
-
-
-def assert_close(actual, expected):
-    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
-
-
-def assert_loads_as(model, folder="out"):
-    loaded, found = load_lm(folder, output_loading_info=True)
-    assert not found["missing_keys"] and not found["unexpected_keys"]
-    assert_close(loaded(IDS).logits, model(input_ids=IDS).logits)
 
 
 def filled(model, path="out.safetensors"):
@@ -486,25 +453,7 @@ def test_a_middle_factor_and_magnitudes_for_the_inputs():
 
 @pytest.fixture
 def pipeline():
-    import diffusers
-
-    unet = diffusers.UNet2DConditionModel(
-        block_out_channels=(8, 8),
-        down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
-        up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
-        cross_attention_dim=8,
-        attention_head_dim=2,
-        norm_num_groups=4,
-    )
-    config = transformers.CLIPTextConfig(
-        vocab_size=40, hidden_size=8, intermediate_size=12, num_hidden_layers=1, num_attention_heads=2
-    )
-    parts = dict(unet=unet, text_encoder=transformers.CLIPTextModel(config))
-    parts["scheduler"] = diffusers.DDIMScheduler(steps_offset=1, clip_sample=False)
-    absent = dict.fromkeys(["vae", "tokenizer", "safety_checker", "feature_extractor"])
-    made = diffusers.StableDiffusionPipeline(**parts, **absent, requires_safety_checker=False)
-    made.save_pretrained("base")
-    return made
+    return saved_pipeline()
 
 
 def assert_fused_alike(pipeline, adapter):

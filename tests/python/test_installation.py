@@ -32,12 +32,17 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def options():
     """Each command's options, as `--help` lists them."""
-    commands = re.findall(r"^  (\w+) ", run("--help").stdout.split("Subcommands:")[1], re.MULTILINE)
-    assert {"inspect", "convert", "doctor"} <= set(commands)
-    lines = {
-        command: re.findall(r"^  (-\S+)", run(command, "--help").stdout, re.MULTILINE) for command in commands
-    }
-    return {command: set(",".join(names).split(",")) for command, names in lines.items()}
+
+    def below(*words):
+        text, _, commands = run("help", *words).stdout.partition("Subcommands:")
+        if not commands:
+            yield " ".join(words), set(",".join(re.findall(r"^  (-\S+)", text, re.MULTILINE)).split(","))
+        for word in re.findall(r"^  (\w+) ", commands, re.MULTILINE):
+            yield from below(*words, word)
+
+    found = dict(below())
+    assert {"inspect", "convert", "doctor", "lora merge"} <= found.keys()
+    return found
 
 
 def test_the_program_finds_its_parts(prefix):
@@ -78,7 +83,7 @@ def test_the_man_page_has_every_option(prefix, options):
     command = ["man", "--warnings", "--local-file", prefix / "share/man/man1/tensorgraft.1"]
     page = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"})
     assert (page.returncode, page.stderr) == (0, "")
-    sections = dict(re.findall(r"^   (\w+)\n((?:(?: {4}.*)?\n)*)", page.stdout, re.MULTILINE))
+    sections = dict(re.findall(r"^   (\w[\w ]*)\n((?:(?: {4}.*)?\n)*)", page.stdout, re.MULTILINE))
     for name, expected in options.items():
         assert expected <= set(re.findall(r"-[\w-]+", sections[name])), name
 
@@ -108,12 +113,16 @@ def zsh_offers(prefix, line, folder):
 @pytest.mark.parametrize("offers", [bash_offers, zsh_offers])
 def test_completion(prefix, options, offers, tmp_path):
     (tmp_path / "vit.pt").touch()
-    assert offers(prefix, "tensorgraft ", tmp_path) == {*options, "vit.pt"}
+    assert offers(prefix, "tensorgraft ", tmp_path) == {*(name.split()[0] for name in options), "vit.pt"}
     assert offers(prefix, "tensorgraft convert --", tmp_path) == options["convert"] - {"-o", "-h"}
     assert offers(prefix, "tensorgraft inspect v", tmp_path) == {"vit.pt"}
     assert offers(prefix, "tensorgraft diff --recipe v", tmp_path) == {"vit.pt", "vit-resize", "vit-to-mbt"}
     assert offers(prefix, "tensorgraft convert --dtype bf", tmp_path) == {"bfloat16"}
     assert offers(prefix, "tensorgraft ops conc", tmp_path) == {"concat"}
+    assert offers(prefix, "tensorgraft lora ", tmp_path) == {"merge", "extract", "convert"}
+    assert offers(prefix, "tensorgraft lora convert --", tmp_path) == options["lora convert"] - {"-o", "-h"}
+    assert offers(prefix, "tensorgraft lora convert a --to k", tmp_path) == {"kohya"}
+    assert offers(prefix, "tensorgraft lora merge v", tmp_path) == {"vit.pt"}
 
 
 @with_window

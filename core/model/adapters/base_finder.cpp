@@ -8,13 +8,6 @@
 namespace tensorgraft {
 namespace {
 
-/// With an underscore for each dot, and one at both ends.
-std::string flattened(std::string name)
-{
-    std::ranges::replace(name, '.', '_');
-    return '_' + name + '_';
-}
-
 /// The words of a flattened name that tell modules apart, each with an underscore after it.
 std::string wordsOf(const std::string &flat)
 {
@@ -37,15 +30,6 @@ std::string outerWords(const std::string &name)
             return segments.size() > 2 ? words : words.substr(0, words.find('_') + 1);
     }
     return {};
-}
-
-std::string renamed(std::string flat, const Value &names)
-{
-    for (const auto &[from, to] : names.asMap()) {
-        if (const std::size_t at = flat.find(from); at != std::string::npos)
-            flat.replace(at, from.size(), to.asText());
-    }
-    return flat;
 }
 
 bool applies(const Value &rename, const Component *component)
@@ -173,6 +157,21 @@ std::string BaseFinder::find(const std::string &component, const std::string &na
 {
     const Network &network = m_networks.at(component);
     return network.find(name, network.shift);
+}
+
+std::vector<FusedShare> BaseFinder::sharesInBase(const AdaptedModule &module,
+                                                 const BaseWeights &weights) const
+{
+    const std::vector<FusedShare> shares = sharesOf(module);
+    const auto isInBase = [&](const FusedShare &share) {
+        const auto weight = weights.find(find(module.component, share.module.name + ".weight"));
+        return weight != weights.end() && weight->second &&
+               weight->second->shape() ==
+                   Shape{share.module.up.tensor->shape()[0], module.down.tensor->shape()[1]};
+    };
+    const bool isApart = !shares.empty() && find(module.component, module.name + ".weight").empty() &&
+                         std::ranges::all_of(shares, isInBase);
+    return isApart ? shares : std::vector<FusedShare>();
 }
 
 } // namespace tensorgraft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/model/adapters/diffusers_names.h"
 #include "core/model/adapters/placement.h"
 
 #include <map>
@@ -16,6 +17,8 @@ public:
 
     /// Empty when no key, or more than one, has that name.
     std::string find(const std::string &component, const std::string &name) const;
+    /// Empty unless the module is fused of several layers, and each of those is among the `weights`.
+    std::vector<FusedShare> sharesInBase(const AdaptedModule &module, const BaseWeights &weights) const;
 
 private:
     /// One side may have one more module around all others, such as `bert.`.

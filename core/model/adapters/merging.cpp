@@ -28,6 +28,8 @@ struct Edits {
     Replacement shared, own;
     std::vector<ModuleChange> changes;
     std::vector<Part> parts;
+    /// The keys of halves that it takes a share of, and that are parts of another weight.
+    Value::List borrowed;
     std::string obstacle;
 
     void replace(Replacement &which, const Replacement &by)
@@ -97,10 +99,18 @@ public:
             return key.empty() && component.empty() && name == m_adapterHead ? m_head : key;
         };
         std::set<std::string> changedKeys;
-        for (PlacedModule &placement : placeModules(
-                 adapter.modules, m_weights, [&](const AdaptedModule &module, const std::string &parameter) {
-                     return find(module.component, module.name + '.' + parameter);
-                 })) {
+        std::vector<AdaptedModule> modules;
+        for (const AdaptedModule &module : adapter.modules) {
+            const std::vector<FusedShare> shares = finder.sharesInBase(module, m_weights);
+            std::ranges::transform(shares, std::back_inserter(modules), &FusedShare::module);
+            if (shares.empty())
+                modules.push_back(module);
+        }
+        std::string previousUp;
+        for (PlacedModule &placement :
+             placeModules(modules, m_weights, [&](const AdaptedModule &module, const std::string &parameter) {
+                 return find(module.component, module.name + '.' + parameter);
+             })) {
             const AdaptedModule &module = placement.change.module;
             if (placement.key.empty()) {
                 addStray(module.storedParts(), module.encoding(),
@@ -110,7 +120,13 @@ public:
                 continue;
             }
             m_merging.hasBase = true;
-            Edits &edits = editsOf(placement.key, adapter, module.storedParts());
+            // The tensors of a fused module are parts of its first share alone.
+            const bool isFurtherShare = !module.up.key.empty() && module.up.key == previousUp;
+            previousUp = module.up.key;
+            Edits &edits =
+                editsOf(placement.key, adapter, isFurtherShare ? std::vector<Part>() : module.storedParts());
+            if (isFurtherShare)
+                edits.borrowed.emplace_back(module.up.key);
             if (!changedKeys.insert(placement.key).second)
                 edits.obstacle = "two of the adapter's modules have its name; use the whole model that it "
                                  "was trained on as the base";
@@ -230,6 +246,8 @@ private:
                             .parts = {{key, base}},
                             .obstacle = edits.obstacle};
         composite.parts.insert(composite.parts.end(), edits.parts.begin(), edits.parts.end());
+        if (!edits.borrowed.empty())
+            composite.settings.set("borrowed", edits.borrowed);
         if (!base && composite.obstacle.empty())
             composite.obstacle = "the adapter's base cannot be decoded; use a base with plain weights";
         if (!composite.obstacle.empty())

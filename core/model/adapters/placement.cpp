@@ -7,50 +7,6 @@
 namespace tensorgraft {
 namespace {
 
-/// For each module, which ways round the matrices in it are.
-class Orientations {
-public:
-    void add(const std::string &owner, bool isTransposed)
-    {
-        m_seen[owner] |= isTransposed ? transposed : plain;
-    }
-
-    /// Empty unless there are some, and all agree.
-    std::optional<bool> areTransposedIn(const std::string &owner) const
-    {
-        const auto found = m_seen.find(owner);
-        if (found == m_seen.end() || found->second == (plain | transposed))
-            return std::nullopt;
-        return found->second == transposed;
-    }
-
-private:
-    static constexpr int plain = 1;
-    static constexpr int transposed = 2;
-    std::unordered_map<std::string, int> m_seen;
-};
-
-std::string ownerOf(const std::string &key)
-{
-    const std::size_t dot = key.rfind('.');
-    return dot == std::string::npos ? "" : key.substr(0, dot);
-}
-
-/// A bias tells which axis of a matrix has the outputs.
-Orientations orientationsOfLayers(const BaseWeights &weights)
-{
-    Orientations layers;
-    for (const auto &[key, weight] : weights) {
-        if (!weight || weight->rank() != 2 || weight->shape()[0] == weight->shape()[1] ||
-            !key.ends_with(".weight"))
-            continue;
-        const auto bias = weights.find(ownerOf(key) + ".bias");
-        if (bias != weights.end() && bias->second)
-            layers.add(ownerOf(ownerOf(key)), bias->second->count() == weight->shape()[1]);
-    }
-    return layers;
-}
-
 bool hasMatrices(const AdaptedModule &module)
 {
     return module.method == AdaptedModule::Method::LowRank && module.obstacle.empty() &&
@@ -89,12 +45,6 @@ PlacedModule placed(const AdaptedModule &module, const BaseWeights &weights, con
     return best;
 }
 
-bool isInNumberedLayer(const std::string &owner)
-{
-    return std::ranges::any_of(splitText(owner, '.'),
-                               [](const std::string &segment) { return parseInteger(segment).has_value(); });
-}
-
 void orientSquare(PlacedModule &placement, const Tensor &weight, const Orientations &layers,
                   const Orientations &stacks)
 {
@@ -124,6 +74,32 @@ void orientSquare(PlacedModule &placement, const Tensor &weight, const Orientati
 }
 
 } // namespace
+
+std::string ownerOf(const std::string &key)
+{
+    const std::size_t dot = key.rfind('.');
+    return dot == std::string::npos ? "" : key.substr(0, dot);
+}
+
+Orientations orientationsOfLayers(const BaseWeights &weights)
+{
+    Orientations layers;
+    for (const auto &[key, weight] : weights) {
+        if (!weight || weight->rank() != 2 || weight->shape()[0] == weight->shape()[1] ||
+            !key.ends_with(".weight"))
+            continue;
+        const auto bias = weights.find(ownerOf(key) + ".bias");
+        if (bias != weights.end() && bias->second)
+            layers.add(ownerOf(ownerOf(key)), bias->second->count() == weight->shape()[1]);
+    }
+    return layers;
+}
+
+bool isInNumberedLayer(const std::string &owner)
+{
+    return std::ranges::any_of(splitText(owner, '.'),
+                               [](const std::string &segment) { return parseInteger(segment).has_value(); });
+}
 
 std::vector<PlacedModule> placeModules(const std::vector<AdaptedModule> &modules, const BaseWeights &weights,
                                        const ParameterFinder &find)

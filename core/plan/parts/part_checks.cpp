@@ -1,6 +1,7 @@
 #include "core/plan/parts/part_checks.h"
 
 #include "core/base/text.h"
+#include "core/model/adapters/adapter_configs.h"
 #include "core/plan/parts/own_parts.h"
 
 #include <fmt/core.h>
@@ -185,9 +186,25 @@ private:
         return missed == parts.end();
     }
 
+    /// An adapter's alpha may be dropped by name where the recipe writes a config in its place.
+    bool isRestatedAlpha(const PartedWeight &weight, const std::string &part) const
+    {
+        const Recipe::Output &output = m_handling.recipe.output;
+        const auto isConfig = [](const Setting &setting) {
+            return (setting.name == "adapter_config.json" || setting.name == configMetadataName) &&
+                   !setting.value.isNull();
+        };
+        return weight.is(Kind::Update) && part.ends_with(".alpha") && !m_readers.contains(part) &&
+               !m_handling.isSwept(part) &&
+               (std::ranges::any_of(output.files, isConfig) ||
+                std::ranges::any_of(output.metadata, isConfig));
+    }
+
     void checkSeparate(const PartedWeight &weight, const std::vector<std::string> &parts, const Test &joins)
     {
-        const auto isLost = [&](const std::string &part) { return !m_readers.contains(part); };
+        const auto isLost = [&](const std::string &part) {
+            return !m_readers.contains(part) && !isRestatedAlpha(weight, part);
+        };
         const std::span others = std::span(parts).subspan(1);
         const bool hasBase = weight.is(Kind::Adapted) || weight.is(Kind::Merged);
         // A base without its adapter is a model, and so is the adapter by itself.
@@ -217,6 +234,8 @@ private:
             !bulk.key.starts_with(parentOf(weight.key)) ||
             (weight.is(Kind::Reparametrised) && bulk.key == weight.key && parts[0] != bulk.key);
         for (const std::string &part : others) {
+            if (isRestatedAlpha(weight, part))
+                continue;
             const PlannedTensor *output = readersOf(part).front();
             if (hasLeft && output->origin == PlannedTensor::Origin::Copied && !joins(output) &&
                 part.starts_with(parentOf(weight.key)) && parts[0].starts_with(parentOf(weight.key))) {
