@@ -1,6 +1,7 @@
 // A group's step and offset are small integers times float16 units that the block shares. The units follow
 // from the block's extremes. Then each group tries the integers around those that would just span it, and
-// keeps the pair with the least squared error. What is tried can be stored, so no rounding spoils it later.
+// keeps the pair with the least weighted squared error. What is tried can be stored, so no rounding spoils it
+// later.
 #include "core/quantize/bit_fields.h"
 #include "core/quantize/kernels.h"
 #include "core/tensor/small_float.h"
@@ -71,6 +72,10 @@ public:
                 least = hn::Min(least, at(i, group));
                 most = hn::Max(most, at(i, group));
             }
+            // Large weights matter more to a model, so a miss counts up to twice there.
+            const Vector extreme = hn::Max(hn::Abs(least), hn::Abs(most));
+            for (int i = 0; i < size; ++i)
+                hn::StoreU(hn::Add(hn::Abs(at(i, group)), extreme), lanes, &m_weights[i][group]);
             // Adding zero drops the sign of a zero, which Min and Max treat differently by processor.
             hn::StoreU(hn::Add(least, all(0)), lanes, &low[group]);
             hn::StoreU(hn::Add(most, all(0)), lanes, &high[group]);
@@ -87,7 +92,8 @@ public:
                 const Vector value = hn::Add(at(i + chain, group), offset);
                 const Vector level = nearestIn(hn::Mul(value, inverse), 0, Top);
                 const Vector miss = hn::Sub(value, hn::Mul(level, step));
-                sums[chain] = hn::Add(sums[chain], hn::Mul(miss, miss));
+                const Vector weight = hn::LoadU(lanes, &m_weights[i + chain][group]);
+                sums[chain] = hn::Add(sums[chain], hn::Mul(hn::Mul(miss, miss), weight));
             }
         }
         return hn::Add(sums[0], sums[1]);
@@ -107,6 +113,7 @@ private:
 
     const float *m_values;
     alignas(32) std::array<Each, size> m_across;
+    alignas(32) std::array<Each, size> m_weights;
 };
 
 /// Eight scales and eight minima of six bits in twelve bytes. The last four of each are split.
@@ -138,8 +145,9 @@ std::uint8_t *encodeWithMinima(const float *values, std::uint8_t *out)
         widest = std::max(widest, groups.high[group] - groups.low[group]);
         deepest = std::max(deepest, -groups.low[group]);
     }
-    const Float16 scaleUnit = unitFor(widest / (top * most));
-    const Float16 minimumUnit = unitFor(deepest / most);
+    // Both leave the search some room above the extremes.
+    const Float16 scaleUnit = unitFor(widest / ((top - 1) * most));
+    const Float16 minimumUnit = unitFor(deepest / (most - 2));
     const Vector perScale = all(scaleUnit.toFloat());
     const Vector perMinimum = all(minimumUnit.toFloat());
 
@@ -152,14 +160,18 @@ std::uint8_t *encodeWithMinima(const float *values, std::uint8_t *out)
         Vector leastError = all(std::numeric_limits<float>::infinity());
         Vector bestScale = all(0);
         Vector bestMinimum = all(0);
-        for (int wider = -3; wider <= 1; ++wider) {
+        for (int wider = -3; wider <= 4; ++wider) {
             const Vector scale = nearestIn(hn::Add(spanning, all(static_cast<float>(wider))), 0, most);
             const Vector step = hn::Mul(scale, perScale);
             const Vector centring = hn::Mul(hn::Sub(hn::Mul(step, all(top)), hn::Add(low, high)),
                                             hn::Mul(inverseOf(perMinimum), all(0.5F)));
-            const Vector centre = nearestIn(centring, 2, most - 2);
+            // The offsets that are tried lie a seventh of a step apart, or as near as their unit allows.
+            const Vector stride =
+                nearestIn(hn::Mul(hn::Mul(step, all(1.0F / 7)), inverseOf(perMinimum)), 1, 15);
+            const Vector reach = hn::Add(stride, stride);
+            const Vector centre = hn::Round(hn::Min(hn::Max(centring, reach), hn::Sub(all(most), reach)));
             for (int lower = -2; lower <= 2; ++lower) {
-                const Vector minimum = hn::Add(centre, all(static_cast<float>(lower)));
+                const Vector minimum = hn::Add(centre, hn::Mul(stride, all(static_cast<float>(lower))));
                 const Vector error = groups.errors(group, step, hn::Mul(minimum, perMinimum));
                 const auto isBetter = hn::Lt(error, leastError);
                 leastError = hn::Min(error, leastError);
