@@ -2,6 +2,7 @@
 
 #include "core/engine/file_set.h"
 #include "core/engine/output_tree.h"
+#include "core/engine/quantisation.h"
 #include "core/engine/rewritten_files.h"
 #include "core/formats/format.h"
 #include "core/io/paths.h"
@@ -50,12 +51,13 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
     if (request.maxShardBytes > 0 && !conversion.isFolder())
         throw FileError(request.path, conversion.fileSet ? "--max-shard-size is only for a model's folder"
                                                          : "shards need a folder; end the output with /");
+    checkQuantisationSuits(conversion);
     Diagnostics &diagnostics = conversion.diagnostics;
     conversion.output =
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
     if (conversion.isFolder()) {
-        conversion.folder =
-            layOutFolder(plan, conversion.output, request.path, request.maxShardBytes, diagnostics, context);
+        conversion.folder = layOutFolder(plan, conversion.output, request, diagnostics, context);
+        conversion.output = conversion.folder.weights;
         if (!conversion.folder.components.empty())
             conversion.format = conversion.folder.components.front().format;
     } else if (pattern) {

@@ -2,7 +2,10 @@
 
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/engine/conversion.h"
+#include "core/engine/float8_output.h"
 #include "core/engine/folder_report.h"
+#include "core/engine/quantisation.h"
 #include "core/engine/rewritten_files.h"
 #include "core/formats/open/libraries.h"
 #include "core/model/config/json_text.h"
@@ -33,11 +36,7 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
     }
     FileTexts texts;
     for (const Field &file : plan.output.files) {
-        if (folder.replacesWeights(file.name))
-            diagnostics.push_back(
-                {Severity::Problem, "output",
-                 fmt::format("the recipe's file {} has a name that the weights use", file.name)});
-        else if (!file.value.isNull())
+        if (!file.value.isNull())
             texts.emplace_back(file.name, textOf(file.value));
     }
     const std::size_t fromRecipe = texts.size();
@@ -50,6 +49,18 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
             folder.texts.emplace(path, std::move(text));
         else if (layout.keepsFiles && path.starts_with(layout.base))
             folder.texts.emplace(path.substr(layout.base.size()), std::move(text));
+    }
+}
+
+void removeTextsNamedAsWeights(const Plan &plan, FolderOutput &folder, Diagnostics &diagnostics)
+{
+    for (const Field &file : plan.output.files) {
+        if (!folder.replacesWeights(file.name))
+            continue;
+        folder.texts.erase(file.name);
+        diagnostics.push_back(
+            {Severity::Problem, "output",
+             fmt::format("the recipe's file {} has a name that the weights use", file.name)});
     }
 }
 
@@ -165,17 +176,21 @@ bool FolderOutput::replacesWeights(const std::string &path) const
             name.find("-of-") != std::string::npos);
 }
 
-FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const std::string &path,
-                          std::int64_t maxShardBytes, Diagnostics &diagnostics, const Context &context)
+FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const OutputRequest &request,
+                          Diagnostics &diagnostics, const Context &context)
 {
     const FolderLayout layout = folderLayoutOf(plan, *output);
-    FolderOutput folder{splitIntoComponents(plan, layout, output, maxShardBytes, diagnostics)};
+    FolderOutput folder{.weights = output};
     addTexts(plan, layout, folder, diagnostics, context);
+    if (namesFloat8(request.quantize))
+        folder.weights = storeAsFloat8(plan, layout, output, folder.texts, diagnostics);
+    folder.components = splitIntoComponents(plan, layout, folder.weights, request.maxShardBytes, diagnostics);
+    removeTextsNamedAsWeights(plan, folder, diagnostics);
     for (const Component &component : layout.components) {
         if (!component.library.empty())
             removeWeightsField(component, layout, folder, diagnostics);
     }
-    addFiles(plan, layout, path, folder, context);
+    addFiles(plan, layout, request.path, folder, context);
     reportFolder(plan, *layout.checkpoint, folder, diagnostics);
     return folder;
 }

@@ -8,6 +8,8 @@
 
 namespace tensorgraft {
 
+struct OutputRequest;
+
 /// All that a folder output holds. Paths start at its top.
 struct FolderOutput {
     std::vector<ComponentOutput> components;
@@ -18,6 +20,8 @@ struct FolderOutput {
     /// Of those that are written or rewritten.
     std::map<std::string, std::string> texts;
     std::int64_t copiedBytes = 0;
+    /// Those of all components as one map of whole keys, quantised if that was asked for.
+    CheckpointPtr weights;
 
     /// Each with its slash, and after the one that holds it.
     std::set<std::string> subfolders() const;
@@ -25,8 +29,8 @@ struct FolderOutput {
     bool replacesWeights(const std::string &path) const;
 };
 
-/// For `output`, one map of whole keys, as a folder at `path`. Says what it copies, and what it leaves.
-FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const std::string &path,
-                          std::int64_t maxShardBytes, Diagnostics &diagnostics, const Context &context);
+/// For `output`, one map of whole keys, as the requested folder. Says what it copies, and what it leaves.
+FolderOutput layOutFolder(const Plan &plan, const CheckpointPtr &output, const OutputRequest &request,
+                          Diagnostics &diagnostics, const Context &context);
 
 } // namespace tensorgraft

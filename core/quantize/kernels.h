@@ -19,4 +19,13 @@ void encodePlainBlocks(GgmlType type, const float *values, std::int64_t blocks, 
 void encodeKBlocks(GgmlType type, const float *values, std::int64_t blocks, std::uint8_t *out,
                    Instructions instructions = Instructions::Best);
 
+/// The side of a block of float8 that has one scale.
+constexpr std::int64_t float8BlockSide = 128;
+
+/// Both take a part of one row, which crosses `blocks` blocks. Raises each block's `largest` to its
+/// magnitudes here.
+void raiseToMagnitudes(const float *values, std::int64_t blocks, float *largest);
+/// E4M3 of the values, each times its block's factor.
+void encodeFloat8(const float *values, std::int64_t blocks, const float *factors, std::uint8_t *out);
+
 } // namespace tensorgraft

@@ -1,4 +1,4 @@
-// These types leave no choice worth a search, and the arithmetic is in the order that gives ggml's bytes.
+// Blocks whose scale follows from their extremes. The arithmetic is in the order that gives ggml's bytes.
 #include "core/quantize/bit_fields.h"
 #include "core/quantize/kernels.h"
 #include "core/tensor/small_float.h"
@@ -130,6 +130,21 @@ float largestOf(const float *values, std::int64_t count)
     return magnitudeOf(values, count);
 }
 
+void raiseAll(const float *values, std::int64_t blocks, float *largest)
+{
+    for (std::int64_t b = 0; b < blocks; ++b)
+        largest[b] = std::max(largest[b], magnitudeOf(values + b * float8BlockSide, float8BlockSide));
+}
+
+void scaleToFloat8(const float *values, std::int64_t blocks, const float *factors,
+                   std::uint8_t *__restrict out)
+{
+    for (std::int64_t b = 0; b < blocks; ++b, values += float8BlockSide, out += float8BlockSide) {
+        for (int i = 0; i < float8BlockSide; ++i)
+            out[i] = Float8E4M3FN::from(values[i] * factors[b]).bits;
+    }
+}
+
 void encodePlain(GgmlType type, const float *values, std::int64_t blocks, std::uint8_t *out)
 {
     switch (type) {
@@ -149,6 +164,16 @@ namespace tensorgraft {
 float largestMagnitude(const float *values, std::int64_t count)
 {
     return BEST_KERNEL(largestOf)(values, count);
+}
+
+void raiseToMagnitudes(const float *values, std::int64_t blocks, float *largest)
+{
+    BEST_KERNEL(raiseAll)(values, blocks, largest);
+}
+
+void encodeFloat8(const float *values, std::int64_t blocks, const float *factors, std::uint8_t *out)
+{
+    BEST_KERNEL(scaleToFloat8)(values, blocks, factors, out);
 }
 
 void encodePlainBlocks(GgmlType type, const float *values, std::int64_t blocks, std::uint8_t *out,

@@ -6,6 +6,7 @@
 #include "core/formats/output_checks.h"
 #include "core/formats/output_file.h"
 #include "core/formats/safetensors/header.h"
+#include "core/quantize/float8_blocks.h"
 
 #include <fmt/core.h>
 
@@ -129,11 +130,17 @@ Diagnostics check(const Checkpoint &output)
 
 void write(const Checkpoint &output, OutputFile &file)
 {
-    const Layout layout = layOut(output);
+    Layout layout = layOut(output);
     if (std::ssize(layout.header) - 8 > maxHeaderBytes)
         throw Error(checkFile(output).at(0).message);
     file.write(0, layout.header);
+    // These lie before their weights in the file, but cost nothing once those are made.
+    const auto isScales = [](const Placement &placement) { return isFloat8Scales(*placement.tensor); };
+    std::vector<Placement> scales;
+    std::ranges::copy_if(layout.placements, std::back_inserter(scales), isScales);
+    std::erase_if(layout.placements, isScales);
     file.writeTensors(layout.placements);
+    file.writeTensors(scales);
 }
 
 } // namespace
