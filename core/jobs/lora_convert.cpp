@@ -150,6 +150,16 @@ void requireOneNetwork(const Adapter &adapter, const std::string &path)
                         "it adapts several networks, and PEFT's adapter is for one; pick it with --network");
 }
 
+/// `transformer.` is a pipeline's network, and also the body of many language models.
+void requireSurePrefix(const std::vector<Destination> &destinations, const std::string &path)
+{
+    const auto isTelling = [](const Destination &one) { return !networkStarting(one.name).empty(); };
+    if (modelNameOf(destinations[0].module->path).prefix == "transformer." &&
+        std::ranges::none_of(destinations, isTelling))
+        throw FileError(path, "its keys start with `transformer.`, which may be a module of the model; give "
+                              "--base, or for a pipeline's network --network transformer");
+}
+
 } // namespace
 
 LoraConvertRequest openLoraConvertRequest(const Options &options, const Context &context)
@@ -191,6 +201,8 @@ ConvertResult run(const LoraConvertRequest &request, const Context &context)
         if (!request.network.empty())
             destination.network = request.network;
     }
+    if (request.to == Dialect::Peft && !base && request.network.empty())
+        requireSurePrefix(destinations, checkpoint->path());
     const Diagnostics problems = takeObstacles(destinations, adapter, request);
     InputFiles alsoRead;
     if (request.base)

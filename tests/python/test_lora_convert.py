@@ -6,7 +6,8 @@ from pathlib import Path
 import diffusers
 import pytest
 import torch
-from lora_models import IDS, adapted, assert_close, llama, lora, saved, saved_pipeline, with_adapter
+import transformers
+from lora_models import IDS, adapted, assert_close, llama, lora, saved, saved_pipeline, trained, with_adapter
 from safetensors.torch import load_file, save_file
 from support import messages, refusal, run
 
@@ -135,6 +136,20 @@ def test_unknown_words_take_the_base():
     assert_close(merged.my_block.first_fc.weight, base.my_block.first_fc.weight + up @ down / 4)
     file = kohya_file({"lora_unet_my_block_first_fc": (7, 4)})
     assert "do not fit" in to("peft", file, "--base", "base.safetensors", status=1)
+
+
+def test_a_language_models_transformer_is_no_network_of_a_pipeline():
+    base = trained(
+        transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=40, n_embd=8, n_layer=1, n_head=2))
+    )
+    model = saved(base, target_modules=["attn.c_proj"])
+    tensors = load_file("adapter/adapter_model.safetensors")
+    save_file({key.removeprefix("base_model.model."): x for key, x in tensors.items()}, "bare.safetensors")
+    assert "give --base" in refusal(
+        "lora", "convert", "bare.safetensors", "--to", "peft", "--scale", 3, "-o", "peft/"
+    )
+    folder = to("peft", "bare.safetensors", "--scale", 3, "--base", "base")
+    assert_close(with_adapter(base, folder)(IDS).logits, model(IDS).logits)
 
 
 def test_a_file_of_diffusers_without_its_scale():

@@ -132,9 +132,8 @@ def test_at_full_rank_nothing_is_lost(name):
     inputs |= {"decoder_input_ids": IDS} if name == "t5" else {}
     assert_close(with_adapter(base)(**inputs)[0], tuned(**inputs)[0])
     assert said["layers"] and said["whole"] and said["relative_error"] < 1e-4
-    if name not in ("llava", "siglip"):
-        lora("merge", "base", "out", "-o", "merged/")
-        assert_close(type(base).from_pretrained("merged")(**inputs)[0], tuned(**inputs)[0])
+    lora("merge", "base", "out", "-o", "merged/")
+    assert_close(type(base).from_pretrained("merged")(**inputs)[0], tuned(**inputs)[0])
 
 
 def test_every_model_that_transformers_renames_is_known():
@@ -171,10 +170,10 @@ def test_layers_that_peft_cannot_adapt_are_kept_whole():
                 nn.ConvTranspose2d(8, 4, 2),
                 nn.Conv2d(4, 8, 1),
             )
-            self.attention, self.table = nn.MultiheadAttention(8, 2), nn.Embedding(8, 8)
+            self.attention, self.query_embed = nn.MultiheadAttention(8, 2), nn.Embedding(8, 8)
 
         def forward(self, pixels):
-            x = self.convs(pixels).flatten(2).mT + self.table(torch.tensor([2]))
+            x = self.convs(pixels).flatten(2).mT + self.query_embed(torch.tensor([2]))
             return self.norm(self.proj(self.inner["norm"](self.inner["proj"](self.attention(x, x, x)[0]))))
 
     base = Mixed().eval()

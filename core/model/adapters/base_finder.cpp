@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/model/adapters/adapter_keys.h"
+#include "core/model/adapters/loaded_names.h"
 
 #include <set>
 
@@ -138,15 +139,22 @@ BaseFinder::BaseFinder(const BaseWeights &weights, const std::string &prefix, co
         Network &network = m_networks[component];
         const std::optional<std::string> place = placeOf(component, weights, prefix);
         const std::string start = prefix + place.value_or("");
+        std::vector<std::string> atTop;
         for (const auto &[key, tensor] : weights) {
             const std::string name = key.starts_with(start) ? key.substr(start.size()) : "";
             const std::size_t folderLength = name.rfind('/') + 1;
             // A network that the pipeline lacks must not be looked for in the others.
             if (!name.empty() && (folderLength == 0 || component.empty()))
                 network.add(name.substr(folderLength), key);
+            if (!name.empty() && folderLength == 0)
+                atTop.push_back(name);
         }
+        const Component *owner = folder.componentOf(place.value_or(""));
+        const LoadedNames inMemory(owner ? owner->config : Value(), atTop);
+        for (const std::string &name : atTop)
+            network.byName.try_emplace(inMemory.of(name), start + name);
         for (const Value &rename : adapterData("renames").asList()) {
-            if (applies(rename, folder.componentOf(place.value_or(""))))
+            if (applies(rename, owner))
                 network.renames.push_back(&rename.at("names"));
         }
         network.chooseShift(ofComponent);

@@ -20,14 +20,7 @@ std::string networkOf(const AdaptedModule &module, const std::string &name)
         return std::string(prefix.substr(0, prefix.size() - 1));
     if (prefix == adapterData("networks").at("transformer").at("kohya").asText())
         return "transformer";
-    for (const auto &[network, about] : adapterData("networks").asMap()) {
-        const Value *starts = about.find("starts");
-        if (starts && std::ranges::any_of(starts->asList(), [&](const Value &start) {
-                return name.starts_with(start.asText());
-            }))
-            return network;
-    }
-    return {};
+    return networkStarting(name);
 }
 
 std::vector<Destination> byNames(const AdaptedModule &module)
@@ -121,6 +114,18 @@ private:
 };
 
 } // namespace
+
+std::string networkStarting(const std::string &name)
+{
+    for (const auto &[network, about] : adapterData("networks").asMap()) {
+        const Value *starts = about.find("starts");
+        if (starts && std::ranges::any_of(starts->asList(), [&](const Value &start) {
+                return name.starts_with(start.asText());
+            }))
+            return network;
+    }
+    return {};
+}
 
 std::vector<Destination> destinationsOf(const Adapter &adapter, const AdapterBase *base)
 {

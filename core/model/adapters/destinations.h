@@ -24,6 +24,9 @@ struct AdapterBase {
     ModelFolder folder;
 };
 
+/// The network whose modules start as this name does, or empty.
+std::string networkStarting(const std::string &name);
+
 /// In the order of the modules. Without a `base`, the names alone must tell.
 std::vector<Destination> destinationsOf(const Adapter &adapter, const AdapterBase *base);
 

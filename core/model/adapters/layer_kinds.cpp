@@ -88,17 +88,18 @@ bool LayerKinds::takesLora(const std::string &name) const
         return false;
     if (!isInNumberedLayer(module) && (namesTiedHead(name) || isListed(layerData("heads"), leafOf(module))))
         return false;
-    // MultiheadAttention reads the weight of its `out_proj`, and never calls that layer.
+    // Some attention modules read the weights of their layers, and never call them.
     const std::string parent = ownerOf(module).empty() ? "" : ownerOf(module) + '.';
-    if (m_weights.contains(parent + "in_proj_weight") || m_weights.contains(parent + "q_proj_weight"))
+    if (std::ranges::any_of(layerData("beside_not_called").asList(),
+                            [&](const Value &other) { return m_weights.contains(parent + other.asText()); }))
         return false;
     const TensorPtr bias = biasOf(name);
     if (bias && bias->rank() != 1)
         return false;
     // A member of a Sequential is known by the name of that.
     const std::string leaf = leafOf(parseInteger(leafOf(module)) ? ownerOf(module) : module);
-    const bool isLayer =
-        bias || holdsOneOf(leaf, "linear_words") || isListed(layerData("linear_names"), leaf);
+    const bool isLayer = bias || (holdsOneOf(leaf, "linear_words") && !holdsOneOf(leaf, "table_words")) ||
+                         isListed(layerData("linear_names"), leaf);
     if (weight.rank() == 2)
         return isLayer;
     return (isLayer || weight.rank() > 3) && isPlainConvolution(name);
