@@ -60,6 +60,9 @@ public:
         if (m_dropsAlphas)
             m_recipe.rules.push_back({.kind = Rule::Kind::Drop, .from = {"<module...>.alpha"}});
         m_recipe.rules.push_back({.kind = Rule::Kind::Drop, .from = {"<k...>"}});
+        m_recipe.description = m_to == Dialect::Peft    ? "An adapter for PEFT"
+                               : m_to == Dialect::Kohya ? "An adapter in kohya's dialect"
+                                                        : "An adapter for diffusers";
         m_recipe.sourceRoots = {std::string(wholeFile)};
         m_recipe.output.metadata = {literalSetting(
             std::string(configMetadataName), m_to == Dialect::Diffusers ? Value(toJson(metadata)) : Value())};

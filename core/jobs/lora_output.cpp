@@ -70,7 +70,11 @@ ConvertResult convertWith(Recipe recipe, std::vector<PlanSource> sources, const 
                                          .allow = how.allow},
                              context);
     Diagnostics &diagnostics = planned.plan.diagnostics;
-    std::erase_if(diagnostics, [](const Diagnostic &diagnostic) { return diagnostic.kind == "doubt"; });
+    // Dropping a base's tensors and making alphas is the command's very work.
+    std::erase_if(diagnostics, [](const Diagnostic &told) {
+        return told.kind == "doubt" || (told.severity == Diagnostic::Severity::Note &&
+                                        (told.kind == "dropped" || told.kind == "initialised"));
+    });
     diagnostics.insert(diagnostics.begin(), found.begin(), found.end());
     return run(ConvertRequest{.planned = std::make_shared<const PlanResult>(std::move(planned)),
                               .output = how.output,

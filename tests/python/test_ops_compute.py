@@ -379,3 +379,13 @@ def test_the_cpu_steps_in_for_a_full_gpu(tmp_path):
     result = run_with_gpu(tmp_path, "full", "convert", batch.source, "-o", batch.output, *batch.options)
     assert result.stderr.count("the GPU is out of memory") == 1
     case.check(load_file(batch.output).values())
+
+
+def test_extracted_halves_multiply_to_the_truncated_svd(tmp_path):
+    """Only their product is compared, since the signs of singular vectors are free."""
+    change, shapes = noise(9, 6), lambda x: [x.new_empty(2, 9), x.new_empty(6, 2)]
+    case = Case("extract_lora: {rank: 2, fan_in_fan_out: true}", change, shapes)
+    down, up = outputs_by_case(tmp_path, [case])[id(case)]
+    u, values, v = torch.linalg.svd(change, full_matrices=False)
+    torch.testing.assert_close((up @ down).T, u[:, :2] * values[:2] @ v[:2])
+    torch.testing.assert_close(down.norm(dim=1), up.norm(dim=0))
