@@ -9,8 +9,9 @@ find_package(BZip2 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 pkg_check_modules(CoreLibraries REQUIRED IMPORTED_TARGET libcurl libdeflate libisal libzstd libxxhash libhwy)
 pkg_check_modules(Decompressors REQUIRED liblz4 liblzf liblzma snappy)
-# By its header, since the name of its CMake target differs between releases.
+# By their headers, since the names of their CMake targets differ between releases.
 find_path(UTF8CPP_INCLUDE_DIR utf8cpp/utf8.h REQUIRED)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/verifier.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
@@ -18,7 +19,7 @@ list(FILTER sources EXCLUDE REGEX "/core/compute/torch/")
 add_library(tensorgraft-core STATIC ${sources})
 include(ops/catalog.cmake)
 target_include_directories(tensorgraft-core PUBLIC ${PROJECT_SOURCE_DIR})
-target_include_directories(tensorgraft-core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
+target_include_directories(tensorgraft-core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
 target_link_libraries(tensorgraft-core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE yaml-cpp nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB HDF5::HDF5

@@ -18,7 +18,7 @@ system_packages() {
         echo ca-certificates g++ cmake ninja-build pkg-config ccache mold python3-venv \
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
-            libbz2-dev liblz4-dev liblzf-dev liblzma-dev libsnappy-dev \
+            libbz2-dev libflatbuffers-dev liblz4-dev liblzf-dev liblzma-dev libsnappy-dev \
             libcli11-dev libfmt-dev zlib1g-dev libdeflate-dev libzstd-dev libxxhash-dev \
             libhwy-dev libjemalloc-dev libisal-dev libutfcpp-dev libcurl4-openssl-dev
         ;;

@@ -14,6 +14,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 COMPILED_IN = [
     "libbz2-dev",
     "libcli11-dev",
+    "libflatbuffers-dev",
     "libfmt-dev",
     "libhwy-dev",
     "liblz4-dev",

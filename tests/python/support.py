@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -20,6 +21,16 @@ def run(*arguments, status=0, **options):
 
 def report(*arguments, status=0):
     return json.loads(run(*arguments, "--json", status=status).stdout)
+
+
+def peak_bytes_of(*arguments):
+    """Of a run that succeeds. A child's peak starts from its parent's, so a small one stands between."""
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, BIN / "tensorgraft", *map(str, arguments)]
+    return int(subprocess.check_output(command).split()[-1]) * 1024
 
 
 def convert(source, output, *arguments, status=0):

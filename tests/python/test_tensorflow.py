@@ -1,8 +1,10 @@
 """TensorFlow checkpoints and TFLite models, judged by what TensorFlow reads from the files that it wrote."""
 
 import importlib.util
+import itertools
 import os
 import shutil
+import struct
 import subprocess
 import sys
 
@@ -10,8 +12,9 @@ import numpy as np
 import pytest
 from arrays import assert_same_arrays, flatten, restored
 from flax.serialization import msgpack_restore
+from mock_hub import NAME
 from safetensors.numpy import load_file
-from support import PROJECT, convert, listing, messages, refusal, report
+from support import PROJECT, convert, listing, messages, peak_bytes_of, refusal, report
 
 DATA = PROJECT / "tests" / "data" / "tensorflow"
 SLOTS = {f"encoder/dense/kernel/{x}": f"optimizer/slots/{x}/encoder/dense/kernel" for x in ("Adam", "Adam_1")}
@@ -154,3 +157,40 @@ def test_tflite_with_buffers_after_the_model(made, tmp_path):
 def test_a_cut_off_tflite_model_is_refused(tmp_path):
     (tmp_path / "in").write_bytes((DATA / "float.tflite").read_bytes()[:600])
     assert "cut off" in refusal("inspect", tmp_path / "in")
+
+
+def tflite_of(count, size):
+    """A model with that many uint8 tensors, each of which has its own table before its zeros."""
+
+    def table(fields):
+        """All of 4 bytes, behind their vtable."""
+        vtable = struct.pack("<8H", 16, 28, *(4 + 4 * i if i in fields else 0 for i in range(6)))
+        return vtable + struct.pack("<7i", 16, *(fields.get(i, 0) for i in range(6)))
+
+    def vector(items):
+        """Of tables, each with what it points to."""
+        starts = itertools.accumulate(map(len, items[:-1]), initial=4 * len(items) + 16)
+        return struct.pack(
+            f"<{len(items) + 1}I", len(items), *(at - 4 * i for i, at in enumerate(starts))
+        ) + b"".join(items)
+
+    # A pointer in field i counts from itself, so 24 - 4 i leads behind its table.
+    tensors = [table({0: 24, 1: 3, 2: i}) + struct.pack("<2i", 1, size) for i in range(count)]
+    subgraphs = vector([table({0: 24}) + vector(tensors)])
+    buffers = vector([table({0: 24}) + struct.pack("<I", size) + bytes(size)] * count)
+    return (
+        struct.pack("<I4s", 24, b"TFL3") + table({0: 3, 2: 16, 4: 8 + len(subgraphs)}) + subgraphs + buffers
+    )
+
+
+def test_listing_a_tflite_model_fetches_no_weights(mock):
+    mock.commit({"m.tflite": tflite_of(20, 2_000_000)})
+    assert [tensor["shape"] for tensor in listing(f"hf://{NAME}/m.tflite").values()] == [[2_000_000]] * 20
+    assert mock.sent() < 300_000
+
+
+def test_tflite_tables_all_over_a_file_are_not_held_together(tmp_path):
+    for name, size in (("dense", 4), ("spread", 4096)):
+        (tmp_path / name).write_bytes(tflite_of(30_000, size))
+    assert len(listing(tmp_path / "spread")) == 30_000
+    assert peak_bytes_of("inspect", tmp_path / "spread") < peak_bytes_of("inspect", tmp_path / "dense") + 50e6

@@ -4,6 +4,7 @@
 #include "core/formats/pytorch/encoded_tensors.h"
 #include "core/formats/tflite/sparse.h"
 #include "core/tensor/cast.h"
+#include "core/tensor/stored.h"
 #include "core/tensor/views.h"
 
 #include <fmt/core.h>
@@ -49,7 +50,7 @@ constexpr auto liteTypes = std::to_array<LiteType>({
     {DType::Float8E5M2},
 });
 
-TensorPtr storedValues(const LiteType &type, Shape shape, FlatVector data, const ByteSourcePtr &file)
+TensorPtr storedValues(const LiteType &type, Shape shape, Extent data, const ByteSourcePtr &file)
 {
     const std::int64_t count = elementCount(shape);
     const int perByte = type.bits == 0 ? 1 : 8 / type.bits;
@@ -68,11 +69,11 @@ TensorPtr storedValues(const LiteType &type, Shape shape, FlatVector data, const
                     {std::string(type.name), type.dtype, perByte, 1, decode});
 }
 
-TensorPtr withScalesApplied(TensorPtr values, const std::string &name, const FlatTable &quantization,
+TensorPtr withScalesApplied(TensorPtr values, const std::string &name, const Table &quantization,
                             const ByteSourcePtr &file)
 {
-    const FlatVector scales = quantization.vector(Scales);
-    const FlatVector zeros = quantization.vector(ZeroPoints, 8);
+    const Extent scales = quantization.vector(Scales);
+    const Extent zeros = quantization.vector(ZeroPoints, 8);
     if (zeros.count > 1 && zeros.count != scales.count)
         throw Error(fmt::format("it has {} scales, but {} zero points", scales.count, zeros.count));
     pytorch::Quantisation scheme{
@@ -90,20 +91,20 @@ TensorPtr withScalesApplied(TensorPtr values, const std::string &name, const Fla
 
 } // namespace
 
-TensorPtr constantOf(const FlatTable &tensor, FlatVector data, const ByteSourcePtr &file)
+TensorPtr constantOf(const Table &tensor, Extent data, const ByteSourcePtr &file)
 {
     const std::size_t number = tensor.number<std::uint8_t>(Type);
     if (number >= liteTypes.size())
         return undecodedConstant(tensor, fmt::format("TFLite type {}", number));
     const LiteType &type = liteTypes[number];
     const std::string name(type.name.empty() ? dtypeName(type.dtype) : type.name);
-    const std::optional<FlatTable> sparsity = tensor.table(Sparsity);
+    const std::optional<Table> sparsity = tensor.table(Sparsity);
     if (type.dtype == DType::Opaque || (sparsity && type.bits != 0))
         return undecodedConstant(tensor, sparsity ? "sparse " + name : name);
 
     // A float tensor may carry the range that training saw, which does not change its values.
     const bool canBeQuantised = isInteger(type.dtype) || isFloat8(type.dtype);
-    const std::optional<FlatTable> quantization = canBeQuantised ? tensor.table(Quantization) : std::nullopt;
+    const std::optional<Table> quantization = canBeQuantised ? tensor.table(Quantization) : std::nullopt;
     const bool hasScales = quantization && quantization->vector(Scales).count > 0;
     if (quantization && quantization->number<std::uint8_t>(DetailsType) != 0)
         return undecodedConstant(tensor, name + " quantised in blocks or by a custom scheme");
@@ -118,14 +119,14 @@ TensorPtr constantOf(const FlatTable &tensor, FlatVector data, const ByteSourceP
     return hasScales ? withScalesApplied(std::move(values), name, *quantization, file) : values;
 }
 
-TensorPtr undecodedConstant(const FlatTable &tensor, const std::string &storedAs)
+TensorPtr undecodedConstant(const Table &tensor, const std::string &storedAs)
 {
     return shapeOnlyTensor(DType::Opaque, tensor.integers(Sizes, maxRank),
                            fmt::format("values stored as {} can be listed, but not decoded", storedAs),
                            storedAs);
 }
 
-bool isSparse(const FlatTable &tensor)
+bool isSparse(const Table &tensor)
 {
     return tensor.table(Sparsity).has_value();
 }

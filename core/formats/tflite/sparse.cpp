@@ -6,6 +6,7 @@
 
 #include "core/base/checked.h"
 #include "core/tensor/cast.h"
+#include "core/tensor/stored.h"
 
 #include <cstring>
 #include <mutex>
@@ -115,26 +116,26 @@ private:
 };
 
 /// A union of vectors, whose type is in the field before it.
-TensorPtr indexVector(const FlatTable &dimension, int field, const ByteSourcePtr &file)
+TensorPtr indexVector(const Table &dimension, int field, const ByteSourcePtr &file)
 {
     constexpr std::array dtypes = {DType::Int32, DType::UInt16, DType::UInt8};
     const std::size_t type = dimension.number<std::uint8_t>(field - 1);
-    const std::optional<FlatTable> holder = dimension.table(field);
+    const std::optional<Table> holder = dimension.table(field);
     if (!holder || type == 0 || type > dtypes.size())
         throw Error("a sparse tensor lacks its indices");
-    const FlatVector numbers = holder->vector(0, elementBytes(dtypes[type - 1]));
+    const Extent numbers = holder->vector(0, elementBytes(dtypes[type - 1]));
     return rawTensor(file, numbers.offset, dtypes[type - 1], {numbers.count}, "a sparse tensor's indices");
 }
 
 } // namespace
 
-TensorPtr densified(TensorPtr values, Shape shape, const FlatTable &sparsity, const ByteSourcePtr &file)
+TensorPtr densified(TensorPtr values, Shape shape, const Table &sparsity, const ByteSourcePtr &file)
 {
     if (elementCount(shape) > maxElements)
         throw Error("a sparse tensor is over the limit of 2^32 elements");
     const std::vector<std::int64_t> order = sparsity.integers(TraversalOrder, 2 * maxRank);
     const std::vector<std::int64_t> blocked = sparsity.integers(BlockMap, maxRank);
-    const FlatVector dimensions = sparsity.vector(Dimensions);
+    const Extent dimensions = sparsity.vector(Dimensions);
     const auto levelOf = [&](std::size_t axis) {
         return sparsity.element(dimensions, std::ranges::find(order, std::int64_t(axis)) - order.begin());
     };
@@ -153,7 +154,7 @@ TensorPtr densified(TensorPtr values, Shape shape, const FlatTable &sparsity, co
         axes[axis] = {checkedMultiply(axes[axis].stride, size), axes[axis].size / size};
     }
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-        if (const FlatTable dimension = levelOf(axis); dimension.number<std::uint8_t>(IsCompressed) != 0) {
+        if (const Table dimension = levelOf(axis); dimension.number<std::uint8_t>(IsCompressed) != 0) {
             axes[axis].segments = indexVector(dimension, Segments, file);
             axes[axis].indices = indexVector(dimension, Indices, file);
         }

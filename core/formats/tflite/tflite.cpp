@@ -13,6 +13,9 @@
 namespace tensorgraft {
 namespace {
 
+using tflite::Extent;
+using tflite::Table;
+
 enum ModelField : std::uint8_t {
     Version = 0,
     OperatorCodes = 1,
@@ -52,7 +55,7 @@ bool recognises(const Input &input)
 class LiteReader {
 public:
     explicit LiteReader(const Input &input)
-        : m_in(input.bytes, ByteOrder::Little, input.context), m_model(FlatTable::root(m_in)),
+        : m_file(tflite::flatBufferOf(input.bytes, input.context)), m_model(Table::root(m_file)),
           m_buffers(m_model.vector(Buffers))
     {
     }
@@ -63,11 +66,11 @@ public:
             throw Error(fmt::format("it is a TFLite model of version {}, and only 3 is read", version));
         if (std::string description = textOf(m_model, Description); !description.empty())
             m_contents.metadata.emplace_back("description", std::move(description));
-        forEach(m_model, Notes, [&](const FlatTable &note, std::int64_t /*index*/) {
+        forEach(m_model, Notes, [&](const Table &note, std::int64_t /*index*/) {
             if (textOf(note, noteNameField) == "COMPRESSION_METADATA")
                 throw Error("its weights are compressed for TFLite Micro, which cannot be decoded");
         });
-        forEach(m_model, Subgraphs, [&](const FlatTable &subgraph, std::int64_t index) {
+        forEach(m_model, Subgraphs, [&](const Table &subgraph, std::int64_t index) {
             const std::string name = textOf(subgraph, SubgraphName);
             addSubgraph(subgraph,
                         index == 0 ? "" : (name.empty() ? fmt::format("subgraph_{}", index) : name) + '/');
@@ -84,10 +87,10 @@ public:
     }
 
 private:
-    void forEach(const FlatTable &holder, int field,
-                 const std::function<void(const FlatTable &, std::int64_t)> &visit)
+    void forEach(const Table &holder, int field,
+                 const std::function<void(const Table &, std::int64_t)> &visit)
     {
-        const FlatVector tables = holder.vector(field);
+        const Extent tables = holder.vector(field);
         m_entries += tables.count;
         if (m_entries > maxEntries)
             throw Error(fmt::format("it has more than {} tensors and operators", maxEntries));
@@ -104,22 +107,22 @@ private:
         return text;
     }
 
-    std::string textOf(const FlatTable &table, int field) { return charged(table.text(field, maxNameBytes)); }
+    std::string textOf(const Table &table, int field) { return charged(table.text(field, maxNameBytes)); }
 
     /// Returns the tensors that lie in the order in which one kernel wants them.
-    std::unordered_set<std::int64_t> readOperators(const FlatTable &subgraph)
+    std::unordered_set<std::int64_t> readOperators(const Table &subgraph)
     {
         std::unordered_set<std::int64_t> shuffled;
-        forEach(subgraph, Operators, [&](const FlatTable &op, std::int64_t /*index*/) {
+        forEach(subgraph, Operators, [&](const Table &op, std::int64_t /*index*/) {
             if (op.number<std::uint8_t>(OptionsType) == fullyConnectedOptions) {
-                const std::optional<FlatTable> options = op.table(Options);
+                const std::optional<Table> options = op.table(Options);
                 const std::vector<std::int64_t> inputs = op.integers(Inputs, 8);
                 if (options && options->number<std::uint8_t>(weightsFormatField) != 0 && inputs.size() > 1)
                     shuffled.insert(inputs[1]);
             }
             const std::uint64_t ownBytes = op.vector(CustomOptions, 1).count;
             if (std::max(ownBytes, op.number<std::uint64_t>(LargeOptionsSize)) > longestPlainOptions) {
-                const FlatTable code =
+                const Table code =
                     m_model.element(m_model.vector(OperatorCodes), op.number<std::uint32_t>(CodeIndex));
                 m_compiledOperator = textOf(code, customCodeField);
             }
@@ -127,26 +130,26 @@ private:
         return shuffled;
     }
 
-    FlatVector dataOf(const FlatTable &tensor) const
+    Extent dataOf(const Table &tensor) const
     {
         const std::int64_t index = tensor.number<std::uint32_t>(BufferIndex);
         if (index == 0 && m_buffers.count == 0)
             return {};
-        const FlatTable buffer = m_model.element(m_buffers, index);
-        const FlatVector outside{buffer.number<std::int64_t>(OutsideOffset),
-                                 buffer.number<std::int64_t>(OutsideSize)};
+        const Table buffer = m_model.element(m_buffers, index);
+        const Extent outside{buffer.number<std::int64_t>(OutsideOffset),
+                             buffer.number<std::int64_t>(OutsideSize)};
         // The converter leaves 1 where it has placed nothing.
         if (outside.offset == 0 || outside.offset == 1)
             return buffer.vector(Data, 1);
-        m_in.source()->requireRange(outside.offset, outside.count, "a buffer");
+        m_file.file()->requireRange(outside.offset, outside.count, "a buffer");
         return outside;
     }
 
-    void addSubgraph(const FlatTable &subgraph, const std::string &prefix)
+    void addSubgraph(const Table &subgraph, const std::string &prefix)
     {
         const std::unordered_set<std::int64_t> shuffled = readOperators(subgraph);
-        forEach(subgraph, TensorList, [&](const FlatTable &tensor, std::int64_t index) {
-            const FlatVector data = dataOf(tensor);
+        forEach(subgraph, TensorList, [&](const Table &tensor, std::int64_t index) {
+            const Extent data = dataOf(tensor);
             const bool isExternal = tensor.number<std::uint32_t>(ExternalBuffer) != 0;
             if (data.count == 0 && !isExternal && !tflite::isSparse(tensor))
                 return;
@@ -158,7 +161,7 @@ private:
                 TensorPtr values = isExternal ? tflite::undecodedConstant(tensor, "an external buffer")
                                    : shuffled.contains(index)
                                        ? tflite::undecodedConstant(tensor, "shuffled weights")
-                                       : tflite::constantOf(tensor, data, m_in.source());
+                                       : tflite::constantOf(tensor, data, m_file.file());
                 m_children.push_back({{key}, tensorNode(std::move(values))});
             } catch (const FileError &) {
                 throw;
@@ -168,9 +171,9 @@ private:
         });
     }
 
-    FieldReader m_in;
-    FlatTable m_model;
-    FlatVector m_buffers;
+    PagedCopy m_file;
+    Table m_model;
+    Extent m_buffers;
     Contents m_contents{.format = "tflite", .nests = false, .orderHasMeaning = false};
     std::vector<Child> m_children;
     std::unordered_set<std::string> m_keys;
