@@ -2,9 +2,11 @@
 
 #include "core/base/text.h"
 #include "core/io/hub_file.h"
+#include "core/io/page_buffer.h"
 #include "core/storage/hub_name.h"
 
 #include <cerrno>
+#include <cstring>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,6 +15,17 @@ namespace tensorgraft {
 namespace {
 
 constexpr std::string_view changedWhileOpen = "the file changed while it was being read; open it again";
+
+constexpr std::int64_t shiftBytes = 256;
+constexpr std::int64_t leastShiftedBytes = 16 << 10;
+
+/// On AMD's processors the kernel copies five times more slowly when, within a page, the destination lies a
+/// few bytes ahead of the source. Reading further on and moving the bytes back costs far less.
+bool isJustAhead(const std::byte *out, std::int64_t offset)
+{
+    const std::uintptr_t distance = (reinterpret_cast<std::uintptr_t>(out) - offset) % pageBytes;
+    return distance > 0 && distance < 32;
+}
 
 FileStamp stampOf(const std::string &path, const struct stat &status)
 {
@@ -80,6 +93,11 @@ void File::readBytes(std::int64_t offset, std::int64_t length, std::byte *out, c
 {
     if (!m_descriptor.isOpen())
         return readOnHub(*this, offset, length, out, context);
+    if (length >= leastShiftedBytes && isJustAhead(out, offset)) {
+        readBytes(offset, length - shiftBytes, out + shiftBytes, context);
+        std::memmove(out, out + shiftBytes, length - shiftBytes);
+        return readBytes(offset + length - shiftBytes, shiftBytes, out + length - shiftBytes, context);
+    }
     for (std::int64_t done = 0; done < length;) {
         const ssize_t got = ::pread(descriptor(), out + done, length - done, offset + done);
         if (got > 0)
