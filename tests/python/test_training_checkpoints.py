@@ -1,11 +1,13 @@
 """The folders of real training jobs become the model that the job held, and incomplete ones stop."""
 
+import contextlib
 import os
 import pickle
 import shutil
 import subprocess
 import sys
 import tarfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -294,6 +296,24 @@ def test_the_pieces_do_not_follow_their_whole_into_a_folder(saved):
 @pytest.mark.parametrize("name", ["zero2", "zero3/global_step1"])
 def test_zero_on_the_hub(zero, mock, name):
     assert_same(joined(f"{mock.upload(zero)}/{name}"), joined(zero / name))
+
+
+@pytest.mark.parametrize("name", ["fsdp", "by_rank", "pieces", "zero2", "zero3"])
+def test_the_ranks_files_on_the_hub_are_opened_together(saved, zero, mock, name):
+    meeting, met = threading.Barrier(2), []
+
+    def meet(request, answer):
+        # The first rank's file may be looked at alone, to tell the format.
+        if request.server == "cdn" and not met:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                meeting.wait(0.2)
+                met.append(request)
+            meeting.reset()
+
+    remote = mock.upload(zero / name if name.startswith("zero") else saved / name)
+    mock.fault = meet
+    report("inspect", remote)
+    assert met
 
 
 @pytest.mark.peers

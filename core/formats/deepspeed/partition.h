@@ -34,4 +34,6 @@ private:
     mutable std::atomic<bool> m_isPaddingRead = false;
 };
 
+using Partitions = std::vector<std::shared_ptr<Partition>>;
+
 } // namespace tensorgraft::deepspeed

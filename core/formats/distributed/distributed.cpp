@@ -26,6 +26,7 @@ using namespace distributed;
 using pickle::Object;
 
 constexpr std::string_view metadataName = ".metadata";
+constexpr std::int64_t mostBytesAhead = 1 << 20;
 /// A list's empty dicts are not saved.
 constexpr std::int64_t maxListGaps = 1 << 16;
 
@@ -377,8 +378,13 @@ Contents read(const Input &input)
                              "another; name the file of the later one");
         return contents;
     }
-    for (const std::string &name : metadataOfRanks(*input.folder)) {
-        const ByteSourcePtr bytes = input.folder->open(name);
+    const std::vector<std::string> names = metadataOfRanks(*input.folder);
+    for (std::size_t rank = 0; rank < names.size(); ++rank) {
+        readRanksAhead(
+            *input.folder, rank, names.size(), [&](std::size_t next) { return names[next]; },
+            [](const ByteSourcePtr &file) { file->readText(0, std::min(file->size(), mostBytesAhead)); },
+            input.context);
+        const ByteSourcePtr bytes = input.folder->open(names[rank]);
         try {
             reader.add(bytes);
         } catch (const FileError &) {

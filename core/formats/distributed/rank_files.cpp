@@ -6,6 +6,7 @@
 #include "core/formats/input_checks.h"
 #include "core/formats/pytorch/archive.h"
 #include "core/formats/pytorch/distributed_tensors.h"
+#include "core/io/paths.h"
 #include "core/tensor/stored.h"
 
 #include <fmt/core.h>
@@ -17,6 +18,8 @@ namespace tensorgraft::distributed {
 namespace {
 
 constexpr std::int64_t mostSearched = 16 << 20;
+/// The headers of all ranks may be more than is kept of what was fetched.
+constexpr std::size_t ranksAtOnce = 16;
 
 /// What the files have at one key. A file is merged in and let go, since its pickle is many times larger.
 struct Place {
@@ -48,6 +51,9 @@ public:
         Place top;
         for (m_file = 0; m_file < m_names.size(); ++m_file) {
             context.throwIfStopped();
+            readRanksAhead(
+                m_folder, m_file, m_names.size(), [&](std::size_t next) { return m_names[next]; },
+                readRankFile, context);
             Contents file = readRankFile(m_folder.open(m_names[m_file]));
             const auto isOfParts = [](const Finding &finding) {
                 return finding.diagnostic.message.starts_with(pytorch::ranksPartCause);
@@ -245,6 +251,19 @@ Contents readRankFile(const ByteSourcePtr &bytes)
     } catch (const Error &error) {
         throw FileError(bytes->name(), error.what());
     }
+}
+
+void readRanksAhead(const Folder &folder, std::size_t index, std::size_t count,
+                    const std::function<std::string(std::size_t)> &nameOf,
+                    const std::function<void(const ByteSourcePtr &)> &read, const Context &context)
+{
+    if (index % ranksAtOnce != 0)
+        return;
+    std::vector<std::string> names;
+    for (std::size_t next = index; next < std::min(index + ranksAtOnce, count); ++next)
+        names.push_back(nameOf(next));
+    readAhead(folder.path(), names, context,
+              [&](const std::string &name, const Context & /*quiet*/) { read(folder.open(name)); });
 }
 
 void addFindingsOf(Contents &whole, const Contents &file, const std::string &name)

@@ -9,6 +9,11 @@ constexpr std::int64_t maxRanks = 16'384;
 
 /// A PyTorch zip file. Throws FileError.
 Contents readRankFile(const ByteSourcePtr &bytes);
+/// To be called before each of `count` files is read, in order. On the Hub, it runs `read` for some at a
+/// time, so that their requests wait together.
+void readRanksAhead(const Folder &folder, std::size_t index, std::size_t count,
+                    const std::function<std::string(std::size_t)> &nameOf,
+                    const std::function<void(const ByteSourcePtr &)> &read, const Context &context);
 /// Under the file's name, and for every job, since the keys of the whole may be others.
 void addFindingsOf(Contents &whole, const Contents &file, const std::string &name);
 

@@ -129,10 +129,11 @@ Contents read(const Input &input)
     std::vector<Gathered> tensors;
     std::unordered_map<std::string, std::size_t> places;
     FileName last;
-    for (const std::string &name : input.folder->list()) {
+    std::vector<std::string> names = input.folder->list();
+    std::erase_if(names, [](const std::string &name) { return !parseFileName(name); });
+    for (std::size_t index = 0; index < names.size(); ++index) {
+        const std::string &name = names[index];
         const std::optional<FileName> parsed = parseFileName(name);
-        if (!parsed)
-            continue;
         input.context.throwIfStopped();
         if (parsed->rank > maxRanks)
             throw Error(fmt::format("{} is past the limit of {} ranks", name, maxRanks));
@@ -140,6 +141,9 @@ Contents read(const Input &input)
             throw Error(fmt::format("{} is not of the same save as the files before it, which are of {}",
                                     name, counted(last.parts, "part")));
         last = *parsed;
+        readRanksAhead(
+            *input.folder, index, names.size(), [&](std::size_t next) { return names[next]; },
+            [](const ByteSourcePtr &file) { safetensors::read(file); }, input.context);
         const ByteSourcePtr bytes = input.folder->open(name);
         try {
             const Contents file = safetensors::read(bytes);
