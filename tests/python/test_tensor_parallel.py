@@ -1,8 +1,11 @@
 """Files with one rank each, as sources and as outputs."""
 
 import argparse
+import importlib.util
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -233,3 +236,49 @@ def test_ranks_that_state_their_number(pattern, root, stated):
     next(Path("in").glob("*01*")).rename("aside")
     assert "one of 2 ranks" in refusal("convert", pattern, "-o", "half.pt", "--recipe", "r.yaml")
     assert "one rank's" in messages(convert(pattern.replace("<r>", "00"), "half.pt", status=1), "partial")
+
+
+FAIRSCALE_RANK = """
+import os, sys, torch, torch.distributed as dist
+from fairscale.nn.model_parallel import initialize, layers
+from torch import nn
+rank, ranks, embedding = int(sys.argv[1]), int(sys.argv[2]), getattr(layers, sys.argv[3])
+meeting = "file://" + os.path.abspath(f"meeting{ranks}")
+dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=ranks)
+initialize.initialize_model_parallel(ranks)
+# Each layer draws its whole weight, and keeps this rank's part.
+torch.manual_seed(0)
+column = lambda rows: layers.ColumnParallelLinear(32, rows, bias=False)
+row = lambda columns: layers.RowParallelLinear(columns, 32, bias=False)
+block = {
+    "attention": nn.ModuleDict({"wq": column(32), "wk": column(16), "wv": column(16), "wo": row(32)}),
+    "feed_forward": nn.ModuleDict({"w1": column(48), "w2": row(48), "w3": column(48)}),
+}
+model = {"tok_embeddings": embedding(40, 32), "layers": nn.ModuleList([nn.ModuleDict(block)])}
+model |= {"norm": nn.RMSNorm(32), "output": column(40)}
+os.makedirs(f"by{ranks}", exist_ok=True)
+torch.save(nn.ModuleDict(model).state_dict(), f"by{ranks}/consolidated.0{rank}.pth")
+dist.barrier()
+"""
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(("embedding", "axis"), [("ParallelEmbedding", 1), ("VocabParallelEmbedding", 0)])
+def test_the_ranks_are_those_of_fairscales_layers(embedding, axis):
+    if not importlib.util.find_spec("fairscale"):
+        pytest.skip("fairscale is not installed")
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    jobs = [
+        subprocess.Popen([sys.executable, "-c", FAIRSCALE_RANK, *place, embedding], env=environment)
+        for place in ("01", "02", "12")
+    ]
+    try:
+        assert [job.wait(300) for job in jobs] == [0, 0, 0]
+    finally:
+        for job in jobs:
+            job.kill()
+    convert("by2/consolidated.<r>.pth", "whole.pth", *RECIPE)
+    assert_saved("whole.pth", [torch.load("by1/consolidated.00.pth")])
+    sets = ("--set", "ranks=2", "--set", "heads=8", "--set", f"embedding_axis={axis}")
+    convert("by1", "cut/consolidated.<r>.pth", *RECIPE, *sets)
+    assert_saved("cut/consolidated.<r>.pth", [torch.load(f"by2/consolidated.0{rank}.pth") for rank in "01"])
