@@ -38,7 +38,7 @@ VerifyRequest verifyRequestFrom(const Options &options, const Context &context)
     if (!options.has("--teacher") && !options.has("--expect"))
         throw Error("give a --teacher to compare with, or its stored outputs with --expect");
     return {trialRequestFrom(options, context), tolerance,
-            options.amount("--time-limit", VerifyRequest().timeLimit, Zero::Refused)};
+            options.amount("--time-limit", VerifyRequest::defaultTimeLimit, Zero::Refused)};
 }
 
 Value VerifyResult::json() const
@@ -66,11 +66,13 @@ VerifyResult run(const VerifyRequest &request, const Context &context)
 
     VerifyResult result{{}, request.tolerance};
     const bool hasRun = log.attempt([&] {
-        result.agreement = verify(loaded.models(), loaded.trial(), request.tolerance, log.context());
+        result.agreement =
+            verify(loaded.models(), loaded.trial(), request.tolerance,
+                   request.keepsOutputs ? KeptOutputs::Values : KeptOutputs::Shapes, log.context());
     });
     log.add(result.agreement.diagnostics);
-    if (hasRun && !result.agreement.holds() && request.timeLimit > 0)
-        result.divergences = diagnose(loaded.models(), loaded.trial(), request.timeLimit,
+    if (hasRun && !result.agreement.holds() && request.timeLimit)
+        result.divergences = diagnose(loaded.models(), loaded.trial(), *request.timeLimit,
                                       {context.stop, context.device, {}, context.onProgress});
     loaded.fill(result, hasRun);
     return result;

@@ -6,10 +6,14 @@
 namespace tensorgraft::jobs {
 
 struct VerifyRequest {
+    static constexpr double defaultTimeLimit = 600;
+
     TrialRequest trial;
     Tolerance tolerance = defaultOutputTolerance;
-    /// In seconds, for finding out where the models differ; 0 to leave that out.
-    double timeLimit = 600;
+    /// In seconds, for finding out where the models differ; without one, that is left out.
+    std::optional<double> timeLimit = defaultTimeLimit;
+    /// For plots. Otherwise the result has only the outputs' shapes.
+    bool keepsOutputs = false;
 };
 
 VerifyRequest verifyRequestFrom(const Options &options, const Context &context);

@@ -11,7 +11,7 @@ constexpr Tolerance defaultOutputTolerance{.atol = 1e-4};
 /// The first axis counts them, unless it is the only one.
 std::int64_t samplesIn(const Tensor &output);
 
-/// One output of the teacher beside the student's. Either tensor may be null.
+/// One output of the teacher beside the student's. Either tensor may be null, or only a shape.
 struct OutputPair {
     enum class Status { Agree, Differ, NotFinite, Empty, OtherShape, OnlyTeacher, OnlyStudent };
 
@@ -47,9 +47,5 @@ struct Agreement {
     /// "largest error 2e-06, cosine 1.000000, top-1 100.0%", or why there are none.
     std::string figures() const;
 };
-
-/// Pairs them as pairOutputs() does.
-Agreement compareOutputs(const KeyedTensors &teacher, const KeyedTensors &student, const Tolerance &tolerance,
-                         const Context &context = {});
 
 } // namespace tensorgraft

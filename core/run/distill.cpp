@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/run/key_patterns.h"
 #include "core/run/loss.h"
+#include "core/run/output_comparison.h"
 #include "core/stats/statistics.h"
 #include "core/tensor/stored.h"
 #include "core/tensor/views.h"

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <fcntl.h>
 #include <limits>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
@@ -15,18 +16,55 @@ namespace {
 constexpr std::int64_t mostBytesInMemory = 128 << 20;
 constexpr std::string_view action = "keep a model's outputs there (see TMPDIR)";
 
+class OwnedBytes final : public ByteSource {
+public:
+    explicit OwnedBytes(std::vector<std::byte> bytes)
+        : ByteSource("an output", std::ssize(bytes)), m_bytes(std::move(bytes))
+    {
+    }
+
+private:
+    void readBytes(std::int64_t offset, std::int64_t length, std::byte *out,
+                   const Context & /*context*/) const override
+    {
+        std::copy_n(m_bytes.begin() + offset, length, out);
+    }
+
+    std::vector<std::byte> m_bytes;
+};
+
+KeyedTensor outputAt(ByteSourcePtr bytes, std::int64_t offset, const compute::NamedArray &like)
+{
+    Shape shape = like.shape;
+    if (isComplex(like.dtype))
+        shape.push_back(2);
+    return {like.name, rawTensor(std::move(bytes), offset, componentType(like.dtype), shape, "an output")};
+}
+
 } // namespace
 
-KeyedTensor OutputStore::keep(const compute::NamedArray &output)
+KeyedTensor heldInMemory(compute::NamedArray output)
 {
-    Shape shape = output.shape;
-    if (isComplex(output.dtype))
-        shape.push_back(2);
-    const DType dtype = componentType(output.dtype);
+    return outputAt(std::make_shared<OwnedBytes>(std::exchange(output.bytes, {})), 0, output);
+}
+
+KeyedTensors shapesOf(KeyedTensors outputs, std::optional<std::int64_t> samples)
+{
+    for (auto &[name, tensor] : outputs) {
+        Shape shape = tensor->shape();
+        if (samples)
+            shape.at(0) = *samples;
+        tensor = shapeOnlyTensor(tensor->dtype(), std::move(shape), "the output's values were not kept");
+    }
+    return outputs;
+}
+
+KeyedTensor OutputStore::keep(compute::NamedArray output)
+{
     const std::int64_t size = std::ssize(output.bytes);
     if (m_bytesInMemory + size <= mostBytesInMemory) {
         m_bytesInMemory += size;
-        return {output.name, tensorInMemory(dtype, shape, output.bytes.data())};
+        return heldInMemory(std::move(output));
     }
     if (!m_fileBytes) {
         m_file = openScratchFile(action);
@@ -44,8 +82,7 @@ KeyedTensor OutputStore::keep(const compute::NamedArray &output)
             throwSystemError(scratchFolder(), action);
         done += std::max<ssize_t>(written, 0);
     }
-    return {output.name, rawTensor(m_fileBytes, std::exchange(m_bytesInFile, m_bytesInFile + size), dtype,
-                                   shape, "an output")};
+    return outputAt(m_fileBytes, std::exchange(m_bytesInFile, m_bytesInFile + size), output);
 }
 
 } // namespace tensorgraft

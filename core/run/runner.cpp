@@ -1,7 +1,6 @@
 #include "core/run/runner.h"
 
 #include "core/compute/compute.h"
-#include "core/run/output_store.h"
 
 #include <fmt/core.h>
 
@@ -65,34 +64,53 @@ KeyedTensors Runner::outputsFor(const Samples &samples, std::int64_t batchSize, 
 
 KeyedTensors Runner::outputsOnDevice(const Samples &samples, std::int64_t batchSize, const Context &context)
 {
-    batchSize = samples.isOneCall ? samples.count : batchSizeNear(batchSize);
     OutputStore store;
     std::vector<KeyedTensors> batches;
-    for (std::int64_t first = 0; first < samples.count; first += batchSize) {
-        context.throwIfStopped();
-        std::vector<std::int64_t> indices(std::min(batchSize, samples.count - first));
-        std::iota(indices.begin(), indices.end(), first);
-        compute::Evaluation evaluation =
-            evaluate(samples.isOneCall ? samples : samples.subset(indices), context);
-        if (evaluation.drewRandomNumbers)
-            warnOnce(m_name + " draws random numbers in evaluation mode; was it traced before eval()?",
-                     context);
-        KeyedTensors outputs;
-        for (compute::NamedArray &output : evaluation.outputs)
-            outputs.push_back(store.keep(std::exchange(output, {})));
-        batches.push_back(m_spec.output.empty() ? outputs
-                                                : chosenFrom(outputs, m_spec.output, m_name, "output"));
-        if (samples.count > batchSize && !canJoin(batches.front(), batches.back(), std::ssize(indices))) {
-            throw FileError(
-                m_spec.script,
-                fmt::format("its outputs ({}) do not all have a first axis that counts the samples "
-                            "and one shape after it, so batches cannot be joined; choose one "
-                            "output, or a batch size of {}",
-                            listNames(batches.back()), samples.count));
-        }
-        context.progress(first + std::ssize(indices), samples.count);
+    for (OutputBatch batch; batch.end < samples.count;) {
+        advanceOnDevice(batch, samples, batchSize, &store, context);
+        batches.push_back(batch.outputs);
+        context.progress(batch.end, samples.count);
     }
     return joinedBatches(batches);
+}
+
+void Runner::advance(OutputBatch &batch, const Samples &samples, std::int64_t batchSize,
+                     const Context &context)
+{
+    try {
+        advanceOnDevice(batch, samples, batchSize, nullptr, context);
+    } catch (const compute::GpuOutOfMemory &) {
+        restartOnCpu(context);
+        advanceOnDevice(batch, samples, batchSize, nullptr, context);
+    }
+}
+
+void Runner::advanceOnDevice(OutputBatch &batch, const Samples &samples, std::int64_t batchSize,
+                             OutputStore *store, const Context &context)
+{
+    context.throwIfStopped();
+    batchSize = samples.isOneCall ? samples.count : batchSizeNear(batchSize);
+    // Their memory is free before the next are made.
+    batch.outputs = shapesOf(std::move(batch.outputs));
+    std::vector<std::int64_t> indices(std::min(batchSize, samples.count - batch.end));
+    std::iota(indices.begin(), indices.end(), batch.end);
+    compute::Evaluation evaluation = evaluate(samples.isOneCall ? samples : samples.subset(indices), context);
+    if (evaluation.drewRandomNumbers)
+        warnOnce(m_name + " draws random numbers in evaluation mode; was it traced before eval()?", context);
+    KeyedTensors outputs;
+    for (compute::NamedArray &output : evaluation.outputs)
+        outputs.push_back(store ? store->keep(std::move(output)) : heldInMemory(std::move(output)));
+    if (!m_spec.output.empty())
+        outputs = chosenFrom(outputs, m_spec.output, m_name, "output");
+    if (samples.count > batchSize &&
+        !canJoin(batch.end == 0 ? outputs : batch.outputs, outputs, std::ssize(indices))) {
+        throw FileError(m_spec.script,
+                        fmt::format("its outputs ({}) do not all have a first axis that counts the samples "
+                                    "and one shape after it, so batches cannot be joined; choose one "
+                                    "output, or a batch size of {}",
+                                    listNames(outputs), samples.count));
+    }
+    batch = {batch.end, batch.end + std::ssize(indices), std::move(outputs)};
 }
 
 ArgumentBinding Runner::bind(const Samples &batch, const std::string &model, const Context &context)

@@ -2,11 +2,19 @@
 
 #include "core/compute/module.h"
 #include "core/run/binding.h"
+#include "core/run/output_store.h"
 #include "core/run/weights.h"
 
 #include <set>
 
 namespace tensorgraft {
+
+/// A model's outputs for the samples [first, end).
+struct OutputBatch {
+    std::int64_t first = 0;
+    std::int64_t end = 0;
+    KeyedTensors outputs;
+};
 
 /// A model with its weights, on a device: a TorchScript file or a graph. For one thread at a time.
 class Runner {
@@ -29,6 +37,9 @@ public:
     /// The chosen outputs, for samples that go through `batchSize` at a time, or as near that as the model
     /// allows. Floating inputs take the model's dtype. Progress counts samples.
     KeyedTensors outputsFor(const Samples &samples, std::int64_t batchSize, const Context &context);
+    /// Replaces `batch` with the next one of those. Unless it is the only one, each output's first axis
+    /// counts its samples.
+    void advance(OutputBatch &batch, const Samples &samples, std::int64_t batchSize, const Context &context);
 
     /// For training, which a restart would undo: these three throw GpuOutOfMemory.
     KeyedTensors outputsOnDevice(const Samples &samples, std::int64_t batchSize, const Context &context);
@@ -65,6 +76,8 @@ protected:
     Weights m_weights;
 
 private:
+    void advanceOnDevice(OutputBatch &batch, const Samples &samples, std::int64_t batchSize,
+                         OutputStore *store, const Context &context);
     void warnOnce(const std::string &message, const Context &context);
 
     std::string m_name;

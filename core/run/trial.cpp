@@ -93,10 +93,15 @@ KeyedTensors Participants::teacherOutputs(const Trial &trial, const Context &con
 {
     if (teacher) {
         stored = teacher->outputsFor(trial.samples, trial.batchSize, context);
-        teacherDevice = teacher->device();
-        teacher.reset();
+        unloadTeacher();
     }
     return stored;
+}
+
+void Participants::unloadTeacher()
+{
+    teacherDevice = teacher->device();
+    teacher.reset();
 }
 
 } // namespace tensorgraft

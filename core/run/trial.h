@@ -36,6 +36,7 @@ struct Participants {
 
     /// The stored outputs, or the teacher's, after which it is unloaded. Progress counts samples.
     KeyedTensors teacherOutputs(const Trial &trial, const Context &context);
+    void unloadTeacher();
 
     /// Null also for a stored trace, whose outputs are `stored`.
     std::unique_ptr<Runner> teacher;

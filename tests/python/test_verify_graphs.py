@@ -6,7 +6,7 @@ import torch
 from models import mlp, model_file, traced
 from pretend_gpu import run_with_gpu
 from safetensors.torch import load_file, save_file
-from support import messages, refusal, report, run
+from support import messages, peak_bytes_of, refusal, report, run
 from test_pt2 import Function, Tied, exported
 from torch import nn
 
@@ -38,6 +38,35 @@ def test_graphs_take_samples_in_their_own_batches(pair, x):
     run(*PAIR, "--input", "x.npy", "--student-weights", "teacher.safetensors")
     assert report(*PAIR, "--source", "teacher.safetensors")["samples"] == 4
     run(*PAIR, status=1)
+
+
+@pytest.mark.parametrize(
+    ("student", "status"),
+    [
+        (lambda x: {"p": x * 2, "q": x.clamp(max=9)}, 0),
+        (lambda x: {"p": x.clone(), "q": x.clamp(max=9), "r": x * 2}, 0),
+        (lambda x: {"p": x.clone(), "q": x * 2}, 1),
+        (lambda x: {"a": x.clone(), "b": (x * 2).masked_fill(x > 9, torch.nan)}, 1),
+    ],
+    ids=["other names", "alike at first", "wrong at last", "NaN at last"],
+)
+def test_batches_give_the_result_of_all_samples_at_once(x, student, status):
+    x[20, 1] = 10
+    np.save("x.npy", x.numpy())
+    sizes = [{0: torch.export.Dim("batch")}]
+    exported(Function(lambda x: {"a": x.clamp(max=9), "b": x * 2}), "teacher.pt2", x, dynamic_shapes=sizes)
+    exported(Function(student), "student.pt2", x, dynamic_shapes=sizes)
+    whole, batched = (report(*PAIR, "--input", "x.npy", "--batch-size", n, status=status) for n in (23, 5))
+    assert batched["outputs"] == whole["outputs"]
+
+
+def test_more_samples_take_no_more_memory_and_no_file(monkeypatch):
+    for path in ("teacher.pt2", "student.pt2"):
+        exported(Function(lambda x: x.repeat(1, 1 << 16)), path, torch.ones(8, 4))
+    monkeypatch.setenv("TMPDIR", "/nowhere")
+
+    few, many = (peak_bytes_of(*PAIR, "--input-shape", f"{samples},4") for samples in (24, 400))
+    assert many < few + 40e6, "each sample gives 1 MiB"
 
 
 def test_a_graph_beside_torchscript_and_in_a_model_file(pair, x, here):

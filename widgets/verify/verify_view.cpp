@@ -136,8 +136,11 @@ void VerifyView::verify()
 {
     startTrial(tr("Running the models…"), true,
                [this](const RunSettings &settings, const jobs::TrialRequest &trial, const Context &context) {
-                   return [this,
-                           result = jobs::run(jobs::VerifyRequest{trial, settings.tolerance(), 0}, context)] {
+                   const jobs::VerifyRequest request{.trial = trial,
+                                                     .tolerance = settings.tolerance(),
+                                                     .timeLimit = std::nullopt,
+                                                     .keepsOutputs = true};
+                   return [this, result = jobs::run(request, context)] {
                        if (!showReport(result))
                            return;
                        const bool agrees = result.ok();
