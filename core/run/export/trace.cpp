@@ -19,7 +19,9 @@ constexpr std::string_view graphKey = "graph";
 constexpr std::int64_t maxGraphBytes = 256'000'000;
 constexpr std::int64_t headBytes = 256;
 
-ProgramPtr programIn(const CheckpointPtr &trace, const std::string &name, const Context &context)
+} // namespace
+
+ProgramPtr traceIn(const CheckpointPtr &trace, const std::string &name, const Context &context)
 {
     const Metadata &metadata = trace->contents().metadata;
     if (std::ranges::count(metadata, Metadata::value_type(versionField, version)) == 0)
@@ -37,8 +39,6 @@ ProgramPtr programIn(const CheckpointPtr &trace, const std::string &name, const 
     return std::make_shared<Program>(std::move(program));
 }
 
-} // namespace
-
 bool isTrace(const std::string &path)
 {
     try {
@@ -54,7 +54,7 @@ bool isTrace(const std::string &path)
 ProgramPtr openTrace(const std::string &path, const Context &context)
 {
     try {
-        return programIn(openModel(path, context), path, context);
+        return traceIn(openModel(path, context), path, context);
     } catch (const FileError &) {
         throw;
     } catch (const Error &error) {
@@ -83,7 +83,7 @@ RecordedModel recordTrace(const std::string &model, const ModelOptions &options,
     Contents contents = contentsOf(tensors);
     contents.metadata.emplace_back(versionField, version);
     recording.content = std::make_shared<Checkpoint>(std::move(contents));
-    recording.program = programIn(recording.content, model, context);
+    recording.program = traceIn(recording.content, model, context);
     return recording;
 }
 

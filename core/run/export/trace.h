@@ -10,6 +10,8 @@ bool isTrace(const std::string &path);
 
 /// Nothing runs. Throws FileError.
 ProgramPtr openTrace(const std::string &path, const Context &context);
+/// Of a file that is open. Throws Error.
+ProgramPtr traceIn(const CheckpointPtr &trace, const std::string &name, const Context &context);
 
 struct RecordedModel {
     /// What the file is to hold.
