@@ -50,6 +50,14 @@ struct GraphNode {
 
         bool operator==(const Argument &) const = default;
     };
+    /// One side of a `torch.cond`.
+    struct Branch {
+        /// A bool tensor of one element.
+        ValueId condition = 0;
+        bool isTrue = true;
+
+        bool operator==(const Branch &) const = default;
+    };
 
     /// "aten.linear.default", "aten.add.Tensor", or for arithmetic on sizes "operator.add".
     std::string op;
@@ -61,6 +69,10 @@ struct GraphNode {
     std::string module;
     /// Under `torch.no_grad()` in the model's code.
     bool isWithoutGradients = false;
+    /// Under `torch.autocast` to this dtype.
+    std::optional<DType> autocast;
+    /// The innermost that it is in. Its results leave that only through a `condOp`.
+    std::optional<Branch> branch;
 
     bool operator==(const GraphNode &) const = default;
 

@@ -16,9 +16,12 @@ struct OpTraits {
     std::string functionalTwin;
 };
 
-/// Our one op of our own: a copy of `self`, in which a view has the elements of `written`. The view is result
+/// Our own op: a copy of `self`, in which a view has the elements of `written`. The view is result
 /// number `result` of the op `view`, which takes `self` and the remaining arguments.
 constexpr std::string_view writeThroughOp = "tensorgraft.write_through.default";
+/// Our own op, for each result of a `torch.cond`: `self` if the one element of `condition` is true, or else
+/// `other`. Unlike torch's `where`, it takes either whole, so their shapes may differ.
+constexpr std::string_view condOp = "tensorgraft.where.default";
 
 /// "add_" of "aten.add_.Tensor".
 constexpr std::string_view baseNameOf(std::string_view op)

@@ -26,6 +26,8 @@ void checkIsFlat(const compute::Graph &graph)
     std::ranges::for_each(graph.inputs, make, &compute::Graph::Port::value);
     for (const compute::GraphNode &node : graph.nodes) {
         node.forEachInput(use);
+        if (node.branch)
+            use(node.branch->condition);
         std::ranges::for_each(node.results, make);
     }
     std::ranges::for_each(graph.outputs, use, &compute::Graph::Port::value);

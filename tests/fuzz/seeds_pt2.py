@@ -24,6 +24,13 @@ class Sized(torch.nn.Module):
         return x[rows].to(torch.float16).split(1, 1), x.new_ones(x.shape[0] * 2), x.sum().item()
 
 
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        with torch.autocast("cpu"):
+            y = x @ x.t()
+        return torch.cond(y.sum() > 0, torch.sin, torch.cos, (x,))
+
+
 def without_traces(fields):
     return {name: value for name, value in fields.items() if name not in ("stack_trace", "from_node")}
 
@@ -32,6 +39,7 @@ def write_seeds(folder):
     x = torch.ones(4, 2)
     programs = {
         "wrapped": torch.export.export(Wrapped(), (x,), {"scale": 2.0}),
+        "branching": torch.export.export(Branching(), (x,)),
         "sized": torch.export.export(Sized(), (x,), dynamic_shapes=[{0: torch.export.Dim("batch", max=9)}]),
     }
     for name, program in programs.items():

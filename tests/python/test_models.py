@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -527,6 +528,29 @@ def test_the_cache_drops_what_was_used_longest_ago(python, own_cache):
     labelled(python, "net.py:build")
     names = [path.name for path in own_cache.iterdir()]
     assert len(names) == 2 and "recent" in names and "older" not in names
+
+
+def test_cond_in_a_models_code(python):
+    write(
+        "net.py",
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                torch.manual_seed(0)
+                self.table, self.dense = nn.Embedding(9, 3), nn.Linear(5, 3)
+
+            def forward(self, x):
+                looked_up = lambda x: self.table(x.long()).sum(1)
+                return torch.cond(x.min() >= 0, looked_up, lambda x: self.dense(x), (x,))
+        """,
+    )
+    model = runpy.run_path("net.py")["Net"]()
+    x = torch.rand(4, 5) * 8 * torch.tensor([[1], [1], [-1], [-1]])
+    save_file({"x": x}, "x.safetensors")
+    wanted = torch.cat([model.table(x[:2].long()).sum(1), model.dense(x[2:])])
+    _, found = labelled(python, "net.py:Net", "--input", "x.safetensors", "--batch-size", 2)
+    torch.testing.assert_close(found[""], wanted)
 
 
 def record(python, model):

@@ -97,6 +97,21 @@ def test_a_mask_that_selects_nothing_is_varied():
     run(*PORT, status=1)
 
 
+@pytest.mark.parametrize("by_size", [False, True])
+def test_a_branch_that_no_input_takes_is_not_proved(by_size):
+    def branching():
+        def code(m, x):
+            is_usual = x.shape[0] < 100 if by_size else x.abs().max() < 100
+            return m.out(torch.cond(is_usual, lambda x: m.usual(x), lambda x: m.rare(x), (x,)).tanh())
+
+        return Model(code, usual=8, rare=8, out=5)
+
+    for model, path in ((as_if_trained(branching()), "teacher.pt2"), (branching(), "student.pt2")):
+        sizes = [({0: torch.export.Dim("batch")},)]
+        torch.export.save(torch.export.export(model, (X,), dynamic_shapes=sizes), path)
+    assert set(unproved()) == {"rare.weight", "rare.bias"}
+
+
 def test_a_timestep_of_zero_is_varied():
     def timed(interleaved):
         def code(m, x, step):

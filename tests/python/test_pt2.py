@@ -228,6 +228,17 @@ def leaves_gradients_and_autocast(x):
     return y, z
 
 
+def autocasts(x):
+    with torch.autocast("cpu", torch.bfloat16):
+        low = F.layer_norm(x @ x.t(), [4], x[0, :4])
+        with torch.autocast("cpu", enabled=False):
+            full = x @ x.t()
+        full.addmm_(x, x.t())
+        with torch.autocast("cpu", torch.float16):
+            half = torch.einsum("ij,kj->ik", x, x)
+    return low, full, half, x @ x.t()
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -241,12 +252,55 @@ def leaves_gradients_and_autocast(x):
         writes_to_the_parts_of_complex_numbers,
         routes_to_experts,
         leaves_gradients_and_autocast,
+        autocasts,
     ],
 )
 def test_small_programs_give_eager_torchs_very_bits(function):
     x = torch.randn(4, 6, generator=torch.Generator().manual_seed(1))
     exported(Function(function), "model.pt2", x)
     assert_same_outputs(outputs_of("model.pt2"), {str(i): y for i, y in enumerate(function(x.clone()))})
+
+
+class Branching(nn.Module):
+    """One branch fails on the other's inputs, and they give different shapes."""
+
+    def __init__(self):
+        super().__init__()
+        self.near, self.far = nn.Linear(6, 3), nn.Embedding(9, 3)
+        self.register_buffer("mode", torch.tensor(1.0))
+
+    def forward(self, x):
+        def small(x):
+            return torch.cond(x.sum() > 0, lambda x: self.far(x.abs().long()).sum(1), self.near, (x,))
+
+        y = torch.cond(x.abs().max() < 9, small, lambda x: self.near(x).relu_(), (x,))
+        z = torch.cond(x.shape[0] > 3, lambda y: y[:2] + 1, torch.sin, (y,))
+        return y, z, torch.cond(self.mode > 0, torch.exp, torch.neg, (self.near.bias,))
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_cond_runs_the_branch_that_each_input_takes(decomposed):
+    model, x = Branching(), torch.rand(5, 6) * 5
+    program = torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    torch.export.save(program.run_decompositions() if decomposed else program, "model.pt2")
+    for inputs in (x, -x, x[:3] * 100):
+        save_file({"x": inputs}, "x.safetensors")
+        found = outputs_of("model.pt2", "--input", "x.safetensors")
+        torch.testing.assert_close(found, {str(i): y for i, y in enumerate(program.module()(inputs))})
+
+
+def test_a_branch_must_not_change_what_is_outside_it():
+    exported(
+        Function(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), "model.pt2", torch.ones(2)
+    )
+
+    def make_it_write(program):
+        cond = next(node for node in nodes_of(program) if node["target"].endswith("cond"))
+        cond["inputs"][2]["arg"]["as_graph"]["graph"]["nodes"][0]["target"] = "torch.ops.aten.cos_.default"
+
+    assert "changes a tensor from outside it" in refusal_of(
+        with_json("model.pt2", "model.json", make_it_write)
+    )
 
 
 class Caching(nn.Module):
@@ -350,9 +404,8 @@ def refusal_of(path):
     return refusal("label", "--teacher", path, "-o", "o.npz")
 
 
-def autocasts(x):
-    with torch.autocast("cpu", torch.bfloat16):
-        return x @ x
+def loops(x):
+    return torch.while_loop(lambda x: x.sum() < 50, lambda x: (x.abs() + 1,), (x,))
 
 
 def writes_to_overlapping_windows(x):
@@ -364,7 +417,7 @@ def writes_to_overlapping_windows(x):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (autocasts, "turns autocast on"),
+        (loops, "higher-order op `while_loop`"),
         (writes_to_overlapping_windows, "writes in place through aten.unfold.default"),
     ],
 )
@@ -389,7 +442,7 @@ def test_only_ops_on_tensors_run(tied):
         "torch.ops.aten.nothing.default": "is unknown",
         "torch.ops.mine.kernel.default": "not one of torch's own",
         "os.path.exists": "not one of torch's own",
-        "torch.ops.higher_order.cond": "higher-order op `cond`",
+        "torch.ops.higher_order.cond": "cond does not have two graphs",
     }.items():
         node = {"target": target, "inputs": reads_file}
         path = with_json(

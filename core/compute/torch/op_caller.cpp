@@ -231,7 +231,7 @@ bool isSet(const Operand *flag)
 OpTraits traitsFromSchema(const std::string &op)
 {
     OpTraits traits;
-    if (op.starts_with(sizePrefix) || op == writeThroughOp)
+    if (op.starts_with(sizePrefix) || op == writeThroughOp || op == condOp)
         return traits;
     const c10::FunctionSchema &schema = allowedOp(op).schema();
     for (const c10::Argument &argument : schema.arguments()) {
@@ -298,6 +298,15 @@ std::vector<IValue> OpCaller::call(const GraphNode &node, const Lookup &valueOf)
         results.emplace_back(computeWithSizes(baseNameOf(node.op), operands));
     } else if (node.op == writeThroughOp) {
         results.push_back(writeThrough(node, valueOf));
+    } else if (node.op == condOp) {
+        const Converter converter{valueOf, m_device};
+        const auto argument = [&](const std::string &name) {
+            const Operand *operand = node.find(name);
+            if (!operand)
+                throw Error("its argument `" + name + "` is missing");
+            return converter.plain(*operand);
+        };
+        results.push_back(argument(argument("condition").toTensor().is_nonzero() ? "self" : "other"));
     } else {
         results = dispatch(node.op, node, valueOf);
     }

@@ -1,5 +1,6 @@
 #include "core/compute/torch/torch_interpreter.h"
 
+#include "core/compute/torch/autocast.h"
 #include "core/compute/torch/datum.h"
 #include "core/compute/torch/lazy_ops.h"
 #include "core/compute/torch/op_caller.h"
@@ -82,7 +83,11 @@ public:
             return std::ranges::find(inputs, value, &std::pair<ValueId, DatumPtr>::first)->second;
         };
         return guarded([&]() -> std::vector<DatumPtr> {
-            if (DatumPtr result = hasLazyInput ? callWithoutReadingWhole(node, inputAt, m_device) : nullptr)
+            std::optional<AutocastGuard> autocast;
+            if (node.autocast)
+                autocast.emplace(m_device.type(), scalarTypeOf(*node.autocast));
+            if (DatumPtr result =
+                    hasLazyInput && !autocast ? callWithoutReadingWhole(node, inputAt, m_device) : nullptr)
                 return {std::move(result)};
             const at::AutoGradMode gradients(m_isRecording && !node.isWithoutGradients);
             std::vector<DatumPtr> results;

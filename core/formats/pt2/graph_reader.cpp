@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/compute/op_traits.h"
 #include "core/formats/pt2/port_names.h"
 #include "core/formats/pt2/schema.h"
 
@@ -63,7 +64,7 @@ std::optional<bool> contiguityOf(const Shape &shape, const Strides &strides)
 }
 
 /// The stack is "key,path,class;key,path,class", and a path may hold "slice(None, 2, None)".
-std::string innermostModule(const Value &node)
+std::optional<std::string> innermostModule(const Value &node)
 {
     const Value *stack = node.at("metadata").find("nn_module_stack");
     if (!stack)
@@ -172,6 +173,26 @@ Operand operandOf(const Value &argument, const Scope &scope)
     return operandOf(memberOf(argument).name, memberOf(argument).value, scope);
 }
 
+const Value &graphIn(const Value &input)
+{
+    return input.at("arg").at("as_graph").at("graph");
+}
+
+/// Autocast for another device changes nothing.
+bool isOnDevice(const Value &graph, const std::string &device)
+{
+    return std::ranges::any_of(graph.at("tensor_values").asMap(), [&](const auto &tensor) {
+        return tensor.value.at("device").at("type").asText() == device;
+    });
+}
+
+std::optional<DType> autocastTo(const Operand &dtype, const std::string &device)
+{
+    if (dtype.kind != Kind::DType)
+        return device == "cpu" ? DType::BFloat16 : DType::Float16;
+    return static_cast<DType>(dtype.integer);
+}
+
 class GraphReader {
 public:
     Graph read(const Value &program)
@@ -184,7 +205,7 @@ public:
         Scope scope(module.at("graph"));
         addInputs(module.at("signature").at("input_specs").asList(), names.inputs, scope);
         addSizeRanges(program.at("range_constraints"), scope);
-        addNodes(module.at("graph"), scope, false);
+        addNodes(module.at("graph"), scope, {});
         addOutputs(module.at("signature").at("output_specs").asList(), names.outputs, scope);
         return std::move(m_graph);
     }
@@ -301,16 +322,18 @@ private:
             throw Error("its graph has fewer outputs than the model returns");
     }
 
-    void addNodes(const Value &graph, Scope &scope, bool isWithoutGradients)
+    /// `around` is what the higher-order ops that hold them say of each node.
+    void addNodes(const Value &graph, Scope &scope, const GraphNode &around)
     {
         for (const Value &node : graph.at("nodes").asList()) {
             const std::string op = opOf(node.at("target").asText());
             if (op.starts_with("higher_order.")) {
-                addWrapped(op.substr(op.find('.') + 1), node, scope, isWithoutGradients);
+                addHigherOrder(op.substr(op.find('.') + 1), node, scope, around);
                 continue;
             }
-            GraphNode made{
-                .op = op, .module = innermostModule(node), .isWithoutGradients = isWithoutGradients};
+            GraphNode made = around;
+            made.op = op;
+            made.module = innermostModule(node).value_or(around.module);
             try {
                 for (const Value &input : node.at("inputs").asList())
                     made.arguments.push_back({input.at("name").asText(), operandOf(input.at("arg"), scope)});
@@ -342,48 +365,105 @@ private:
         }
     }
 
-    /// A wrapper's arguments are its settings, its graph, and that graph's inputs.
-    void addWrapped(const std::string &wrapper, const Value &node, Scope &scope, bool isWithoutGradients)
+    void addHigherOrder(const std::string &op, const Value &node, Scope &scope, GraphNode around)
     {
         const Value::List &inputs = node.at("inputs").asList();
-        const auto setting = [&](std::size_t index) { return operandOf(inputs[index].at("arg"), scope); };
-        const std::size_t settings = wrapper == "wrap_with_set_grad_enabled" ? 1
-                                     : wrapper == "wrap_with_autocast"       ? 4
-                                                                             : 0;
-        const std::string module = innermostModule(node);
-        const std::string where = module.empty() ? "" : " in " + module;
-        if (settings == 0) {
+        const std::size_t settings = op == "wrap_with_autocast" ? 4 : 1;
+        const auto operandAt = [&](std::size_t index) { return operandOf(inputs[index].at("arg"), scope); };
+        around.module = innermostModule(node).value_or(around.module);
+        if (op != "cond" && op != "wrap_with_autocast" && op != "wrap_with_set_grad_enabled") {
             throw Error(
                 fmt::format("its graph uses torch's higher-order op `{}`{}, which is not run here; export "
                             "the model without it",
-                            wrapper, where));
+                            op, around.module.empty() ? "" : " in " + around.module));
         }
         if (inputs.size() <= settings)
-            throw Error(fmt::format("{} has no graph", wrapper));
-        if (settings == 1) {
-            isWithoutGradients = setting(0).integer == 0;
-        } else if (setting(2).integer != 0 &&
-                   setting(1) != Operand{Kind::DType, static_cast<std::int64_t>(DType::Float32)}) {
-            throw Error(
-                fmt::format("its graph turns autocast on{}; export the model without autocast", where));
-        }
+            throw Error(fmt::format("{} has no graph", op));
+        if (op == "cond")
+            return addCond(node, scope, around);
 
-        const Value &graph = inputs[settings].at("arg").at("as_graph").at("graph");
-        const Value::List &parameters = graph.at("inputs").asList();
-        const Value::List &returned = graph.at("outputs").asList();
+        // A wrapper's arguments are its settings, its graph, and that graph's inputs.
+        const Value &graph = graphIn(inputs[settings]);
+        if (op == "wrap_with_set_grad_enabled")
+            around.isWithoutGradients = operandAt(0).integer == 0;
+        else if (isOnDevice(graph, operandAt(0).text))
+            around.autocast =
+                operandAt(2).integer != 0 ? autocastTo(operandAt(1), operandAt(0).text) : std::nullopt;
+        std::vector<Operand> operands;
+        for (std::size_t i = settings + 1; i < inputs.size(); ++i)
+            operands.push_back(operandAt(i));
+        const std::vector<Operand> returned = addInner(graph, operands, around);
         const Value::List &outputs = node.at("outputs").asList();
-        if (parameters.size() != inputs.size() - settings - 1)
-            throw Error(fmt::format("{} does not give its graph the inputs that it takes", wrapper));
-        Scope inner(graph);
-        for (std::size_t i = 0; i < parameters.size(); ++i) {
-            if (const Value *name = nameIn(parameters[i]))
-                inner.define(name->asText(), single(setting(settings + 1 + i)));
-        }
-        addNodes(graph, inner, isWithoutGradients);
         for (std::size_t i = 0; i < std::min(outputs.size(), returned.size()); ++i) {
             if (const Value *name = nameIn(outputs[i]))
-                scope.define(name->asText(), single(operandOf(returned[i], inner)));
+                scope.define(name->asText(), returned[i]);
         }
+    }
+
+    /// Its arguments are a predicate, two graphs, and the list of their inputs.
+    void addCond(const Value &node, Scope &scope, const GraphNode &around)
+    {
+        const Value::List &inputs = node.at("inputs").asList();
+        if (inputs.size() != 4)
+            throw Error("cond does not have two graphs and their inputs");
+        const Operand predicate = single(operandOf(inputs[0].at("arg"), scope));
+        const ValueId condition = add({.name = "condition", .dtype = DType::Bool});
+        if (predicate.kind == Kind::Value && m_graph.values[predicate.integer].isTensor) {
+            m_graph.values[condition].shape = m_graph.values[predicate.integer].shape;
+            m_graph.values[condition].exportedShape = m_graph.values[predicate.integer].exportedShape;
+            addNode(around, "aten.ne.Scalar", {{"self", predicate}, {"other", Operand::whole(0)}},
+                    {condition});
+        } else {
+            addNode(around, "aten.scalar_tensor.default",
+                    {{"s", predicate}, {"dtype", {Kind::DType, static_cast<std::int64_t>(DType::Bool)}}},
+                    {condition});
+        }
+        const Operand operands = operandOf(inputs[3].at("arg"), scope);
+        const auto addBranch = [&](bool isTrue) {
+            GraphNode inside = around;
+            inside.branch = {condition, isTrue};
+            return addInner(graphIn(inputs[isTrue ? 1 : 2]), operands.items, inside);
+        };
+        const std::vector<Operand> ifTrue = addBranch(true);
+        const std::vector<Operand> ifFalse = addBranch(false);
+        std::vector<ValueId> results;
+        for (const Value &output : node.at("outputs").asList())
+            addResults(output, scope, results);
+        if (ifTrue.size() != results.size() || ifFalse.size() != results.size())
+            throw Error("the graphs of cond do not give its results");
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            addNode(around, std::string(compute::condOp),
+                    {{"condition", Operand::of(condition)}, {"self", ifTrue[i]}, {"other", ifFalse[i]}},
+                    {results[i]});
+        }
+    }
+
+    /// Returns its outputs.
+    std::vector<Operand> addInner(const Value &graph, const std::vector<Operand> &operands,
+                                  const GraphNode &around)
+    {
+        const Value::List &parameters = graph.at("inputs").asList();
+        if (parameters.size() != operands.size())
+            throw Error("a higher-order op does not give its graph the inputs that it takes");
+        Scope scope(graph);
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            if (const Value *name = nameIn(parameters[i]))
+                scope.define(name->asText(), single(operands[i]));
+        }
+        addNodes(graph, scope, around);
+        std::vector<Operand> returned;
+        for (const Value &output : graph.at("outputs").asList())
+            returned.push_back(single(operandOf(output, scope)));
+        return returned;
+    }
+
+    void addNode(GraphNode node, std::string op, std::vector<GraphNode::Argument> arguments,
+                 std::vector<ValueId> results)
+    {
+        node.op = std::move(op);
+        node.arguments = std::move(arguments);
+        node.results = std::move(results);
+        m_graph.nodes.push_back(std::move(node));
     }
 
     /// Names for lists of names could make a small file into a huge graph.

@@ -123,6 +123,8 @@ private:
         GraphNode node{.op = json.at("op").asText(),
                        .module = json.at("module").asText(),
                        .isWithoutGradients = json.at("no_grad").asBool()};
+        if (const Value *branch = json.find("branch"))
+            node.branch = {used(branch->at("value")), branch->at("is_true").asBool()};
         for (const auto &[name, operand] : json.at("arguments").asMap())
             node.arguments.push_back({name, operandFrom(operand)});
         for (const Value &result : json.at("results").asList())

@@ -55,8 +55,13 @@ bool choosesItsDType(std::string_view name)
 
 class Rewriter {
 public:
-    explicit Rewriter(Graph &graph) : m_graph(graph), m_tracks(graph.values.size())
+    explicit Rewriter(Graph &graph)
+        : m_graph(graph), m_tracks(graph.values.size()), m_branches(graph.values.size())
     {
+        for (const GraphNode &node : graph.nodes) {
+            for (const ValueId result : node.results)
+                m_branches[result] = node.branch;
+        }
         for (ValueId id = 0; id < std::ssize(m_tracks); ++id)
             m_tracks[id].tensor = m_tracks[id].root = m_tracks[id].current = id;
     }
@@ -142,6 +147,8 @@ private:
         add(node);
         if (twinGivesTheSame(node, traits))
             m_graph.nodes.back().op = traits.functionalTwin;
+        // Autocast passes over ops in place, and not over their twins.
+        m_graph.nodes.back().autocast.reset();
         for (const std::string &name : traits.written) {
             const Operand *target = node.find(name);
             if (!target)
@@ -188,11 +195,9 @@ private:
     ValueId addLike(ValueId id, std::string_view op, std::vector<GraphNode::Argument> arguments,
                     const GraphNode &cause)
     {
-        GraphNode node{std::string(op),
-                       std::move(arguments),
-                       {newValueLike(id)},
-                       cause.module,
-                       cause.isWithoutGradients};
+        GraphNode node{std::string(op), std::move(arguments),     {newValueLike(id)},
+                       cause.module,    cause.isWithoutGradients, {},
+                       cause.branch};
         m_graph.nodes.push_back(std::move(node));
         return m_graph.nodes.back().results[0];
     }
@@ -249,6 +254,9 @@ private:
     void write(ValueId target, ValueId value, const GraphNode &cause)
     {
         target = m_tracks[target].tensor;
+        if (m_branches[m_tracks[target].root] != cause.branch)
+            throw Error(
+                fmt::format("a branch of torch.cond changes a tensor from outside it, by {}", cause.op));
         latest(target);
         const int writes = m_tracks[m_tracks[target].root].writes + 1;
         while (true) {
@@ -289,6 +297,8 @@ private:
 
     Graph &m_graph;
     std::vector<Track> m_tracks;
+    /// Where each value is made.
+    std::vector<std::optional<GraphNode::Branch>> m_branches;
     std::unordered_map<std::string, OpTraits> m_traits;
 };
 
@@ -349,6 +359,7 @@ void removeDeadNodes(Graph &graph)
 void widenToFloat32(Graph &graph)
 {
     for (GraphNode &node : graph.nodes) {
+        node.autocast.reset();
         // The bits of a value that is seen as another dtype would change their meaning.
         if (node.op == "aten.view.dtype") {
             const auto check = [&](ValueId id) {

@@ -133,6 +133,8 @@ def write_nodes(writer: GraphWriter, code: Any, operands: list[Any], outer: str,
             known[node] = write_nodes(writer, args[1], args[2:], module, not args[0])
         elif op is torch.ops.higher_order.wrap_with_autocast:
             known[node] = write_nodes(writer, args[4], args[5:], module, no_grad)
+        elif op is torch.ops.higher_order.cond:
+            known[node] = write_cond(writer, node, args, module, no_grad)
         elif part := part_of_stack(op, args):
             known[node] = part
         elif not is_bookkeeping(op):
@@ -146,6 +148,30 @@ def write_nodes(writer: GraphWriter, code: Any, operands: list[Any], outer: str,
         else:
             known[node] = None
     raise AssertionError("an fx graph ends with its outputs")
+
+
+def write_cond(writer: GraphWriter, node: Any, args: Any, module: str, no_grad: bool) -> list[Ref]:
+    """Both branches, and for each result the op that chooses; core/compute/op_traits.h has that."""
+    predicate, if_true, if_false, operands = args
+    like = map_arg(node.args[0], lambda one: one.meta["val"])
+    is_tensor = isinstance(like, torch.Tensor)
+    flag = torch.empty([1] * like.dim() if is_tensor else [], dtype=torch.bool)
+    if is_tensor:
+        (condition,) = writer.add(
+            "aten.ne.Scalar", {"self": predicate, "other": 0}, flag, "condition", module
+        )
+    else:
+        given = {"s": predicate, "dtype": torch.bool}
+        (condition,) = writer.add("aten.scalar_tensor.default", given, flag, "condition", module)
+    sides = []
+    for is_true, code in ((True, if_true), (False, if_false)):
+        with writer.inside({"value": condition.value, "is_true": is_true}):
+            sides.append(write_nodes(writer, code, list(operands), module, no_grad))
+    results = []
+    for first, second, result in zip(*sides, node.meta["val"], strict=True):
+        given = {"condition": condition, "self": first, "other": second}
+        results += writer.add("tensorgraft.where.default", given, [result], node.name, module, no_grad)
+    return results
 
 
 def is_bookkeeping(op: Any) -> bool:

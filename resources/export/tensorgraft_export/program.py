@@ -47,7 +47,7 @@ class Graph:
 
     @staticmethod
     def inputs_of(node: Json) -> list[int]:
-        return list(values_in(list(node["arguments"].values())))
+        return list(values_in([*node["arguments"].values(), node.get("branch")]))
 
     def drop_dependants(self, values: set[int]) -> None:
         kept = []

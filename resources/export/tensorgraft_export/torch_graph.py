@@ -1,5 +1,7 @@
 """Writes torch's ops and values into a Graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -29,6 +31,14 @@ class GraphWriter:
         # Whether a key of the files is a parameter or a buffer.
         self.kinds: dict[str, str] = {}
         self.made: dict[Origin, Ref] = {}
+        # The side of a `torch.cond` that is being written.
+        self.branch: Json | None = None
+
+    @contextmanager
+    def inside(self, branch: Json | None) -> Iterator[None]:
+        outer, self.branch = self.branch, branch
+        yield
+        self.branch = outer
 
     def value(self, name: str, like: Any) -> Ref:
         if not isinstance(like, torch.Tensor):
@@ -50,7 +60,9 @@ class GraphWriter:
         if origin not in self.made:
             if step := origin.step:
                 likes = [result.like for result in step.results]
-                results = self.call(step.op, step.args, step.kwargs, likes, "loaded", module)
+                # What follows the branch may need this weight too.
+                with self.inside(None):
+                    results = self.call(step.op, step.args, step.kwargs, likes, "loaded", module)
                 self.made.update(zip(step.results, results, strict=True))
             else:
                 self.made[origin] = self.stored(origin.key, self.kinds[origin.key], origin.like)
@@ -98,6 +110,8 @@ class GraphWriter:
         flat = tree_leaves(likes)
         results = [self.value(name if len(flat) == 1 else f"{name}_{i}", one) for i, one in enumerate(flat)]
         self.graph.add_node(title, arguments, [result.value for result in results], module, no_grad)
+        if self.branch:
+            self.graph.nodes[-1]["branch"] = self.branch
         return results
 
 
