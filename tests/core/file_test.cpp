@@ -1,9 +1,9 @@
 #include "core/io/file.h"
 #include "core/io/page_buffer.h"
 #include "core/io/paged_copy.h"
+#include "tests/support/check.h"
 
 #include <QTemporaryDir>
-#include <QTest>
 
 #include <cstring>
 #include <filesystem>

@@ -52,10 +52,12 @@ def cpu_seconds(process: int) -> float:
 def fuzz(target: str, seconds: float) -> bool:
     """Prints the target's line, and returns whether it ran its time without a finding."""
     log = folder("logs") / f"{target}.log"
+    # libFuzzer would cut a longer seed off.
+    longest_seed = max(path.stat().st_size for path in folder("seeds", target).iterdir())
     command = [
         str(BUILD / "bin" / f"{target}_fuzzer"),
         f"-artifact_prefix={folder('findings', target)}/",
-        "-max_len=32768",
+        f"-max_len={max(32768, longest_seed + 4096)}",
         "-print_final_stats=1",
         # libFuzzer's limit for one input is in wall time, so it must allow for a busy machine.
         "-timeout=300",
