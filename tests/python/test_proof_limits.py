@@ -97,14 +97,16 @@ def test_a_mask_that_selects_nothing_is_varied():
     run(*PORT, status=1)
 
 
-@pytest.mark.parametrize("by_size", [False, True])
-def test_a_branch_that_no_input_takes_is_not_proved(by_size):
+@pytest.mark.parametrize("decided_by", ["values", "size", "buffer"])
+def test_a_branch_that_no_input_takes_is_not_proved(decided_by):
     def branching():
         def code(m, x):
-            is_usual = x.shape[0] < 100 if by_size else x.abs().max() < 100
+            is_usual = {"values": x.abs().max(), "size": x.shape[0], "buffer": m.mode}[decided_by] < 100
             return m.out(torch.cond(is_usual, lambda x: m.usual(x), lambda x: m.rare(x), (x,)).tanh())
 
-        return Model(code, usual=8, rare=8, out=5)
+        model = Model(code, usual=8, rare=8, out=5)
+        model.register_buffer("mode", torch.tensor(1), persistent=False)
+        return model
 
     for model, path in ((as_if_trained(branching()), "teacher.pt2"), (branching(), "student.pt2")):
         sizes = [({0: torch.export.Dim("batch")},)]

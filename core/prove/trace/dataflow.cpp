@@ -1,5 +1,7 @@
 #include "core/prove/trace/dataflow.h"
 
+#include "core/compute/op_traits.h"
+
 #include <algorithm>
 #include <set>
 #include <span>
@@ -47,6 +49,12 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
     std::set<ValueId> outputs;
     for (const compute::Graph::Port &output : graph.outputs)
         outputs.insert(output.value);
+    // Only active values are watched, and which branch is taken must be known even when no input decides it.
+    std::vector<bool> isCondition(graph.values.size());
+    for (const GraphNode &one : graph.nodes) {
+        if (const auto condition = valueArgument(one, "condition"); condition && one.op == compute::condOp)
+            isCondition[*condition] = true;
+    }
 
     for (NodeId id = 0; id < nodeCount(); ++id) {
         node(id).forEachInput([&](ValueId value) {
@@ -75,7 +83,8 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
                       : takesConstant;
         const bool isReturned =
             std::ranges::any_of(node(id).results, [&](ValueId result) { return outputs.contains(result); });
-        meetsData = meetsData || (!weights.empty() && (isReturned || isLayerOp(node(id), takesConstant)));
+        meetsData = meetsData || (!weights.empty() && (isReturned || isLayerOp(node(id), takesConstant))) ||
+                    (node(id).results.size() == 1 && isCondition[node(id).results[0]]);
         for (const ValueId result : node(id).results) {
             maker[result] = id;
             isActive[result] = meetsData;
