@@ -3,10 +3,50 @@
 #include "app/cli/plan_options.h"
 #include "core/base/diagnostic_report.h"
 #include "core/base/text.h"
+#include "core/jobs/task.h"
 
 #include <fmt/core.h>
 
 namespace tensorgraft::cli {
+namespace {
+
+/// "1-3,7", as `sbatch --array` takes it.
+std::string rangesOf(const std::vector<std::int64_t> &numbers)
+{
+    std::vector<std::string> ranges;
+    for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+        while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1)
+            ++last;
+        ranges.push_back(first == last ? std::to_string(numbers[first])
+                                       : fmt::format("{}-{}", numbers[first], numbers[last]));
+    }
+    return joinText(ranges, ",");
+}
+
+void printShare(const jobs::TaskReport &task, const std::string &path)
+{
+    const bool isAwaited = std::ranges::binary_search(task.awaited, task.part.task);
+    printLine(fmt::format("{} share {}/{} of {}: {}",
+                          task.isWritten ? "wrote"
+                          : isAwaited    ? "would write"
+                                         : "already wrote",
+                          task.part.task, task.part.tasks, path,
+                          task.files.empty()
+                              ? "no files"
+                              : fmt::format("{} ({})", listSome(task.files), formatBytes(task.bytes))));
+    if (task.hasPublished)
+        return;
+    if (task.isComplete)
+        printLine(path + " is already published");
+    else if (task.awaited.empty())
+        printLine("would publish " + path);
+    else
+        printLine(fmt::format("{} is not yet published: it awaits {} {}, in {}", path,
+                              task.awaited.size() == 1 ? "task" : "tasks", rangesOf(task.awaited),
+                              task.folder));
+}
+
+} // namespace
 
 void printPlan(const Plan &plan)
 {
@@ -26,8 +66,12 @@ void printOutcome(const jobs::ConvertResult &result)
         printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));
         return;
     }
-    printLine(fmt::format("{} {}: {}, {} ({})", result.files.empty() ? "would write" : "wrote", path,
-                          counted(result.conversion.tensorCount, "tensor"),
+    if (result.task)
+        printShare(*result.task, path);
+    if (result.task && !result.task->hasPublished)
+        return;
+    const char *verb = result.task ? "published" : result.files.empty() ? "would write" : "wrote";
+    printLine(fmt::format("{} {}: {}, {} ({})", verb, path, counted(result.conversion.tensorCount, "tensor"),
                           formatBytes(result.conversion.tensorBytes), roots));
 }
 

@@ -49,6 +49,30 @@ void dispose(const fs::path &folder, Descriptor lock)
     ::rmdir(folder.c_str());
 }
 
+} // namespace
+
+fs::path placeOf(const std::string &output)
+{
+    std::error_code error;
+    const fs::path place = output.ends_with('/') ? fs::weakly_canonical(fs::absolute(output, error), error)
+                                                 : fs::absolute(output, error);
+    return place.has_filename() ? place : place.parent_path();
+}
+
+std::int64_t freeBytesIn(const fs::path &folder)
+{
+    std::error_code unknown;
+    return static_cast<std::int64_t>(
+        std::min<std::uintmax_t>(fs::space(folder, unknown).available, INT64_MAX));
+}
+
+void requireFreeSpace(const std::string &output, std::int64_t neededBytes, std::int64_t freeBytes)
+{
+    if (freeBytes < neededBytes)
+        throw FileError(output, fmt::format("it needs {}, and the disk has {} free", formatBytes(neededBytes),
+                                            formatBytes(freeBytes)));
+}
+
 void clearAbandoned(const fs::path &parent)
 {
     // One may be allowed to write in a folder, and not to list it.
@@ -66,7 +90,16 @@ void clearAbandoned(const fs::path &parent)
     }
 }
 
-} // namespace
+void discardAtOnce(const fs::path &folder)
+{
+    std::vector<Descriptor> files;
+    for (const std::string &name : treeUnder(folder).files) {
+        if (Descriptor file(::open((folder / name).c_str(), O_RDONLY | O_CLOEXEC)); file.isOpen())
+            files.push_back(std::move(file));
+        ::unlink((folder / name).c_str());
+    }
+    closeAside(std::move(files));
+}
 
 bool isEmptyFolder(const fs::path &folder)
 {
@@ -78,26 +111,18 @@ bool isEmptyFolder(const fs::path &folder)
     });
 }
 
-Staging::Staging(std::string output, std::int64_t neededBytes, Place place) : m_shownPath(std::move(output))
+Staging::Staging(std::string output, std::int64_t neededBytes, Place place)
+    : m_shownPath(std::move(output)), m_output(placeOf(m_shownPath))
 {
     std::error_code error;
-    const bool isFolder = m_shownPath.ends_with('/');
-    m_output = isFolder ? fs::weakly_canonical(fs::absolute(m_shownPath, error), error)
-                        : fs::absolute(m_shownPath, error);
-    m_output = m_output.has_filename() ? m_output : m_output.parent_path();
-    const bool exists = isFolder && fs::is_directory(m_output, error);
+    const bool exists = m_shownPath.ends_with('/') && fs::is_directory(m_output, error);
     const fs::path parent =
         exists && (place == Place::Inside || !canBeExchanged(m_output)) ? m_output : m_output.parent_path();
 
     clearAbandoned(m_output.parent_path());
     if (exists)
         clearAbandoned(m_output);
-    if (const fs::space_info space = fs::space(parent, error);
-        !error && std::cmp_less(space.available, neededBytes)) {
-        throw FileError(m_shownPath,
-                        fmt::format("it needs {}, and the disk has {} free", formatBytes(neededBytes),
-                                    formatBytes(static_cast<std::int64_t>(space.available))));
-    }
+    requireFreeSpace(m_shownPath, neededBytes, freeBytesIn(parent));
     while (!createIn(parent)) {
     }
 }
@@ -128,17 +153,6 @@ bool Staging::createIn(const fs::path &parent)
 Staging::~Staging()
 {
     dispose(m_folder, std::move(m_lock));
-}
-
-void Staging::discardAtOnce() const
-{
-    std::vector<Descriptor> files;
-    for (const std::string &name : treeUnder(content()).files) {
-        if (Descriptor file(::open(pathOf(name).c_str(), O_RDONLY | O_CLOEXEC)); file.isOpen())
-            files.push_back(std::move(file));
-        ::unlink(pathOf(name).c_str());
-    }
-    closeAside(std::move(files));
 }
 
 void Staging::moveIntoPlace(const fs::path &from, const fs::path &to, bool replace) const

@@ -36,9 +36,6 @@ public:
     /// too, and all else stays. An empty folder needs no `replace`.
     void publishFolder(bool replace, const std::function<bool(const std::string &)> &isObsolete);
 
-    /// Deletes what was written, without waiting for its space to be freed.
-    void discardAtOnce() const;
-
 private:
     std::filesystem::path content() const { return m_folder / staged::content; }
     bool createIn(const std::filesystem::path &parent);
@@ -52,6 +49,19 @@ private:
     /// Locked while this process lives, which tells a live staging folder from an abandoned one.
     Descriptor m_lock;
 };
+
+/// The absolute path, without a last slash. That of a folder, which ends in `/`, has its links resolved.
+std::filesystem::path placeOf(const std::string &output);
+
+/// The largest number where the file system does not say.
+std::int64_t freeBytesIn(const std::filesystem::path &folder);
+/// Throws FileError.
+void requireFreeSpace(const std::string &output, std::int64_t neededBytes, std::int64_t freeBytes);
+
+/// Settles and removes the staging folders in `parent` that killed runs have left.
+void clearAbandoned(const std::filesystem::path &parent);
+/// Deletes the files below a folder, without waiting for their space to be freed.
+void discardAtOnce(const std::filesystem::path &folder);
 
 /// The staging folders of other runs do not count.
 bool isEmptyFolder(const std::filesystem::path &folder);

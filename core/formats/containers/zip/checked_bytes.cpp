@@ -32,7 +32,11 @@ struct Piece {
     std::optional<std::uint32_t> crc;
 };
 
-class CheckedBytes final : public ByteSource {
+std::mutex begunMutex;
+/// The members of each BegunChecksums that lives.
+std::set<std::set<ByteSourcePtr> *> begunLists;
+
+class CheckedBytes final : public ByteSource, public std::enable_shared_from_this<CheckedBytes> {
 public:
     CheckedBytes(ByteSourcePtr whole, std::int64_t offset, MemberChecksum member,
                  std::int64_t bytesBeforeTest)
@@ -48,6 +52,13 @@ public:
         return !range || needsNetwork(*range) ? range : FileRange();
     }
 
+    void finish(const Context &context) const
+    {
+        test(context);
+        if (m_verdict == Verdict::Damaged)
+            m_member.tellFailure(name(), context);
+    }
+
 private:
     enum class Verdict { None, Intact, Damaged };
 
@@ -58,6 +69,11 @@ private:
         if (m_verdict == Verdict::None && length == size()) {
             judge(extended(0, out, length));
         } else if (m_verdict == Verdict::None) {
+            if (offset == 0) {
+                const std::scoped_lock lock(begunMutex);
+                for (std::set<ByteSourcePtr> *begun : begunLists)
+                    begun->insert(shared_from_this());
+            }
             if (length >= std::min(leastPieceBytes, size() / 2))
                 keep({offset, length, extended(0, out, length)});
             if (m_bytesBeforeTest.fetch_sub(length) <= length)
@@ -176,6 +192,27 @@ ByteSourcePtr checkedBytes(ByteSourcePtr whole, std::int64_t offset, MemberCheck
                            std::int64_t bytesBeforeTest)
 {
     return std::make_shared<CheckedBytes>(std::move(whole), offset, std::move(member), bytesBeforeTest);
+}
+
+BegunChecksums::BegunChecksums()
+{
+    const std::scoped_lock lock(begunMutex);
+    begunLists.insert(&m_members);
+}
+
+BegunChecksums::~BegunChecksums()
+{
+    const std::scoped_lock lock(begunMutex);
+    begunLists.erase(&m_members);
+}
+
+void BegunChecksums::finish(const Context &context) const
+{
+    std::unique_lock lock(begunMutex);
+    const std::set<ByteSourcePtr> members = m_members;
+    lock.unlock();
+    for (const ByteSourcePtr &member : members)
+        static_cast<const CheckedBytes &>(*member).finish(context);
 }
 
 } // namespace tensorgraft

@@ -2,6 +2,8 @@
 
 #include "core/io/byte_source.h"
 
+#include <set>
+
 namespace tensorgraft {
 
 /// What a zip directory says of a member's uncompressed bytes, or another index of a tensor's.
@@ -22,5 +24,22 @@ struct MemberChecksum {
 /// any threads, to `bytesBeforeTest`. If it fails, that read and all later ones tell their Context.
 ByteSourcePtr checkedBytes(ByteSourcePtr whole, std::int64_t offset, MemberChecksum member,
                            std::int64_t bytesBeforeTest);
+
+/// Where several processes share the reading of a member, none reads enough to test it. While this lives, the
+/// one that reads a member's first byte takes that on.
+class BegunChecksums {
+public:
+    BegunChecksums();
+    BegunChecksums(const BegunChecksums &) = delete;
+    BegunChecksums &operator=(const BegunChecksums &) = delete;
+    ~BegunChecksums();
+
+    /// Tests those that are still untested, and tells `context` of failures.
+    void finish(const Context &context) const;
+
+private:
+    /// Those that were begun, by any thread of this process.
+    mutable std::set<ByteSourcePtr> m_members;
+};
 
 } // namespace tensorgraft
