@@ -32,7 +32,7 @@ export PATH=$scratch/bin:$scratch/root/usr/sbin:$scratch/root/usr/bin:$PATH
 export LD_LIBRARY_PATH=$libraries:$libraries/slurm-wlm SLURM_CONF=$scratch/slurm.conf
 mkdir "$scratch"/{bin,state,spool,work}
 cd "$scratch/work"
-trap 'tail -n 20 "$scratch"/*.log slurm-*.out >&2' ERR
+trap 'tail -n 5 "$scratch"/*.log "slurm-${job-}"*.out >&2; echo "slurm.sh: line $LINENO failed" >&2' ERR
 
 # eventually COMMAND...
 eventually() {
@@ -96,7 +96,7 @@ is_as_one_run() {
 # The model is tiny, so it needs small shards. A task that has a file `hold-I` hangs as it writes.
 cat >"$scratch/bin/tensorgraft" <<EOF
 #!/bin/sh
-[ -e "hold-\$SLURM_ARRAY_TASK_ID" ] && hold="strace -f -qq -o /dev/null -e inject=fsync:delay_enter=600s:when=2"
+[ -e "hold-\$SLURM_ARRAY_TASK_ID" ] && hold="strace -f -qq -o /dev/null -e inject=pwrite64:delay_enter=600s"
 exec \$hold "$program" "\$@" --max-shard-size 10KB
 EOF
 chmod +x "$scratch/bin/tensorgraft"

@@ -64,6 +64,8 @@ void printOutcome(const jobs::ConvertResult &result)
                               (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
     if (!result.ok()) {
         printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));
+        if (result.task && !result.task->folder.empty())
+            printLine("any shares that were written stay in " + result.task->folder);
         return;
     }
     if (result.task)

@@ -1,4 +1,4 @@
-"""Whatever stops a task of `--part`, the old output is intact or the new one is whole, and a second run mends it."""
+"""Whatever stops a task of `--part`, the old output is intact or the new one whole, and a rerun mends it."""
 
 import itertools
 import json
@@ -102,7 +102,7 @@ def test_a_fault_at_each_step(fault, victim, before, kind, start):
         if result.returncode != 0:
             assert not any(map(os.path.islink, out.rglob("*"))), step
             assert leftovers(place) <= ({"receipt"} if kind == "nfs" else set()), step
-    assert outcomes == ({True, False} if victim == "last" else {False})
+    assert outcomes == ({False} if victim == "first" else {True} if fault == "lost reply" else {True, False})
 
 
 @pytest.mark.parametrize("kind", ["local", "nfs"])

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from support import BIN, files_in, messages, refusal, report, run
 from test_faults import contents, save_pipeline, sparse_checkpoint
+from test_input_problems import save_zip
 
 pytestmark = pytest.mark.usefixtures("here")
 SHARDS = ["--max-shard-size", "400"]
@@ -241,15 +241,13 @@ def test_hosts_may_see_the_files_in_different_places():
 
 
 def test_an_input_that_is_opened_late_and_changes():
-    """A distributed checkpoint's files are opened only by the tasks that read them."""
-    import torch.distributed.checkpoint as dcp
+    """The chunks of an Orbax checkpoint are opened only when they are read."""
+    from test_orbax import save
 
-    weights = {f"w{i:03}": torch.full((4,), i + 0.5) for i in range(130)}
-    dcp.save(weights, storage_writer=dcp.FileSystemWriter("in", single_file_per_rank=False), no_dist=True)
+    save(Path("in").absolute(), {f"w{i}": np.full(100, i, np.float32) for i in range(4)}, use_ocdbt=False)
     one_run(*SHARDS)
-    assert not task("1/2", *SHARDS)["part"]["complete"]
-    mark = json.loads(next(Path().rglob("done-1")).read_text())
-    os.utime(Path("in", mark["read"][0]["path"]), ns=(0, 0))
+    task("1/2", *SHARDS)
+    os.utime("in/w0/0", ns=(0, 0))
     assert "task 1, or an input that it read, has changed" in refusal(*command("2/2", *SHARDS))
     assert task("1/2", *SHARDS)["part"]["published"]
     assert_as_one_run()
@@ -299,17 +297,15 @@ def test_tensors_that_are_not_tied_stop_the_whole():
 
 
 @pytest.mark.parametrize("damaged", [0, 1, 2])
-@pytest.mark.parametrize("kind", ["views", "split", "deflated"])
+@pytest.mark.parametrize("kind", ["views", "torch", "torch with NumPy", "npz", "deflated", "keras"])
 def test_a_checksum_that_spans_the_shares(kind, damaged):
     """No task reads all of the member."""
     whole = torch.arange(3 * 50_000, dtype=torch.float32)
     split = recipe({"from": "w", "to": ["a", "b", "c"], "ops": [{"split": {"dim": 0}}]})
-    if kind == "deflated":
-        np.save("w.npy", whole.numpy())
-        with zipfile.ZipFile("in", "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
-            archive.write("w.npy")
+    if kind == "views":
+        torch.save(dict(zip("abc", whole.chunk(3), strict=True)), "in")
     else:
-        torch.save(dict(zip("abc", whole.chunk(3), strict=True)) if kind == "views" else {"w": whole}, "in")
+        save_zip(kind, whole.numpy())
     options = [*SHARDS, *([] if kind == "views" else split)]
     for i in (1, 2, 3):
         task(f"{i}/3", *options, output="healthy/")
@@ -385,6 +381,22 @@ def test_free_space_is_checked_for_the_shares_to_come():
     sparse_checkpoint(Path("in"), 2**43)
     assert "the disk has" in refusal(*command("5/5"))
     assert os.listdir() == ["in"]
+
+
+def test_lora_merge():
+    import peft
+
+    model = tiny_models.saved("llama")
+    adapted = peft.get_peft_model(
+        model, peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+    )
+    adapted.save_pretrained("adapter")
+    merge = ["lora", "merge", "in", "adapter", "--max-shard-size", "4KB", "-o"]
+    run(*merge, "expected/")
+    assert [report(*merge, "out/", "--part", f"{i}/3")["written"] for i in (2, 3, 1)] == [False, False, True]
+    assert_as_one_run()
+    merged = tiny_models.loaded(type(model))
+    torch.testing.assert_close(tiny_models.outputs(merged), tiny_models.outputs(adapted), atol=1e-4, rtol=0)
 
 
 def test_the_first_task_saves_the_recipe():

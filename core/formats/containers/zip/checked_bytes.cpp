@@ -13,6 +13,7 @@
 #include <libdeflate.h>
 #include <zlib.h>
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -69,7 +70,7 @@ private:
         if (m_verdict == Verdict::None && length == size()) {
             judge(extended(0, out, length));
         } else if (m_verdict == Verdict::None) {
-            if (offset == 0) {
+            if (coversLandmark(offset, length)) {
                 const std::scoped_lock lock(begunMutex);
                 for (std::set<ByteSourcePtr> *begun : begunLists)
                     begun->insert(shared_from_this());
@@ -81,6 +82,13 @@ private:
         }
         if (m_verdict == Verdict::Damaged)
             m_member.tellFailure(name(), context);
+    }
+
+    /// A header or a trailer, as in NumPy's files, is read before any BegunChecksums lives.
+    bool coversLandmark(std::int64_t offset, std::int64_t length) const
+    {
+        return std::ranges::any_of(std::array{std::int64_t{0}, size() / 2, size() - 1},
+                                   [&](std::int64_t at) { return at >= offset && at < offset + length; });
     }
 
     std::uint32_t extended(std::uint32_t crc, const std::byte *bytes, std::int64_t length) const

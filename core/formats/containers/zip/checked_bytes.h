@@ -25,8 +25,8 @@ struct MemberChecksum {
 ByteSourcePtr checkedBytes(ByteSourcePtr whole, std::int64_t offset, MemberChecksum member,
                            std::int64_t bytesBeforeTest);
 
-/// Where several processes share the reading of a member, none reads enough to test it. While this lives, the
-/// one that reads a member's first byte takes that on.
+/// Where several processes share the reading of a member, none reads enough to test it. While this lives,
+/// those that read its first, middle or last byte take that on, so it is read at most three more times.
 class BegunChecksums {
 public:
     BegunChecksums();
