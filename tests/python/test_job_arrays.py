@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from support import BIN, files_in, messages, refusal, report, run
 from test_faults import contents, save_pipeline, sparse_checkpoint
+from test_hub import TOY
 from test_input_problems import save_zip
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -407,3 +408,18 @@ def test_the_first_task_saves_the_recipe():
         task(f"{i}/3", *options, "--save-recipe", "saved.yaml")
     assert Path("saved.yaml").read_text() == Path("expected.yaml").read_text()
     assert_as_one_run()
+
+
+def test_tasks_read_one_commit_of_the_hub(mock, monkeypatch):
+    """Each on a host with a cache of its own."""
+    save_model()
+    files = {path.name: path.read_bytes() for path in Path("in").iterdir()}
+    mock.commit(files)
+    one_run(*SHARDS)
+    for i in (1, 2):
+        monkeypatch.setenv("HF_HOME", str(Path(f"host{i}").absolute()))
+        task(f"{i}/2", *SHARDS, source=TOY)
+    assert_as_one_run()
+    task("1/2", *SHARDS, source=TOY, output="moved/")
+    mock.commit(files | {"config.json": b'{"model_type": "new"}'})
+    assert "input files" in refusal(*command("2/2", *SHARDS, source=TOY, output="moved/"))
