@@ -242,15 +242,20 @@ def test_hosts_may_see_the_files_in_different_places():
 
 
 def test_an_input_that_is_opened_late_and_changes():
-    """The chunks of an Orbax checkpoint are opened only when they are read."""
+    """The chunks of an array that follow an absent one are opened only when they are read."""
+    import orbax.checkpoint as ocp
     from test_orbax import save
 
-    save(Path("in").absolute(), {f"w{i}": np.full(100, i, np.float32) for i in range(4)}, use_ocdbt=False)
-    one_run(*SHARDS)
-    task("1/2", *SHARDS)
-    os.utime("in/w0/0", ns=(0, 0))
-    assert "task 1, or an input that it read, has changed" in refusal(*command("2/2", *SHARDS))
-    assert task("1/2", *SHARDS)["part"]["published"]
+    tree = {f"w{i}": np.full(100, i + 1, np.float32) for i in range(4)}
+    save(Path("in").absolute(), tree, dict.fromkeys(tree, ocp.SaveArgs(chunk_byte_size=200)), use_ocdbt=False)
+    tiny_models.edit("in/_METADATA", store_array_data_equal_to_fill_value=False)
+    Path("in/w0/0").unlink()
+    options = [*SHARDS, "--allow", "absent_data"]
+    one_run(*options)
+    task("1/2", *options)
+    os.utime("in/w0/1", ns=(0, 0))
+    assert "task 1, or an input that it read, has changed" in refusal(*command("2/2", *options))
+    assert task("1/2", *options)["part"]["published"]
     assert_as_one_run()
 
 
@@ -398,6 +403,18 @@ def test_lora_merge():
     assert_as_one_run()
     merged = tiny_models.loaded(type(model))
     torch.testing.assert_close(tiny_models.outputs(merged), tiny_models.outputs(adapted), atol=1e-4, rtol=0)
+
+
+def test_float8_with_weights_and_their_scales_in_different_shares():
+    from test_float8 import saved
+
+    saved()
+    options = ["--quantize", "fp8", "--max-shard-size", "16KiB"]
+    one_run(*options)
+    task("1/3", *options)
+    assert "options" in refusal(*command("2/3", *options[2:]))
+    assert [task(f"{i}/3", *options)["written"] for i in (3, 2)] == [False, True]
+    assert_as_one_run()
 
 
 def test_the_first_task_saves_the_recipe():
