@@ -1,3 +1,4 @@
+#include "core/formats/gguf/entries.h"
 #include "core/formats/gguf/gguf.h"
 #include "core/formats/onnx/onnx.h"
 #include "tests/fuzz/read_in_memory.h"
@@ -28,6 +29,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t *data, std::size_t size
 {
     const Input input = inputInMemory(data, size, dataFolder());
     exercise(ggufFormat(), input);
+    succeeds([&] {
+        const auto entries = gguf::entriesOf(Checkpoint(ggufFormat().read(input)));
+        for (const gguf::Entry &entry : entries->all())
+            entry.value();
+    });
     exercise(onnxFormat(), input);
     return 0;
 }

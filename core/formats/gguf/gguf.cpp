@@ -8,7 +8,10 @@
 #include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/formats/containers/field_reader.h"
+#include "core/formats/containers/little_endian.h"
+#include "core/formats/gguf/entries.h"
 #include "core/formats/gguf/tensor_types.h"
+#include "core/formats/gguf/writer.h"
 
 #include <fmt/core.h>
 
@@ -23,11 +26,12 @@ constexpr std::int64_t maxEntries = 1'000'000;
 constexpr std::int64_t longestArrayShown = 256;
 constexpr int maxArrayDepth = 8;
 
-enum ValueType : std::uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, String, Array, U64, I64, F64 };
+using gguf::ValueType;
 
 struct Part {
     Value pairs = Value::Map();
     std::vector<Child> tensors;
+    ByteSourcePtr bytes;
 
     std::int64_t integer(std::string_view name, std::int64_t otherwise) const
     {
@@ -46,7 +50,8 @@ public:
     {
     }
 
-    Part read()
+    /// `entries`, if given, gets the pairs whole.
+    Part read(gguf::Entries *entries = nullptr)
     {
         if (m_in.text(magic.size()) != magic)
             throw Error("it is not a GGUF file");
@@ -58,9 +63,14 @@ public:
         Value::Map pairs;
         for (std::int64_t i = 0; i < pairCount; ++i) {
             std::string name = readString();
-            pairs.push_back({std::move(name), readValue(m_in.number<std::uint32_t>(), 0)});
+            gguf::Entry entry{name, readType()};
+            m_copy = entries ? &entry.bytes : nullptr;
+            pairs.push_back({std::move(name), readValue(entry.type, 0)});
+            m_copy = nullptr;
+            if (entries)
+                entries->set(std::move(entry));
         }
-        Part part{std::move(pairs)};
+        Part part{.pairs = std::move(pairs), .bytes = m_in.source()};
         part.tensors = readTensors(tensorCount, part.integer("general.alignment", 32));
         return part;
     }
@@ -73,11 +83,42 @@ private:
         std::int64_t offset = 0;
     };
 
+    template <typename Number>
+    Number copied(Number number)
+    {
+        if (m_copy)
+            appendNumber<Number>(*m_copy, number);
+        return number;
+    }
+
+    template <typename Number>
+    Number readNumber()
+    {
+        return copied(m_in.number<Number>());
+    }
+
     std::int64_t readSize()
     {
-        return m_version == 1 ? m_in.number<std::uint32_t>() : m_in.number<std::int64_t>();
+        return copied<std::int64_t>(m_version == 1 ? m_in.number<std::uint32_t>()
+                                                   : m_in.number<std::int64_t>());
     }
-    std::string readString() { return m_in.text(readSize()); }
+
+    std::string readString()
+    {
+        std::string text = m_in.text(readSize());
+        if (m_copy)
+            *m_copy += text;
+        return text;
+    }
+
+    ValueType readType()
+    {
+        const auto type = readNumber<std::uint32_t>();
+        if (type > static_cast<std::uint32_t>(ValueType::F64))
+            throw Error(
+                fmt::format("the value before offset {} has the unknown type {}", m_in.position(), type));
+        return static_cast<ValueType>(type);
+    }
 
     std::int64_t readCount(std::string_view things, std::int64_t limit)
     {
@@ -91,36 +132,35 @@ private:
         return count;
     }
 
-    Value readValue(std::uint32_t type, int depth)
+    Value readValue(ValueType type, int depth)
     {
+        using enum ValueType;
         switch (type) {
-        case U8: return m_in.byte();
-        case I8: return m_in.number<std::int8_t>();
-        case U16: return m_in.number<std::uint16_t>();
-        case I16: return m_in.number<std::int16_t>();
-        case U32: return m_in.number<std::uint32_t>();
-        case I32: return m_in.number<std::int32_t>();
-        case F32: return double{m_in.number<float>()};
-        case Bool: return m_in.byte() != 0;
+        case U8: return readNumber<std::uint8_t>();
+        case I8: return readNumber<std::int8_t>();
+        case U16: return readNumber<std::uint16_t>();
+        case I16: return readNumber<std::int16_t>();
+        case U32: return readNumber<std::uint32_t>();
+        case I32: return readNumber<std::int32_t>();
+        case F32: return double{readNumber<float>()};
+        case Bool: return readNumber<std::uint8_t>() != 0;
         case String: return readString();
-        case Array: return readArray(depth + 1);
+        case Array: break;
         case U64: {
-            const auto number = m_in.number<std::uint64_t>();
+            const auto number = readNumber<std::uint64_t>();
             return number >> 63U ? Value(std::to_string(number)) : Value(number);
         }
-        case I64: return m_in.number<std::int64_t>();
-        case F64: return m_in.number<double>();
-        default:
-            throw Error(
-                fmt::format("the value before offset {} has the unknown type {}", m_in.position(), type));
+        case I64: return readNumber<std::int64_t>();
+        case F64: return readNumber<double>();
         }
+        return readArray(depth + 1);
     }
 
     Value readArray(int depth)
     {
         if (depth > maxArrayDepth)
             throw Error(fmt::format("its metadata nests more than {} deep", maxArrayDepth));
-        const auto type = m_in.number<std::uint32_t>();
+        const ValueType type = readType();
         const std::int64_t count = readCount("array items", 100 * maxEntries);
         const bool isShown = count <= longestArrayShown && (m_itemsShown += count) <= maxEntries;
         Value::List items;
@@ -171,6 +211,8 @@ private:
     FieldReader m_in;
     std::uint32_t m_version = 0;
     std::int64_t m_itemsShown = 0;
+    /// While set, it gets what is read, as Entry::bytes has it.
+    std::string *m_copy = nullptr;
 };
 
 std::string partSuffix(std::int64_t index, std::int64_t count)
@@ -228,7 +270,12 @@ Contents read(const Input &input)
 {
     Contents contents{.format = "gguf", .nests = false};
     Part whole = joinParts(input, PartReader(input.bytes, input.context).read(), contents);
-    contents.tree = mapNode(std::move(whole.tensors));
+    const auto readEntries = [bytes = whole.bytes] {
+        const auto entries = std::make_shared<gguf::Entries>();
+        PartReader(bytes, {}).read(entries.get());
+        return entries;
+    };
+    contents.tree = mapNode(std::move(whole.tensors), gguf::nativeEntries(readEntries));
     for (const auto &[name, value] : whole.pairs.asMap())
         contents.metadata.emplace_back(name, value.isText() ? value.asText() : toJson(value));
     return contents;
@@ -250,7 +297,13 @@ Format ggufFormat()
 {
     return {.name = "gguf",
             .recognises = [](const Input &input) { return input.head.starts_with(magic); },
-            .read = read};
+            .read = read,
+            .extensions = {".gguf"},
+            .nests = false,
+            .holdsMetadata = true,
+            .check = gguf::check,
+            .holds = gguf::holds,
+            .write = gguf::write};
 }
 
 } // namespace tensorgraft

@@ -5,6 +5,7 @@
 #include "core/formats/containers/chunks/packed_blocks.h"
 #include "core/formats/gguf/grids.h"
 #include "core/tensor/small_float.h"
+#include "core/tensor/views.h"
 
 #include <fmt/core.h>
 
@@ -385,6 +386,40 @@ TensorPtr undecodable(Shape shape, const std::string &name)
                            fmt::format("values stored as {} can be listed, but not decoded", name), name);
 }
 
+TensorPtr decoded(TensorPtr packed, Shape shape, const BlockType &block, ByteOrder order)
+{
+    if (!block.decode)
+        return undecodable(std::move(shape), block.name);
+    const auto decode = [&block, order](const std::uint8_t *in, std::byte *out) {
+        block.decode({in, order}, reinterpret_cast<float *>(out));
+    };
+    return unpacked(std::move(packed), std::move(shape),
+                    {block.name, DType::Float32, block.elements, block.bytes, decode});
+}
+
+/// Decoded values, with or without the blocks that they come from.
+class BlockTensor final : public Tensor {
+public:
+    BlockTensor(TensorPtr values, std::optional<StoredForm> blocks)
+        : Tensor(values->dtype(), values->shape()), m_values(std::move(values)), m_blocks(std::move(blocks))
+    {
+    }
+
+    const std::optional<StoredForm> &blocks() const { return m_blocks; }
+    bool hasData() const override { return m_values->hasData(); }
+    std::string storedAs() const override { return m_blocks ? m_values->storedAs() : ""; }
+
+private:
+    void readElements(std::int64_t first, std::int64_t count, std::byte *out,
+                      const Context &context) const override
+    {
+        m_values->read(first, count, out, context);
+    }
+
+    TensorPtr m_values;
+    std::optional<StoredForm> m_blocks;
+};
+
 } // namespace
 
 TensorPtr tensorAt(const ByteSourcePtr &bytes, std::int64_t offset, std::uint32_t type, Shape shape,
@@ -404,13 +439,34 @@ TensorPtr tensorAt(const ByteSourcePtr &bytes, std::int64_t offset, std::uint32_
                                 formatShape(shape), block->name, block->elements));
     }
     TensorPtr packed = rawTensor(bytes, offset, DType::UInt8, {count / block->elements * block->bytes}, what);
-    if (!block->decode)
-        return undecodable(std::move(shape), block->name);
-    const auto decode = [block, order](const std::uint8_t *in, std::byte *out) {
-        block->decode({in, order}, reinterpret_cast<float *>(out));
-    };
-    return unpacked(std::move(packed), std::move(shape),
-                    {block->name, DType::Float32, block->elements, block->bytes, decode});
+    // Only little-endian blocks can be written as they are.
+    return order == ByteOrder::Little ? tensorOfBlocks({type, std::move(packed)}, std::move(shape))
+                                      : decoded(std::move(packed), std::move(shape), *block, order);
+}
+
+TensorPtr tensorOfBlocks(const StoredForm &blocks, Shape shape)
+{
+    const auto *block = std::ranges::find(blockTypes, blocks.type, &BlockType::number);
+    if (block == blockTypes.end())
+        return blocks.bytes;
+    TensorPtr packed = reshaped(blocks.bytes, {blocks.bytes->count()});
+    return std::make_shared<BlockTensor>(
+        decoded(std::move(packed), std::move(shape), *block, ByteOrder::Little), blocks);
+}
+
+std::optional<StoredForm> storedFormOf(const TensorPtr &tensor)
+{
+    if (const auto *quantised = dynamic_cast<const BlockTensor *>(tensor.get());
+        quantised && quantised->blocks())
+        return quantised->blocks();
+    const auto *plain = std::ranges::find(plainTypes, tensor->dtype(), &PlainType::dtype);
+    return plain == plainTypes.end() ? std::nullopt : std::optional(StoredForm{plain->number, tensor});
+}
+
+TensorPtr withoutBlocks(const TensorPtr &tensor)
+{
+    const bool isDecoded = tensor->dtype() != DType::Opaque && !tensor->storedAs().empty();
+    return isDecoded ? std::make_shared<BlockTensor>(tensor, std::nullopt) : tensor;
 }
 
 } // namespace tensorgraft::gguf
