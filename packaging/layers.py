@@ -18,6 +18,7 @@ CORE = [
     "model",
     "recipe",
     "plan",
+    "gguf",
     "engine",
     "diff",
     *(f"match/{name}" for name in ("names", "structure", "evidence", "shapes", "assign", "rules")),

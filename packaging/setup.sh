@@ -72,6 +72,16 @@ install_peers() {
         cp "$requirements" "$folder/requirements.txt"
     fi
     export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
+    install_llama_cpp
+}
+
+# From conda-forge, where micromamba is at hand. Without it, the checks that need llama.cpp skip.
+install_llama_cpp() {
+    local folder=${venv%/*}/llama.cpp
+    if [[ ! -x $folder/bin/llama-tokenize ]] && command -v micromamba >/dev/null; then
+        echo "dev: installing into $folder: llama.cpp" >&2
+        micromamba create --quiet --yes --prefix "$folder" --channel conda-forge 'llama.cpp=9222=cpu*' >&2
+    fi
 }
 
 # need GROUP…, from: build, test, lint, fuzz, bench, package.

@@ -48,10 +48,10 @@ void printShare(const jobs::TaskReport &task, const std::string &path)
 
 } // namespace
 
-void printPlan(const Plan &plan)
+void printPlan(const jobs::ConvertResult &result)
 {
-    printTable(plan.tensors.size(), [&](std::size_t at) -> Row {
-        const PlannedTensor &planned = plan.tensors[at];
+    printTable(result.tensors().size(), [&](std::size_t at) -> Row {
+        const PlannedTensor &planned = result.tensors()[at];
         return {planned.key, planned.tensor ? describe(*planned.tensor) : "?", "<- " + planned.expression};
     });
 }

@@ -6,7 +6,7 @@
 namespace tensorgraft::cli {
 
 /// For --dry-run: each tensor, and how it is made.
-void printPlan(const Plan &plan);
+void printPlan(const jobs::ConvertResult &result);
 /// What was written or would be, or that problems stopped it.
 void printOutcome(const jobs::ConvertResult &result);
 

@@ -50,7 +50,7 @@ Status convert(const Arguments &arguments, const Context &context)
         untilExit(jobs::run(request, ProgressBar("converting").following(context)));
 
     if (request.dryRun && !arguments.has("--json"))
-        printPlan(planned->plan);
+        printPlan(result);
     const Status status = show(result, arguments, [&] { printOutcome(result); });
     printHints(*planned);
     return status;

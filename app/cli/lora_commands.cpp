@@ -42,7 +42,7 @@ Status runJob(const Arguments &arguments, const Context &context)
     const auto &result = untilExit(jobs::run(request, ProgressBar("converting").following(context)));
     return show(result, arguments, [&] {
         if (request.how.dryRun)
-            printPlan(result.planned->plan);
+            printPlan(result);
         printDetails(result);
         printOutcome(result);
     });

@@ -1,10 +1,12 @@
 #include "core/engine/conversion.h"
 
 #include "core/engine/file_set.h"
+#include "core/engine/gguf_output.h"
 #include "core/engine/output_tree.h"
 #include "core/engine/quantisation.h"
 #include "core/engine/rewritten_files.h"
 #include "core/formats/format.h"
+#include "core/formats/gguf/tensor_types.h"
 #include "core/io/paths.h"
 #include "core/model/encodings/descriptions.h"
 #include "core/storage/hub_scope.h"
@@ -32,7 +34,8 @@ void checkFiles(const Format &format, const std::vector<CheckpointPtr> &files, D
 
 } // namespace
 
-Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context)
+Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context,
+                             const PlanRequest *origin)
 {
     requireWritablePlace(request.path);
     const HubScope scope(context.stop);
@@ -52,6 +55,9 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
         throw FileError(request.path, conversion.fileSet ? "--max-shard-size is only for a model's folder"
                                                          : "shards need a folder; end the output with /");
     checkQuantisationSuits(conversion);
+    const bool isGguf = conversion.format->name == "gguf";
+    if (isGguf && pattern)
+        throw FileError(request.path, "a GGUF file holds a whole model, so leave out <r>");
     Diagnostics &diagnostics = conversion.diagnostics;
     conversion.output =
         std::make_shared<Checkpoint>(assembleOutput(plan, conversion.format->nests, diagnostics));
@@ -60,6 +66,10 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
         conversion.output = conversion.folder.weights;
         if (!conversion.folder.components.empty())
             conversion.format = conversion.folder.components.front().format;
+    } else if (isGguf) {
+        layOutGguf(plan, origin, conversion, context);
+        if (!conversion.mapped.empty())
+            checkFiles(*conversion.format, {conversion.output}, diagnostics);
     } else if (pattern) {
         reportUnwrittenFiles(plan, diagnostics);
         conversion.fileSet =
@@ -77,7 +87,8 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
                      "the recipe also writes files such as config.json, when the output ends with /") +
                      (conversion.fileSet ? " and has no --format" : "")});
     }
-    checkDescriptionsAreKept(plan.composites, *conversion.format, diagnostics);
+    if (!isGguf)
+        checkDescriptionsAreKept(plan.composites, *conversion.format, diagnostics);
     std::ranges::stable_sort(diagnostics, {}, &Diagnostic::severity);
 
     std::unordered_set<const Tensor *> counted;
@@ -89,9 +100,11 @@ Conversion prepareConversion(const Plan &plan, const OutputRequest &request, con
             continue;
         }
         ++conversion.tensorCount;
+        const auto stored = isGguf ? gguf::storedFormOf(item.tensor()) : std::nullopt;
+        const std::int64_t bytes = (stored ? stored->bytes : item.tensor())->bytes();
         // Flat formats and sets of files write tied tensors once for each key.
         if (!conversion.format->nests || conversion.fileSet || counted.insert(item.tensor().get()).second)
-            conversion.tensorBytes = std::min(conversion.tensorBytes + item.tensor()->bytes(), INT64_MAX / 2);
+            conversion.tensorBytes = std::min(conversion.tensorBytes + bytes, INT64_MAX / 2);
     }
     return conversion;
 }

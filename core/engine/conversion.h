@@ -38,6 +38,9 @@ struct Conversion {
     std::int64_t tensorCount = 0;
     std::int64_t tensorBytes = 0;
 
+    /// Where the format has names and types of its own, as GGUF has, the tensors as it holds them.
+    std::vector<PlannedTensor> mapped;
+
     /// Empty unless the output is one.
     FolderOutput folder;
     std::vector<CheckpointPtr> inputs;
@@ -49,8 +52,10 @@ struct Conversion {
 };
 
 /// Writes nothing, and evaluates only the tensors whose values decide a field of a config. Throws FileError
-/// for an extension that no format has.
-Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context = {});
+/// for an extension that no format has. `origin` is the plan's request, whose recipe may edit a GGUF file's
+/// entries.
+Conversion prepareConversion(const Plan &plan, const OutputRequest &request, const Context &context = {},
+                             const PlanRequest *origin = nullptr);
 
 /// Writes the output whole, or leaves what was there untouched, and returns the paths written. Progress
 /// counts the bytes of tensors and of copied files. `beforePublishing` may still throw. Throws Cancelled, or

@@ -2,6 +2,7 @@
 
 #include "core/base/diagnostic_report.h"
 #include "core/compute/compute.h"
+#include "core/engine/gguf_output.h"
 #include "core/engine/shards.h"
 #include "core/formats/format.h"
 #include "core/jobs/ranks.h"
@@ -12,15 +13,20 @@
 namespace tensorgraft::jobs {
 namespace {
 
-Value reportOf(const PlannedTensor &planned)
+/// `isKept` says that the output stores the tensor as it is stored now, and does not decode it.
+Value reportOf(const PlannedTensor &planned, bool isKept)
 {
     constexpr std::string_view origins[] = {"rule", "copied", "kept", "initialised", "tied"};
-    return Value::Map{{"key", planned.key},
-                      {"dtype", planned.tensor ? Value(dtypeName(planned.tensor->dtype())) : Value()},
-                      {"shape", planned.tensor ? Value::listOf(planned.tensor->shape()) : Value()},
-                      {"origin", origins[static_cast<int>(planned.origin)]},
-                      {"from", Value::listOf(planned.sources)},
-                      {"expression", planned.expression}};
+    Value report = Value::Map{{"key", planned.key},
+                              {"dtype", planned.tensor ? Value(dtypeName(planned.tensor->dtype())) : Value()},
+                              {"shape", planned.tensor ? Value::listOf(planned.tensor->shape()) : Value()},
+                              {"origin", origins[static_cast<int>(planned.origin)]},
+                              {"from", Value::listOf(planned.sources)},
+                              {"expression", planned.expression}};
+    if (const std::string stored = planned.tensor && isKept ? planned.tensor->storedAs() : "";
+        !stored.empty())
+        report.set("stored_as", stored);
+    return report;
 }
 
 Value reportOf(const FolderFile &file)
@@ -37,6 +43,21 @@ const Checkpoint *originalOf(const PlanResult &planned)
     const bool isCopy = request.recipe.rules.empty() && !request.target && request.sources.size() == 1 &&
                         planned.plan.source.isDetected();
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
+}
+
+/// A GGUF model that goes into a folder as it is becomes a transformers model again, by a second plan.
+PlanResultPtr planToWrite(const ConvertRequest &request, const Context &context)
+{
+    const PlanResult &given = *request.planned;
+    const PlanRequest &asked = given.request;
+    const bool isFolder = request.output.format.empty() && request.output.path.ends_with('/');
+    if (!isFolder || asked.target || asked.sources.size() > 1 ||
+        (!asked.recipe.text.empty() && !request.hasShortcut))
+        return request.planned;
+    std::optional<Plan> plan = planFolderOfGguf(given.plan, asked.dtype, context);
+    return plan ? std::make_shared<PlanResult>(
+                      PlanResult{{given.diagnostics, given.recipePath}, asked, std::move(*plan)})
+                : request.planned;
 }
 
 } // namespace
@@ -62,7 +83,8 @@ ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
             options.text("--save-recipe"),
             {.others = options.all("--join")},
             std::ranges::any_of(options.all("SOURCE"), namesRanks) && !options.has("--join") &&
-                !namesRanks(options.text("--output"))};
+                !namesRanks(options.text("--output")),
+            options.has("--drop-layers")};
 }
 
 void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput)
@@ -89,16 +111,21 @@ std::string_view ConvertResult::formatName() const
     return conversion.format->name;
 }
 
+const std::vector<PlannedTensor> &ConvertResult::tensors() const
+{
+    return conversion.mapped.empty() ? planned->plan.tensors : conversion.mapped;
+}
+
 Value ConvertResult::json() const
 {
     const Plan &plan = planned->plan;
-    Value::List tensors;
+    Value::List reports;
     std::vector<std::string> leftOut = plan.leftOut;
-    for (const PlannedTensor &tensor : plan.tensors) {
+    for (const PlannedTensor &tensor : tensors()) {
         if (conversion.omitted.contains(tensor.tensor.get()))
             leftOut.push_back(tensor.key);
         else
-            tensors.push_back(reportOf(tensor));
+            reports.push_back(reportOf(tensor, !conversion.mapped.empty()));
     }
     Value::List folderFiles;
     for (const FolderFile &file : conversion.folder.files)
@@ -120,13 +147,14 @@ Value ConvertResult::json() const
     if (task)
         report.set("part", jsonOf(*task));
     addDiagnostics(report, diagnostics);
-    report.set("tensors", std::move(tensors));
+    report.set("tensors", std::move(reports));
     return report;
 }
 
 ConvertResult run(const ConvertRequest &request, const Context &context)
 {
-    const PlanResult &planned = *request.planned;
+    const PlanResultPtr written = planToWrite(request, context);
+    const PlanResult &planned = *written;
     Policy policy(planned.request);
     policy.allow(request.allow);
     compute::checkDevice(context.device);
@@ -136,8 +164,8 @@ ConvertResult run(const ConvertRequest &request, const Context &context)
     std::ranges::copy(request.alsoRead.checkpoints, std::back_inserter(inputs.checkpoints));
     std::ranges::copy(request.alsoRead.others, std::back_inserter(inputs.others));
     ConvertResult result{{.recipePath = planned.recipePath},
-                         request.planned,
-                         prepareConversion(planned.plan, request.output, context)};
+                         written,
+                         prepareConversion(planned.plan, request.output, context, &planned.request)};
     if (request.joinsRanks)
         log.add(checkRanksAreJoined(planned.plan));
     if (!request.output.part.empty()) {

@@ -19,6 +19,8 @@ struct ConvertRequest {
     InputFiles alsoRead;
     /// The sources are the ranks of one model, and the output is to be that model.
     bool joinsRanks = false;
+    /// The plan's recipe is not the user's own, but that of an option such as --drop-layers.
+    bool hasShortcut = false;
 };
 
 /// From those of outputRequestFrom(), SOURCE, --join, --dry-run, --allow and --save-recipe.
@@ -35,6 +37,8 @@ struct ConvertResult : Result {
     std::shared_ptr<const TaskReport> task;
 
     std::string_view formatName() const;
+    /// Under their names in the output.
+    const std::vector<PlannedTensor> &tensors() const;
     Value json() const;
 };
 

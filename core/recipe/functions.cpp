@@ -136,6 +136,13 @@ Value integerRoot(const List &a)
     return root;
 }
 
+Value logarithm(const List &a)
+{
+    if (!(a[0].asNumber() > 0))
+        throw Error(fmt::format("{} has no logarithm", describe(a[0])));
+    return std::log(a[0].asNumber());
+}
+
 Value range(const List &a)
 {
     const std::int64_t stop = a[a.size() == 1 ? 0 : 1].asInteger();
@@ -195,6 +202,7 @@ constexpr Function functions[] = {
     {"isqrt", 1, 1, integerRoot},
     {"items", 1, 1, pairsOf},
     {"join", 2, 2, joinedBy},
+    {"log", 1, 1, logarithm},
     {"max", 1, many, [](const List &a) { return *std::ranges::max_element(itemsOf(a), less); }},
     {"merge", 2, 2, merged},
     {"min", 1, many, [](const List &a) { return *std::ranges::min_element(itemsOf(a), less); }},

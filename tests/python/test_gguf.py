@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from arrays import assert_same_arrays, random_array, restored
 from gguf import GGMLQuantizationType as Type
-from support import listing, refusal, report
+from support import convert, listing, refusal, report
 
 PLAIN = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 DECODED = [
@@ -146,3 +146,95 @@ def test_sample_of_version_1(samples, tmp_path):
     assert len(arrays) == 48 and arrays["token_embd.weight"].shape == (512, 64)
     data = b"".join(array.tobytes() for array in arrays.values())
     assert source.read_bytes().endswith(data)
+
+
+def describe_every_type(writer):
+    writer.add_custom_alignment(64)
+    for kind in gguf.GGUFValueType:
+        if kind.name not in ("ARRAY", "STRING"):
+            writer.add_key_value(kind.name.lower(), 1, kind)
+    writer.add_uint64("huge", 2**64 - 1)
+    writer.add_string("digits", "12")
+    writer.add_array("vocabulary", [f"token {i}" for i in range(3000)])
+    writer.add_key_value("shorts", [1, -2], gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.INT16)
+    writer.add_array("nested", [[1, 2], [3]])
+
+
+def test_a_copy_has_the_same_bytes(tmp_path):
+    arrays = {name: random_array(name, (3, 5)) for name in PLAIN} | {"vector": random_array("float16", (7,))}
+    blocks = {kind: random_blocks(kind)[:3] for kind in [*DECODED, Type.Q8_K, Type.Q1_0]}
+    source = save(tmp_path / "a.gguf", arrays, blocks, describe_every_type)
+    assert convert(source, tmp_path / "b.gguf")["warnings"] == []
+    assert (tmp_path / "b.gguf").read_bytes() == source.read_bytes()
+
+    little = save(tmp_path / "little.gguf", arrays, None, describe_every_type)
+    big = save(tmp_path / "big.gguf", arrays, None, describe_every_type, endianess=gguf.GGUFEndian.BIG)
+    convert(big, tmp_path / "b.gguf")
+    assert (tmp_path / "b.gguf").read_bytes() == little.read_bytes()
+
+
+def test_a_file_of_nothing_but_entries(tmp_path):
+    source = save(tmp_path / "a.gguf", describe=describe_every_type)
+    convert(source, tmp_path / "b.gguf", "--allow", "empty")
+    assert (tmp_path / "b.gguf").read_bytes() == source.read_bytes()
+
+
+def edited(source, lines, status=0):
+    recipe = source.with_name("r.yaml")
+    recipe.write_text("tensorgraft: 1\n" + lines)
+    return convert(source, source.with_name("out.gguf"), "--recipe", recipe, status=status)
+
+
+def test_edited_entries_keep_their_types(tmp_path):
+    blocks = random_blocks(Type.Q4_K)[:2]
+    source = save(tmp_path / "a.gguf", None, {Type.Q4_K: blocks}, describe_every_type)
+    edits = (
+        "{uint8: 255, int64: -3, float32: 2, float64: 0.1, bool: false, digits: 34, shorts: [5], "
+        "nested: null, general.alignment: 128, new.count: 4, new.list: [a, b], llama.rope.freq_base: 100}"
+    )
+    edited(source, f"rules: [{{from: Q4_K, to: moved}}]\noutput: {{metadata: {edits}}}")
+    before, after = (gguf.GGUFReader(path) for path in (source, tmp_path / "out.gguf"))
+    changed = {
+        name: (field.types[-1].name, field.contents())
+        for name, field in after.fields.items()
+        if not name.startswith(("GGUF.", "tensorgraft."))
+        and (name not in before.fields or before.fields[name].contents() != field.contents())
+    }
+    assert changed == {
+        "uint8": ("UINT8", 255),
+        "int64": ("INT64", -3),
+        "float32": ("FLOAT32", 2),
+        "float64": ("FLOAT64", 0.1),
+        "bool": ("BOOL", False),
+        "digits": ("STRING", "34"),
+        "shorts": ("INT16", [5]),
+        "general.alignment": ("UINT32", 128),
+        "new.count": ("UINT32", 4),
+        "new.list": ("STRING", ["a", "b"]),
+        "llama.rope.freq_base": ("FLOAT32", 100),
+    }
+    assert before.fields.keys() - after.fields.keys() == {"nested"}
+    [tensor] = after.tensors
+    assert (tensor.name, tensor.tensor_type, tensor.data.tobytes()) == ("moved", Type.Q4_K, blocks.tobytes())
+
+
+@pytest.mark.parametrize(
+    "edit", ["uint8: 256", "uint32: -1", "int32: 1.5", "bool: 1", "float32: high", "general.alignment: 48"]
+)
+def test_a_value_that_does_not_fit_its_entry(tmp_path, edit):
+    source = save(tmp_path / "a.gguf", {"w": random_array("float32", (2,))}, None, describe_every_type)
+    [problem] = edited(source, f"output: {{metadata: {{{edit}}}}}", status=1)["problems"]
+    assert edit.partition(":")[0] in problem["message"]
+    assert not (tmp_path / "out.gguf").exists()
+
+
+def test_any_tensors_under_an_architecture_of_the_recipes(tmp_path):
+    arrays = {"a": random_array("float16", (2, 3)), "b": random_array("int32", (5,))}
+    np.savez(tmp_path / "a.npz", **arrays)
+    edited(tmp_path / "a.npz", "output: {metadata: {general.architecture: mine}}")
+    assert_same_arrays(
+        {t.name: np.array(t.data) for t in gguf.GGUFReader(tmp_path / "out.gguf").tensors}, arrays
+    )
+    np.savez(tmp_path / "a.npz", flags=np.ones(2, bool))
+    [problem] = edited(tmp_path / "a.npz", "output: {metadata: {general.architecture: mine}}", 1)["problems"]
+    assert "bool" in problem["message"]
