@@ -50,7 +50,7 @@ let:
   # The file has only what each frequency is divided by. Where that is not Llama 3's, longrope can say the same.
   blends: <[(8192 / (6.283185307179586 * theta ** (2 * n / turned)) - 1) / 3 for n in range(turned // 2)]>
   is_llama3: >-
-    <gain == 1 and 8192 < context_length and all(abs(found * ((1 - b) / max(rope_freqs) + b) - 1) < 1e-05
+    <gain == 1 and 8192 < context_length and all(abs(found * ((1 - b) / max(rope_freqs) + b) - 1) < 1e-04
     for found, b in zip(rope_freqs, [min(max(b, 0), 1) for b in blends]))>
   rope_scaling: >-
     <{'rope_type': 'llama3', 'factor': max(rope_freqs), 'low_freq_factor': 1.0, 'high_freq_factor': 4.0,

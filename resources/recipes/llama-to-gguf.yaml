@@ -98,7 +98,9 @@ let:
 
   # Rope. Before version 5, transformers wrote rope_scaling and rope_theta.
   ropes: <c.get('rope_scaling') or c.get('rope_parameters') or {}>
-  rope: "<merge({'rope_theta': c.rope_theta}, ropes.get('full_attention', ropes))>"
+  rope: >-
+    <local_rope if arch == 'gemma3' and 'full_attention' not in layer_types else
+    merge({'rope_theta': c.rope_theta}, ropes.get('full_attention', ropes))>
   local_rope: "<merge({'rope_theta': c.rope_local_base_freq}, ropes.get('sliding_attention') or {})>"
   stated_type: <rope.get('rope_type', rope.get('type', 'default'))>
   rope_type: <'longrope' if arch == 'phi3' and stated_type in ['su', 'yarn'] else stated_type>
@@ -121,18 +123,20 @@ let:
     (1 + (yarn_gain - 1) * rope.mscale) / (1 + (yarn_gain - 1) * rope.mscale_all_dim)
     if rope.get('mscale') and rope.get('mscale_all_dim') else yarn_gain)>
 
-  # llama.cpp has a sliding window only for Gemma. Any other model is the same without, as far as the window goes.
+  # llama.cpp has a sliding window only for a Gemma in which every nth layer sees all, and the others do not.
+  # Any other model is the same without its window, as far as that goes.
+  usual_period: <2 if arch == 'gemma2' else 6>
+  patterns: "<[['sliding_attention' if (i + 1) % n else 'full_attention' for i in range(depth)] for n in range(1, depth + 2)]>"
+  layer_types: >-
+    <c.layer_types or patterns[min(2 if arch == 'gemma2' else c.get('sliding_window_pattern', 6), depth + 1) - 1]>
+  alternates: <is_gemma and 'sliding_attention' in layer_types and 'full_attention' in layer_types>
+  period: <patterns.index(layer_types) + 1>
   slides: >-
-    <c.get('use_sliding_window') and ('sliding_attention' in c.layer_types if c.layer_types else
+    <'sliding_attention' in layer_types if is_gemma else
+    c.get('use_sliding_window') and ('sliding_attention' in c.layer_types if c.layer_types else
     experts or c.max_window_layers < depth) if is_qwen else config.model_type != 'llama'>
   window: <c.sliding_window if slides else None>
-  context_length: <c.max_position_embeddings if is_gemma or not window else min(window, c.max_position_embeddings)>
-  # In Gemma, every nth layer sees all.
-  usual_period: <2 if arch == 'gemma2' else 6>
-  periods: >-
-    <[n for n in [usual_period] + range(1, depth + 2)
-    if c.layer_types == ['sliding_attention' if (i + 1) % n else 'full_attention' for i in range(depth)]]
-    if c.layer_types else [2 if arch == 'gemma2' else c.get('sliding_window_pattern', 6)]>
+  context_length: <c.max_position_embeddings if alternates or not window else min(window, c.max_position_embeddings)>
   # llama.cpp tells Gemma's scale of the queries by the number of layers. Any other goes into the weights.
   query_gain: >-
     <sqrt((width // heads if depth == (46 if arch == 'gemma2' else 62) else head_size) / c.query_pre_attn_scalar)
@@ -230,9 +234,11 @@ require:
   - that: q_size == width or arch not in ['qwen2', 'qwen2moe', 'phi3']
     message: llama.cpp needs head_dim to be hidden_size over num_attention_heads in this architecture
   - that: context_length == c.max_position_embeddings or context_length >= 256
-    message: llama.cpp ignores sliding_window in this architecture, and its shortest context, 256, is longer than the window
-  - that: not is_gemma or window and periods
+    message: llama.cpp ignores sliding_window in such a model, and its shortest context, 256, is longer than the window
+  - that: not alternates or window and layer_types in patterns
     message: llama.cpp needs a sliding_window, and layer_types in which every nth layer has full attention
+  - that: arch != 'gemma2' or depth >= 2
+    message: llama.cpp fails in this architecture where num_hidden_layers is 1
   - that: arch != 'gemma2' or c.attn_logit_softcapping and c.final_logit_softcapping
     message: llama.cpp always applies attn_logit_softcapping and final_logit_softcapping in this architecture
   - that: not misfits or fail(join('; ', misfits[:3]))
@@ -361,8 +367,10 @@ output:
     "{arch}.attention.value_length": <head_size>
     "{arch}.attention.layer_norm_rms_epsilon": <c.rms_norm_eps>
     # Zero is no window, and tells a Mistral from a Llama on the way back.
-    "{arch}.attention.sliding_window": <window or (0 if config.model_type in ['mistral', 'phi3'] else None)>
-    "{arch}.attention.sliding_window_pattern": <periods[0] if is_gemma and periods[0] != usual_period else None>
+    "{arch}.attention.sliding_window": >-
+      <window if alternates else context_length if arch == 'gemma2' else None if is_gemma else
+      window or (0 if config.model_type in ['mistral', 'phi3'] else None)>
+    "{arch}.attention.sliding_window_pattern": <period if alternates and period != usual_period else None>
     "{arch}.attn_logit_softcapping": <c.attn_logit_softcapping if arch == 'gemma2' else None>
     "{arch}.final_logit_softcapping": <c.final_logit_softcapping if is_gemma else None>
     "{arch}.expert_count": <experts or None>

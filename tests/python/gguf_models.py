@@ -130,8 +130,11 @@ SIZES = {
 EXPERTS = {"num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
 GEMMA = {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 8}
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LINEAR = {"rope_type": "linear", "factor": 3.0}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
 FACTORS = {"short_factor": [1.0, 1.5, 2.0, 2.5, 3.0, 4.0], "long_factor": [2.0, 3.0, 5.0, 7.0, 9.0, 11.0]}
+LONGROPE = {"rope_type": "longrope", "original_max_position_embeddings": 256}
+LONGROPE |= {name: [*factors, 20.0, 30.0] for name, factors in FACTORS.items()}
 # The model_type, the tokenizer, and what the config has besides the sizes.
 MODELS = {
     "llama": ("llama", "prepend", {}),
@@ -151,27 +154,40 @@ MODELS = {
         "llama-bpe",
         {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 64}},
     ),
-    "llama-linear": ("llama", "prepend", {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}),
+    "llama-linear": ("llama", "prepend", {"rope_scaling": LINEAR}),
     "llama-yarn": ("llama", "prepend", {"rope_scaling": YARN | {"attention_factor": 1.4}}),
+    "llama-longrope": ("llama", "dbrx", {"rope_scaling": LONGROPE}),
     "mistral": ("mistral", "tekken", {"head_dim": 32, "sliding_window": None}),
     "mixtral": ("mixtral", "metaspace", {"num_local_experts": 4}),
     "qwen2": ("qwen2", "qwen2", {"tie_word_embeddings": True, "rope_scaling": YARN}),
     "qwen2-moe": ("qwen2_moe", "qwen2", EXPERTS | {"shared_expert_intermediate_size": 128}),
     "qwen2-moe-tied": ("qwen2_moe", "qwen2", EXPERTS | {"tie_word_embeddings": True, "qkv_bias": False}),
-    "qwen3": ("qwen3", "qwen2", {"head_dim": 32}),
+    "qwen3": (
+        "qwen3",
+        "qwen2",
+        {"head_dim": 32, "rope_scaling": YARN | {"mscale": 3.0, "mscale_all_dim": 0.5}},
+    ),
     "qwen3-moe": ("qwen3_moe", "qwen2", EXPERTS | {"head_dim": 32, "norm_topk_prob": True}),
     "gemma2": ("gemma2", "gemma", GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 5.0}),
-    "gemma2-scaled": ("gemma2", "gemma", GEMMA | {"query_pre_attn_scalar": 256}),
+    "gemma2-scaled": (
+        "gemma2",
+        "gemma",
+        GEMMA | {"query_pre_attn_scalar": 256, "rope_scaling": LINEAR},
+    ),
     "gemma3": (
         "gemma3_text",
         "gemma",
-        GEMMA | {"num_hidden_layers": 7, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+        GEMMA | {"num_hidden_layers": 7, "rope_scaling": LINEAR},
     ),
     "gemma3-scaled": (
         "gemma3_text",
         "gemma",
-        GEMMA | {"query_pre_attn_scalar": 9, "sliding_window_pattern": 2, "rope_local_base_freq": 50.0},
+        GEMMA
+        | {"query_pre_attn_scalar": 9, "sliding_window_pattern": 2, "rope_local_base_freq": 50.0}
+        | {"final_logit_softcapping": 3.0},
     ),
+    "gemma2-all-full": ("gemma2", "gemma", GEMMA | {"layer_types": ["full_attention"] * 2}),
+    "gemma3-all-sliding": ("gemma3_text", "gemma", GEMMA | {"sliding_window": 256, "rope_scaling": LINEAR}),
     "phi3": ("phi3", "prepend", {}),
     "phi3-longrope": (
         "phi3",

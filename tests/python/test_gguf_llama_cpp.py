@@ -30,7 +30,7 @@ def assert_same_logits(file, folder, tolerance=0.003, text=PROMPT, context=256):
     ids, logits = llama_cpp.last_logits(file, text, context)
     assert ids == transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids
     expected = tiny.logits_of(folder, ids)[-1].numpy()
-    assert np.sqrt(np.mean((logits - expected) ** 2)) < tolerance * expected.std()
+    assert np.sqrt(np.mean((logits - expected) ** 2)) < tolerance * expected.std(), "other logits"
     return logits, expected
 
 
@@ -46,6 +46,26 @@ def test_each_architecture_computes_the_same(here, name):
     tiny.save(name, "model")
     assert convert("model", "m.gguf")["warnings"] == []
     assert_same_logits("m.gguf", "model")
+
+
+@peers
+@pytest.mark.parametrize(("name", "depth"), [("gemma2", 46), ("gemma3", 62)])
+def test_the_depths_at_which_llama_cpp_scales_queries_otherwise(here, name, depth):
+    tiny.save(name, "model", num_hidden_layers=depth)
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    for judge in ("model", "back"):
+        assert_same_logits("m.gguf", judge, 0.02)
+
+
+@peers
+@pytest.mark.parametrize("entry", ["rope.freq_base_swa: 9000", "attention.sliding_window: 9"])
+def test_the_comparison_notices_a_small_change(here, entry):
+    tiny.save("gemma3", "model")
+    Path("r.yaml").write_text(f"tensorgraft: 1\noutput: {{metadata: {{gemma3.{entry}}}}}")
+    convert("model", "m.gguf", "--recipe", "r.yaml")
+    with pytest.raises(AssertionError, match="logits"):
+        assert_same_logits("m.gguf", "model")
 
 
 @peers

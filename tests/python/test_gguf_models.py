@@ -72,6 +72,14 @@ def test_each_architecture_comes_back(here, saved, name):
     assert known - {None} <= set(tensors_of("m.gguf"))
 
 
+def test_llama_3s_rope_comes_back_by_its_name(here, saved):
+    saved("llama-3")
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    before, after = (transformers.AutoConfig.from_pretrained(folder) for folder in ("model", "back"))
+    assert after.rope_parameters == before.rope_parameters
+
+
 def test_transformers_reads_the_file_itself(here, saved):
     saved("llama")
     convert("model", "m.gguf")
@@ -260,6 +268,7 @@ def test_a_window_that_llama_cpp_ignores_ends_the_context(here, saved):
         ("qwen3-moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
         ("gemma2", {"final_logit_softcapping": None}, "final_logit_softcapping"),
         ("gemma2", {"layer_types": ["full_attention", "sliding_attention"]}, "layer_types"),
+        ("gemma3-all-sliding", {"sliding_window": 8}, "sliding_window"),
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("gpt2", {"activation_function": "relu"}, "activation_function is relu"),
