@@ -41,6 +41,8 @@ set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strid
 # Fused multiplications would make quantised bytes depend on the processor.
 set_source_files_properties(quantize/k_blocks.cpp quantize/plain_blocks.cpp
                             PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
+# A fused multiply-add would give other bits, and keep two opposite changes from cancelling.
+set_source_files_properties(ops/merging/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
 
 if(TENSORGRAFT_COMPUTE)

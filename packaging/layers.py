@@ -27,6 +27,7 @@ CORE = [
     "prove/trace",
     "prove/repair",
     "prove",
+    "merge",
     "edit",
     "jobs",
 ]
@@ -62,7 +63,7 @@ RESERVED = {
     r"app/library/": ("app/library/", "tests/"),
     r"app/(?!library/)": ("app/cli/", "app/manual/", "tests/"),
     # The front ends get these through the requests and results of core/jobs.
-    r"core/(compute|formats|model|plan|engine|match|run|prove)/": ("core/", "tests/"),
+    r"core/(compute|formats|model|plan|engine|match|run|prove|merge)/": ("core/", "tests/"),
     r"core/jobs/(policy|writing|loaded_trial)\.h": ("core/jobs/", "tests/"),
 }
 # The headers of core/jobs bring more along than their types. These open, plan, judge or write.

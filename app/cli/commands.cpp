@@ -12,6 +12,7 @@ Command loraConvertCommand();
 Command loraExtractCommand();
 Command loraMergeCommand();
 Command matchCommand();
+Command mergeCommand();
 Command opsCommand();
 Command portCommand();
 Command recipesCommand();
@@ -25,6 +26,7 @@ std::vector<Command> allCommands()
     commands.push_back(convertCommand());
     commands.push_back(matchCommand());
     commands.push_back(portCommand());
+    commands.push_back(mergeCommand());
     commands.push_back(loraMergeCommand());
     commands.push_back(loraExtractCommand());
     commands.push_back(loraConvertCommand());

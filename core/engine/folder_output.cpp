@@ -36,7 +36,7 @@ void addTexts(const Plan &plan, const FolderLayout &layout, FolderOutput &folder
     }
     FileTexts texts;
     for (const Field &file : plan.output.files) {
-        if (!file.value.isNull())
+        if (!file.value.isNull() && file.value != Value(false))
             texts.emplace_back(file.name, textOf(file.value));
     }
     const std::size_t fromRecipe = texts.size();
@@ -107,9 +107,9 @@ void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &o
         folder.origin = fs::path(weights.folder()->path()) / layout.base / "";
     std::error_code absent;
     const bool isInPlace = fs::equivalent(folder.origin, output, absent);
-    const auto isOfRecipe = [&](const std::string &path) {
+    const auto recipeText = [&](const std::string &path) {
         const auto file = std::ranges::find(plan.output.files, path, &Field::name);
-        return file != plan.output.files.end() && !file->value.isNull();
+        return file == plan.output.files.end() ? Value() : file->value;
     };
 
     std::map<std::string, FolderFile> files;
@@ -117,11 +117,12 @@ void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &o
         const bool isDecoded = describesDecoded(plan, file.path);
         file.path.erase(0, layout.base.size());
         const bool isOutdated = !layout.keepsFiles || file.path == layout.replacedConfig;
-        const char *reason = isOutdated                          ? "other_library"
-                             : isDecoded                         ? "decoded"
-                             : folder.replacesWeights(file.path) ? "other_copy"
-                             : isInPlace                         ? "in_place"
-                                                                 : nullptr;
+        const char *reason = isOutdated                              ? "other_library"
+                             : recipeText(file.path) == Value(false) ? "by_recipe"
+                             : isDecoded                             ? "decoded"
+                             : folder.replacesWeights(file.path)     ? "other_copy"
+                             : isInPlace                             ? "in_place"
+                                                                     : nullptr;
         if (reason && (file.action == Action::Copied || !file.obstacle.empty() ||
                        (isInPlace && file.reason == "no_model")))
             file = {file.path, Action::Left, reason, file.from};
@@ -132,7 +133,7 @@ void addFiles(const Plan &plan, const FolderLayout &layout, const std::string &o
         FolderFile &file = files[path];
         const bool hasOriginal = !file.from.empty() && file.reason != "no_model";
         file = {path, hasOriginal ? Action::Rewritten : Action::Written,
-                isOfRecipe(path) ? "recipe" : "follows_tensors", hasOriginal ? file.from : ""};
+                !recipeText(path).isNull() ? "recipe" : "follows_tensors", hasOriginal ? file.from : ""};
     }
     for (auto &[path, file] : files) {
         const std::optional<FileStamp> stamp = FileStamp::of(file.from);

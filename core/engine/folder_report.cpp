@@ -23,6 +23,7 @@ constexpr std::pair<std::string_view, std::string_view> reasons[] = {
     {"no_model", "no config shows that they belong to a model"},
     {"other_library", "they describe the model for another library"},
     {"decoded", "they describe quantised weights, which are decoded"},
+    {"by_recipe", "the recipe leaves them out"},
     {"hidden", "hidden"},
     {"output", "the output itself"},
     {"cycle", "a link to a folder around it"},

@@ -127,6 +127,10 @@ void rewriteFiles(const Plan &plan, FileTexts &files, Diagnostics &diagnostics, 
     const std::string base = isComponent ? root : "";
     config::FolderTexts texts(model.folder.components.empty() ? nullptr : checkpoint.folder(), base, files,
                               diagnostics);
+    for (const Field &file : plan.output.files) {
+        if (file.value == Value(false))
+            texts.leaveOut(base + file.name);
+    }
     std::vector<Change> changes = changesIn(checkpoint, texts);
     for (Change &change : changes)
         change.describesBefore = change.describesBefore && !isOfRanks(plan);
@@ -138,12 +142,9 @@ void rewriteFiles(const Plan &plan, FileTexts &files, Diagnostics &diagnostics, 
     shareWeights(config::weightsOf(described, model.composites, &owners), &Change::before, changes, base);
     config::Weights after = outputWeights(plan, described, owners, isComponent);
     if (plan.output.tokens.isList()) {
-        std::vector<std::string> tokens;
-        for (const Value &token : plan.output.tokens.asList())
-            tokens.push_back(token.asText());
         Change *top = ownerOf(changes, base, "");
-        config::NewTokens added =
-            config::addTokens(tokens, after, top ? top->component.config : Value(), texts);
+        config::NewTokens added = config::addTokens(plan.output.tokens.asList(), after,
+                                                    top ? top->component.config : Value(), texts);
         if (top)
             top->newTokens = std::move(added);
     }

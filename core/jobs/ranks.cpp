@@ -1,11 +1,9 @@
 #include "core/jobs/ranks.h"
 
 #include "core/base/text.h"
-#include "core/engine/conversion.h"
-#include "core/engine/output_tree.h"
 #include "core/formats/open/ranks.h"
 #include "core/jobs/inputs.h"
-#include "core/model/model.h"
+#include "core/jobs/planned_source.h"
 
 #include <fmt/core.h>
 
@@ -77,30 +75,7 @@ PlanSource joinRanks(const std::vector<PlanSource> &ranks, const Recipe &recipe,
                      const Context &context)
 {
     const Plan plan = makePlan({.recipe = recipe, .sources = ranks}, context);
-    Diagnostics found = findingsFor(plan);
-    std::ranges::copy(plan.diagnostics, std::back_inserter(found));
-    std::ranges::move(checkRanksAreJoined(plan), std::back_inserter(found));
-    Contents contents = assembleOutput(plan, false, found);
-    const Checkpoint &first = *ranks.front().checkpoint;
-    contents.metadata = first.contents().metadata;
-    contents.orderHasMeaning = first.contents().orderHasMeaning;
-    for (const Diagnostic &diagnostic : found) {
-        // Its keys and lines are not those of the job's own recipe.
-        if (diagnostic.severity != Diagnostic::Severity::Note)
-            contents.findings.push_back(
-                {{diagnostic.severity, diagnostic.kind, "--join: " + diagnostic.message}});
-    }
-    // So that the whole knows its inputs.
-    for (const FileStamp &file : filesReadFor(plan.inputs)) {
-        first.folder()->openTrusted(file.path);
-        file.requireUnchanged();
-    }
-    auto whole = std::make_shared<Checkpoint>(std::move(contents), path, first.folder());
-    if (!plan.composites.empty())
-        throw FileError(path,
-                        "--join cannot hand on weights that are stored in parts; join them with --recipe");
-    whole->setModel(std::make_shared<Model>(Model{modelOf(first).folder}));
-    return {std::move(whole), {}, ranks.front().config};
+    return sourceFrom(plan, ranks.front(), path, "--join", checkRanksAreJoined(plan));
 }
 
 Diagnostics checkRanksAreJoined(const Plan &plan)

@@ -160,6 +160,8 @@ std::string formatRecipe(const Recipe &recipe)
         text += fmt::format("name: {}\n", formatValue(recipe.name));
     if (!recipe.description.empty())
         text += fmt::format("description: {}\n", formatValue(recipe.description));
+    if (recipe.seed != 0)
+        text += fmt::format("seed: {}\n", recipe.seed);
     text += formatSettings("", "params", recipe.params) + formatSettings("", "let", recipe.lets);
     for (const auto &[side, roots] :
          {std::pair("source", &recipe.sourceRoots), std::pair("target", &recipe.targetRoots)}) {

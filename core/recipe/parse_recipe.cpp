@@ -85,6 +85,23 @@ Recipe::Unmatched readUnmatched(const RecipeReader &reader, const YamlNode *node
                             : Recipe::Unmatched::Error;
 }
 
+/// Its text, or a map with that as its `content`. As it is spelled: tokens look like placeholders, and some
+/// like numbers.
+Value readToken(const RecipeReader &reader, const YamlNode &node)
+{
+    const YamlNode &content = node.find("content") ? *node.find("content") : node;
+    if (content.kind != Kind::Scalar || content.text.empty())
+        reader.fail(content.line, "a token is a text that is not empty; put it in quotes");
+    if (&content == &node)
+        return node.text;
+    reader.requireFields(node, "a token",
+                         {"content", "special", "normalized", "single_word", "lstrip", "rstrip"});
+    Value::Map fields;
+    for (const YamlNode &field : node.children)
+        fields.push_back({field.name, &field == &content ? Value(field.text) : Value(reader.flag(&field))});
+    return fields;
+}
+
 Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
 {
     reader.requireFields(node, "'output'",
@@ -104,13 +121,9 @@ Recipe::Output readOutput(const RecipeReader &reader, const YamlNode &node)
                           readSettings(reader, node.find("files")),
                           readSettings(reader, node.find("config"))};
     if (const YamlNode *tokens = node.find("tokens")) {
-        // As they are spelled: tokens look like placeholders, and some like numbers.
         Value::List texts;
-        for (const YamlNode &token : reader.entries(tokens, Kind::List)) {
-            if (token.kind != Kind::Scalar || token.text.empty())
-                reader.fail(token.line, "a token is a text that is not empty; put it in quotes");
-            texts.emplace_back(token.text);
-        }
+        for (const YamlNode &token : reader.entries(tokens, Kind::List))
+            texts.push_back(readToken(reader, token));
         output.tokens = {tokens->name, std::move(texts), tokens->line};
     }
     if (output.dtype.value.isText() && output.dtype.value.asText().find('<') == std::string::npos)

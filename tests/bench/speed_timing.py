@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -20,9 +21,14 @@ class Contender:
     peak_bytes: int = 0
     failure: str = ""
 
-    def start(self):
-        if self.output:
+    def remove_output(self):
+        if self.output and self.output.is_dir():
+            shutil.rmtree(self.output)
+        elif self.output:
             self.output.unlink(missing_ok=True)
+
+    def start(self):
+        self.remove_output()
         os.sync()
         began = time.perf_counter()
         process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

@@ -24,7 +24,7 @@ std::string *FolderTexts::findWritten(const std::string &path) const
 
 bool FolderTexts::has(const std::string &path) const
 {
-    return findWritten(path) || (m_folder && m_folder->hasFile(path));
+    return findWritten(path) || (m_folder && !m_leftOut.contains(path) && m_folder->hasFile(path));
 }
 
 bool FolderTexts::isFromRecipe(const std::string &path) const

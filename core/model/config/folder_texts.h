@@ -22,6 +22,8 @@ public:
     /// Throws Error.
     std::string read(const std::string &path) const;
     void write(const std::string &path, std::string text);
+    /// The folder's file then counts as absent.
+    void leaveOut(const std::string &path) { m_leftOut.insert(path); }
 
     /// Null when it is absent, or damaged, which is then a problem.
     ConfigFile *open(const std::string &path);
@@ -41,6 +43,7 @@ private:
     std::string m_base;
     FileTexts &m_written;
     std::size_t m_fromRecipe;
+    std::set<std::string> m_leftOut;
     Diagnostics &m_diagnostics;
     std::map<std::string, std::optional<ConfigFile>> m_opened;
 };

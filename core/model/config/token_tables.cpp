@@ -58,9 +58,16 @@ void checkNewIds(const NewTokens &tokens, ConfigFile &config, ConfigFile *genera
         check(*generation, "");
 }
 
-NewTokens addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
+NewTokens addTokens(const Value::List &entries, const Weights &weights, const Value &config,
                     FolderTexts &files)
 {
+    std::vector<std::string> tokens;
+    std::unordered_map<std::string, Value> settings;
+    for (const Value &entry : entries) {
+        tokens.push_back((entry.isMap() ? entry.at("content") : entry).asText());
+        if (entry.isMap())
+            settings.emplace(tokens.back(), entry);
+    }
     NewTokens byId;
     try {
         Tokenizer tokenizer(files, files.base());
@@ -75,7 +82,7 @@ NewTokens addTokens(const std::vector<std::string> &tokens, const Weights &weigh
                                    listSome(present)));
         if (lacking.empty())
             return byId;
-        tokenizer.add(lacking);
+        tokenizer.add(lacking, settings);
         for (const std::string &token : lacking)
             byId.emplace(tokenizer.size() + std::ssize(byId), token);
         const TokenTables tables = tokenTablesOf(weights, config);

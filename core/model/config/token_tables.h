@@ -21,8 +21,9 @@ using NewTokens = std::map<std::int64_t, std::string>;
 /// It is a problem when a field has the id of a new token, unless the patch says so.
 void checkNewIds(const NewTokens &tokens, ConfigFile &config, ConfigFile *generation);
 
-/// Grows the tokenizer by those that it lacks. It is a problem when the output's `weights` have no room.
-NewTokens addTokens(const std::vector<std::string> &tokens, const Weights &weights, const Value &config,
+/// Grows the tokenizer by those of `output.tokens` that it lacks. It is a problem when the output's `weights`
+/// have no room.
+NewTokens addTokens(const Value::List &entries, const Weights &weights, const Value &config,
                     FolderTexts &files);
 
 } // namespace tensorgraft::config

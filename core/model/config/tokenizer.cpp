@@ -72,6 +72,8 @@ void Tokenizer::noteAdded(const char *file, const std::string &token, const Valu
         added->second.files.insert(file);
     }
     note(token, id);
+    if (Value &known = m_added[token]; known.isNull())
+        known = settings;
 }
 
 Tokenizer::Tokenizer(FolderTexts &files, std::string prefix) : m_files(files), m_prefix(std::move(prefix))
@@ -99,8 +101,10 @@ Tokenizer::Tokenizer(FolderTexts &files, std::string prefix) : m_files(files), m
                 note(piece.empty() ? "" : piece[0].asText(), id);
             }
             for (const Value &token :
-                 whole.find("added_tokens") ? whole.at("added_tokens").asList() : Value::List())
+                 whole.find("added_tokens") ? whole.at("added_tokens").asList() : Value::List()) {
                 note(token.at("content").asText(), token.at("id"));
+                m_added[token.at("content").asText()] = token;
+            }
         } else if (has("vocab.json")) {
             noteAll(readJson(name));
         } else {
@@ -161,7 +165,8 @@ std::vector<std::string> Tokenizer::lacking(const std::vector<std::string> &toke
     return found;
 }
 
-void Tokenizer::add(const std::vector<std::string> &lacking)
+void Tokenizer::add(const std::vector<std::string> &lacking,
+                    const std::unordered_map<std::string, Value> &settings)
 {
     Value::List listed;
     Value::Map byId;
@@ -187,7 +192,7 @@ void Tokenizer::add(const std::vector<std::string> &lacking)
     }
     std::int64_t id = m_size;
     for (const std::string &token : lacking)
-        list(id++, {token}, false, false);
+        list(id++, {token, settings.contains(token) ? settings.at(token) : Value()}, false, false);
     const auto append = [&](const char *name, const char *path, const Value &more) {
         std::string text = m_files.has(m_prefix + name) ? m_files.read(m_prefix + name) : "{}\n";
         appendAt(text, path, more);

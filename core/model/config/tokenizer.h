@@ -20,12 +20,16 @@ public:
     /// One more than its highest id.
     std::int64_t size() const { return m_size; }
     bool isFromRecipe() const { return m_isFromRecipe; }
+    const std::unordered_map<std::string, std::int64_t> &ids() const { return m_tokens; }
+    /// Those that are matched whole, each with its settings or null.
+    const std::unordered_map<std::string, Value> &addedTokens() const { return m_added; }
 
     /// Those that it lacks, each once. They would get the ids from size() on. Throws Error when the library
     /// would give them others.
     std::vector<std::string> lacking(const std::vector<std::string> &tokens) const;
-    /// Writes the files that must know of them. Each is matched as it is spelled, and is not special.
-    void add(const std::vector<std::string> &lacking);
+    /// Writes the files that must know of them. Without `settings`, each is matched as it is spelled, and is
+    /// not special.
+    void add(const std::vector<std::string> &lacking, const std::unordered_map<std::string, Value> &settings);
 
 private:
     void note(const std::string &token, const Value &id);
@@ -36,6 +40,7 @@ private:
     FolderTexts &m_files;
     std::string m_prefix;
     std::unordered_map<std::string, std::int64_t> m_tokens;
+    std::unordered_map<std::string, Value> m_added;
     std::unordered_set<std::int64_t> m_ids;
     std::int64_t m_size = 0;
     /// Those that the configs name, and the library adds by itself if they are not there.

@@ -2,6 +2,7 @@
 #include "core/model/config/known.h"
 #include "core/model/config/row_origins.h"
 #include "core/model/config/tokenizer.h"
+#include "core/ops/merging/merged.h"
 
 #include <fmt/core.h>
 
@@ -93,7 +94,8 @@ void followVocabulary(Mending &mending)
             mending.config.problem(fmt::format("{} has {} rows left, but the tokenizer gives higher ids; "
                                                "write a smaller one with output.files",
                                                mending.shown(table), rows));
-        if (!source || source->tensor == table.uncast || table.isQuantised)
+        if (!source || source->tensor == table.uncast || table.isQuantised ||
+            merging::isMergeOf(table.uncast, source->tensor))
             continue;
         const RowOrigins origins = rowOrigins(source->tensor, table.uncast, mending.context);
         const std::map<std::int64_t, std::int64_t> moves = movesOf(origins);

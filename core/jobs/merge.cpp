@@ -1,0 +1,111 @@
+#include "core/jobs/merge.h"
+
+#include "core/base/text.h"
+#include "core/jobs/merge_options.h"
+#include "core/jobs/planned_source.h"
+#include "core/jobs/policy.h"
+#include "core/merge/merge_recipe.h"
+#include "core/model/model.h"
+#include "core/storage/hub_scope.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::jobs {
+namespace {
+
+PlanSource openMember(const merging::ModelName &name, const std::string &variant, const Context &context)
+{
+    PlanSource source = open(name.path, context, variant);
+    if (modelOf(*source.checkpoint).adapter)
+        throw FileError(name.path,
+                        "it is or holds an adapter; merge that into its base with `tensorgraft lora "
+                        "merge`, or name it as BASE+ADAPTER in a config");
+    if (name.adapter.empty())
+        return source;
+    const PlanSource adapter = open(name.adapter, context);
+    if (!modelOf(*adapter.checkpoint).adapter)
+        throw FileError(name.adapter, "it is named as an adapter, and is none");
+    return sourceFrom(makePlan({.sources = {source, adapter}}, context), source, name.shown(), "the adapter");
+}
+
+/// Each goes into the layout of the first model that has no recipe.
+void applyMaps(const Options &options, MergeRequest &request, const Context &context)
+{
+    std::map<std::size_t, std::string> recipes;
+    for (const std::string &text : options.all("--map")) {
+        const auto [name, recipe] = parseMap(text);
+        const std::optional<std::size_t> model = request.config.find({name});
+        if (!model)
+            throw Error(fmt::format("--map: {} is not among the models that are merged", name));
+        if (!recipes.emplace(*model, recipe).second)
+            throw Error(fmt::format("--map: {} has two recipes", name));
+    }
+    std::size_t plain = 0;
+    while (recipes.contains(plain))
+        ++plain;
+    if (plain == request.sources.size())
+        throw Error("--map: one model must stay as it is, and the others are mapped onto it");
+    for (const auto &[model, recipe] : recipes)
+        request.sources[model] =
+            mappedOnto(request.sources[model], loadRecipe(recipe), request.sources[plain], context);
+}
+
+} // namespace
+
+MergeRequest openMergeRequest(const Options &options, const Context &context)
+{
+    const HubScope scope(context.stop);
+    MergeRequest request{.config = mergeConfigFrom(options),
+                         .root = options.text("--root"),
+                         .seed = options.wholeNumber("--seed", 0, 0),
+                         .allow = options.all("--allow")};
+    std::vector<CheckpointPtr> inputs;
+    for (const merging::ModelName &name : request.config.models) {
+        request.sources.push_back(openMember(name, options.text("--variant"), context));
+        inputs.push_back(request.sources.back().checkpoint);
+    }
+    requireVariant(options.text("--variant"), inputs);
+    applyMaps(options, request, context);
+    return request;
+}
+
+PlanResult run(const MergeRequest &request, const Context &context)
+{
+    const HubScope scope(context.stop);
+    PlanRequest plan{.sources = request.sources, .sourceRoot = request.root, .allow = request.allow};
+    merging::Members members;
+    for (PlanSource &source : plan.sources) {
+        source.prefix = fmt::format("m{}", members.size());
+        members.emplace_back(request.config.models.at(members.size()).shown(), source,
+                             wantedRoots(request.root));
+    }
+    Diagnostics found;
+    plan.recipe = merging::mergeRecipe(request.config, members, request.seed, found);
+
+    PlanResult result = run(std::move(plan), context);
+    // Nobody has seen the recipe, so its lines say nothing, and its faults only follow from those of the
+    // merge.
+    Diagnostics &all = result.plan.diagnostics;
+    if (std::ranges::count_if(
+            found, [](const Diagnostic &one) { return one.isProblem() && one.kind == "merge"; }) > 0)
+        std::erase_if(all, [](const Diagnostic &one) { return one.kind == "op"; });
+    for (Diagnostic &diagnostic : all)
+        diagnostic.line = 0;
+    all.insert(all.begin(), found.begin(), found.end());
+    Log log(Policy(result.request), context);
+    log.add(all);
+    result.diagnostics = log.diagnostics();
+    return result;
+}
+
+ConvertRequest mergeConversionFrom(const Options &options, PlanResultPtr planned)
+{
+    ConvertRequest request = convertRequestFrom(options, std::move(planned));
+    if (!options.has("--method"))
+        request.alsoRead.others.push_back(options.text("MODEL"));
+    for (const std::string &text : options.all("--map"))
+        request.alsoRead.others.push_back(parseMap(text).second);
+    return request;
+}
+
+} // namespace tensorgraft::jobs

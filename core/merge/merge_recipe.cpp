@@ -1,0 +1,57 @@
+#include "core/merge/merge_recipe.h"
+
+#include "core/base/text.h"
+#include "core/merge/weights.h"
+#include "core/recipe/format_recipe.h"
+
+#include <fmt/core.h>
+
+namespace tensorgraft::merging {
+namespace {
+
+std::optional<DType> outputDType(const MergeConfig &config, const Members &members)
+{
+    if (config.outDtype || config.dtype)
+        return config.outDtype ? config.outDtype : config.dtype;
+    // A dtype is what has quantised weights decoded. Their codes cannot be merged, nor mixed with other
+    // models'.
+    for (const Member &member : members) {
+        const auto quantised = std::ranges::find_if(member.weights, &config::Weight::isQuantised);
+        if (quantised != member.weights.end() && members.size() > 1)
+            return (members[0].embedding() ? *members[0].embedding() : *quantised).tensor->dtype();
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+Recipe mergeRecipe(const MergeConfig &config, const Members &members, std::int64_t seed,
+                   Diagnostics &diagnostics)
+{
+    Recipe recipe{.seed = seed, .unmatched = Recipe::Unmatched::Error};
+    std::ranges::move(checkConfigsAgree(members), std::back_inserter(diagnostics));
+    std::optional<Vocabulary> vocabulary;
+    if (config.tokenizer)
+        vocabulary.emplace(config, members, recipe);
+    else
+        std::ranges::move(checkTokenizersAgree(config, members), std::back_inserter(diagnostics));
+    setChatTemplate(config, members, vocabulary ? vocabulary->folder() : tokenizerFolderOf(members[0]),
+                    recipe.output);
+    recipe.rules =
+        rulesFor(mergedWeights(config, members, vocabulary ? &*vocabulary : nullptr, diagnostics), members);
+    if (const std::optional<DType> dtype = outputDType(config, members))
+        recipe.output.dtype.value = dtypeName(*dtype);
+    // It is the card of one model.
+    if (const FolderPtr folder = tokenizerFolderOf(members[0]); folder && folder->hasFile("README.md"))
+        recipe.output.files.push_back({"README.md", false});
+    recipe.description =
+        fmt::format("A merge of {} by {}", counted(std::ssize(members), "model"), config.method->name);
+
+    // A comment, so that where the models lie changes neither the hash nor the output.
+    std::string sources = "# The sources, in this order:\n";
+    for (const Member &member : members)
+        sources += fmt::format("#   {}={}\n", member.source.prefix, printable(member.label));
+    return parseRecipe(sources + formatRecipe(recipe), "merge");
+}
+
+} // namespace tensorgraft::merging
