@@ -73,6 +73,8 @@ Command convertCommand()
              Required},
             {"--format", "F", "Write OUT as a folder of orbax or pytorch-distributed"},
             {"--join", "R", "A recipe that joins the source's ranks before anything else"},
+            {"--map", "NAME=R", "A recipe that first brings the source NAME=FILE into the others' layout",
+             Any},
             {"--target", "T",
              "A checkpoint, or the JSON of inspect, whose keys, shapes and dtypes the output must have"},
             variantParameter(),

@@ -5,6 +5,7 @@
 #include "core/engine/gguf_output.h"
 #include "core/engine/shards.h"
 #include "core/formats/format.h"
+#include "core/jobs/planned_source.h"
 #include "core/jobs/ranks.h"
 #include "core/jobs/save.h"
 #include "core/jobs/task.h"
@@ -76,12 +77,14 @@ ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
 {
     if (options.has("--save-recipe") && planned->request.recipe.text.empty())
         throw Error("--save-recipe keeps the recipe of --drop-layers or --add-tokens, and neither is given");
+    std::vector<std::string> recipes = recipesOfMaps(options);
+    std::ranges::copy(options.all("--join"), std::back_inserter(recipes));
     return {std::move(planned),
             outputRequestFrom(options),
             options.has("--dry-run"),
             options.all("--allow"),
             options.text("--save-recipe"),
-            {.others = options.all("--join")},
+            {.others = std::move(recipes)},
             std::ranges::any_of(options.all("SOURCE"), namesRanks) && !options.has("--join") &&
                 !namesRanks(options.text("--output")),
             options.has("--drop-layers")};

@@ -1,6 +1,7 @@
 #include "core/jobs/inputs.h"
 
 #include "core/io/file.h"
+#include "core/jobs/planned_source.h"
 #include "core/jobs/ranks.h"
 #include "core/jobs/shortcuts.h"
 #include "core/model/model.h"
@@ -102,6 +103,13 @@ PlanRequest openPlanRequest(const Options &options, std::string_view sources, st
     }
     acceptWholeSets(opened);
     std::ranges::transform(opened, std::back_inserter(inputs), &PlanSource::checkpoint);
+    applyMaps(
+        options, opened,
+        [&](const std::string &name) -> std::optional<std::size_t> {
+            const auto named = std::ranges::find(opened, name, &PlanSource::prefix);
+            return named == opened.end() ? std::nullopt : std::optional(named - opened.begin());
+        },
+        context);
     std::optional<PlanSource> openedTarget;
     if (options.has(target))
         inputs.push_back(openedTarget.emplace(open(options.text(target), context, variant)).checkpoint);

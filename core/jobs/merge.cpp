@@ -28,28 +28,6 @@ PlanSource openMember(const merging::ModelName &name, const std::string &variant
     return sourceFrom(makePlan({.sources = {source, adapter}}, context), source, name.shown(), "the adapter");
 }
 
-/// Each goes into the layout of the first model that has no recipe.
-void applyMaps(const Options &options, MergeRequest &request, const Context &context)
-{
-    std::map<std::size_t, std::string> recipes;
-    for (const std::string &text : options.all("--map")) {
-        const auto [name, recipe] = parseMap(text);
-        const std::optional<std::size_t> model = request.config.find({name});
-        if (!model)
-            throw Error(fmt::format("--map: {} is not among the models that are merged", name));
-        if (!recipes.emplace(*model, recipe).second)
-            throw Error(fmt::format("--map: {} has two recipes", name));
-    }
-    std::size_t plain = 0;
-    while (recipes.contains(plain))
-        ++plain;
-    if (plain == request.sources.size())
-        throw Error("--map: one model must stay as it is, and the others are mapped onto it");
-    for (const auto &[model, recipe] : recipes)
-        request.sources[model] =
-            mappedOnto(request.sources[model], loadRecipe(recipe), request.sources[plain], context);
-}
-
 } // namespace
 
 MergeRequest openMergeRequest(const Options &options, const Context &context)
@@ -65,7 +43,9 @@ MergeRequest openMergeRequest(const Options &options, const Context &context)
         inputs.push_back(request.sources.back().checkpoint);
     }
     requireVariant(options.text("--variant"), inputs);
-    applyMaps(options, request, context);
+    applyMaps(
+        options, request.sources, [&](const std::string &name) { return request.config.find({name}); },
+        context);
     return request;
 }
 
@@ -89,6 +69,9 @@ PlanResult run(const MergeRequest &request, const Context &context)
     if (std::ranges::count_if(
             found, [](const Diagnostic &one) { return one.isProblem() && one.kind == "merge"; }) > 0)
         std::erase_if(all, [](const Diagnostic &one) { return one.kind == "op"; });
+    std::erase_if(all, [](const Diagnostic &one) {
+        return one.kind == "root" && one.message.ends_with("the root '/'");
+    });
     for (Diagnostic &diagnostic : all)
         diagnostic.line = 0;
     all.insert(all.begin(), found.begin(), found.end());
@@ -103,8 +86,6 @@ ConvertRequest mergeConversionFrom(const Options &options, PlanResultPtr planned
     ConvertRequest request = convertRequestFrom(options, std::move(planned));
     if (!options.has("--method"))
         request.alsoRead.others.push_back(options.text("MODEL"));
-    for (const std::string &text : options.all("--map"))
-        request.alsoRead.others.push_back(parseMap(text).second);
     return request;
 }
 

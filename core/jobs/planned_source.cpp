@@ -9,6 +9,17 @@
 #include <fmt/core.h>
 
 namespace tensorgraft::jobs {
+namespace {
+
+std::pair<std::string, std::string> parseMap(const std::string &text)
+{
+    const std::size_t equals = text.rfind('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size())
+        throw Error(fmt::format("--map takes MODEL=RECIPE, not '{}'", text));
+    return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+} // namespace
 
 PlanSource sourceFrom(const Plan &plan, const PlanSource &described, const std::string &path,
                       const std::string &option, Diagnostics found)
@@ -37,22 +48,41 @@ PlanSource sourceFrom(const Plan &plan, const PlanSource &described, const std::
     return {std::move(whole), {}, described.config};
 }
 
-PlanSource mappedOnto(const PlanSource &source, const Recipe &recipe, const PlanSource &model,
-                      const Context &context)
+void applyMaps(const Options &options, std::vector<PlanSource> &sources,
+               const std::function<std::optional<std::size_t>(const std::string &name)> &find,
+               const Context &context)
 {
-    PlanRequest request{.recipe = recipe, .sources = {{source.checkpoint, {}, source.config}}};
-    request.setTarget(model);
-    PlanSource mapped = sourceFrom(makePlan(request, context), model, source.checkpoint->path(), "--map");
-    mapped.prefix = source.prefix;
-    return mapped;
+    std::map<std::size_t, std::string> recipes;
+    for (const std::string &text : options.all("--map")) {
+        const auto [name, recipe] = parseMap(text);
+        const std::optional<std::size_t> source = find(name);
+        if (!source)
+            throw Error(fmt::format("--map: {} is not among the models", name));
+        if (!recipes.emplace(*source, recipe).second)
+            throw Error(fmt::format("--map: {} has two recipes", name));
+    }
+    std::size_t plain = 0;
+    while (recipes.contains(plain))
+        ++plain;
+    if (!recipes.empty() && plain == sources.size())
+        throw Error("--map: one model must stay as it is, and the others are mapped onto it");
+    for (const auto &[at, recipe] : recipes) {
+        const PlanSource source = sources[at];
+        PlanRequest request{.recipe = loadRecipe(recipe),
+                            .sources = {{source.checkpoint, {}, source.config}}};
+        request.setTarget(sources[plain]);
+        sources[at] =
+            sourceFrom(makePlan(request, context), sources[plain], source.checkpoint->path(), "--map");
+        sources[at].prefix = source.prefix;
+    }
 }
 
-std::pair<std::string, std::string> parseMap(const std::string &text)
+std::vector<std::string> recipesOfMaps(const Options &options)
 {
-    const std::size_t equals = text.rfind('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == text.size())
-        throw Error(fmt::format("--map takes MODEL=RECIPE, not '{}'", text));
-    return {text.substr(0, equals), text.substr(equals + 1)};
+    std::vector<std::string> recipes;
+    for (const std::string &text : options.all("--map"))
+        recipes.push_back(parseMap(text).second);
+    return recipes;
 }
 
 } // namespace tensorgraft::jobs

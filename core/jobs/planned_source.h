@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/jobs/options.h"
 #include "core/plan/plan.h"
 
 namespace tensorgraft::jobs {
@@ -9,11 +10,12 @@ namespace tensorgraft::jobs {
 PlanSource sourceFrom(const Plan &plan, const PlanSource &described, const std::string &path,
                       const std::string &option, Diagnostics found = {});
 
-/// The source in the layout of `model`, whose config and tokenizer it gets. Its dtypes become that model's.
-PlanSource mappedOnto(const PlanSource &source, const Recipe &recipe, const PlanSource &model,
-                      const Context &context);
-
-/// `NAME=RECIPE`, as --map takes it, cut at its last `=`.
-std::pair<std::string, std::string> parseMap(const std::string &text);
+/// Does --map, which is `NAME=RECIPE`: the source that `find` gives for the name goes through the recipe,
+/// with the first source that has none as its target. It gets that one's config, tokenizer and dtypes. Throws
+/// Error.
+void applyMaps(const Options &options, std::vector<PlanSource> &sources,
+               const std::function<std::optional<std::size_t>(const std::string &name)> &find,
+               const Context &context);
+std::vector<std::string> recipesOfMaps(const Options &options);
 
 } // namespace tensorgraft::jobs

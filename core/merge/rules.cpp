@@ -79,10 +79,10 @@ std::optional<std::vector<OpStep>> opsAcross(const Weights &layers)
     std::vector<OpStep> ops = layers[0]->ops;
     const std::int64_t first = layers[0]->layer->from[0].number;
     const auto isAlike = [](const OpStep &a, const OpStep &b) {
-        return a.name == b.name &&
-               (a.name == "merge" ? std::ranges::equal(a.arguments.asMap(), b.arguments.asMap(), {},
-                                                       &Field::name, &Field::name)
-                                  : a.arguments == b.arguments);
+        return a.name == b.name && (a.name == "merge" || a.name == "scale"
+                                        ? std::ranges::equal(a.arguments.asMap(), b.arguments.asMap(), {},
+                                                             &Field::name, &Field::name)
+                                        : a.arguments == b.arguments);
     };
     const Rule pattern = patternOf(*layers[0]->layer);
     for (const MergedWeight *weight : layers) {

@@ -32,6 +32,14 @@ OpStep castTo(DType dtype)
     return {"cast", Value::Map{{"dtype", dtypeName(dtype)}}};
 }
 
+/// What is left of a merge of one model; null for nothing.
+const Value *factorIn(const Value &arguments)
+{
+    const bool isSum = arguments.at("method") == Value("linear") && arguments.find("normalize") &&
+                       !arguments.at("normalize").asBool();
+    return arguments.find(isSum ? "weight" : "scale");
+}
+
 class WeightFinder {
 public:
     WeightFinder(const MergeConfig &config, const Members &members, const Vocabulary *vocabulary)
@@ -209,8 +217,10 @@ private:
         alignTokens(slice, found, tensors, made);
         if (found.size() == slice.sources.size()) {
             const Value arguments = m_parameters.argumentsFor(slice, key, keys, depth);
-            if (found.size() > 1 || (!m_config.method->hasBase && arguments.asMap().size() > 1))
+            if (found.size() > 1)
                 made.ops.push_back({"merge", arguments});
+            else if (const Value *factor = factorIn(arguments); factor && isFloating(tensors[0]->dtype()))
+                made.ops.push_back({"scale", Value::Map{{"factor", *factor}}});
         }
         if (casts && m_config.outDtype && m_config.outDtype != m_config.dtype)
             made.ops.push_back(castTo(*m_config.outDtype));

@@ -80,6 +80,15 @@ private:
     void evaluate(std::int64_t first, std::int64_t count, std::byte *out,
                   const Context &context) const override
     {
+        // A whole chain then runs on each piece while that is in the cache.
+        const bool isPiecewise = compute::isExact(m_function) && std::ranges::count(m_readsAtOnce, true) == 0;
+        const std::int64_t step = isPiecewise ? pieceBytes / elementBytes(dtype()) : count;
+        for (std::int64_t done = 0; done < count; done += step)
+            evaluatePiece(first + done, std::min(step, count - done), out + bytesOf(dtype(), done), context);
+    }
+
+    void evaluatePiece(std::int64_t first, std::int64_t count, std::byte *out, const Context &context) const
+    {
         input()->read(first, count, out, context);
         bool underflows = inputs().size() == 1 && update(out, count, {}, context);
         for (std::size_t i = 1; i < inputs().size(); ++i) {

@@ -248,7 +248,8 @@ private:
                 throw Error(fmt::format("{} needs several tensors: list them in 'from'{}", op.name,
                                         op.findArgument("over") ? ", or name a capture with 'over'" : ""));
             m_held = 1;
-        } else {
+        } else if (op.example.inputs.size() == 1) {
+            // Any other split gives a tensor for each that it takes.
             if (m_held != 1u)
                 throw Error(fmt::format("{} takes one tensor, and the rule holds several here", op.name));
             m_held.reset();

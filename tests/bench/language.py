@@ -46,14 +46,20 @@ class Bench:
         """Ours and mergekit's, of one config."""
         models = [{"model": str(self.top / name)} for name in "ab"]
         config = self.top / f"{method}.yml"
-        config.write_text(json.dumps({"merge_method": method, "models": models, "dtype": "bfloat16"} | fields))
-        theirs = flushed([sys.executable, "-m", "mergekit.scripts.run_yaml", config, self.output], self.output)
+        config.write_text(
+            json.dumps({"merge_method": method, "models": models, "dtype": "bfloat16"} | fields)
+        )
+        theirs = flushed(
+            [sys.executable, "-m", "mergekit.scripts.run_yaml", config, self.output], self.output
+        )
         return self.ours("merge", config), ("mergekit", theirs)
 
     def llama_quantize(self, kind):
         source, output = self.top / "base.gguf", self.top / "output.gguf"
         if not source.exists():
-            subprocess.run([PROGRAM, "convert", self.top / "base", "-o", source], check=True, capture_output=True)
+            subprocess.run(
+                [PROGRAM, "convert", self.top / "base", "-o", source], check=True, capture_output=True
+            )
         return flushed([LLAMA_QUANTIZE, source, output, kind], output)
 
     def alone(self, contender, inputs):
@@ -80,7 +86,9 @@ class Bench:
     def measure(self, work):
         base = self.top / "base"
         if work == "mean":
-            return self.row("Mean of two", 1.1, self.weights("a", "b"), *self.merges("linear", parameters={"weight": 1}))
+            return self.row(
+                "Mean of two", 1.1, self.weights("a", "b"), *self.merges("linear", parameters={"weight": 1})
+            )
         if work == "ties":
             merges = self.merges("ties", base_model=str(base), parameters={"weight": 0.5, "density": 0.5})
             return self.row("TIES of two", 3, self.weights("base", "a", "b"), *merges)
@@ -90,10 +98,14 @@ class Bench:
             return self.row("LoRA merge, rank 16", 1.1, self.weights("base"), ours, peft)
         ours = self.ours("convert", base, "--quantize", work, suffix="/" if work == "fp8" else ".gguf")
         if work == "fp8":
-            return self.row("To fp8", 1.1, self.weights("base"), ours, ("transformers", self.script("float8", "base")))
+            return self.row(
+                "To fp8", 1.1, self.weights("base"), ours, ("transformers", self.script("float8", "base"))
+            )
         theirs = self.llama_quantize(work)
         goal, baseline = (1, theirs) if work == "q4_k_m" else (1.1, None)
-        return self.row(f"To {work.upper()}", goal, self.weights("base"), ours, ("llama-quantize", theirs), baseline)
+        return self.row(
+            f"To {work.upper()}", goal, self.weights("base"), ours, ("llama-quantize", theirs), baseline
+        )
 
 
 def main():
@@ -111,7 +123,9 @@ def main():
     for size in options.sizes:
         print_heading(f"A Llama of {size}", ["Work", "Tensorgraft", "Against", "Ratio", "Goal", "Peer"])
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-            subprocess.run([sys.executable, HERE / "language_files.py", folder, str(LAYERS[size])], check=True)
+            subprocess.run(
+                [sys.executable, HERE / "language_files.py", folder, str(LAYERS[size])], check=True
+            )
             bench = Bench(Path(folder), options.runs, not options.no_peers)
             for work in sorted(options.only, key=WORKS.index):
                 # The tuned models make room for the GGUF file.

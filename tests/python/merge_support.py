@@ -55,7 +55,9 @@ def save_family(top, base, dtype=torch.float32):
 
 
 def weights(folder):
-    return {key: value for file in Path(folder).glob("*.safetensors") for key, value in load_file(file).items()}
+    return {
+        key: value for file in Path(folder).glob("*.safetensors") for key, value in load_file(file).items()
+    }
 
 
 def merge(*arguments, output="out/", status=0):

@@ -54,8 +54,8 @@ def test_slerp_stays_on_the_arc(here):
     torch.manual_seed(0)
     a, b = (torch.nn.functional.normalize(torch.randn(700_000, dtype=torch.float64), dim=0) for _ in "ab")
     between = merged_tensor([a.float(), b.float()], "slerp", "--t", "0.25").double()
-    assert between.norm() == pytest.approx(1, abs=1e-6)
-    assert (between @ a).acos() == pytest.approx(0.25 * (a @ b).acos(), abs=1e-5)
+    assert (between.norm()).item() == pytest.approx(1, abs=1e-6)
+    assert ((between @ a).acos()).item() == pytest.approx(0.25 * (a @ b).acos().item(), abs=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
@@ -77,7 +77,9 @@ def test_ties_keeps_the_largest_and_of_equal_ones_the_first(here, dtype, shape):
 def test_model_stock(here):
     base, a, b = relatives(2)
     for by_row, view in [("false", (1, -1)), ("true", base.shape)]:
-        cosine = torch.cosine_similarity((a - base).view(view).double(), (b - base).view(view).double())[:, None]
+        cosine = torch.cosine_similarity((a - base).view(view).double(), (b - base).view(view).double())[
+            :, None
+        ]
         expected = torch.lerp(base, (a + b) / 2, (2 * cosine / (1 + cosine)).float())
         actual = merged_tensor([base, a, b], "model_stock", "--set", f"filter_wise={by_row}")
         torch.testing.assert_close(actual, expected, atol=2e-6, rtol=0)
@@ -87,23 +89,25 @@ def test_dare_drops_at_random_by_its_seed_and_keeps_the_norm(here):
     base, tuned_one = relatives(1)
     change = merged_tensor([base, tuned_one], "dare_linear", "--density", "0.3") - base
     kept = (change != 0).float()
-    assert kept.mean() == pytest.approx(0.3, abs=0.003)
-    assert change.abs().sum() == pytest.approx((tuned_one - base).abs().sum(), rel=1e-4)
+    assert (kept.mean()).item() == pytest.approx(0.3, abs=0.003)
+    assert (change.abs().sum()).item() == pytest.approx((tuned_one - base).abs().sum().item(), rel=1e-4)
     for axis in (0, 1):
-        assert (kept * kept.roll(1, axis)).mean() == pytest.approx(0.09, abs=0.002)
+        assert ((kept * kept.roll(1, axis)).mean()).item() == pytest.approx(0.09, abs=0.002)
     assert torch.equal(merged_tensor([base, tuned_one], "dare_linear", "--density", "0.3") - base, change)
     other = merged_tensor([base, tuned_one], "dare_linear", "--density", "0.3", "--seed", "1") - base
-    assert (kept * (other != 0)).mean() == pytest.approx(0.09, abs=0.002)
+    assert ((kept * (other != 0)).mean()).item() == pytest.approx(0.09, abs=0.002)
     # Each model has draws of its own.
     twice = merged_tensor([base, tuned_one, tuned_one], "dare_linear", "--density", "0.3") - base
-    assert (twice == 0).float().mean() == pytest.approx(0.49, abs=0.003)
+    assert ((twice == 0).float().mean()).item() == pytest.approx(0.49, abs=0.003)
 
 
 @pytest.mark.parametrize("shape", [(700, 1000), (20, 1000, 35)])
 def test_della_keeps_by_the_rank_in_each_row(here, shape):
     base, tuned_one = relatives(1, shape)
     tuned_one = base + (tuned_one - base) * torch.logspace(0, 2, shape[0]).view(-1, *[1] * (len(shape) - 1))
-    kept = merged_tensor([base, tuned_one], "della_linear", "--density", "0.5", "--set", "epsilon=0.4") != base
+    kept = (
+        merged_tensor([base, tuned_one], "della_linear", "--density", "0.5", "--set", "epsilon=0.4") != base
+    )
     by_rank = kept.gather(1, (tuned_one - base).abs().argsort(1)).float().movedim(1, 0).reshape(10, -1)
     torch.testing.assert_close(by_rank.mean(1), torch.linspace(0.14, 0.86, 10), atol=0.01, rtol=0)
 
@@ -124,7 +128,18 @@ def test_integers_must_be_equal(here):
 
 def test_the_saved_recipe_gives_the_same_bytes(family):
     Path("base/README.md").write_text("The base's card")
-    options = ["--base", "base", "--method", "dare_ties", "--density", "0.5", "--seed", "7", "--dtype", "float16"]
+    options = [
+        "--base",
+        "base",
+        "--method",
+        "dare_ties",
+        "--density",
+        "0.5",
+        "--seed",
+        "7",
+        "--dtype",
+        "float16",
+    ]
     said = merge("a", "b", *options, "--save-recipe", "merge.yaml")
     assert not said["warnings"]
     assert loaded().dtype == torch.float16
@@ -155,7 +170,9 @@ def test_passthrough_takes_each_layers_kind_along(here):
     assert not merge_config({"merge_method": "passthrough", "slices": slices})["warnings"]
     out, a, b = map(loaded, ["out", "a", "b"])
     assert out.config.layer_types == [a.config.layer_types[at] for at in [0, 1, 2, 2, 3, 1]]
-    for ours, theirs in zip(out.model.layers, [*a.model.layers[:3], *b.model.layers[2:], a.model.layers[1]], strict=True):
+    for ours, theirs in zip(
+        out.model.layers, [*a.model.layers[:3], *b.model.layers[2:], a.model.layers[1]], strict=True
+    ):
         torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=0, rtol=0)
 
 
@@ -168,7 +185,8 @@ def test_models_with_and_without_the_base_prefix(here):
 
 
 def test_a_model_of_another_layout(family):
-    recipe = "tensorgraft: 1\nrules:\n  - from: net.<k...>.kernel\n    to: <k>.weight\n    ops:\n      - permute: [1, 0]\n"
+    recipe = "tensorgraft: 1\nrules:\n"
+    recipe += "  - from: net.<k...>.kernel\n    to: <k>.weight\n    ops:\n      - permute: [1, 0]\n"
     Path("back.yaml").write_text(recipe + "  - from: net.<k...>.gain\n    to: <k>.weight\n")
     other = {f"net.{key[:-6]}{'kernel' if t.ndim == 2 else 'gain'}": t.t() for key, t in weights("b").items()}
     torch.save(other, "other.pt")
@@ -177,6 +195,9 @@ def test_a_model_of_another_layout(family):
     merge("a", "b", *options, output="plain/")
     merge("a", "other.pt", *options, "--map", "other.pt=back.yaml", "--save-recipe", "merge.yaml")
     torch.testing.assert_close(loaded().state_dict(), weights("plain"), atol=0, rtol=0)
+    sources = ["m0=base", "m1=a", "m2=other.pt", "--map", "m2=back.yaml"]
+    run("convert", *sources, "--recipe", "merge.yaml", "-o", "again/")
+    torch.testing.assert_close(weights("again"), weights("plain"), atol=0, rtol=0)
     Path("back.yaml").write_text(recipe)
     said = merge("a", "other.pt", *options, "--map", "other.pt=back.yaml", status=1)
     assert "--map" in messages(said, "unfilled")
@@ -258,7 +279,11 @@ def test_a_quantised_model_is_decoded(family):
         ("  t: 0.5", "  t: [{filter: mlp, value: 1}]", "slerp needs a 't' for "),
         ("  t: 0.5", "  t: 0.5\ndtype: int8", "merge.yml:7: 'dtype' is float32"),
         ("  t: 0.5", "  t: 0.5\nchat_template: vicuna", "merge.yml:7: there is no chat template 'vicuna'"),
-        ("  t: 0.5", "  t: 0.5\ntokenizer_source: unoin", "merge.yml:7: the tokenizer is base, union or a folder"),
+        (
+            "  t: 0.5",
+            "  t: 0.5\ntokenizer_source: unoin",
+            "merge.yml:7: the tokenizer is base, union or a folder",
+        ),
         ("base_model: a\n", "", "slerp needs a base; name it with base_model"),
         ("model: b", "model: a/b", "merge.yml:4: there is no 'a/b'"),
         ("model: b", "model: b\n  - model: ./b/", "merge.yml:5: b is named twice"),

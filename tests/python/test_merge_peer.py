@@ -50,7 +50,9 @@ models:
 
 
 CONFIGS = {
-    "linear": "{merge_method: linear, models: [{model: a, parameters: {weight: 1}}, {model: b}], parameters: {weight: 3}}",
+    "linear": """
+{merge_method: linear, models: [{model: a, parameters: {weight: 1}}, {model: b}], parameters: {weight: 3}}
+""",
     "linear, as a sum, with a base": tasks("linear", "{normalize: false, weight: 0.25}"),
     "slerp": """
 merge_method: slerp
@@ -69,9 +71,12 @@ parameters:
     "ties, rescaled": tasks("ties", "{density: 0.25, rescale: true, normalize: [false, true]}"),
     "ties, with a density of zero": tasks("ties", "{}", "density: 0"),
     **{f"{method}, dense": tasks(method) for method in ["dare_linear", "dare_ties", "della", "della_linear"]},
-    "model stock": "{merge_method: model_stock, base_model: base, models: [{model: a}, {model: b}, {model: c}]}",
+    "model stock": """
+{merge_method: model_stock, base_model: base, models: [{model: a}, {model: b}, {model: c}]}
+""",
     "model stock, by row": """
-{merge_method: model_stock, base_model: base, models: [{model: a}, {model: b}], parameters: {filter_wise: true}}
+{merge_method: model_stock, base_model: base, models: [{model: a}, {model: b}],
+ parameters: {filter_wise: true}}
 """,
     "passthrough": """
 merge_method: passthrough
@@ -107,15 +112,22 @@ def test_a_config_gives_the_same_weights(here, name):
     [
         ("gpt2", dict(tie_word_embeddings=True)),
         ("qwen2", dict(tie_word_embeddings=True)),
-        ("mixtral", dict(num_local_experts=3)),
+        ("qwen3", dict(head_dim=16)),
         ("gemma2", dict(head_dim=16, tie_word_embeddings=True)),
-        ("gpt_neox", {}),
+        ("phi3", dict(pad_token_id=0)),
     ],
 )
 @pytest.mark.parametrize("name", ["ties", "slices that are shifted"])
 def test_other_architectures(here, kind, fields, name):
     save_family(here, new_model(kind, **fields))
     assert_equal_merges(CONFIGS[name])
+
+
+def test_experts(here):
+    save_family(here, new_model("mixtral", num_local_experts=3))
+    # mergekit stacks the experts and renames them, and we keep them as they are stored.
+    both(CONFIGS["linear"])
+    torch.testing.assert_close(loaded().state_dict(), loaded("theirs").state_dict())
 
 
 def test_a_tied_head_stands_in_for_one_that_is_not(here):
@@ -152,8 +164,8 @@ def test_models_are_rounded_to_the_dtype_first(here):
 def test_random_methods_have_the_same_statistics(here, method):
     save_family(here, new_model(intermediate_size=4096, num_hidden_layers=1))
     epsilon = ", epsilon: 0.25" if "della" in method else ""
-    models = "[{model: a}, {model: b}]"
-    text = f"{{merge_method: {method}, base_model: base, models: {models}, parameters: {{weight: 0.6, density: 0.3{epsilon}}}}}"
+    text = f"merge_method: {method}\nbase_model: base\nmodels: [model: a, model: b]\n"
+    text += f"parameters: {{weight: 0.6, density: 0.3{epsilon}}}"
     key = "model.layers.0.mlp.down_proj.weight"
     base = weights("base")[key]
     order = (weights("a")[key] - base).abs().flatten().argsort()
@@ -200,7 +212,9 @@ def test_different_vocabularies(here, name, method):
     torch.testing.assert_close(ours, theirs, atol=2e-7, rtol=1e-5)
 
 
-@pytest.mark.parametrize("template", ["auto", "chatml", "llama3", "'{{ bos_token }}<{{ messages[0].content }}>'"])
+@pytest.mark.parametrize(
+    "template", ["auto", "chatml", "llama3", "'{{ bos_token }}<{{ messages[0].content }}>'"]
+)
 def test_chat_templates(here, template):
     base = new_model()
     for name, chat in [("base", "{{ 'base' }}"), ("a", "{{ 'tuned' }}"), ("b", "{{ 'tuned' }}"), ("c", None)]:

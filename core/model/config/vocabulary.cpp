@@ -94,8 +94,9 @@ void followVocabulary(Mending &mending)
             mending.config.problem(fmt::format("{} has {} rows left, but the tokenizer gives higher ids; "
                                                "write a smaller one with output.files",
                                                mending.shown(table), rows));
+        // Values cannot tell where a merged row was.
         if (!source || source->tensor == table.uncast || table.isQuantised ||
-            merging::isMergeOf(table.uncast, source->tensor))
+            merging::isMerged(table.uncast))
             continue;
         const RowOrigins origins = rowOrigins(source->tensor, table.uncast, mending.context);
         const std::map<std::int64_t, std::int64_t> moves = movesOf(origins);

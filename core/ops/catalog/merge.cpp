@@ -125,12 +125,9 @@ Tensors apply(const OpCall &call)
     }
     if (!isFloating(models[0]->dtype()))
         return {agreed(models)};
-    if (method.name == "passthrough" && !call.has("scale"))
-        return models;
 
     const TensorPtr result =
-        method.name == "passthrough"   ? merging::weightedSum(models, given.numbers("scale"))
-        : method.name == "linear"      ? linear(models, given)
+        method.name == "linear"        ? linear(models, given)
         : method.name == "slerp"       ? merging::slerp(models[0], models[1], given.number("t"))
         : method.name == "model_stock" ? merging::modelStock(models, given.flag("filter_wise"))
                                        : tasks(call, method, given);
@@ -144,6 +141,9 @@ Tensors apply(const OpCall &call)
 Op mergeOp()
 {
     using enum OpArgument::Type;
+    std::vector<std::string> methods = merging::methodNames();
+    // It takes one model, and is a move.
+    std::erase(methods, "passthrough");
     return {
         .name = "merge",
         .group = Op::Group::Arithmetic,
@@ -151,15 +151,14 @@ Op mergeOp()
         .description =
             "Merges the same tensor of several models. The [methods and their "
             "defaults](language-models.md#merging) "
-            "are mergekit's, and all but `linear` and `passthrough` take the first tensor as the base. "
+            "are mergekit's, and all but `linear` take the first tensor as the base. "
             "Tensors of different dtypes give float32, and those that are not floating must be equal. "
             "Random draws follow from the recipe's `seed` and the key.",
-        .arguments = {{"method", Text, "How to merge.", {}, true, merging::methodNames()},
+        .arguments = {{"method", Text, "How to merge.", {}, true, methods},
                       {"weight", Any, "A number, or a list with one for each model but the base."},
                       {"density", Any, "The share of each model's changes that is kept; likewise."},
                       {"epsilon", Any,
                        "For DELLA: how far the chance of a change may lie from the density; likewise."},
-                      {"scale", Any, "For `passthrough`: a factor."},
                       {"t", Number, "For `slerp`: 0 gives the base, and 1 the other."},
                       {"normalize", Boolean, "Divides by the sum of the weights."},
                       {"rescale", Boolean, "Scales the changes that are kept to the L1 norm that all had."},

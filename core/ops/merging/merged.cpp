@@ -29,20 +29,15 @@ std::int64_t tileLengthFor(std::int64_t rowLength)
 
 } // namespace
 
-Merged::Merged(Tensors models, std::int64_t rowLength, std::int64_t tilesHeld)
+Merged::Merged(const Tensors &models, std::int64_t rowLength, std::int64_t tilesHeld)
     : Derived(
           DType::Float32, models.front()->shape(), widenedAlike(models),
           {.cost = 1, .heldBytes = tilesHeld * tileLengthFor(rowLength) * 4, .grainBytes = rowLength * 4}),
-      m_models(std::move(models)), m_rowLength(rowLength), m_tileLength(tileLengthFor(rowLength))
+      m_rowLength(rowLength), m_tileLength(tileLengthFor(rowLength))
 {
     if (input()->dtype() != DType::Float32)
         throw Error("models are merged in float32, which would round this float64 tensor; cast it first, as "
                     "`merge --dtype float32` does");
-}
-
-bool Merged::merges(const TensorPtr &tensor) const
-{
-    return std::ranges::count(m_models, tensor) > 0;
 }
 
 void Merged::readModel(std::size_t model, std::int64_t first, Floats out, const Context &context) const
@@ -133,10 +128,9 @@ void Merged::evaluate(std::int64_t first, std::int64_t count, std::byte *out, co
                                   "whether one of the models holds some");
 }
 
-bool isMergeOf(const TensorPtr &made, const TensorPtr &from)
+bool isMerged(const TensorPtr &tensor)
 {
-    const auto *merged = dynamic_cast<const Merged *>(unrounded(made).get());
-    return merged && merged->merges(from);
+    return dynamic_cast<const Merged *>(unrounded(tensor).get()) != nullptr;
 }
 
 } // namespace tensorgraft::merging

@@ -34,10 +34,7 @@ class Merged : public Derived {
 public:
     /// The models have one shape. `rowLength` is 1 for a method that takes each element by itself. A read
     /// holds `tilesHeld` tiles.
-    Merged(Tensors models, std::int64_t rowLength, std::int64_t tilesHeld);
-
-    /// Whether each element is made from the one at its place in `tensor`.
-    bool merges(const TensorPtr &tensor) const;
+    Merged(const Tensors &models, std::int64_t rowLength, std::int64_t tilesHeld);
 
     void readModel(std::size_t model, std::int64_t first, Floats out, const Context &context) const;
     /// What the model adds to `base`.
@@ -54,7 +51,7 @@ public:
                                      const Context &context) const;
 
 protected:
-    std::size_t modelCount() const { return m_models.size(); }
+    std::size_t modelCount() const { return inputs().size(); }
     std::size_t rowLength() const { return static_cast<std::size_t>(m_rowLength); }
 
 private:
@@ -65,14 +62,12 @@ private:
     void evaluate(std::int64_t first, std::int64_t count, std::byte *out, const Context &context) const final;
     std::size_t workersForTiles() const;
 
-    Tensors m_models;
     std::int64_t m_rowLength;
     std::int64_t m_tileLength;
     mutable std::mutex m_measuring;
     mutable std::atomic<bool> m_isMeasured = false;
 };
 
-/// Whether `made` is a merge of `from` with others, so that its rows are where they were.
-bool isMergeOf(const TensorPtr &made, const TensorPtr &from);
+bool isMerged(const TensorPtr &tensor);
 
 } // namespace tensorgraft::merging
