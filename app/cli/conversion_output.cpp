@@ -77,4 +77,9 @@ void printOutcome(const jobs::ConvertResult &result)
                           formatBytes(result.conversion.tensorBytes), roots));
 }
 
+void printRecipe(const jobs::ConvertResult &result)
+{
+    fmt::print("{}", result.planned->request.recipe.text);
+}
+
 } // namespace tensorgraft::cli

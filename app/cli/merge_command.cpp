@@ -13,9 +13,7 @@ Status merge(const Arguments &arguments, const Context &context)
     const jobs::ConvertRequest request = jobs::mergeConversionFrom(arguments, planned);
     const jobs::ConvertResult &result =
         untilExit(jobs::run(request, ProgressBar("merging").following(context)));
-    if (request.dryRun && !arguments.has("--json"))
-        printPlan(planned->plan);
-    return show(result, arguments, [&] { printOutcome(result); });
+    return show(result, arguments, [&] { (request.dryRun ? printRecipe : printOutcome)(result); });
 }
 
 } // namespace
@@ -48,7 +46,7 @@ Command mergeCommand()
             {"--max-shard-size", "N", "The most that one file of a folder holds, such as 2GB (default 5GB)"},
             partParameter(),
             {"--save-recipe", "RECIPE", "Keep the recipe that does the merge"},
-            {"--dry-run", "", "Print the plan, and write nothing"},
+            {"--dry-run", "", "Print the recipe, and write nothing"},
             {"--force", "", "Replace OUT if it exists"},
             allowParameter(),
         },

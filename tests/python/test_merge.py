@@ -145,6 +145,7 @@ def test_the_saved_recipe_gives_the_same_bytes(family):
     assert loaded().dtype == torch.float16
     assert "README.md" not in files_in("out")
     assert len(Path("merge.yaml").read_text().splitlines()) < 40
+    assert run("merge", "a", "b", *options, "-o", "x/", "--dry-run").stdout == Path("merge.yaml").read_text()
     run("convert", "m0=base", "m1=a", "m2=b", "--recipe", "merge.yaml", "-o", "again/")
     assert files_in("again") == files_in("out")
     assert all(Path("again", name).read_bytes() == Path("out", name).read_bytes() for name in files_in("out"))

@@ -95,8 +95,7 @@ void followVocabulary(Mending &mending)
                                                "write a smaller one with output.files",
                                                mending.shown(table), rows));
         // Values cannot tell where a merged row was.
-        if (!source || source->tensor == table.uncast || table.isQuantised ||
-            merging::isMerged(table.uncast))
+        if (!source || source->tensor == table.uncast || table.isQuantised || merging::isMerged(table.uncast))
             continue;
         const RowOrigins origins = rowOrigins(source->tensor, table.uncast, mending.context);
         const std::map<std::int64_t, std::int64_t> moves = movesOf(origins);
