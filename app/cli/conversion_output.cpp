@@ -60,7 +60,9 @@ void printOutcome(const jobs::ConvertResult &result)
 {
     const Plan &plan = result.planned->plan;
     const std::string &path = result.conversion.request.path;
-    const std::string roots = "root: " + describeRoot(plan.source) +
+    // The names of several sources are no roots to choose from.
+    const bool isNamed = !result.planned->request.sources.front().prefix.empty();
+    const std::string roots = "root: " + (isNamed ? plan.source.root() : describeRoot(plan.source)) +
                               (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
     if (!result.ok()) {
         printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));

@@ -172,8 +172,6 @@ std::string formatRecipe(const Recipe &recipe)
     }
     if (!recipe.strengths.empty())
         text += fmt::format("strengths: {}\n", formatYaml(Value::listOf(recipe.strengths)));
-    if (recipe.seed != 0)
-        text += fmt::format("seed: {}\n", recipe.seed);
     text += "rules:\n";
     for (const Rule &rule : recipe.rules)
         text += formatRule(rule);

@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import gguf
+import gguf_models
 import pytest
 import torch
 import transformers
@@ -151,6 +153,39 @@ def test_the_saved_recipe_gives_the_same_bytes(family):
     assert all(Path("again", name).read_bytes() == Path("out", name).read_bytes() for name in files_in("out"))
 
 
+def test_tasks_share_a_random_merge(family):
+    options = [
+        "a",
+        "b",
+        "--base",
+        "base",
+        "--method",
+        "della",
+        "--density",
+        "0.5",
+        "--max-shard-size",
+        "100KB",
+    ]
+    merge(*options, output="whole/")
+    for task in [2, 3, 1]:
+        run("merge", *options, "-o", "out/", "--part", f"{task}/3")
+    assert files_in("out") == files_in("whole")
+    assert all(Path("out", name).read_bytes() == Path("whole", name).read_bytes() for name in files_in("out"))
+
+
+def test_a_merge_goes_straight_into_gguf(here):
+    gguf_models.save("llama", "a", torch.float32)
+    shutil.copytree("a", "b")
+    tuned(loaded("a"), 0).save_pretrained("b")
+    merge("a", "b", "--method", "slerp")
+    convert("out", "two.gguf", "--quantize", "q8_0")
+    merge("a", "b", "--method", "slerp", "--quantize", "q8_0", output="one.gguf")
+    one, two = (
+        {t.name: t.data.tobytes() for t in gguf.GGUFReader(f).tensors} for f in ["one.gguf", "two.gguf"]
+    )
+    assert one == two
+
+
 def test_gradients_and_filters(family):
     t = [{"filter": "mlp", "value": [0, 1]}, {"filter": "layers.1.", "value": 1}, {"value": 0}]
     config = {"merge_method": "slerp", "base_model": "a", "models": [{"model": "b"}], "parameters": {"t": t}}
@@ -261,7 +296,8 @@ def test_buffers_of_some_models_are_no_loss(family):
     assert weights("out").keys() == weights("a").keys()
 
 
-def test_a_quantised_model_is_decoded(family):
+def test_a_quantised_model_is_decoded(here):
+    save_family(here, new_model(hidden_size=128, intermediate_size=128, num_hidden_layers=1))
     convert("b", "small/", "--quantize", "fp8")
     convert("small", "plain/", "--dtype", "float32")
     merge("small", "a", "--method", "linear")
