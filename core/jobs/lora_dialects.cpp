@@ -6,6 +6,8 @@
 #include "core/model/adapters/peft_fields.h"
 #include "core/ops/parts.h"
 
+#include <ranges>
+
 namespace tensorgraft::jobs {
 namespace {
 
@@ -55,8 +57,8 @@ public:
         }
         // The shares of a fused module each take its tensors.
         std::unordered_set<std::string_view> takenLater;
-        for (auto rule = m_recipe.rules.rbegin(); rule != m_recipe.rules.rend(); ++rule)
-            rule->also = rule->kind == Rule::Kind::Move && !takenLater.insert(rule->from[0]).second;
+        for (Rule &rule : std::views::reverse(m_recipe.rules))
+            rule.also = rule.kind == Rule::Kind::Move && !takenLater.insert(rule.from[0]).second;
         if (m_dropsAlphas)
             m_recipe.rules.push_back({.kind = Rule::Kind::Drop, .from = {"<module...>.alpha"}});
         m_recipe.rules.push_back({.kind = Rule::Kind::Drop, .from = {"<k...>"}});

@@ -62,6 +62,15 @@ def test_full_strength_is_what_convert_does_and_is_not_done_twice():
     assert messages(lora("merge", "plain", "adapter", "-o", "twice/", status=1), "applied_twice")
 
 
+def test_the_output_options_of_convert_apply():
+    saved(llama(hidden_size=128, intermediate_size=128))
+    options = ["--quantize", "fp8", "--max-shard-size", "100KB"]
+    lora("merge", "base", "adapter", "-o", "out/", *options)
+    run("convert", "base", "adapter", "-o", "plain/", *options)
+    assert files_of("plain") == files_of("out")
+    assert b"q_proj.weight_scale_inv" in files_of("out")["model.safetensors.index.json"]
+
+
 def test_strengths_in_a_pipeline():
     pipeline = saved_pipeline()
     for name, is_dora in [("a", False), ("b", True)]:

@@ -161,6 +161,7 @@ private:
     void configure(std::int64_t rank)
     {
         std::vector<ConfiguredModule> modules;
+        modules.reserve(m_made.layers.size());
         for (const Extraction::Layer &layer : m_made.layers)
             modules.push_back({layer.module, rank, static_cast<double>(rank)});
         std::vector<std::string> all;
