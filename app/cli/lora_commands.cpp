@@ -41,8 +41,10 @@ Status runJob(const Arguments &arguments, const Context &context)
     const auto request = OpenRequest(arguments, context);
     const auto &result = untilExit(jobs::run(request, ProgressBar("converting").following(context)));
     return show(result, arguments, [&] {
-        if (request.how.dryRun)
-            printPlan(result);
+        if (request.how.dryRun) {
+            printRecipe(result);
+            return;
+        }
         printDetails(result);
         printOutcome(result);
     });
@@ -53,7 +55,7 @@ std::vector<Parameter> withSharedParameters(std::vector<Parameter> own)
     own.insert(own.end(), {variantParameter(),
                            {"--dtype", "D", "Cast floating tensors to this dtype"},
                            {"--save-recipe", "RECIPE", "Keep the recipe, with which convert writes the same"},
-                           {"--dry-run", "", "Print the plan, and write nothing"},
+                           {"--dry-run", "", "Print the recipe, and write nothing"},
                            {"--force", "", "Replace OUT if it exists"},
                            allowParameter()});
     return own;
