@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import gguf_models
 import pytest
 import torch
 import transformers
@@ -184,7 +185,7 @@ def test_shards_and_the_way_back(dtype):
         assert_same_bits(value, expected[key])
 
 
-def test_it_follows_a_recipe_and_an_adapter():
+def test_it_follows_a_recipe_an_adapter_and_a_merge():
     import peft
 
     model = saved(num_hidden_layers=3)
@@ -192,12 +193,27 @@ def test_it_follows_a_recipe_and_an_adapter():
     peft.get_peft_model(model, config).save_pretrained("adapter")
     rule = {"from": "model.layers.0.self_attn.o_proj.weight", "ops": [{"permute": [1, 0]}]}
     Path("recipe.yaml").write_text(json.dumps({"tensorgraft": 1, "rules": [rule]}))
-    for options in (["--drop-layers", "1"], ["--recipe", "recipe.yaml"], ["adapter"]):
-        run("convert", "in", *options, "-o", "plain/", "--force")
-        run("convert", "in", *options, "-o", "out/", "--force", "--quantize", "fp8")
+    run("convert", "in", "adapter", "-o", "tuned/")
+    for command in (
+        ["convert", "in", "--drop-layers", "1"],
+        ["convert", "in", "--recipe", "recipe.yaml"],
+        ["lora", "merge", "in", "adapter"],
+        ["merge", "in", "tuned", "--method", "linear"],
+    ):
+        run(*command, "-o", "plain/", "--force")
+        run(*command, "-o", "out/", "--force", "--quantize", "fp8")
         rounded_as_by_transformers("plain")
         assert read()["num_hidden_layers"] == read("plain/config.json")["num_hidden_layers"]
         assert "model.layers.1.mlp.down_proj.weight_scale_inv" in tensors("out")
+
+
+def test_a_gguf_file_becomes_a_float8_folder():
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "num_key_value_heads": 4}
+    convert(gguf_models.save("mixtral", "in", **sizes), "m.gguf")
+    convert("m.gguf", "out/", "--quantize", "fp8")
+    rounded_as_by_transformers()
+    assert "model.layers.1.block_sparse_moe.experts.3.w2.weight_scale_inv" in tensors("out")
+    loaded(transformers.MixtralForCausalLM)
 
 
 def problem(source="in", kind="unsupported"):
