@@ -95,7 +95,7 @@ void layOut(const Plan &plan, const PlanRequest *origin, Conversion &conversion,
     const bool decodes = origin && (origin->dtype || !origin->recipe.output.dtype.value.isNull());
     gguf::settlePrecision(draft, {conversion.request.quantize, decodes}, original, diagnostics);
 
-    const auto entries = std::make_shared<const gguf::Entries>(std::move(draft.entries));
+    auto entries = std::make_shared<const gguf::Entries>(std::move(draft.entries));
     Contents contents = gguf::contentsOf(draft.tensors, gguf::nativeEntries([entries] { return entries; }));
     // The format's check says what becomes of plain values.
     std::vector<Child> children = contents.tree->children;

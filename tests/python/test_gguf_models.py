@@ -151,6 +151,16 @@ def test_the_file_holds_the_folder_that_the_plan_would_write(here, saved, steps)
     )
 
 
+def test_so_does_that_of_a_merge(here, saved):
+    saved("llama")
+    tiny.save("llama", "other", seed=1)
+    Path("out").mkdir()
+    for output in ("out/model/", "direct.gguf"):
+        run("merge", "model", "other", "--method", "linear", "--weights", "1,3", "-o", output)
+    convert("out/model", "second.gguf")
+    assert Path("direct.gguf").read_bytes() == Path("second.gguf").read_bytes()
+
+
 def test_a_target_lends_its_config_and_tokenizer(here, saved):
     saved("gpt2")
     weights = load_file("model/model.safetensors")
@@ -362,6 +372,14 @@ def test_a_quantised_file_comes_back_without_the_files_beside_it(here, saved):
     for key, weight in tiny.load("back").state_dict().items():
         assert torch.equal(loaded.state_dict()[key], weight), key
     assert "input" in refusal("convert", "model/m.gguf", "-o", "model/m.gguf", "--force")
+
+
+def test_tasks_share_the_way_back(here, saved):
+    saved("llama")
+    convert("model", "m.gguf")
+    for part in ("1/2", "2/2"):
+        run("convert", "m.gguf", "-o", "back/", "--max-shard-size", "200kB", "--part", part)
+    assert_same_function("back", "model")
 
 
 def test_a_gguf_file_is_cast_and_quantised_as_its_folder_is(here, saved):

@@ -8,6 +8,8 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+
 namespace tensorgraft::gguf {
 namespace {
 
@@ -72,8 +74,8 @@ void write(const Checkpoint &output, OutputFile &file)
         const Shape &shape = item.tensor()->shape();
         appendString(records, item.key);
         appendNumber<std::uint32_t>(records, shape.size());
-        for (auto size = shape.rbegin(); size != shape.rend(); ++size)
-            appendNumber<std::int64_t>(records, *size);
+        for (const std::int64_t size : std::views::reverse(shape))
+            appendNumber<std::int64_t>(records, size);
         appendNumber<std::uint32_t>(records, stored->type);
         appendNumber<std::int64_t>(records, aligned(end));
         placements.push_back({item.key, stored->bytes, aligned(end)});
