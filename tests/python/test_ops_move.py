@@ -57,6 +57,7 @@ REVERSIBLE = [
         for dtype in (torch.float8_e5m2, torch.bfloat16, torch.float32, torch.int64, torch.complex64)
     ),
     Case("tie", [bits(5, 3)] * 3, lambda first, *_: first),
+    Case("flip: [0, -1]", bits(3, 4, 5), lambda x: x.flip(0, -1)),
     Case("permute: [1, 0]", bits(1100, 1030), lambda x: x.T),
     Case("reshape: [-1, 3, 2]", bits(4, 9), lambda x: x.reshape(-1, 3, 2)),
     Case("split: {dim: 1}", bits(4, 9, 2), lambda x: x.chunk(3, 1)),
