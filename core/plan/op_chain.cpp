@@ -40,6 +40,8 @@ public:
         for (Lane &lane : lanes) {
             if (m_step.arity == Op::Arity::Each)
                 applyToEach(lane);
+            else if (m_step.when)
+                applyToSome(lane);
             else
                 applyToAll(lane);
         }
@@ -118,6 +120,30 @@ private:
             if (!skipped)
                 lane.flows[part] = apply(lane, {lane.flows[part]}, part, key, 1).at(0);
         }
+    }
+
+    /// A join or a split with a `when`. Its results stand where the first tensor that it takes stood.
+    void applyToSome(Lane &lane) const
+    {
+        if (m_chain.rule.reversed)
+            throw Error("with a 'when' of its own, it cannot be undone");
+        MatchScope scope = m_chain.scopeOf(lane);
+        std::vector<Flow> taken;
+        std::vector<Flow> others;
+        std::size_t first = 0;
+        for (std::size_t part = 0; part < lane.flows.size(); ++part) {
+            scope.input = lane.flows[part].tensor;
+            scope.part = part;
+            (isTrue(evaluate(*m_step.when, scope)) ? taken : others).push_back(lane.flows[part]);
+            first += taken.empty() ? 1 : 0;
+        }
+        const bool joins = m_step.arity == Op::Arity::Join;
+        if (joins ? taken.size() < 2 : taken.size() != 1)
+            throw Error(fmt::format("it takes {}, and its 'when' picks {}",
+                                    joins ? "several tensors" : "one tensor", taken.size()));
+        const std::vector<Flow> results = apply(lane, std::move(taken), first, {}, joins ? 1 : 0);
+        others.insert(others.begin() + static_cast<std::ptrdiff_t>(first), results.begin(), results.end());
+        lane.flows = std::move(others);
     }
 
     void applyToAll(Lane &lane) const

@@ -234,15 +234,20 @@ private:
     {
         if (op.arity == Op::Arity::Each)
             return;
-        if (m_rule.kind != Rule::Kind::Move || !step.when.empty())
-            throw Error(fmt::format("{} changes the number of tensors, so it needs a rule with 'from' and "
-                                    "cannot have its own 'when'",
-                                    op.name));
+        if (m_rule.kind != Rule::Kind::Move)
+            throw Error(
+                fmt::format("{} changes the number of tensors, so it needs a rule with 'from'", op.name));
         const Value *over = step.arguments.find("over");
-        if ((over || op.arity == Op::Arity::Split) && m_rule.to.empty())
+        if (!step.when.empty() && (over || m_held == 1u))
+            throw Error(fmt::format("{} changes the number of tensors, so its own 'when' can only pick among "
+                                    "several that the rule holds",
+                                    op.name));
+        if ((over || op.arity == Op::Arity::Split || !step.when.empty()) && m_rule.to.empty())
             throw Error(fmt::format("a rule with {} needs a 'to'", op.name));
         if (over) {
             followCapture(op, over->asText());
+        } else if (!step.when.empty()) {
+            m_held.reset();
         } else if (op.arity == Op::Arity::Join) {
             if (m_held == 1u)
                 throw Error(fmt::format("{} needs several tensors: list them in 'from'{}", op.name,

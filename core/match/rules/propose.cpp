@@ -3,6 +3,7 @@
 #include "core/match/rules/leftovers.h"
 #include "core/recipe/format_recipe.h"
 
+#include <set>
 #include <utility>
 
 namespace tensorgraft::matching {
@@ -78,7 +79,8 @@ std::unordered_set<std::string> faultsOf(const MatchResult &result, const Plan &
             const PlannedTensor *planned = plan.find(link.to);
             if (!planned || planned->origin != PlannedTensor::Origin::Rule || !planned->tensor ||
                 planned->tensor->shape() != plan.target->findTensor(link.to)->shape() ||
-                !std::ranges::is_permutation(planned->sources, link.from))
+                std::set(planned->sources.begin(), planned->sources.end()) !=
+                    std::set(link.from.begin(), link.from.end()))
                 faults.insert(link.to);
         }
     }
