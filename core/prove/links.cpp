@@ -9,7 +9,9 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <numeric>
+#include <set>
 
 namespace tensorgraft::proving {
 namespace {
@@ -36,6 +38,8 @@ bool swapsEqualBlocks(const OpStep &op)
 
 bool undoes(const OpStep &op, OpStep before)
 {
+    if (before.when != op.when)
+        return false;
     if (before.name == "rotary")
         before.arguments.set("to", before.arguments.at("to") == Value("halves") ? "interleaved" : "halves");
     else if (before.name.ends_with("interleave_qkv"))
@@ -43,6 +47,32 @@ bool undoes(const OpStep &op, OpStep before)
     else
         return false;
     return matching::sameSteps({op}, {before});
+}
+
+/// What two ops in a row come to, where that is one op or none.
+std::optional<Steps> asOne(OpStep first, const OpStep &second)
+{
+    if (first.when != second.when)
+        return std::nullopt;
+    if ((first.name == "exp" && second.name == "log") || (first.name == "negate" && second.name == "negate"))
+        return Steps();
+    if (first.name != second.name)
+        return std::nullopt;
+    if (first.name == "reshape")
+        return Steps{second};
+    if (first.name == "permute") {
+        const Shape before = first.arguments.at("order").asIntegers();
+        Shape order = second.arguments.at("order").asIntegers();
+        std::ranges::for_each(order,
+                              [&](std::int64_t &axis) { axis = before[resolveAxis(axis, before.size())]; });
+        first.arguments.set("order", Value::listOf(order));
+        return std::ranges::is_sorted(order) ? Steps() : Steps{first};
+    }
+    if (first.name != "scale")
+        return std::nullopt;
+    const double factor = first.arguments.at("factor").asNumber() * second.arguments.at("factor").asNumber();
+    first.arguments.set("factor", factor);
+    return std::abs(factor - 1) < 1e-12 ? Steps() : Steps{first};
 }
 
 /// The search arrives at an order step by step. A person would write it at once.
@@ -57,7 +87,13 @@ Way shortened(Way way, const WayMaker &maker)
             at = std::max<std::size_t>(at, 2) - 2;
             continue;
         }
-        if (!swapsEqualBlocks(op) || integerOf(op, "dim") != integerOf(before, "dim"))
+        if (std::optional<Steps> both = asOne(before, op)) {
+            const auto first = way.ops.begin() + static_cast<std::ptrdiff_t>(at) - 1;
+            way.ops.insert(way.ops.erase(first, first + 2), both->begin(), both->end());
+            at = std::max<std::size_t>(at, 2) - 2;
+            continue;
+        }
+        if (!swapsEqualBlocks(op) || !before.when.empty() || integerOf(op, "dim") != integerOf(before, "dim"))
             continue;
         const Shape order = op.arguments.at("order").asIntegers();
         const auto reordered = [&](auto items) {
@@ -219,6 +255,12 @@ TensorLinks linksOf(const std::vector<Draft> &drafts, const Rooted &source, cons
             takers[key] = rule;
         const auto method = std::make_shared<LinkMethod>(
             LinkMethod{way.ops, describe(way.ops), draft.how.evidence, draft.how.doubts, !takes});
+        // The matcher's other orders were of the parts of a rule that has since been taken apart.
+        for (Doubt &doubt : method->doubts)
+            std::erase_if(doubt.alternatives, [&](const Alternative &other) {
+                return !other.order.empty() &&
+                       other.order.size() != std::max(way.from.size() / way.members, draft.to.size());
+            });
         const std::size_t each = way.from.size() / way.members;
         for (std::size_t first = 0; first < way.from.size(); first += each) {
             TensorLink &link = links.emplace_back(TensorLink{.method = method, .part = way.part});
@@ -233,18 +275,17 @@ TensorLinks linksOf(const std::vector<Draft> &drafts, const Rooted &source, cons
     return links;
 }
 
-/// A search that failed may leave only some parts of one in use, and no rule makes just those.
+/// No rule makes only some parts of an unstack, so each of those takes a slice.
 std::vector<Draft> withoutPartialUnstacks(std::vector<Draft> drafts, const WayMaker &maker)
 {
-    std::map<std::string, std::int64_t> used;
+    std::map<std::string, std::set<std::int64_t>> used;
     for (const Draft &draft : drafts)
-        ++used[ruleOf(draft)];
-    std::erase_if(drafts, [&](const Draft &draft) {
+        used[ruleOf(draft)].insert(draft.how.way.part);
+    const auto isPartial = [&](const Draft &draft) {
         Way next = draft.how.way;
-        next.part = next.part < 0 ? -1 : used[ruleOf(draft)];
+        next.part = std::ssize(used[ruleOf(draft)]);
         try {
-            return next.part >= 0 &&
-                   !maker
+            return !maker
                         .flowsOf(before(next, std::ranges::find_if(next.ops, runsOverMembers) -
                                                   next.ops.begin() + 1),
                                  {})
@@ -252,7 +293,18 @@ std::vector<Draft> withoutPartialUnstacks(std::vector<Draft> drafts, const WayMa
         } catch (const Error &) {
             return false;
         }
+    };
+    std::erase_if(drafts, [&](const Draft &draft) {
+        return draft.how.way.part >= 0 && isPartial(draft) &&
+               (draft.to.size() > 1 || draft.how.way.from.size() > 1);
     });
+    for (Draft &draft : drafts) {
+        if (draft.how.way.part < 0 || !isPartial(draft))
+            continue;
+        const Term term =
+            maker.termOf(draft.how.way, maker.models.student.weights().findTensor(draft.to[0])->shape());
+        draft.how.way = {.from = term.from, .ops = term.ops};
+    }
     return drafts;
 }
 

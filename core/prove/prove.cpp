@@ -3,6 +3,7 @@
 #include "core/match/names/numbered_key.h"
 #include "core/model/model.h"
 #include "core/prove/proof.h"
+#include "core/prove/repair/pieces.h"
 #include "core/prove/unread.h"
 #include <fmt/core.h>
 
@@ -14,10 +15,14 @@ using End = SearchResult::End;
 
 /// One search, for one set of the teacher's weights.
 struct Round {
-    Round(const Models &models, Replacements varied, const matching::TensorLinks &links, Deadline deadline)
-        : maker{models, std::move(varied)}, guesses(links, maker), alignment(maker),
-          result(search(alignment, guesses, {deadline}))
+    /// It goes on from the ways of `start`.
+    Round(const Models &models, Replacements varied, const matching::TensorLinks &links, const Ways &start,
+          Deadline deadline)
+        : maker{models, std::move(varied)}, guesses(links, maker), alignment(maker)
     {
+        if (std::optional<Alignment::Trial> trial = start.empty() ? std::nullopt : alignment.attempt(start))
+            alignment.commit(std::move(*trial));
+        result = search(alignment, guesses, {deadline});
     }
 
     WayMaker maker;
@@ -64,7 +69,7 @@ public:
     {
         match(teacher().weights(), student().weights(), m_request.matching, m_context, &m_findings);
         m_models.studentsBuffers = linkedBuffers(m_findings.links, m_models);
-        searchWhileItHelps();
+        searchWholeAndInPieces();
         const SearchResult &result = m_round->result;
         m_anchors = result.end == End::NoSource ? anchorsOf(m_round->alignment) : std::vector<Anchor>();
 
@@ -94,20 +99,62 @@ private:
     const Side &teacher() const { return m_models.teacher; }
     const Side &student() const { return m_models.student; }
 
-    void searchWhileItHelps()
+    void searchWholeAndInPieces()
+    {
+        const Pieces pieces(student());
+        for (const bool inPieces : {pieces.areInSeries(), !pieces.areInSeries()}) {
+            if ((inPieces && pieces.empty()) || (m_round && m_round->result.end != End::Stuck))
+                continue;
+            std::unique_ptr<Round> round =
+                searchWhileItHelps(m_models, m_findings.links, inPieces ? waysIn(pieces) : Ways());
+            if (!m_round || round->result.end == End::Complete ||
+                round->alignment.now().score > m_round->alignment.now().score)
+                m_round = std::move(round);
+        }
+    }
+
+    Ways waysIn(const Pieces &pieces)
+    {
+        Models models(teacher().program, pieces.program(), m_request.gpu, m_context);
+        models.seed = m_models.seed;
+        models.studentsBuffers = m_models.studentsBuffers;
+        matching::Findings findings;
+        match(models.teacher.weights(), models.student.weights(), m_request.matching, m_context, &findings);
+        const std::unique_ptr<Round> round = searchWhileItHelps(models, findings.links, {});
+        // The proof will see only whole weights reached, so each piece must be reached here.
+        const SearchResult &result = round->result;
+        std::set<std::string> reached;
+        if (result.end == End::Complete ||
+            (result.end == End::NoSource && !anchorsOf(round->alignment).empty())) {
+            Claim claim{.teachersCode = result.teachersCode()};
+            claim.anchors = result.end == End::NoSource ? anchorsOf(round->alignment) : std::vector<Anchor>();
+            claim.teachersWeights = round->maker.varied;
+            claim.studentsWeights = round->maker.changeFor(round->alignment.ways());
+            reached = check(models, claim, m_deadline).reached;
+        }
+        Ways ways = round->alignment.ways();
+        std::erase_if(ways, [&](const auto &entry) {
+            return !student().uses.contains(entry.first) && !reached.contains(entry.first);
+        });
+        return pieces.assembled(std::move(ways), round->maker);
+    }
+
+    std::unique_ptr<Round> searchWhileItHelps(const Models &models, const matching::TensorLinks &links,
+                                              const Ways &start)
     {
         constexpr int mostRounds = 5;
-        Replacements varied = variedConstants(teacher(), m_context);
+        Replacements varied = variedConstants(models.teacher, m_context);
+        std::unique_ptr<Round> best;
         for (int number = 1;; ++number) {
-            auto round = std::make_unique<Round>(m_models, std::move(varied), m_findings.links, m_deadline);
+            auto round = std::make_unique<Round>(models, std::move(varied), links, start, m_deadline);
             m_report.trials += round->result.trials;
             const bool isLast = round->result.end != End::Stuck || round->maker.varied.empty();
-            const bool gains = !m_round || round->alignment.ways().size() > m_round->alignment.ways().size();
+            const bool gains = !best || round->alignment.ways().size() > best->alignment.ways().size();
             varied = isLast || !gains || number + 1 == mostRounds ? Replacements() : lessVaried(*round);
             if (gains || round->result.end != End::Stuck)
-                m_round = std::move(round);
+                best = std::move(round);
             if (isLast)
-                return;
+                return best;
         }
     }
 

@@ -30,6 +30,7 @@ Alignment::Alignment(const WayMaker &maker)
       m_trace(teacher().flow,
               [&](const Watcher &watcher) { return maker.models.runTeacher(0, maker.varied, watcher); }),
       m_teacherDepths(teacher().layers.depths(teacher().flow, [](const Layer &) { return true; }, {})),
+      m_derivedLayers(derivedLayersOf(teacher())),
       m_evaluator(student().flow, *maker.models.interpreter, keptBytes, quiet(maker.models.context))
 {
     m_now.partners.resize(student().flow.graph.values.size());
@@ -207,13 +208,16 @@ const Layer *Alignment::counterpartOf(const Layer &layer) const
     const bool isLinked = way != m_ways.end() && way->second.kind == Way::Kind::Link;
     const auto holds = [&](const Layer &other) {
         return isLinked && std::ranges::any_of(other.units, [&](const Unit &unit) {
-                   return std::ranges::count(unit.keys, way->second.from.back()) > 0;
+                   return std::ranges::find_first_of(unit.keys, way->second.from) != unit.keys.end();
                });
     };
     const Layer *best = nullptr;
     int bestFit = 0;
     for (const Layer &other : teacher().layers.singles) {
-        const int fit = 4 * int{holds(other)} + 2 * int{arePartners(layer.output, other.output)} +
+        const int fit = (!holds(other)                ? 0
+                         : other.mixes == layer.mixes ? 8
+                                                      : 4) +
+                        2 * int{arePartners(layer.output, other.output)} +
                         int{arePartners(layer.input, other.input)};
         if (fit > bestFit) {
             best = &other;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/prove/repair/derived_layers.h"
 #include "core/prove/repair/way.h"
 #include "core/prove/trace/teacher_trace.h"
 #include <array>
@@ -42,6 +43,7 @@ public:
     const Side &teacher() const { return m_maker.models.teacher; }
     const Side &student() const { return m_maker.models.student; }
     const TeacherTrace &trace() const { return m_trace; }
+    const std::vector<DerivedLayer> &derivedLayers() const { return m_derivedLayers; }
     const Standing &now() const { return m_now; }
     const Ways &ways() const { return m_ways; }
     Ways waysOf(const Layer &layer) const;
@@ -63,6 +65,7 @@ private:
     const WayMaker &m_maker;
     TeacherTrace m_trace;
     std::vector<int> m_teacherDepths;
+    std::vector<DerivedLayer> m_derivedLayers;
     Evaluator m_evaluator;
     Ways m_ways;
     Standing m_now;

@@ -34,81 +34,6 @@ void addFold(Candidates &all, const Layer &layer, const Route &weight, const std
     addCombinations(all, std::move(lists), 4);
 }
 
-/// The same, or where the student has one of a few equal parts along that axis, for each of them.
-void addFoldInParts(Candidates &all, const Layer &layer, const Route &weight,
-                    const std::optional<Route> &bias, std::size_t axis)
-{
-    const std::int64_t needed = countNeeded(*weight.sources[0], layer.main());
-    const std::int64_t parts = needed == 0 ? 0 : elementCount(weight.shape) / needed;
-    if (parts == 1)
-        addFold(all, layer, weight, bias);
-    const auto partOf = [&](Route route, std::size_t dim, std::int64_t part) {
-        const std::int64_t size = route.shape[dim] /= parts;
-        route.ops.push_back(
-            step("slice", {{"dim", dim}, {"start", part * size}, {"stop", (part + 1) * size}}));
-        route.cost += 0.1;
-        return route;
-    };
-    for (std::int64_t part = 0; part < parts && parts > 1 && weight.shape[axis] % parts == 0; ++part)
-        addFold(all, layer, partOf(weight, axis, part),
-                bias ? std::optional(partOf(*bias, 0, part)) : std::nullopt);
-}
-
-void addBatchNormFolds(Candidates &all, const Layer &layer, const Offer &product, const Layer &norm,
-                       double epsilon)
-{
-    const Unit &weight = product.layer->main();
-    const auto routeInto = [&](const char *what, const Unit *own, const Shape &shape) {
-        Route route{batchNormOf(norm), {step("fold_batch_norm", {{"into", what}, {"eps", epsilon}})}, shape};
-        if (own)
-            route.sources.push_back(own);
-        return route;
-    };
-    for (std::size_t axis = 0; axis < weight.shape.size(); ++axis) {
-        if (weight.shape[axis] != norm.main().count() || product.layer->outputAxis.value_or(axis) != axis)
-            continue;
-        Route route = routeInto("weight", &weight, weight.shape);
-        route.cost = product.cost + 0.15;
-        if (axis > 0)
-            route.ops[0].arguments.set("dim", axis);
-        addFoldInParts(all, layer, route, routeInto("bias", biasOf(*product.layer), norm.main().shape), axis);
-    }
-}
-
-/// `scale` multiplies the product's outputs, or else its inputs.
-void addScaleFolds(Candidates &all, const Layer &layer, const Offer &product, const Unit &scale, bool isAfter)
-{
-    const auto times = [&](const Unit &source, std::size_t axis, double offset) {
-        Shape aligned(source.shape.size() - axis, 1);
-        aligned[0] = scale.count();
-        Route route{{&source, &scale}, {}, source.shape};
-        if (offset != 0)
-            route.ops.push_back({"add", Value::Map{{"amount", offset}}, "part == 1"});
-        if (aligned != scale.shape)
-            route.ops.push_back({"reshape", Value::Map{{"shape", Value::listOf(aligned)}}, "part == 1"});
-        route.ops.push_back(step("combine", {{"operation", "multiply"}}));
-        return route;
-    };
-    const Unit &weight = product.layer->main();
-    const Unit *bias = biasOf(*product.layer);
-    for (std::size_t axis = 0; axis < weight.shape.size(); ++axis) {
-        const std::optional<std::size_t> outputs = product.layer->outputAxis;
-        if (scale.count() == 1
-                ? axis > 0
-                : weight.shape[axis] != scale.count() || (outputs && (axis == *outputs) != isAfter))
-            continue;
-        for (const double offset : {0, 1}) {
-            Route route = times(weight, axis, offset);
-            route.cost = (isAfter ? product.cost : product.cost / 2) + 0.5 + offset;
-            addFoldInParts(all, layer, route,
-                           !bias || bias->shape.empty()
-                               ? std::nullopt
-                               : std::optional(isAfter ? times(*bias, 0, offset) : routeOf(*bias, 0)),
-                           outputs.value_or(isAfter ? axis : weight.shape.size() - 1 - axis));
-        }
-    }
-}
-
 /// Weight norm under names that no library uses.
 void addWeightNormFolds(Candidates &all, const Layer &layer, const Offer &product)
 {
@@ -165,6 +90,19 @@ void addTableSums(Candidates &all, const Layer &layer, const Offers &offers)
     }
     for (const auto &[cost, table] : tables) {
         for (const auto &[rowCost, row] : tables) {
+            // A class token with its row of the positions.
+            const std::size_t axis = row->shape.size() - 2;
+            if (table->shape == layer.main().shape && row->shape.size() >= 2 &&
+                table->shape.size() == row->shape.size() && table->shape.back() == row->shape.back() &&
+                table->shape[axis] < row->shape[axis]) {
+                OpStep first = step("slice", {{"dim", axis}, {"stop", table->shape[axis]}});
+                first.when = "part == 1";
+                append(all, finished({{table, row},
+                                      {first, step("combine", {{"operation", "add"}})},
+                                      table->shape,
+                                      0.4 + cost},
+                                     layer.main()));
+            }
             if (table == row || table->shape.size() < 2 || row->shape.size() != 2 ||
                 row->shape[0] > mostRows || row->shape[1] != table->shape.back())
                 continue;
@@ -228,24 +166,11 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
     if (!layer.mixes || layer.units.size() > 2)
         return all;
     for (const Offer &product : offers) {
-        constexpr std::int64_t mostParts = 4;
-        const std::int64_t count = product.layer->main().count();
-        const std::int64_t needed = countNeeded(product.layer->main(), layer.main());
-        if (!product.layer->mixes || needed == 0 || count % needed != 0 || count / needed > mostParts)
+        if (!product.layer->mixes ||
+            product.layer->main().count() != countNeeded(product.layer->main(), layer.main()))
             continue;
         addAdapterMerges(all, layer, product, teacher);
         addWeightNormFolds(all, layer, product);
-        for (const Layer &other : teacher.layers.singles) {
-            const bool isAfter = other.input == product.layer->output;
-            if (other.mixes || (!isAfter && other.output != product.layer->input))
-                continue;
-            if (isAfter && !batchNormOf(other).empty())
-                addBatchNormFolds(
-                    all, layer, product, other,
-                    numberArgument(teacher.flow.node(other.nodes[0]), "eps").value_or(usualEpsilon));
-            else if (other.units.size() == 1)
-                addScaleFolds(all, layer, product, other.main(), isAfter);
-        }
     }
     return all;
 }

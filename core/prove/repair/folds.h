@@ -4,8 +4,8 @@
 
 namespace tensorgraft::proving {
 
-/// One of the student's layers as two of the teacher's: a product with the batch norm, the scale or the
-/// adapter beside it. And the other way round, a batch norm that changes nothing but for a bias.
+/// The folds that no derived layer gives: adapters, weight norms, sums of tables, and a batch norm as a scale
+/// and a shift. And the other way round, a batch norm that changes nothing but for a bias.
 Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &alignment);
 
 } // namespace tensorgraft::proving

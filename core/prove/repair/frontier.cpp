@@ -1,6 +1,7 @@
 #include "core/prove/repair/frontier.h"
 
 #include "core/prove/repair/candidates.h"
+#include "core/prove/repair/exchanges.h"
 
 #include <algorithm>
 
@@ -69,6 +70,15 @@ bool Frontier::lacksSources()
                    return way.kind == Way::Kind::Link && way.from.size() > 1;
                });
            });
+}
+
+bool Frontier::areAsGuessed(const Ways &ways) const
+{
+    return std::ranges::all_of(ways, [&](const auto &entry) {
+        const Way *guess = m_guesses.find(entry.first);
+        const std::vector<std::string> &from = m_alignment.ways().at(entry.first).from;
+        return from.empty() || (guess && std::ranges::find_first_of(guess->from, from) != guess->from.end());
+    });
 }
 
 bool Frontier::isInBundle(const Layer &layer, const Ways &ways) const
@@ -160,8 +170,16 @@ const Candidates &Frontier::generated(const Pending &next, std::size_t offers)
         for (std::size_t i = 0; i < own.size(); ++i)
             ways[own[i]] = *m_guesses.find(theirs[i]);
     }
-    append(all,
-           candidatesFor(*next.layer, m_window->offersFor(*next.layer, next.depth, offers), m_alignment));
+    append(all, candidatesFor(*next.layer, m_window->offersFor(*next.layer, next.depth, offers),
+                              m_window->derivedOffersFor(*next.layer, next.depth, offers), m_alignment));
+    // Few models have the same weights twice.
+    std::unordered_set<std::string> taken;
+    for (const auto &[key, way] : m_alignment.ways()) {
+        if (way.kind == Way::Kind::Link && way.part < 0 && !m_alignment.isChosen(*next.layer))
+            taken.insert(way.signature());
+    }
+    for (Candidate &candidate : all)
+        candidate.cost += taken.contains(candidate.ways.at(own[0]).signature()) ? 0.5 : 0;
     sortByCost(all);
     std::unordered_set<std::string> seen;
     std::erase_if(all, [&](const Candidate &candidate) {
@@ -177,7 +195,9 @@ const Layer *Frontier::sourceLayerOf(const Candidate &candidate, const Layer &la
 {
     const Way &way = candidate.ways.at(layer.main().keys[0]);
     for (const Offer &offer : way.kind == Way::Kind::Link ? m_window->offersFor(layer, 0, 48) : Offers()) {
-        if (std::ranges::count(offer.layer->keys(), way.from.back()) > 0)
+        const std::vector<std::string> keys = offer.layer->keys();
+        if (std::ranges::find_first_of(keys, way.from) != keys.end() &&
+            (way.from.size() == 1 || offer.layer->mixes == layer.mixes))
             return offer.layer;
     }
     return nullptr;

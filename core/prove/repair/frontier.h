@@ -32,6 +32,8 @@ public:
 
     /// Whether nothing is amiss so far, and no weight that the teacher has left could fill the next layers.
     bool lacksSources();
+    /// Whether the weights that these would change are now from where the matcher has them.
+    bool areAsGuessed(const Ways &ways) const;
     bool isInBundle(const Layer &layer, const Ways &ways) const;
     /// One of which no member is chosen, or null.
     const Layer *bundleWith(const Layer &layer) const;

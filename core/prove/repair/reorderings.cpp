@@ -65,6 +65,11 @@ void addSwaps(Reorderings &all, std::int64_t size, const Hints &hints)
                                return Steps{swapping(to, sizes, axis)};
                            }});
     }
+    for (const auto &join : hints.joins) {
+        if (std::reduce(join.first.begin(), join.first.end()) == size)
+            all.push_back(
+                {-0.1, [join](std::size_t axis) { return Steps{swapping(join.second, join.first, axis)}; }});
+    }
     for (const Shape &cut : hints.cuts) {
         if (areEqual(cut) || std::reduce(cut.begin(), cut.end()) != size || std::ssize(cut) > mostBlocks)
             continue;
@@ -154,13 +159,24 @@ void addRegroupings(Reorderings &all, std::int64_t size, const Hints &hints)
     for (const std::int64_t inner : divisorsOf(size)) {
         for (const std::int64_t groups : divisorsOf(size / inner)) {
             const std::int64_t parts = size / inner / groups;
-            const double doubt = doubtOf(groups) + doubtOf(parts) + (inner == 1 ? 0.1 : doubtOf(inner));
+            const bool alternates =
+                hints.alternates && !hints.rotates && inner == 1 && (groups == 2 || parts == 2);
+            const double doubt =
+                alternates ? -0.3 : doubtOf(groups) + doubtOf(parts) + (inner == 1 ? 0.1 : doubtOf(inner));
             if (groups == 1 || parts == 1 || doubt > 0.9)
                 continue;
             all.push_back({0.5 + doubt, [=](std::size_t axis) {
                                return Steps{
                                    matching::regroupingStep(axis, true, {{"g", groups}, {"n", parts}})};
                            }});
+            // Gates that alternate, and the other one first.
+            if (inner == 1 && (parts == 2 || groups == 2))
+                all.push_back(
+                    {0.6 + doubt, [=](std::size_t axis) {
+                         Steps ops = {matching::regroupingStep(axis, true, {{"g", groups}, {"n", parts}})};
+                         ops.insert(parts == 2 ? ops.end() : ops.begin(), swapping({1, 0}, {1, 1}, axis));
+                         return ops;
+                     }});
             if (parts > 3 || doubt > 0.3 || inner == 1)
                 continue;
             for (const auto &[turns, order] : otherOrdersOf(parts)) {
@@ -256,6 +272,7 @@ std::vector<Reordering> reorderingsOf(std::int64_t size, const Hints &hints)
     constexpr std::int64_t largestHead = 1024;
     Reorderings all;
     addSwaps(all, size, hints);
+    all.push_back({1.5, [](std::size_t axis) { return Steps{step("flip", {{"dims", axis}})}; }});
     addRefusings(all, size, hints);
     addRegroupings(all, size, hints);
     for (const std::int64_t headSize : hints.sizes) {
@@ -298,8 +315,16 @@ std::vector<std::pair<double, std::int64_t>> groupCountsFor(const Shape &sizes, 
     const std::int64_t least = std::ranges::min(sizes);
     for (const std::int64_t groups : divisorsOf(least)) {
         const int signs = int{hints.sizes.contains(groups)} + int{hints.sizes.contains(least / groups)};
-        if (groups > 1 && regrouping(sizes, groups, 0, true) && (signs > 0 || groups <= 8 || groups == least))
-            counts.emplace_back(groups == least ? 1 : signs == 2 ? 0.6 : signs == 1 ? 1.2 : 1.8, groups);
+        if (groups == 1 || !regrouping(sizes, groups, 0, true))
+            continue;
+        Shape each = sizes;
+        std::ranges::for_each(each, [&](std::int64_t &size) { size /= groups; });
+        if (groups == least)
+            counts.emplace_back(hints.alternates && !hints.rotates && sizes.size() == 2 ? -0.02 : 1, groups);
+        else if (signs == 2 && sizes.size() > 2 && hints.cuts.contains(each))
+            counts.emplace_back(0.1, groups);
+        else if (signs > 0 || groups <= 8)
+            counts.emplace_back(signs == 2 ? 0.6 : signs == 1 ? 1.2 : 1.8, groups);
     }
     std::ranges::sort(counts);
     return counts;

@@ -1,5 +1,6 @@
 #include "core/prove/repair/revisions.h"
 
+#include "core/ops/arguments.h"
 #include "core/prove/repair/reorderings.h"
 
 #include <algorithm>
@@ -10,37 +11,6 @@ namespace tensorgraft::proving {
 namespace {
 
 using Direction = Dataflow::Direction;
-
-bool haveSameShapes(const Layer &a, const Layer &b)
-{
-    return std::ranges::equal(a.units, b.units, [](const Unit &x, const Unit &y) {
-        return x.shape == y.shape && x.members() == y.members();
-    });
-}
-
-void moveWays(Ways &ways, const Layer &to, const Layer &from, const Alignment &alignment)
-{
-    const std::vector<std::string> theirs = from.keys();
-    const std::vector<std::string> own = to.keys();
-    for (std::size_t i = 0; i < own.size(); ++i)
-        ways[own[i]] = alignment.ways().at(theirs[i]);
-}
-
-/// The chosen layer whose output is added to this one's, as the two halves of a gate are; or null.
-const Layer *addendOf(const Layer &layer, const Alignment &alignment)
-{
-    const Side &student = alignment.student();
-    for (const NodeId user : student.flow.users[layer.output]) {
-        for (const ValueId other :
-             isOneOf(student.flow.node(user), {"add"}) ? student.flow.data[user] : std::vector<ValueId>()) {
-            const NodeId maker = student.flow.maker[other];
-            const int at = maker < 0 || other == layer.output ? -1 : student.layers.at[maker];
-            if (at >= 0 && alignment.isChosen(student.layers.singles[at]))
-                return &student.layers.singles[at];
-        }
-    }
-    return nullptr;
-}
 
 /// Whether the way ends by dealing parts out to heads, before which a rotary order belongs.
 bool endsByGrouping(const Way &way)
@@ -108,16 +78,14 @@ bool isDepthwise(const Layer &layer)
 Steps flipping(const Shape &shape, std::size_t first)
 {
     constexpr std::int64_t widestKernel = 64;
-    Steps flips;
+    Shape axes;
     for (std::size_t axis = first; axis + 2 < shape.size() + first; ++axis) {
         if (shape[axis] > widestKernel)
             return {};
-        Shape backwards(shape[axis]);
-        std::iota(backwards.rbegin(), backwards.rend(), 0);
-        if (backwards.size() > 1)
-            flips.push_back(step("select", {{"dim", axis}, {"indices", Value::listOf(backwards)}}));
+        if (shape[axis] > 1)
+            axes.push_back(static_cast<std::int64_t>(axis));
     }
-    return flips;
+    return axes.empty() ? Steps() : Steps{step("flip", {{"dims", Value::listOf(axes)}})};
 }
 
 Steps onPart(OpStep op, const Shape &sizes, std::size_t part, std::size_t axis)
@@ -125,6 +93,28 @@ Steps onPart(OpStep op, const Shape &sizes, std::size_t part, std::size_t axis)
     op.when = "part == " + std::to_string(part);
     return {step("split", {{"dim", axis}, {"sizes", Value::listOf(sizes)}}), std::move(op),
             step("concat", {{"dim", axis}})};
+}
+
+using JoinedParts = std::vector<std::pair<ValueId, std::int64_t>>;
+
+/// The values that were joined to the layer's input, through joins of joins, with their sizes.
+JoinedParts joinedBefore(const Layer &layer, const Side &side)
+{
+    constexpr std::size_t mostNodes = 16;
+    constexpr std::size_t mostParts = 64;
+    const auto passes = [&](NodeId id) { return !mixesChannels(side.flow.node(id)); };
+    JoinedParts parts;
+    for (const NodeId id : side.flow.walk({layer.nodes[0]}, Direction::Upstream, mostNodes, passes))
+        parts = parts.empty() ? side.flow.partsJoinedBy(id) : parts;
+    for (auto at = parts.begin(); at != parts.end() && parts.size() < mostParts;) {
+        const NodeId maker = side.flow.maker[side.flow.origin(at->first)];
+        const JoinedParts inner = maker < 0 ? JoinedParts() : side.flow.partsJoinedBy(maker);
+        std::int64_t size = 0;
+        for (const auto &[value, own] : inner)
+            size += own;
+        at = size == at->second ? parts.insert(parts.erase(at), inner.begin(), inner.end()) : at + 1;
+    }
+    return parts;
 }
 
 std::set<double> productsOf(const std::set<double> &factors)
@@ -191,48 +181,23 @@ Hints hintsFor(const Layer &layer, const Layer *counterpart, Direction direction
     if (counterpart)
         hints.addShapesOf(
             hintsAround(*counterpart, alignment.teacher().flow, alignment.teacher().layers, direction));
-    return hints;
-}
-
-Candidates exchanges(const Suspects &suspects, const Alignment &alignment)
-{
-    constexpr std::size_t mostPeers = 48;
-    Suspects all = suspects;
-    for (const Layer &other : alignment.student().layers.singles) {
-        const auto isPeer = [&](const Layer *suspect) {
-            return haveSameShapes(*suspect, other) && alignment.partnerOf(other.input) >= 0 &&
-                   alignment.partnerOf(other.input) == alignment.partnerOf(suspect->input);
-        };
-        if (all.size() < mostPeers && alignment.isChosen(other) && std::ranges::count(all, &other) == 0 &&
-            std::ranges::any_of(suspects, isPeer))
-            all.push_back(&other);
-    }
-    Candidates found;
-    for (std::size_t a = 0; a < suspects.size(); ++a) {
-        for (std::size_t b = a + 1; b < all.size(); ++b) {
-            if (!haveSameShapes(*all[a], *all[b]))
-                continue;
-            Ways &ways = found.emplace_back(Candidate{b < suspects.size() ? 0.0 : 0.4}).ways;
-            moveWays(ways, *all[a], *all[b], alignment);
-            moveWays(ways, *all[b], *all[a], alignment);
-            if (const Layer *besideA = addendOf(*all[a], alignment), *besideB = addendOf(*all[b], alignment);
-                besideA && besideB && besideA != all[b] && haveSameShapes(*besideA, *besideB)) {
-                Candidate both = found.back();
-                moveWays(both.ways, *besideA, *besideB, alignment);
-                moveWays(both.ways, *besideB, *besideA, alignment);
-                found.push_back(std::move(both));
-            }
-            for (std::size_t c = a + 1; c < suspects.size() && b < suspects.size(); ++c) {
-                if (c == b || !haveSameShapes(*all[a], *all[c]))
-                    continue;
-                Ways &cycle = found.emplace_back(Candidate{0.1}).ways;
-                moveWays(cycle, *all[a], *all[b], alignment);
-                moveWays(cycle, *all[b], *all[c], alignment);
-                moveWays(cycle, *all[c], *all[a], alignment);
-            }
+    if (counterpart && direction == Direction::Upstream) {
+        const JoinedParts own = joinedBefore(layer, alignment.student());
+        const JoinedParts theirs = joinedBefore(*counterpart, alignment.teacher());
+        Shape sizes;
+        Shape order;
+        for (std::size_t i = 0; i < own.size() && own.size() == theirs.size(); ++i) {
+            sizes.push_back(theirs[i].second);
+            order.push_back(std::ranges::find_if(theirs,
+                                                 [&](const auto &part) {
+                                                     return alignment.arePartners(own[i].first, part.first);
+                                                 }) -
+                            theirs.begin());
         }
+        if (!std::ranges::is_sorted(order) && inverseOrder(order))
+            hints.joins.emplace(sizes, order);
     }
-    return found;
+    return hints;
 }
 
 Candidates transpositions(const Suspects &suspects, const Alignment &alignment)
@@ -461,19 +426,24 @@ Candidates rescaled(const Layer &layer, const Ways &ways, const Layer *counterpa
                 if (!unit.role.starts_with("running_"))
                     addTo(whole, unit, ways, {scale});
             }
-            // Of a fused projection, the queries alone.
+            // Of a fused projection, one part alone: most often the queries.
             const std::size_t axis = layer.outputAxis.value_or(0);
             const std::int64_t size = layer.main().shape.empty() ? 0 : layer.main().shape[axis];
             std::set<Shape> cuts = own.cuts;
             if (own.sizes.contains(3))
                 cuts.insert(Shape(3, size / 3));
             for (const Shape &sizes : direction == Direction::Downstream ? cuts : std::set<Shape>()) {
-                if (sizes.size() != 3 || std::reduce(sizes.begin(), sizes.end()) != size)
-                    continue;
-                const Reordering first{0, [&](std::size_t dim) { return onPart(scale, sizes, 0, dim); }};
-                Ways &queries = all.emplace_back(Candidate{cost + 0.05, ways}).ways;
-                addTo(queries, layer.main(), ways, first.along(axis));
-                addToCompanions(queries, layer, ways, size, first);
+                for (std::size_t part = 0; part < sizes.size() && sizes.size() <= 4 &&
+                                           std::reduce(sizes.begin(), sizes.end()) == size;
+                     ++part) {
+                    const Reordering one{0, [&](std::size_t dim) { return onPart(scale, sizes, part, dim); }};
+                    Ways &changed =
+                        all.emplace_back(
+                               Candidate{cost + (part == 0 && sizes.size() == 3 ? 0.05 : 0.25), ways})
+                            .ways;
+                    addTo(changed, layer.main(), ways, one.along(axis));
+                    addToCompanions(changed, layer, ways, size, one);
+                }
             }
         }
     }

@@ -15,9 +15,6 @@ Suspects suspectsBefore(const std::vector<NodeId> &nodes, const Alignment &align
 Hints hintsFor(const Layer &layer, const Layer *counterpart, Dataflow::Direction direction,
                const Alignment &alignment);
 
-/// Suspects of one shape change places, also with others that take the same input.
-Candidates exchanges(const Suspects &suspects, const Alignment &alignment);
-
 /// Square matrices are transposed. A recurrent cell's shows that only at its second step.
 Candidates transpositions(const Suspects &suspects, const Alignment &alignment);
 

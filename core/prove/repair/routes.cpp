@@ -52,6 +52,15 @@ std::vector<Route> withMembersOf(const Route &route, const Unit &target)
     return routes;
 }
 
+Term sourcesOf(const Route &route, std::int64_t member)
+{
+    std::vector<Term> terms;
+    terms.reserve(route.sources.size());
+    for (const Unit *source : route.sources)
+        terms.push_back(source->term ? *source->term : Term{{source->keys[member]}});
+    return sideBySide(terms);
+}
+
 } // namespace
 
 Route routeOf(const Unit &source, double cost)
@@ -77,17 +86,23 @@ Candidates finished(const Route &route, const Unit &target)
         for (const CostedSteps &layout : layoutsBetween(whole.shape, target.shape)) {
             Ways &ways = all.emplace_back(Candidate{whole.cost + layout.cost}).ways;
             for (std::int64_t member = 0; member < target.members(); ++member) {
-                Way way{.ops = whole.ops,
-                        .members = own > target.members() ? own : 1,
+                Way way{.members = own > target.members() ? own : 1,
                         .part = own < target.members() ? member : -1,
                         .isResized = route.isResized};
                 for (std::int64_t lane = 0; lane < way.members; ++lane) {
-                    for (const Unit *source : route.sources)
-                        way.from.push_back(source->keys[own == target.members() ? member : lane]);
+                    const Term sources = sourcesOf(route, own == target.members() ? member : lane);
+                    std::ranges::copy(sources.from, std::back_inserter(way.from));
+                    way.ops = sources.ops;
                 }
-                ways[target.keys[member]] = way.then(layout.ops);
+                ways[target.keys[member]] = way.then(whole.ops).then(layout.ops);
             }
         }
+    }
+    for (Candidate undone : target.undoing.empty() ? Candidates() : all) {
+        for (auto &[key, way] : undone.ways)
+            way = way.then(target.undoing);
+        undone.cost += 0.3;
+        all.push_back(std::move(undone));
     }
     return all;
 }

@@ -1,20 +1,19 @@
 #include "core/prove/repair/search.h"
 
 #include "core/match/names/numbered_key.h"
-#include "core/prove/repair/frontier.h"
-#include "core/prove/repair/layouts.h"
+#include "core/prove/repair/cells.h"
+#include "core/prove/repair/combinations.h"
 
 #include <algorithm>
 
 namespace tensorgraft::proving {
 namespace {
 
-using Direction = Dataflow::Direction;
 using Trial = Alignment::Trial;
 
 struct OutOfTime {};
 
-/// A choice that may have to be taken back: a revision, or one that left values open.
+/// A choice that may have to be taken back: a revision, a constant, or one that left values open.
 struct Turn {
     Ways before;
     std::size_t hash;
@@ -25,7 +24,8 @@ class Search {
 public:
     Search(Alignment &alignment, const Guesses &guesses, const SearchOptions &options)
         : m_alignment(alignment), m_options(options), m_student(alignment.student()),
-          m_frontier(alignment, guesses, options.blamesCodeFirst), m_comparer(alignment)
+          m_frontier(alignment, guesses, options.blamesCodeFirst), m_combinations(m_frontier, alignment),
+          m_comparer(alignment)
     {
     }
 
@@ -64,19 +64,21 @@ private:
     /// From the cheap and likely to the dear. Each step stops at its first gain.
     bool advance()
     {
-        if (tryTrusted() || tryKnownCode() || tryNext(16, 48) || tryCopies())
+        if (tryTrusted() || tryKnownCode() || tryCell() || tryNext(16, 48) || tryCopies())
             return true;
         if (m_frontier.lacksSources())
             return tryTogether(2, 48) || tryVariants(2, 96);
         if ((!m_frontier.open().empty() || m_frontier.pending().empty()) &&
             (tryRevisions({0, 1}, 160) || tryFactorsAndCode()))
             return true;
-        return tryTogether(2, 48) || tryAlike() || tryTogether(3, 64) || tryVariants(2, 96) ||
-               tryChoosingAgain(64) || tryRevisionAndNext(100) || tryNext(48, 400) || tryGuessingFar() ||
+        return tryTogether(2, 48) || tryEach(m_combinations.alike()) || tryTogether(3, 64) ||
+               tryNext(16, 160) || tryEach(m_combinations.exchangeAndNext()) || tryVariants(2, 96) ||
+               tryEach(m_combinations.chosenAgain(64)) || tryEach(m_combinations.revisionAndNext(100)) ||
+               tryNext(48, 400) || tryGuessingFar() || tryEach(m_combinations.reorderedAndNext(500)) ||
                tryRevisions({0, 1}, 400) || tryFactorsAndCode() || tryVariants(6, 600) ||
                tryRevisions({1, 4}, 600) || tryTogether(4, 200) || tryTogether(2, 600) ||
-               tryChoosingAgain(400) || tryRevisionAndNext(500) || tryTwoRevisions(800) ||
-               tryTogether(3, 800) || tryTogether(6, 200) ||
+               tryEach(m_combinations.chosenAgain(400)) || tryEach(m_combinations.revisionAndNext(500)) ||
+               tryEach(m_combinations.twoRevisions(800)) || tryTogether(3, 800) || tryTogether(6, 200) ||
                tryNext(m_alignment.teacher().layers.singles.size(), 1500);
     }
 
@@ -231,7 +233,9 @@ private:
     {
         trial = withFewestTurned(std::move(trial));
         const std::string &first = trial.ways.begin()->first;
-        if (!trial.isClean || m_alignment.ways().contains(first)) {
+        const bool fills = std::ranges::any_of(
+            trial.ways, [](const auto &entry) { return entry.second.kind == Way::Kind::Fill; });
+        if (!trial.isClean || fills || m_alignment.ways().contains(first)) {
             constexpr std::size_t mostKept = 16;
             Turn &turn = m_turns.emplace_back(
                 Turn{m_alignment.ways(), std::hash<std::string>()(signatureOf(trial.ways))});
@@ -314,56 +318,19 @@ private:
         return false;
     }
 
-    /// For layers whose own values have no partner, such as a convolution whose bias comes later.
     bool tryTogether(std::size_t count, std::size_t most)
     {
-        return std::ranges::any_of(std::array{true, false}, [&](bool bundles) {
-            const std::vector<Pending> layers = m_frontier.upcoming(count, bundles);
-            std::vector<std::vector<double>> costs;
-            for (const Pending &next : layers)
-                std::ranges::transform(m_frontier.generated(next, 16),
-                                       std::back_inserter(costs.emplace_back()), &Candidate::cost);
-            Candidates all;
-            constexpr std::size_t mostRefused = 8;
-            forCheapest(costs, layers.size() < count ? 0 : most * mostRefused,
-                        [&](const std::vector<std::size_t> &at, double cost) {
-                            Candidate combined{cost};
-                            std::unordered_set<std::string> used;
-                            for (std::size_t i = 0; i < at.size(); ++i) {
-                                const Ways &ways = m_frontier.generated(layers[i], 16)[at[i]].ways;
-                                const Way &main = ways.at(layers[i].layer->main().keys[0]);
-                                if (main.kind == Way::Kind::Link && !used.insert(main.signature()).second)
-                                    return false;
-                                combined.ways.insert(ways.begin(), ways.end());
-                            }
-                            all.push_back(std::move(combined));
-                            return all.size() == most;
-                        });
-            return tryEach(all);
-        });
+        return tryEach(m_combinations.together(count, true, most)) ||
+               tryEach(m_combinations.together(count, false, most));
     }
 
-    /// Two layers that take the same part of two tensors, as those of one gate do.
-    bool tryAlike()
+    bool tryCell()
     {
-        constexpr std::size_t most = 96;
-        if (m_frontier.pending().size() < 2)
-            return false;
-        const auto cutOf = [](const Candidate &candidate, const Pending &next) {
-            const Steps &ops = candidate.ways.at(next.layer->main().keys[0]).ops;
-            return ops.empty() || ops[0].name != "slice" ? Steps() : Steps{ops[0]};
-        };
-        Candidates all;
-        for (const Candidate &first : cheapest(m_frontier.generated(m_frontier.pending()[0], 16), most)) {
-            const Steps cut = cutOf(first, m_frontier.pending()[0]);
-            for (const Candidate &second :
-                 cut.empty() ? Candidates()
-                             : cheapest(m_frontier.generated(m_frontier.pending()[1], 16), most)) {
-                if (matching::sameSteps(cut, cutOf(second, m_frontier.pending()[1])))
-                    all.push_back({first.cost + second.cost, merged(first.ways, second.ways)});
-            }
-        }
-        return tryEach(cheapest(std::move(all), most));
+        const std::vector<Pending> ready = m_frontier.ready();
+        return std::ranges::any_of(ready, [&](const Pending &next) {
+            return next.layer->isBlind && !m_options.blamesCodeFirst &&
+                   tryEach(likeInputLayer(*next.layer, m_alignment));
+        });
     }
 
     /// Two models may have no value in common for a long way.
@@ -381,107 +348,16 @@ private:
         return false;
     }
 
-    /// The likeliest sources, for inputs in another order or at another scale.
     bool tryVariants(std::size_t bases, std::size_t most)
     {
         return std::ranges::any_of(m_frontier.ready(), [&](const Pending &next) {
-            const Layer &layer = *next.layer;
-            Candidates all;
-            std::unordered_set<std::string> seen;
-            for (const Candidate &base : m_frontier.generated(next, 16)) {
-                const Layer *source = m_frontier.sourceLayerOf(base, layer);
-                if (seen.size() == bases)
-                    break;
-                if (!source || !seen.insert(base.ways.at(layer.main().keys[0]).signature()).second)
-                    continue;
-                const double cost = 0.2 * static_cast<double>(seen.size());
-                append(all,
-                       reorderedInputs(layer, base.ways,
-                                       hintsFor(layer, source, Direction::Upstream, m_alignment)),
-                       cost);
-                append(all, rescaled(layer, base.ways, source, m_alignment), cost + 0.3);
-                append(all,
-                       reorderedOutputs(layer, base.ways, {},
-                                        hintsFor(layer, source, Direction::Downstream, m_alignment), {0, 1},
-                                        m_alignment),
-                       cost + 0.6);
-            }
-            return tryEach(cheapest(std::move(all), most));
+            return tryEach(m_combinations.variants(next, bases, most));
         });
     }
 
     bool tryRevisions(CostRange range, std::size_t most)
     {
         return tryEach(cheapest(m_frontier.revisions(range), most));
-    }
-
-    bool tryChoosingAgain(std::size_t most)
-    {
-        Candidates all;
-        for (const Layer *layer : m_frontier.suspects()) {
-            for (Candidate &other : cheapest(m_frontier.generated({layer, 0}, 16), most)) {
-                other.cost += layer->mixes ? 0 : 0.5;
-
-                const Ways chosen = m_alignment.waysOf(*layer);
-                Ways mainAlone = withOrdersOf(chosen, other.ways);
-                std::erase_if(mainAlone, [&](const auto &entry) {
-                    return std::ranges::count(layer->main().keys, entry.first) == 0;
-                });
-                all.push_back({other.cost, std::move(mainAlone)});
-                all.push_back({other.cost, withOrdersOf(chosen, other.ways)});
-                all.push_back(std::move(other));
-            }
-        }
-        return tryEach(cheapest(std::move(all), most));
-    }
-
-    /// A revision that only the next layer shows, such as the order of attention's values.
-    bool tryRevisionAndNext(std::size_t most)
-    {
-        constexpr std::size_t again = 12;
-        if (m_frontier.pending().empty())
-            return false;
-        Candidates firsts = m_frontier.revisions({0, 1});
-        for (const Layer *layer : m_frontier.suspects())
-            append(firsts,
-                   layer->mixes ? cheapest(m_frontier.generated({layer, 0}, 16), again) : Candidates(), -0.5);
-        append(firsts, m_frontier.factorsAndOffsets());
-        const Candidates seconds = cheapest(m_frontier.generated(m_frontier.pending()[0], 16), 3);
-        Candidates all;
-        for (const Candidate &first : cheapest(std::move(firsts), most)) {
-            for (std::size_t i = 0; i < seconds.size(); ++i)
-                all.push_back(
-                    {first.cost + 0.3 * static_cast<double>(i), merged(first.ways, seconds[i].ways)});
-        }
-        return tryEach(cheapest(std::move(all), most));
-    }
-
-    /// A role and an order, or two orders.
-    bool tryTwoRevisions(std::size_t most)
-    {
-        constexpr std::size_t firsts = 24;
-        Candidates all;
-        Candidates starts = cheapest(m_frontier.revisions({0, 1}), firsts);
-        for (const Layer *layer : m_frontier.suspects())
-            append(starts,
-                   layer->mixes ? cheapest(m_frontier.generated({layer, 0}, 16), firsts / 2) : Candidates(),
-                   0.3);
-        for (const Candidate &first : starts) {
-            for (const Layer *layer : m_frontier.suspects()) {
-                Ways own = m_alignment.waysOf(*layer);
-                for (auto &[key, way] : own)
-                    way = first.ways.contains(key) ? first.ways.at(key) : way;
-                const Hints hints =
-                    hintsFor(*layer, m_alignment.counterpartOf(*layer), Direction::Downstream, m_alignment);
-                Candidates seconds =
-                    reorderedOutputs(*layer, own, m_frontier.suspects(), hints, {0, 1}, m_alignment);
-                append(seconds, first.ways.contains(layer->main().keys[0]) ? offset(*layer, own, hints)
-                                                                           : Candidates());
-                for (const Candidate &second : cheapest(std::move(seconds), firsts))
-                    all.push_back({std::max(first.cost, 0.0) + second.cost, merged(first.ways, second.ways)});
-            }
-        }
-        return tryEach(cheapest(std::move(all), most));
     }
 
     bool tryCode(bool knownOnly)
@@ -515,6 +391,7 @@ private:
     const SearchOptions &m_options;
     const Side &m_student;
     Frontier m_frontier;
+    Combinations m_combinations;
     CodeComparer m_comparer;
     SearchResult m_result;
     bool m_hasTriedCode = false;

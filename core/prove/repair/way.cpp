@@ -25,6 +25,20 @@ Tensors applied(const OpStep &op, Tensors inputs, Tensors targets)
 Tensors stepped(const OpStep &op, Tensors flows, std::int64_t part, const Tensors &targets)
 {
     const Op::Arity arity = findOp(op.name).arity;
+    if (arity != Op::Arity::Each && !op.when.empty()) {
+        Tensors taken;
+        Tensors others;
+        std::ptrdiff_t first = 0;
+        for (std::size_t i = 0; i < flows.size(); ++i) {
+            (appliesTo(op, i) ? taken : others).push_back(flows[i]);
+            first += taken.empty() ? 1 : 0;
+        }
+        if (taken.empty())
+            throw Error("there is no such part");
+        const Tensors results = applied(op, std::move(taken), {});
+        others.insert(others.begin() + first, results.begin(), results.end());
+        return others;
+    }
     if (arity != Op::Arity::Each && !runsOverMembers(op))
         return applied(op, std::move(flows), targets);
     for (std::size_t i = 0; i < flows.size(); ++i) {
@@ -111,19 +125,6 @@ Ways merged(Ways ways, const Ways &more)
     return ways;
 }
 
-bool appliesTo(const OpStep &op, std::size_t part)
-{
-    const auto namesIt = [&](const std::string &word) {
-        return parseInteger(word) == static_cast<std::int64_t>(part);
-    };
-    const std::vector<std::string> words = splitText(op.when, ' ');
-    for (std::size_t i = 0; i < words.size() && !op.when.empty(); ++i) {
-        if (i % 4 != 2 && words[i] != (i % 4 == 0 ? "part" : i % 4 == 1 ? "==" : "or"))
-            throw Error(fmt::format("'{}' does not name parts", op.when));
-    }
-    return op.when.empty() || std::ranges::any_of(words, namesIt);
-}
-
 bool runsOverMembers(const OpStep &op)
 {
     return op.arguments.find("over") != nullptr;
@@ -159,6 +160,42 @@ Tensors WayMaker::flowsOf(const Way &way, const Tensors &targets) const
             lane = stepped(*op, lane, way.part, givesOutputs ? targets : Tensors());
     }
     return lanes[0];
+}
+
+Term WayMaker::termOf(const Way &way, const Shape &shape) const
+{
+    const auto over = std::ranges::find_if(way.ops, runsOverMembers);
+    Term term{way.from, {way.ops.begin(), over}};
+    if (over != way.ops.end()) {
+        const std::int64_t dim = over->arguments.at("dim").asInteger();
+        const std::size_t each = way.from.size() / way.members;
+        std::vector<Term> members;
+        for (std::size_t first = 0; first < way.from.size(); first += each) {
+            const auto keys = std::span(way.from).subspan(first, each);
+            members.push_back({{keys.begin(), keys.end()}, term.ops});
+        }
+        const Tensors flows = flowsOf({.from = members[0].from, .ops = term.ops}, {});
+        if (flows.size() != 1)
+            throw Error("it joins several stacks");
+        term.shape = flows[0]->shape();
+        if (way.part < 0) {
+            term = joined(members, step(over->name, {{"dim", dim}}), {});
+        } else {
+            const std::size_t axis = resolveAxis(dim, term.shape.size());
+            const std::int64_t size =
+                over->name == "unstack" ? 1 : term.shape[axis] / over->arguments.at("parts").asInteger();
+            term = term.sliced(axis, way.part * size, size);
+            if (over->name == "unstack")
+                term = term.then(step("squeeze", {{"dim", dim}}));
+        }
+        term.ops.insert(term.ops.end(), over + 1, way.ops.end());
+    }
+    for (OpStep &op : term.ops) {
+        if (op.name == "reshape" && !op.arguments.find("shape"))
+            op.arguments = Value::Map{{"shape", Value::listOf(shape)}};
+    }
+    term.shape = shape;
+    return term;
 }
 
 TensorPtr WayMaker::make(const std::string &key, const Way &way) const

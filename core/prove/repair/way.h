@@ -1,12 +1,8 @@
 #pragma once
 
-#include "core/match/evidence/steps.h"
 #include "core/prove/trace/models.h"
 
 namespace tensorgraft::proving {
-
-using matching::step;
-using matching::Steps;
 
 /// How one of the student's weights is made.
 struct Way {
@@ -55,8 +51,6 @@ Candidates cheapest(Candidates all, std::size_t most);
 /// Those of `more` win.
 Ways merged(Ways ways, const Ways &more);
 
-/// Whether the op's `when` holds for the tensor at that position. Throws Error for any other condition.
-bool appliesTo(const OpStep &op, std::size_t part);
 bool runsOverMembers(const OpStep &op);
 
 /// Makes the lazy tensors of ways. Everything throws Error where the ops or the shapes do not fit.
@@ -68,6 +62,8 @@ struct WayMaker {
 
     /// What the ops leave. `targets` are what the last of them should fit, if known.
     Tensors flowsOf(const Way &way, const Tensors &targets) const;
+    /// For a link that gives that shape: the same, without ops that depend on a target or a capture.
+    Term termOf(const Way &way, const Shape &shape) const;
     TensorPtr make(const std::string &key, const Way &way) const;
     /// For the student's graph, which may read a weight as its parts.
     Change changeFor(const Ways &ways) const;

@@ -20,6 +20,11 @@ bool picksExperts(const Layer &layer, const Side &side)
            side.flow.dependsOnWeights[layer.input];
 }
 
+bool isOneOfMany(const Layer &layer, const Side &side)
+{
+    return layer.main().members() > 1 || side.layers.isBundled[layer.nodes[0]];
+}
+
 } // namespace
 
 Window::Window(const Alignment &alignment)
@@ -29,44 +34,83 @@ Window::Window(const Alignment &alignment)
 {
     for (const auto &[key, way] : alignment.ways())
         m_used.insert(way.from.begin(), way.from.end());
+    const std::vector<bool> &settled = alignment.now().teacherSettled;
+    for (const std::vector<Layer> *layers :
+         {&alignment.teacher().layers.singles, &alignment.teacher().layers.bundles}) {
+        std::ptrdiff_t behind =
+            std::ranges::count_if(*layers, [&](const Layer &other) -> bool { return settled[other.output]; });
+        std::ptrdiff_t ahead = 0;
+        for (const Layer &other : *layers)
+            m_between[&other] = settled[other.output] ? --behind : ahead++;
+    }
+}
+
+Offer Window::offerOf(const Layer &layer, int depth, const Layer &other, NodeId start,
+                      std::ptrdiff_t between) const
+{
+    const Side &teacher = m_alignment.teacher();
+    const bool isSettled = m_alignment.now().teacherSettled[other.output];
+    const bool sharesInput = m_alignment.arePartners(unpadded(layer.input, m_alignment.student().flow),
+                                                     unpadded(other.input, teacher.flow)) ||
+                             (layer.isBlind && other.isBlind && !isSettled);
+    double cost = other.mixes == layer.mixes ? 0 : 0.4;
+    const bool isStack = layer.main().shape.size() == 3 && layer.main().shape[0] == other.main().members();
+    cost += isStack ? -0.3 : other.main().members() == layer.main().members() ? 0 : 0.1;
+    // An expert beside the others is not the one that all tokens share.
+    cost += isOneOfMany(layer, m_alignment.student()) == isOneOfMany(other, teacher) || isStack ? 0 : 0.12;
+    if (!isSettled) {
+        const int apart = std::abs(depthOf({.nodes = {start}}, teacher.flow, m_depths) - depth);
+        const bool picks = picksExperts(layer, m_alignment.student()) || picksExperts(other, teacher);
+        cost += (sharesInput ? 0 : 0.4 + (picks ? 0.05 : 0.5) * apart) +
+                0.02 * static_cast<double>(std::min<std::ptrdiff_t>(between, 50));
+    } else {
+        // The rest of a fused layer is still to be had, and so is one that a model uses twice.
+        cost += sharesInput || (layer.isBlind && between < (other.isBlind ? 3 : 1))
+                    ? 0.2
+                    : (isUsed(other.main()) ? 1.5 : 0.8) + 0.15 * static_cast<double>(between);
+    }
+    return {&other, cost, sharesInput};
+}
+
+Offers Window::derivedOffersFor(const Layer &layer, int depth, std::size_t most) const
+{
+    constexpr double dearest = 4;
+    // A fold must not make up for a norm of the student's own that was given a constant, and is wrong.
+    const Side &student = m_alignment.student();
+    const NodeId maker = layer.input < 0 ? -1 : student.flow.maker[layer.input];
+    const Layer *before = maker < 0 || student.layers.at[maker] < 0
+                              ? nullptr
+                              : &student.layers.singles[student.layers.at[maker]];
+    const bool hasOwnBefore =
+        before && !before->mixes && std::ranges::any_of(m_alignment.waysOf(*before), [](const auto &entry) {
+            return entry.second.kind == Way::Kind::Fill;
+        });
+    Offers offers;
+    for (const DerivedLayer &derived : m_alignment.derivedLayers()) {
+        const std::ptrdiff_t between = m_between.at(derived.base);
+        Offer offer = offerOf(layer, depth, derived.layer, derived.start, between);
+        const bool isPast = derived.start < derived.base->nodes[0] &&
+                            (hasOwnBefore || m_alignment.arePartners(layer.input, derived.base->input));
+        offer.cost += derived.cost;
+        offer.derived = &derived;
+        if (offer.cost < dearest && !isPast && derived.layer.mixes == layer.mixes)
+            offers.push_back(offer);
+    }
+    std::ranges::stable_sort(offers, {}, &Offer::cost);
+    std::unordered_set<std::string_view> seen;
+    std::erase_if(offers, [&](const Offer &offer) {
+        return seen.size() == most || !seen.insert(offer.derived->signature).second;
+    });
+    return offers;
 }
 
 Offers Window::offersFor(const Layer &layer, int depth, std::size_t most) const
 {
-    const Side &teacher = m_alignment.teacher();
-    const std::vector<bool> &settled = m_alignment.now().teacherSettled;
+    const Layers &theirs = m_alignment.teacher().layers;
     Offers offers;
-    for (const std::vector<Layer> *layers : {&teacher.layers.singles, &teacher.layers.bundles}) {
-        std::ptrdiff_t behind =
-            std::ranges::count_if(*layers, [&](const Layer &other) -> bool { return settled[other.output]; });
-        int ahead = 0;
-        for (const Layer &other : *layers) {
-            const bool sharesInput =
-                m_alignment.arePartners(unpadded(layer.input, m_alignment.student().flow),
-                                        unpadded(other.input, teacher.flow)) ||
-                (layer.isBlind && other.isBlind && !settled[other.output]);
-            double cost = other.mixes == layer.mixes ? 0 : 0.4;
-            const bool isStack =
-                layer.main().shape.size() == 3 && layer.main().shape[0] == other.main().members();
-            cost += isStack ? -0.3 : other.main().members() == layer.main().members() ? 0 : 0.1;
-            if (!settled[other.output]) {
-                const int apart = std::abs(depthOf(other, teacher.flow, m_depths) - depth);
-                cost += (sharesInput ? 0
-                                     : 0.4 + (picksExperts(layer, m_alignment.student()) ||
-                                                      picksExperts(other, teacher)
-                                                  ? 0.05
-                                                  : 0.5) *
-                                                 apart) +
-                        0.02 * std::min(ahead++, 50);
-            } else {
-                // The rest of a fused layer is still to be had, and so is one that a model uses twice.
-                --behind;
-                cost += sharesInput || (layer.isBlind && behind < (other.isBlind ? 3 : 1))
-                            ? 0.2
-                            : (isUsed(other.main()) ? 1.5 : 0.8) + 0.15 * static_cast<double>(behind);
-            }
-            offers.push_back({&other, cost, sharesInput});
-        }
+    for (const std::vector<Layer> *layers : {&theirs.singles, &theirs.bundles}) {
+        for (const Layer &other : *layers)
+            offers.push_back(offerOf(layer, depth, other, other.nodes[0], m_between.at(&other)));
     }
     std::ranges::stable_sort(offers, {}, &Offer::cost);
     std::set<std::vector<std::string>> seen;

@@ -105,6 +105,33 @@ ValueId Dataflow::origin(ValueId value) const
     return value;
 }
 
+std::optional<double> Dataflow::numberIn(const GraphNode &taker, std::string_view argument) const
+{
+    const std::optional<ValueId> value = valueArgument(taker, argument);
+    if (value && numbers.contains(origin(*value)))
+        return numbers.at(origin(*value));
+    const NodeId id = value ? maker[origin(*value)] : -1;
+    if (id < 0)
+        return numberArgument(taker, argument);
+    return numberArgument(node(id), opName(node(id)) == "full" ? "fill_value" : "s");
+}
+
+std::vector<std::pair<ValueId, std::int64_t>> Dataflow::partsJoinedBy(NodeId id) const
+{
+    const Operand *tensors = isOneOf(node(id), {"cat", "concat"}) ? node(id).find("tensors") : nullptr;
+    std::vector<std::pair<ValueId, std::int64_t>> parts;
+    if (!tensors || node(id).results.empty())
+        return parts;
+    const Shape &whole = shapeOf(node(id).results[0]);
+    tensors->forEachValue([&](ValueId part) {
+        const Shape &own = shapeOf(part);
+        if (const auto differing = std::ranges::mismatch(own, whole).in1;
+            own.size() == whole.size() && differing != own.end() && *differing > 0)
+            parts.emplace_back(part, *differing);
+    });
+    return parts;
+}
+
 void Dataflow::markAncestors(std::vector<bool> &values) const
 {
     for (NodeId id = nodeCount(); id-- > 0;) {

@@ -45,6 +45,10 @@ struct Dataflow {
     bool isActiveNode(NodeId id) const { return !node(id).results.empty() && isActive[node(id).results[0]]; }
     /// The value that this one only rearranges, or itself.
     ValueId origin(ValueId value) const;
+    /// The argument, when it is a literal or a tensor that is filled with one.
+    std::optional<double> numberIn(const GraphNode &taker, std::string_view argument) const;
+    /// What a `cat` joins, with their sizes along its axis. Empty for any other node.
+    std::vector<std::pair<ValueId, std::int64_t>> partsJoinedBy(NodeId id) const;
     /// Also marks all values that the marked ones are made of.
     void markAncestors(std::vector<bool> &values) const;
     /// The same, but a part of a stack says nothing of what else was stacked.

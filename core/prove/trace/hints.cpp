@@ -40,18 +40,6 @@ void addCuts(Hints &hints, const Dataflow &flow, NodeId id)
     hints.cuts.insert(sizesOfParts(flow, flow.data[id][0], parts));
 }
 
-/// A literal, or a tensor that is filled with one.
-std::optional<double> numberIn(const Dataflow &flow, const GraphNode &node, std::string_view argument)
-{
-    const std::optional<ValueId> value = valueArgument(node, argument);
-    if (value && flow.numbers.contains(flow.origin(*value)))
-        return flow.numbers.at(flow.origin(*value));
-    const NodeId maker = value ? flow.maker[flow.origin(*value)] : -1;
-    if (maker < 0)
-        return numberArgument(node, argument);
-    return numberArgument(flow.node(maker), opName(flow.node(maker)) == "full" ? "fill_value" : "s");
-}
-
 std::optional<double> factorOf(const Dataflow &flow, const GraphNode &node)
 {
     if (const auto query = valueArgument(node, "query"); query && !flow.shapeOf(*query).empty())
@@ -59,9 +47,9 @@ std::optional<double> factorOf(const Dataflow &flow, const GraphNode &node)
     if (isOneOf(node, {"baddbmm"}))
         return numberArgument(node, "alpha");
     if (isOneOf(node, {"mul"}))
-        return numberIn(flow, node, "other") ? numberIn(flow, node, "other") : numberIn(flow, node, "self");
+        return flow.numberIn(node, "other") ? flow.numberIn(node, "other") : flow.numberIn(node, "self");
     const std::optional<double> divisor =
-        isOneOf(node, {"div"}) ? numberIn(flow, node, "other") : std::nullopt;
+        isOneOf(node, {"div"}) ? flow.numberIn(node, "other") : std::nullopt;
     return divisor ? std::optional(1 / *divisor) : std::nullopt;
 }
 
@@ -72,6 +60,7 @@ void Hints::addShapesOf(const Hints &other)
     sizes.insert(other.sizes.begin(), other.sizes.end());
     cuts.insert(other.cuts.begin(), other.cuts.end());
     rotates = rotates || other.rotates;
+    alternates = alternates || other.alternates;
 }
 
 Hints hintsAround(const Layer &layer, const Dataflow &flow, const Layers &layers,
@@ -90,6 +79,7 @@ Hints hintsAround(const Layer &layer, const Dataflow &flow, const Layers &layers
             std::ranges::copy_if(flow.shapeOf(result), std::inserter(hints.sizes, hints.sizes.end()),
                                  [](std::int64_t size) { return size > 1; });
         addCuts(hints, flow, id);
+        hints.alternates = hints.alternates || (flow.cuts[id] && numberArgument(node, "step") == 2.0);
         if (const std::optional<double> factor = factorOf(flow, node);
             factor && std::isnormal(*factor) && *factor != 1)
             hints.factors.insert(*factor);

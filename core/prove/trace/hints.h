@@ -12,10 +12,15 @@ struct Hints {
     std::set<std::int64_t> sizes;
     /// The sizes of the parts that a value is cut into, or joined from.
     std::set<Shape> cuts;
+    /// Where both models join the same values: the teacher's sizes, and which of its parts the student has in
+    /// each place.
+    std::set<std::pair<Shape, Shape>> joins;
     /// What values are multiplied by.
     std::set<double> factors;
     /// Whether it looks like a rotary embedding.
     bool rotates = false;
+    /// Whether every other channel is taken.
+    bool alternates = false;
 
     void addShapesOf(const Hints &other);
 };

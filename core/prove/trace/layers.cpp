@@ -42,6 +42,17 @@ std::optional<std::size_t> outputAxisOf(const Dataflow &flow, NodeId id, const U
 /// The layer that this node goes on with, by adding its bias or as the next step of a norm; or null.
 Layer *continuedBy(const Dataflow &flow, Layers &layers, NodeId id, const Layer &next)
 {
+    // The chosen experts' biases go with their kernels.
+    const auto picks = [&](NodeId node) { return isOneOf(flow.node(node), {"index", "index_select"}); };
+    if (const Shape &bias = next.main().shape;
+        picks(id) && next.input >= 0 && bias.size() == 2 && next.units.size() == 1) {
+        const auto kernels = std::ranges::find_if(layers.singles, [&](const Layer &layer) {
+            const Shape &shape = layer.main().shape;
+            return layer.input == next.input && picks(layer.nodes[0]) && layer.units.size() == 1 &&
+                   shape.size() == 3 && shape[0] == bias[0] && (shape[1] == bias[1] || shape[2] == bias[1]);
+        });
+        return kernels == layers.singles.end() ? nullptr : &*kernels;
+    }
     if (!isOneOf(flow.node(id), {"add", "sub", "mul", "div"}) || next.input < 0 || flow.maker[next.input] < 0)
         return nullptr;
     const int before = layers.at[flow.maker[next.input]];
@@ -131,6 +142,7 @@ std::optional<Layer> bundleOf(const std::vector<const Layer *> &members)
 
 void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool eachUse)
 {
+    const Terms terms(flow, weights);
     std::set<std::string> met;
     for (NodeId id = 0; id < flow.nodeCount(); ++id) {
         Layer layer{.nodes = {id}, .mixes = mixesChannels(flow.node(id))};
@@ -145,6 +157,13 @@ void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool
         }
         if (layer.units.empty())
             continue;
+        for (const ValueId value : flow.data[id]) {
+            const std::optional<Term> term = terms.of(value);
+            for (Unit &unit : layer.units) {
+                if (term && term->from == unit.keys)
+                    unit.undoing = undoing(*term);
+            }
+        }
         std::ranges::stable_sort(layer.units, std::greater(), &Unit::count);
         layer.outputAxis = outputAxisOf(flow, id, layer.main());
         const auto input =
@@ -179,7 +198,8 @@ std::vector<std::string> Layer::keys() const
     return all;
 }
 
-Layers::Layers(const Dataflow &flow, const Rooted &weights, bool eachUse) : at(flow.graph.nodes.size(), -1)
+Layers::Layers(const Dataflow &flow, const Rooted &weights, bool eachUse)
+    : at(flow.graph.nodes.size(), -1), isBundled(flow.graph.nodes.size())
 {
     addLayers(*this, flow, weights, eachUse);
     const std::vector<int> depth = depths(flow, [](const Layer &) { return true; }, {});
@@ -207,6 +227,10 @@ Layers::Layers(const Dataflow &flow, const Rooted &weights, bool eachUse) : at(f
             bundles.push_back(std::move(*bundle));
     }
     std::ranges::sort(bundles, {}, &Layer::nodes);
+    for (const Layer &bundle : bundles) {
+        for (const NodeId id : bundle.nodes)
+            isBundled[id] = isBundled[id] || bundle.main().members() > 2;
+    }
 }
 
 std::vector<int> Layers::depths(const Dataflow &flow, const std::function<bool(const Layer &)> &counts,

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/checkpoint/root.h"
-#include "core/prove/trace/dataflow.h"
+#include "core/prove/trace/terms.h"
 
 namespace tensorgraft::proving {
 
@@ -12,6 +11,10 @@ struct Unit {
     Shape shape;
     /// The argument that it is given as, such as "bias" or "running_var", or else the end of its key.
     std::string role;
+    /// For one of a derived layer: what it is made of.
+    std::optional<Term> term;
+    /// What undoes the arithmetic that the code does to it before it is used.
+    Steps undoing;
 
     std::int64_t members() const { return std::ssize(keys); }
     std::int64_t count() const { return elementCount(shape); }
@@ -51,6 +54,8 @@ struct Layers {
     std::vector<Layer> bundles;
     /// For each node: its position in `singles`, or -1.
     std::vector<int> at;
+    /// For each node: whether it is in a bundle of more than two.
+    std::vector<bool> isBundled;
 
     /// For each value, the most layers that lie before it and count, after the last value that `isDone`.
     std::vector<int> depths(const Dataflow &flow, const std::function<bool(const Layer &)> &counts,

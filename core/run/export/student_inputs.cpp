@@ -55,6 +55,34 @@ bool fits(const Shape &shape, const Shape &taken)
     return std::ranges::equal(shape, taken, [](std::int64_t a, std::int64_t b) { return b == -1 || a == b; });
 }
 
+/// The axis of an image that the graph's first convolution takes as channels. None unless only permutations
+/// and padding lie between.
+std::optional<std::size_t> channelAxisOf(const compute::Graph &graph, std::size_t input)
+{
+    constexpr std::size_t imageRank = 4;
+    compute::ValueId value = graph.inputs[input].value;
+    Shape axes(graph.values[value].shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    for (const compute::GraphNode &node : graph.nodes) {
+        if (axes.size() < imageRank || node.arguments.empty() || node.results.empty() ||
+            node.arguments[0].operand != compute::Operand::of(value))
+            continue;
+        if (node.op.starts_with("aten.conv"))
+            return axes[1];
+        if (const compute::Operand *dims = node.find("dims"); dims && node.op == "aten.permute.default") {
+            if (dims->items.size() != axes.size())
+                return std::nullopt;
+            const Shape before = axes;
+            for (std::size_t i = 0; i < axes.size(); ++i)
+                axes[i] = before[resolveAxis(dims->items[i].integer, axes.size())];
+        } else if (node.op != "aten.contiguous.default" && node.op != "aten.pad.default") {
+            continue;
+        }
+        value = node.results[0];
+    }
+    return std::nullopt;
+}
+
 struct InputSource {
     std::size_t index = 0;
     InputForm form = InputForm::AsItIs;
@@ -102,11 +130,24 @@ private:
                     continue;
                 if (byValues ? haveEqualValues(formed, own)
                              : areOfOneKind(*formed, *own) && fits(formed->shape(), taken)) {
-                    m_sources[input] = {i, form};
+                    m_sources[input] = {i, form == AsItIs ? formByCode(i, input) : form};
                     m_isTaken[i] = true;
                 }
             }
         }
+    }
+
+    /// Where an image has as many channels as rows and columns, only the code shows its layout.
+    InputForm formByCode(std::size_t source, std::size_t input) const
+    {
+        const TensorPtr &image = m_teacher.examples[source].tensor;
+        const std::optional<std::size_t> theirs = channelAxisOf(m_teacher.graph, source);
+        const std::optional<std::size_t> own = channelAxisOf(m_student.graph, input);
+        const InputForm form = theirs == 1U && own == image->rank() - 1   ? InputForm::ChannelsLast
+                               : theirs == image->rank() - 1 && own == 1U ? InputForm::ChannelsFirst
+                                                                          : InputForm::AsItIs;
+        const TensorPtr formed = inForm(image, form, {});
+        return formed && formed->shape() == image->shape() ? form : InputForm::AsItIs;
     }
 
     const Program &m_teacher;
