@@ -3,13 +3,17 @@
 #include "app/cli/terminal.h"
 #include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/base/window.h"
 #include "core/io/file.h"
+#include "core/io/helper_process.h"
+#include "core/jobs/helper.h"
 #include "core/storage/hub_scope.h"
 #include "core/storage/retries.h"
 
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <filesystem>
 
 namespace tensorgraft::cli {
 namespace {
@@ -35,7 +39,14 @@ bool meansWindow(const std::vector<Command> &commands, const std::vector<std::st
 
 [[noreturn]] void openWindow(char **argv)
 {
-    std::string program = programPath("tensorgraft-gui");
+    std::string program = findWindow();
+    if (program.empty())
+        throw Error(
+            fmt::format("the window is not installed. It comes with Tensorgraft's .deb and its tarball, "
+                        "which {} describes; `tensorgraft --help` lists the commands",
+                        std::filesystem::path(resourcePath("../doc/tensorgraft/docs/installing.md"))
+                            .lexically_normal()
+                            .string()));
     argv[0] = program.data();
     ::execv(program.c_str(), argv);
     throwSystemError(program, "start the window");
@@ -43,6 +54,10 @@ bool meansWindow(const std::vector<Command> &commands, const std::vector<std::st
 
 Status run(int argc, char **argv)
 {
+    if (argc == 4 && argv[1] == HelperProcess::option) {
+        jobs::serveGuest(argv[2], HelperProcess::inheritedChannels(argv[3]), stopOnSignals());
+        return Status::Yes;
+    }
     const std::vector<Command> commands = allCommands();
     if (argc > 1 && argv[1] == std::string_view("help") && !FileStamp::of("help")) {
         // `help convert` becomes `convert --help`.

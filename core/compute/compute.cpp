@@ -1,9 +1,12 @@
 #include "core/compute/compute.h"
 
+#include "core/base/guest.h"
 #include "core/base/installation.h"
 #include "core/base/text.h"
 #include "core/compute/exact_arithmetic.h"
 #include "core/compute/gpu_wheel.h"
+#include "core/compute/loaded_module.h"
+#include "core/compute/remote.h"
 
 #include <fmt/core.h>
 
@@ -18,8 +21,41 @@ namespace {
 
 std::atomic<bool> mayUseGpus = true;
 
+const std::string &whyUnusable(int gpu)
+{
+    static std::mutex mutex;
+    static std::map<int, std::string> answers;
+    const std::scoped_lock lock(mutex);
+    if (!answers.contains(gpu))
+        answers[gpu] = isGuest() ? whyUnusableRemotely(gpu) : loadedModule().whyUnusable(gpu);
+    return answers[gpu];
+}
+
+int gpuNamed(std::string_view device)
+{
+    if (device == "cuda")
+        return 0;
+    constexpr std::string_view prefix = "cuda:";
+    const auto index = device.starts_with(prefix) ? parseInteger(device.substr(prefix.size())) : std::nullopt;
+    if (!index || *index < 0 || *index > std::numeric_limits<int>::max())
+        throw Error(fmt::format("unknown device '{}'; use auto, cpu, cuda or cuda:N", device));
+    return static_cast<int>(*index);
+}
+
+void runOn(int gpu, const Task &task, std::byte *out, const Context &context)
+{
+    if (isGuest())
+        runRemotely(task, gpu, out, context.stop);
+    else
+        loadedModule().run(task, gpu, out);
+}
+
+} // namespace
+
 const Module &loadedModule()
 {
+    if (isGuest())
+        throw Error("LibTorch is never loaded into another program's process");
     struct Attempt {
         const Module *module = nullptr;
         std::string failure;
@@ -40,29 +76,6 @@ const Module &loadedModule()
         throw Error(fmt::format("LibTorch is needed to compute, and does not load: {}", attempt.failure));
     return *attempt.module;
 }
-
-const std::string &whyUnusable(int gpu)
-{
-    static std::mutex mutex;
-    static std::map<int, std::string> answers;
-    const std::scoped_lock lock(mutex);
-    if (!answers.contains(gpu))
-        answers[gpu] = loadedModule().whyUnusable(gpu);
-    return answers[gpu];
-}
-
-int gpuNamed(std::string_view device)
-{
-    if (device == "cuda")
-        return 0;
-    constexpr std::string_view prefix = "cuda:";
-    const auto index = device.starts_with(prefix) ? parseInteger(device.substr(prefix.size())) : std::nullopt;
-    if (!index || *index < 0 || *index > std::numeric_limits<int>::max())
-        throw Error(fmt::format("unknown device '{}'; use auto, cpu, cuda or cuda:N", device));
-    return static_cast<int>(*index);
-}
-
-} // namespace
 
 int gpuFor(const std::string &device)
 {
@@ -123,10 +136,10 @@ void run(const Task &task, std::byte *out, const Context &context)
         return;
     }
     try {
-        loadedModule().run(task, gpuFor(context.device), out);
+        runOn(gpuFor(context.device), task, out, context);
     } catch (const GpuOutOfMemory &) {
         context.warn("device", "the GPU is out of memory, so the CPU computes instead");
-        loadedModule().run(task, onCpu, out);
+        runOn(onCpu, task, out, context);
     }
 }
 

@@ -1,9 +1,12 @@
 #include "core/io/aside.h"
 
 #include "core/base/error.h"
+#include "core/base/guest.h"
 
 #include <algorithm>
 #include <cerrno>
+#include <fcntl.h>
+#include <future>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -44,10 +47,28 @@ Descriptor startChild(std::vector<int> files, Work work)
     return ours;
 }
 
+int syncOnThread(const Descriptor &file, const std::stop_token &stop)
+{
+    Descriptor copy(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+    if (!copy.isOpen())
+        return ::fsync(file.get());
+    std::packaged_task<int()> sync([own = std::move(copy)] { return ::fsync(own.get()) == 0 ? 0 : errno; });
+    std::future<int> cause = sync.get_future();
+    std::thread(std::move(sync)).detach();
+    while (cause.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+        if (stop.stop_requested())
+            throw Cancelled();
+    }
+    errno = cause.get();
+    return errno == 0 ? 0 : -1;
+}
+
 } // namespace
 
 int syncAside(const Descriptor &file, const std::stop_token &stop)
 {
+    if (isGuest())
+        return syncOnThread(file, stop);
     const Descriptor channel = startChild({file.get()}, [&](int parent) {
         const int cause = ::fsync(file.get()) == 0 ? 0 : errno;
         ::send(parent, &cause, sizeof cause, MSG_NOSIGNAL);
@@ -66,6 +87,10 @@ int syncAside(const Descriptor &file, const std::stop_token &stop)
 
 void closeAside(std::vector<Descriptor> files)
 {
+    if (isGuest()) {
+        std::thread([own = std::move(files)]() mutable { own.clear(); }).detach();
+        return;
+    }
     std::vector<int> numbers(files.size());
     std::ranges::transform(files, numbers.begin(), &Descriptor::get);
     // The last to close a file frees it, so the child waits until we have.

@@ -6,7 +6,8 @@
 #include <vector>
 
 // Flushing or freeing a large file can hold a thread in the kernel for seconds, and a process cannot end
-// before its threads do. So that Cancel is prompt, a short-lived child process waits in our place.
+// before its threads do. So that Cancel is prompt, a short-lived child process waits in our place. A guest's
+// host lives on after a Cancel, so there a thread does.
 namespace tensorgraft {
 
 /// As fsync(), errno included. Throws Cancelled as soon as a stop is requested.

@@ -5,6 +5,7 @@
 #include "core/base/libraries.h"
 #include "core/base/library_folder.h"
 #include "core/base/parallel.h"
+#include "core/base/window.h"
 #include "core/compute/gpu_wheel.h"
 #include "core/formats/format.h"
 
@@ -41,8 +42,7 @@ DoctorResult run(const DoctorRequest &request)
         if (std::ranges::count(result.formats, format.name) == 0)
             result.formats.emplace_back(format.name);
     }
-    if (const std::string window = programPath("tensorgraft-gui"); fs::exists(window))
-        result.window = window;
+    result.window = findWindow();
 
     Diagnostics &problems = result.diagnostics;
     if (!result.computing.problem.empty())

@@ -1,6 +1,7 @@
 #include "core/jobs/inputs.h"
 
 #include "core/io/file.h"
+#include "core/jobs/held.h"
 #include "core/jobs/planned_source.h"
 #include "core/jobs/ranks.h"
 #include "core/jobs/shortcuts.h"
@@ -30,6 +31,8 @@ PlanSource openNamed(const std::string &text, const Context &context, const std:
 
 PlanSource open(const std::string &path, const Context &context, const std::string &variant)
 {
+    if (const PlanSource *held = HeldScope::find(path))
+        return *held;
     std::vector<Finding> told;
     Context opening = context;
     opening.onDiagnostic = [&](const Diagnostic &diagnostic) { told.push_back({diagnostic}); };

@@ -1,5 +1,7 @@
 #include "core/formats/hdf5/rehearsal.h"
 
+#include "core/base/guest.h"
+#include "core/formats/hdf5/guest_rehearsal.h"
 #include "core/io/descriptor.h"
 #include "core/io/paths.h"
 
@@ -65,11 +67,14 @@ void noteRehearsalProgress(std::int64_t bytes)
         ::setitimer(ITIMER_VIRTUAL, &timer, nullptr);
 }
 
-void rehearse(const ByteSource &file, const std::function<void()> &action, const Context &context)
+void rehearse(const ByteSource &file, const std::function<void()> &action, const Context &context,
+              Rehearsed what)
 {
     // Other sources take locks, which a thread that does not come along into the child might hold.
     if (!file.fileRange(0) || needsNetwork(file))
         return;
+    if (isGuest())
+        return rehearseInHelper(file, what, context);
     // Where no process can be started, the file is simply read without a rehearsal.
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0)
@@ -93,7 +98,7 @@ void rehearse(const ByteSource &file, const std::function<void()> &action, const
     }
     context.throwIfStopped();
     if (hasEnded && (wanted.revents & POLLIN) == 0)
-        throw FileError(file.name(), "its structure is damaged: libhdf5 crashes on it, or does not finish");
+        throw DamagedFile(file.name());
 }
 
 } // namespace tensorgraft::hdf5

@@ -168,6 +168,17 @@ std::vector<Placement> writeStructure(const Entry &root, OutputFile &file)
     }
 }
 
+void rehearseStructure(const Outline &outline, OutputFile &file)
+{
+    if (const SourceFile *source = sourceOf(outline.root)) {
+        // The rehearsal writes the very bytes that the real run writes again.
+        const Lock lock;
+        rehearse(
+            *source->bytes(), [&] { writeStructure(outline.root, file); }, file.context(),
+            Rehearsed::Copying);
+    }
+}
+
 } // namespace
 
 Diagnostics check(const Checkpoint &output)
@@ -175,15 +186,16 @@ Diagnostics check(const Checkpoint &output)
     return Outline(output).losses.diagnostics();
 }
 
+void rehearseWriting(const Checkpoint &output, OutputFile &file)
+{
+    rehearseStructure(Outline(output), file);
+}
+
 void write(const Checkpoint &output, OutputFile &file)
 {
     const Outline outline(output);
     outline.losses.requireWritable();
-    if (const SourceFile *source = sourceOf(outline.root)) {
-        // The rehearsal writes the very bytes that the real run writes again.
-        const Lock lock;
-        rehearse(*source->bytes(), [&] { writeStructure(outline.root, file); }, file.context());
-    }
+    rehearseStructure(outline, file);
     file.writeTensors(writeStructure(outline.root, file));
 }
 

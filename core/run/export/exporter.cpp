@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/run/export/child_process.h"
 #include "core/run/export/description.h"
+#include "core/run/export/handed_graph.h"
 #include "core/run/export/model_name.h"
 #include "core/run/export/trace.h"
 #include "core/run/program/open_program.h"
@@ -119,7 +120,9 @@ ModelToBuild modelToBuild(const ModelRequest &request, const Context &context)
 {
     const std::string &name = request.model;
     switch (kindOfModel(name)) {
-    case ModelKind::Package: return {request, "graph", {}, openProgram(name, context)};
+    case ModelKind::Package:
+        return {
+            request, "graph", {}, isHandedGraph(name) ? openHandedGraph(name) : openProgram(name, context)};
     case ModelKind::Trace: return {request, "graph", {}, openTrace(name, context)};
     case ModelKind::Timm: return {request, "timm"};
     case ModelKind::Torchvision: return {request, "torchvision"};

@@ -1,5 +1,6 @@
 #include "core/run/export/model_name.h"
 
+#include "core/run/export/handed_graph.h"
 #include "core/run/export/library_folder.h"
 #include "core/run/export/open_model.h"
 #include "core/run/export/trace.h"
@@ -37,7 +38,7 @@ ModelKind kindOfModel(const std::string &text)
     const std::filesystem::file_status status = std::filesystem::status(text, absent);
     if (is_directory(status))
         return isFolderWithCode(text) ? ModelKind::Folder : ModelKind::None;
-    if (text.ends_with(".pt2"))
+    if (text.ends_with(".pt2") || isHandedGraph(text))
         return ModelKind::Package;
     if (exists(status))
         return isTrace(text) ? ModelKind::Trace : ModelKind::None;
