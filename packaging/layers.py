@@ -49,6 +49,7 @@ WIDGETS = [
 LAYERS = [
     *(f"core/{name}/" for name in CORE),
     "app/library/",
+    "app/python/",
     "app/allocator/",
     "app/cli/",
     "app/manual/",
@@ -61,14 +62,16 @@ RESERVED = {
     r"ATen/|c10/|torch/|core/compute/torch/": ("core/compute/torch/",),
     r"Q[A-Zt]|qcustomplot": ("widgets/", "app/gui/", "tests/"),
     r"app/library/": ("app/library/", "tests/"),
-    r"app/(?!library/)": ("app/cli/", "app/manual/", "tests/"),
+    r"app/python/|nanobind/": ("app/python/",),
+    r"app/(?!library/|python/)": ("app/cli/", "app/manual/", "tests/"),
     # The front ends get these through the requests and results of core/jobs.
     r"core/(compute|formats|model|plan|engine|match|run|prove|merge)/": ("core/", "tests/"),
     r"core/jobs/(policy|writing|loaded_trial)\.h": ("core/jobs/", "tests/"),
 }
 # The headers of core/jobs bring more along than their types. These open, plan, judge or write.
 STEPS_OF_A_JOB = re.compile(
-    r"(?<![\w.>:])(?:tensorgraft::)?(openCheckpoint|openModel|openSource|makePlan|prepareConversion|runConversion"
+    r"(?<![\w.>:])(?<!Report )"  # The library declares a `match` of its own.
+    r"(?:tensorgraft::)?(openCheckpoint|openModel|openSource|makePlan|prepareConversion|runConversion"
     r"|diffTensors|pairByName|pairByPlan|match|proposeLink|Participants|readModelSpec|readSamples"
     r"|compareOutputs|compute::[a-z]\w*)\(|\b(plan\.(?:diagnostics|hasProblems))"
 )

@@ -7,6 +7,7 @@ target_compile_features(tensorgraft-library INTERFACE cxx_std_17)
 target_include_directories(tensorgraft-library
     INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:include>)
 target_link_libraries(tensorgraft-library PRIVATE tensorgraft-core)
+add_dependencies(tensorgraft-library tensorgraft) # its helper process
 target_link_options(tensorgraft-library
     PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -4,23 +4,33 @@
 #include "core/base/installation.h"
 #include "core/base/json.h"
 #include "core/base/text.h"
+#include "core/jobs/call.h"
 #include "core/jobs/convert.h"
 #include "core/jobs/diff.h"
+#include "core/jobs/held.h"
+#include "core/jobs/read.h"
+#include "core/tensor/cast.h"
 
 #include <fmt/core.h>
 
 #include <mutex>
+#include <unordered_map>
 
 namespace tensorgraft::v1 {
 
 struct Checkpoint::State {
     PlanSource opened;
+    /// Made when values are first asked for.
+    mutable std::once_flag isLent;
+    mutable jobs::LendResult lending;
+    mutable std::unordered_map<std::string, TensorPtr> lent;
 };
 
 struct Report::State {
     bool ok;
     Diagnostics diagnostics;
     Value fields;
+    std::string recipe;
 };
 
 struct Plan::State {
@@ -32,8 +42,8 @@ struct Access {
     static Public make(Fields &&...fields)
     {
         Public made;
-        made.m_state = std::make_shared<const typename Public::State>(
-            typename Public::State{std::forward<Fields>(fields)...});
+        made.m_state = std::shared_ptr<const typename Public::State>(
+            new typename Public::State{std::forward<Fields>(fields)...});
         return made;
     }
 
@@ -61,7 +71,9 @@ jobs::Options parsed(const Options &options, const std::vector<std::string> &wit
         const bool isFlag = std::ranges::count(flags, name) > 0;
         if (isFlag != value.empty())
             throw Error(fmt::format("the option {} {}", name, isFlag ? "takes no value" : "needs a value"));
-        if (!isFlag && name != "set" && name != "allow" && named.has("--" + name))
+        const bool repeats =
+            name == "set" || name == "allow" || name == "input-shape" || name.ends_with("-key");
+        if (!isFlag && !repeats && named.has("--" + name))
             throw Error(fmt::format("the option {} is given more than once", name));
         named.given["--" + name].push_back(value);
     }
@@ -74,8 +86,8 @@ Report reportOf(const Result &result)
     return Access::make<Report>(result.ok(), result.diagnostics, result.json());
 }
 
-template <typename Request>
-Report runWatched(const Request &request, const jobs::Options &options, const Progress &progress)
+void watch(const jobs::Options &options, const Progress &progress,
+           const std::function<void(const Context &)> &work)
 {
     const std::stop_source stop;
     std::mutex mutex;
@@ -86,19 +98,60 @@ Report runWatched(const Request &request, const jobs::Options &options, const Pr
             stop.request_stop();
     };
     try {
-        return reportOf(jobs::run(request, context));
+        jobs::asGuest(context.stop, [&] { work(context); });
     } catch (const Cancelled &cancelled) {
         throw Error(cancelled.what());
     }
 }
 
-Plan planFor(const Checkpoint &source, const std::optional<PlanSource> &target, const Options &options)
+template <typename Request>
+Report runWatched(const Request &request, const jobs::Options &options, const Progress &progress)
+{
+    std::optional<Report> report;
+    watch(options, progress, [&](const Context &context) { report = reportOf(jobs::run(request, context)); });
+    return *report;
+}
+
+Report call(const std::string &command, const jobs::Options &options, const Progress &progress)
+{
+    jobs::CallResult result;
+    watch(options, progress,
+          [&](const Context &context) { result = jobs::run(jobs::Call{command, options}, context); });
+    return Access::make<Report>(result.ok, result.diagnostics, result.fields, result.recipe);
+}
+
+/// For `match --prove` and `port`.
+jobs::Options parsedForProof(const std::string &source, const std::string &target, const Options &options,
+                             std::vector<std::string> own)
+{
+    own.insert(own.end(), {"root", "target-root", "values", "allow", "teacher", "student", "input", "prompt",
+                           "seed", "time-limit", "variant", "device", "python"});
+    jobs::Options given = parsed(options, own, {"force", "trust-remote-code"});
+    given.given["SOURCE"] = {source};
+    given.given["TARGET"] = {target};
+    return given;
+}
+
+Plan planFor(const std::vector<Source> &sources, const std::optional<PlanSource> &target,
+             const Options &options)
 {
     const jobs::Options given = parsed(
         options, {"recipe", "set", "root", "target-root", "dtype", "allow", "drop-layers", "add-tokens"},
         {"keep-rest", "reverse"});
+    if (sources.empty())
+        throw Error("there is no source");
+    std::vector<PlanSource> opened;
+    opened.reserve(sources.size());
+    for (const auto &[checkpoint, name] : sources)
+        opened.emplace_back(Access::state(checkpoint).opened).prefix = name;
     return Access::make<Plan>(std::make_shared<const jobs::PlanResult>(
-        jobs::run(jobs::planRequestFrom(given, {Access::state(source).opened}, target))));
+        jobs::run(jobs::planRequestFrom(given, std::move(opened), target))));
+}
+
+void requireOk(const jobs::Result &result)
+{
+    if (!result.ok())
+        throw Error(result.diagnostics.front().message);
 }
 
 const Tensor &tensorIn(const Checkpoint &checkpoint, const std::string &key)
@@ -108,6 +161,28 @@ const Tensor &tensorIn(const Checkpoint &checkpoint, const std::string &key)
     if (!item || !item->isTensor())
         throw FileError(file.path(), fmt::format("has no tensor '{}'", key));
     return *item->tensor();
+}
+
+TensorPtr lentTensor(const Checkpoint &checkpoint, const std::string &key)
+{
+    tensorIn(checkpoint, key);
+    const auto &state = Access::state(checkpoint);
+    std::call_once(state.isLent, [&] {
+        state.lending = jobs::run(jobs::LendRequest{state.opened.checkpoint});
+        for (auto &[name, tensor] : std::exchange(state.lending.tensors, {}))
+            state.lent.emplace(std::move(name), std::move(tensor));
+    });
+    requireOk(state.lending);
+    return state.lent.at(key);
+}
+
+template <typename Element>
+std::vector<Element> elementsOf(const std::string &key, const TensorPtr &tensor)
+{
+    std::vector<Element> elements(tensor->bytes() / sizeof(Element));
+    const jobs::ReadRequest request{{{key, tensor, reinterpret_cast<std::byte *>(elements.data())}}};
+    watch({}, {}, [&](const Context &context) { requireOk(jobs::run(request, context)); });
+    return elements;
 }
 
 } // namespace
@@ -132,6 +207,26 @@ std::vector<std::int64_t> Checkpoint::shape(const std::string &key) const
     return tensorIn(*this, key).shape();
 }
 
+std::vector<std::byte> Checkpoint::bytes(const std::string &key) const
+{
+    return elementsOf<std::byte>(key, lentTensor(*this, key));
+}
+
+std::vector<std::byte> Checkpoint::bytes(const std::string &key, std::int64_t first, std::int64_t count) const
+{
+    const TensorPtr whole = lentTensor(*this, key);
+    if (first < 0 || count < 0 || count > whole->count() - first)
+        throw Error(
+            fmt::format("{} has no {} elements from {}: it is {}", key, count, first, describe(*whole)));
+    const TensorPtr flat = jobs::partOf(whole, {}, {whole->count()});
+    return elementsOf<std::byte>(key, jobs::partOf(flat, {{first, count}}, {count}));
+}
+
+std::vector<float> Checkpoint::floats(const std::string &key) const
+{
+    return elementsOf<float>(key, cast(lentTensor(*this, key), DType::Float32));
+}
+
 bool Report::ok() const
 {
     return Access::state(*this).ok;
@@ -153,6 +248,22 @@ std::string Report::json() const
     return toJson(Access::state(*this).fields, JsonLayout::Indented);
 }
 
+std::string Report::recipe() const
+{
+    return Access::state(*this).recipe;
+}
+
+Checkpoint Plan::output() const
+{
+    const jobs::LendResult lent = jobs::lendOutputOf(*Access::state(*this).planned);
+    requireOk(lent);
+    std::vector<Child> children;
+    children.reserve(lent.tensors.size());
+    for (const auto &[key, tensor] : lent.tensors)
+        children.push_back({{key}, tensorNode(tensor)});
+    return Access::make<Checkpoint>(jobs::hold("the plan's output", mapNode(std::move(children))));
+}
+
 Report Plan::report() const
 {
     return reportOf(*Access::state(*this).planned);
@@ -165,12 +276,22 @@ Checkpoint open(const std::string &path)
 
 Plan plan(const Checkpoint &source, const Options &options)
 {
-    return planFor(source, std::nullopt, options);
+    return planFor({Source{source}}, std::nullopt, options);
 }
 
 Plan plan(const Checkpoint &source, const Checkpoint &target, const Options &options)
 {
-    return planFor(source, Access::state(target).opened, options);
+    return planFor({Source{source}}, Access::state(target).opened, options);
+}
+
+Plan plan(const std::vector<Source> &sources, const Options &options)
+{
+    return planFor(sources, std::nullopt, options);
+}
+
+Plan plan(const std::vector<Source> &sources, const Checkpoint &target, const Options &options)
+{
+    return planFor(sources, Access::state(target).opened, options);
 }
 
 Report convert(const Plan &plan, const std::string &output, const Options &options, const Progress &progress)
@@ -187,6 +308,64 @@ Report diff(const Checkpoint &a, const Checkpoint &b, const Options &options, co
         parsed(options, {"recipe", "set", "root", "target-root", "atol", "rtol", "device", "allow"});
     PlanRequest files = jobs::planRequestFrom(given, {Access::state(a).opened}, Access::state(b).opened);
     return runWatched(jobs::diffRequestFrom(given, std::move(files)), given, progress);
+}
+
+Report match(const Checkpoint &source, const Checkpoint &target, const Options &options,
+             const Progress &progress)
+{
+    jobs::Options given = parsed(options, {"output", "root", "target-root", "values", "allow"}, {"force"});
+    given.given["SOURCE"] = {"<source>"};
+    given.given["TARGET"] = {"<target>"};
+    const jobs::HeldScope held(
+        {{"<source>", Access::state(source).opened}, {"<target>", Access::state(target).opened}});
+    return call("match", given, progress);
+}
+
+Report prove(const std::string &source, const std::string &target, const Options &options,
+             const Progress &progress)
+{
+    jobs::Options given = parsedForProof(source, target, options, {"output"});
+    given.given["--prove"] = {""};
+    return call("match", given, progress);
+}
+
+Report port(const std::string &source, const std::string &target, const std::string &output,
+            const Options &options, const Progress &progress)
+{
+    jobs::Options given =
+        parsedForProof(source, target, options, {"save-recipe", "dtype", "format", "max-shard-size"});
+    given.given["--output"] = {output};
+    return call("port", given, progress);
+}
+
+Report verify(const std::string &teacher, const std::string &student, const Options &options,
+              const Progress &progress)
+{
+    jobs::Options given = parsed(options,
+                                 {"teacher-weights",
+                                  "teacher-root",
+                                  "teacher-output",
+                                  "student-weights",
+                                  "student-root",
+                                  "student-output",
+                                  "input",
+                                  "input-key",
+                                  "input-shape",
+                                  "student-input",
+                                  "student-input-key",
+                                  "prompt",
+                                  "seed",
+                                  "batch-size",
+                                  "atol",
+                                  "rtol",
+                                  "time-limit",
+                                  "device",
+                                  "python",
+                                  "allow"},
+                                 {"trust-remote-code"});
+    given.given["--teacher"] = {teacher};
+    given.given["--student"] = {student};
+    return call("verify", given, progress);
 }
 
 std::string version()

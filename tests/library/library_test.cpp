@@ -1,11 +1,15 @@
 #include "app/library/tensorgraft.h"
 #include "core/base/installation.h"
 #include "core/base/json.h"
+#include "core/base/library_folder.h"
 #include "tests/support/check.h"
 
+#include <QFloat16>
 #include <QTemporaryDir>
 
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 
 namespace tg = tensorgraft::v1;
 using tensorgraft::parseJson;
@@ -64,6 +68,49 @@ private slots:
         QCOMPARE(cast.dtype("pos_embed"), std::string("bfloat16"));
         QVERIFY(!tg::diff(m_source, cast).ok());
         QVERIFY(tg::diff(m_source, cast, {{"rtol", "1e-2"}}).ok());
+    }
+
+    void readsValues()
+    {
+        const std::vector<std::byte> stored = m_source.bytes("pos_embed");
+        QCOMPARE(stored.size(), 65U * 32 * 2);
+        QVERIFY(m_source.bytes("pos_embed", 40, 3) == std::vector(stored.begin() + 80, stored.begin() + 86));
+        VERIFY_CONTAINS(failureOf([&] { m_source.bytes("pos_embed", 2079, 2); }),
+                        "has no 2 elements from 2079");
+
+        const std::vector<float> floats = m_source.floats("pos_embed");
+        const std::vector<std::byte> wide =
+            tg::plan(m_source, {{"dtype", "float32"}}).output().bytes("pos_embed");
+        QCOMPARE(wide.size(), floats.size() * sizeof(float));
+        QCOMPARE(std::memcmp(wide.data(), floats.data(), wide.size()), 0);
+        qfloat16 last;
+        std::memcpy(static_cast<void *>(&last), &stored[stored.size() - 2], 2);
+        QCOMPARE(floats.back(), static_cast<float>(last));
+    }
+
+    void computesWithoutLoadingLibTorch()
+    {
+        const tg::Checkpoint resized =
+            tg::plan(m_source, {{"recipe", resourcePath("demo/recipe.yaml")}}).output();
+        QCOMPARE(resized.floats("embeddings.position").size(), 145U * 32);
+        QVERIFY(tensorgraft::folderOfLibrary("libtorch_cpu.so").empty());
+    }
+
+    void joinsSeveralSources()
+    {
+        const tg::Checkpoint joined = tg::plan({{m_source}, {m_source, "twin"}}).output();
+        QCOMPARE(joined.keys().size(), 84U);
+        QVERIFY(joined.bytes("twin/pos_embed") == m_source.bytes("pos_embed"));
+    }
+
+    void matchesAndUsesTheRecipe()
+    {
+        std::ofstream(pathOf("prefix.yaml")) << "tensorgraft: 1\nrules: [{from: <k...>, to: net.<k...>}]\n";
+        const tg::Checkpoint target = tg::plan(m_source, {{"recipe", pathOf("prefix.yaml")}}).output();
+        const tg::Report found = tg::match(m_source, target);
+        QVERIFY2(found.ok(), found.messages().c_str());
+        std::ofstream(pathOf("found.yaml")) << found.recipe();
+        QVERIFY(tg::diff(m_source, target, {{"recipe", pathOf("found.yaml")}}).ok());
     }
 
     void progressCancels()

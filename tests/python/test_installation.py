@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,39 @@ def test_the_example_builds_and_computes(prefix, tmp_path):
         torch.load(tmp_path / "resized.pt")["embeddings.position"][:, 1:], resized.half()
     )
     assert (example / "main.cpp").read_text() in (PROJECT / "docs" / "library.md").read_text()
+
+
+PORTING = """
+#include <iostream>
+#include <tensorgraft.h>
+
+int main(int, char **argv)
+{
+    namespace tg = tensorgraft::v1;
+    const tg::Report proof = tg::prove(argv[1], argv[2]);
+    std::cout << proof.recipe();
+    const bool agreeAtFirst = tg::verify(argv[1], argv[2]).ok();
+    const bool isPorted = proof.ok() && tg::port(argv[1], argv[2], argv[3]).ok();
+    const bool agree = tg::verify(argv[1], argv[2], {{"student-weights", argv[3]}}).ok();
+    return !agreeAtFirst && isPorted && agree ? 0 : 1;
+}
+"""
+
+
+def test_the_library_proves_and_ports(prefix, here, one_thread):
+    def mlp(*names):
+        layers = torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 3)
+        return torch.nn.Sequential(OrderedDict(zip(names, layers, strict=True)))
+
+    teacher, student, x = mlp("a", "b", "c"), mlp("up", "act", "down"), torch.randn(4, 5)
+    torch.export.save(torch.export.export(teacher, (x,)), "teacher.pt2")
+    torch.export.save(torch.export.export(student, (x,)), "student.pt2")
+    Path("main.cpp").write_text(PORTING)
+    lib = prefix / "lib"
+    output_of("g++", "main.cpp", f"-I{prefix}/include", f"-L{lib}", "-ltensorgraft", f"-Wl,-rpath,{lib}")
+    assert "down" in output_of("./a.out", "teacher.pt2", "student.pt2", "out.pt")
+    student.load_state_dict(torch.load("out.pt"))
+    assert torch.equal(student(x), teacher(x))
 
 
 def test_the_library_exports_only_its_header(prefix):
