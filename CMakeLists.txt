@@ -4,6 +4,7 @@ project(Tensorgraft VERSION 0.1.0 LANGUAGES C CXX) # FindHDF5 needs C
 option(TENSORGRAFT_GUI "Build the window" ON)
 option(TENSORGRAFT_COMPUTE "Build the LibTorch module" ON)
 option(TENSORGRAFT_TESTS "Build the tests" ON)
+option(TENSORGRAFT_PYTHON "Build the Python package" ${TENSORGRAFT_TESTS})
 option(TENSORGRAFT_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(TENSORGRAFT_WERROR "Treat compiler warnings as errors" OFF)
 

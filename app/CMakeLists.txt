@@ -20,3 +20,6 @@ endif()
 
 add_subdirectory(library)
 add_subdirectory(manual)
+if(TENSORGRAFT_PYTHON)
+    add_subdirectory(python)
+endif()

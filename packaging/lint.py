@@ -114,7 +114,7 @@ def main() -> int:
     chosen = [path.resolve() for path in arguments.files] or [PROJECT]
     names = [n for n in project_files() if any((PROJECT / n).is_relative_to(path) for path in chosen)]
     cpp = [n for n in names if n.endswith((".cpp", ".h"))]
-    python = [n for n in names if n.endswith(".py")]
+    python = [n for n in names if n.endswith((".py", ".pyi"))]
     typed = [n for n in python if not n.startswith("tests/")]
     shell = [n for n in names if n.endswith(".sh") or n in ("dev", ".ci/run")]
 

@@ -15,7 +15,7 @@ newest_clang_tidy() {
 system_packages() {
     case $1 in
     build)
-        echo ca-certificates g++ cmake ninja-build pkg-config ccache mold python3-venv \
+        echo ca-certificates g++ cmake ninja-build pkg-config ccache mold python3-venv python3-dev \
             qt6-base-dev qt6-qpa-plugins qt6-svg-dev libgl-dev libqcustomplot-dev fonts-dejavu-core \
             libhdf5-dev libyaml-cpp-dev libsimdjson-dev nlohmann-json3-dev libmsgpack-cxx-dev \
             libbz2-dev libflatbuffers-dev liblz4-dev liblzf-dev liblzma-dev libsnappy-dev \
@@ -91,6 +91,7 @@ need() {
         read -ra packages <<<"${packages[*]} $(system_packages "$group")"
     done
     install_system_packages "${packages[@]}"
+    install_python_packages binding
     if [[ " $* " == *" test "* ]]; then
         install_python_packages test
     elif [[ -z ${TORCH_ROOT:-} ]]; then

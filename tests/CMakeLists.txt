@@ -32,7 +32,7 @@ if(TENSORGRAFT_GUI)
 endif()
 
 add_test(NAME real_libraries COMMAND ${TENSORGRAFT_VENV}/bin/python -m pytest -q -n logical --maxprocesses 4 --dist loadfile
-                 -m "not large and not published and not peers"
+                 -m "not large and not published and not peers and not wheel"
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(real_libraries PROPERTIES LABELS python TIMEOUT 2400
                      ENVIRONMENT TENSORGRAFT_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS tensorgraft DESTINATION bin)
-install(DIRECTORY resources/ DESTINATION share/tensorgraft)
+install(DIRECTORY resources/ DESTINATION share/tensorgraft PATTERN __pycache__ EXCLUDE)
 install(FILES README.md CHANGELOG.md LICENSE packaging/NOTICE DESTINATION share/doc/tensorgraft)
 install(DIRECTORY docs DESTINATION share/doc/tensorgraft)
 install(DIRECTORY app/library/example DESTINATION share/doc/tensorgraft/app/library)

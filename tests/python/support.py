@@ -9,6 +9,7 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[2]
 SHARED = PROJECT.parent / "shared"
 BIN = Path(os.environ.get("TENSORGRAFT_BIN", PROJECT / "build" / "bin"))
+PACKAGE = BIN.parent / "python"
 
 
 def run(*arguments, status=0, **options):
@@ -68,6 +69,15 @@ def refusal(*arguments):
     lines = run(*arguments, status=2).stderr.splitlines()
     assert len(lines) == 1, lines
     return lines[0]
+
+
+def endless_file(path):
+    """A safetensors file that takes minutes to read, and no room on the disk."""
+    size = 2**39
+    header = json.dumps({"w": {"dtype": "F32", "shape": [size // 4], "data_offsets": [0, size]}}).encode()
+    with open(path, "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + size)
 
 
 def assert_same_bits(actual, expected):

@@ -121,6 +121,8 @@ def write_nodes(writer: GraphWriter, code: Any, operands: list[Any], outer: str,
     for node in code.graph.nodes:
         args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
         op, module = node.target, module_of(node, outer)
+        # By its name, since not every release of torch has each.
+        wrapper = op.name() if isinstance(op, torch._ops.HigherOrderOperator) else ""
         if node.op == "output":
             return args[0]
         if node.op == "placeholder":
@@ -129,9 +131,9 @@ def write_nodes(writer: GraphWriter, code: Any, operands: list[Any], outer: str,
             known[node] = operator.attrgetter(op)(code)
         elif op is operator.getitem:
             known[node] = args[0][args[1]]
-        elif op is torch.ops.higher_order.wrap_with_set_grad_enabled:
+        elif wrapper == "wrap_with_set_grad_enabled":
             known[node] = write_nodes(writer, args[1], args[2:], module, not args[0])
-        elif op is torch.ops.higher_order.wrap_with_autocast:
+        elif wrapper == "wrap_with_autocast":
             known[node] = write_nodes(writer, args[4], args[5:], module, no_grad)
         elif op is torch.ops.higher_order.cond:
             known[node] = write_cond(writer, node, args, module, no_grad)
