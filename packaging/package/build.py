@@ -1,11 +1,13 @@
-"""Makes the Debian package and the tarball in build/, from what `cmake --install` installs."""
+"""Makes the Debian package, the tarball and the wheel in build/, from what `cmake --install` installs."""
 
+import argparse
 import os
 import shutil
 from pathlib import Path
 
 from deb import make_deb
 from libtorch import carry_libtorch
+from python_wheel import make_wheel
 from tarball import make_tarball
 from tools import add_notices, fresh, run
 
@@ -27,17 +29,37 @@ COMPILED_IN = [
 ]
 
 
+def complete(prefix: Path) -> None:
+    carry_libtorch(prefix)
+    add_notices(prefix, COMPILED_IN)
+
+
+def announce(package: Path) -> None:
+    print(f"{package} ({package.stat().st_size / 1e6:.0f} MB)", flush=True)
+
+
 def main() -> None:
+    every = ["deb", "tarball", "wheel"]
+    parser = argparse.ArgumentParser(prog="./dev package", description=__doc__)
+    parser.add_argument("kinds", nargs="*", metavar="KIND", help=", ".join(every))
+    kinds = parser.parse_args().kinds or every
+    if unknown := [kind for kind in kinds if kind not in every]:
+        parser.error(f"there is no package '{unknown[0]}'; there are {', '.join(every)}")
+
     os.umask(0o022)
     scratch = fresh(BUILD / "package")
-    installed = scratch / "installed"
-    run("cmake", "--install", BUILD, "--prefix", installed, "--strip")
-    carry_libtorch(installed)
-    add_notices(installed, COMPILED_IN)
-    version = run(installed / "bin/tensorgraft", "--version").split()[-1]
-    for make in (make_deb, make_tarball):
-        package = make(installed, version, BUILD)
-        print(f"{package} ({package.stat().st_size / 1e6:.0f} MB)", flush=True)
+    version = run(BUILD / "bin/tensorgraft", "--version").split()[-1]
+    if makers := [make for kind, make in (("deb", make_deb), ("tarball", make_tarball)) if kind in kinds]:
+        installed = scratch / "installed"
+        run("cmake", "--install", BUILD, "--prefix", installed, "--strip")
+        complete(installed)
+        for make in makers:
+            announce(make(installed, version, BUILD))
+    if "wheel" in kinds:
+        installed = fresh(scratch) / "wheel"
+        run("cmake", "--install", BUILD, "--prefix", installed, "--strip", "--component", "python")
+        complete(installed / "tensorgraft")
+        announce(make_wheel(installed, version, BUILD))
     shutil.rmtree(scratch)
 
 

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from tools import (
+    LEFT_TO_THE_SYSTEM,
     LICENSES,
     PRIVATE_LIBRARIES,
     ZSTD_LEVEL,
@@ -16,9 +17,6 @@ from tools import (
     qt_plugins,
     run,
 )
-
-# The C and C++ runtimes must be the system's, since its own libraries and drivers may need newer ones.
-LEFT_TO_THE_SYSTEM = {"libc6", "libgcc-s1", "libstdc++6"}
 
 
 def search_beside(binary: Path, folder: Path) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 PRIVATE_LIBRARIES = Path("lib/tensorgraft")
 DOCUMENTS = Path("share/doc/tensorgraft")
 LICENSES = DOCUMENTS / "licenses"
+# The C and C++ runtimes must be the system's, since its own libraries and drivers may need newer ones.
+LEFT_TO_THE_SYSTEM = {"libc6", "libgcc-s1", "libstdc++6"}
 # Level 19 would take minutes.
 ZSTD_LEVEL = 6
 
