@@ -28,6 +28,8 @@ using compute::ValueId;
 using Kind = Operand::Kind;
 
 constexpr std::int64_t schemaMajor = 8;
+/// Each node of an inner graph gets a copy.
+constexpr std::size_t longestInheritedPath = 256;
 
 double realOf(const Value &value)
 {
@@ -370,7 +372,7 @@ private:
         const Value::List &inputs = node.at("inputs").asList();
         const std::size_t settings = op == "wrap_with_autocast" ? 4 : 1;
         const auto operandAt = [&](std::size_t index) { return operandOf(inputs[index].at("arg"), scope); };
-        around.module = innermostModule(node).value_or(around.module);
+        around.module = innermostModule(node).value_or(around.module).substr(0, longestInheritedPath);
         if (op != "cond" && op != "wrap_with_autocast" && op != "wrap_with_set_grad_enabled") {
             throw Error(
                 fmt::format("its graph uses torch's higher-order op `{}`{}, which is not run here; export "
