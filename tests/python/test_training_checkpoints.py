@@ -1,13 +1,12 @@
 """The folders of real training jobs become the model that the job held, and incomplete ones stop."""
 
-import contextlib
 import os
 import pickle
 import shutil
 import subprocess
 import sys
 import tarfile
-import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -300,15 +299,15 @@ def test_zero_on_the_hub(zero, mock, name):
 
 @pytest.mark.parametrize("name", ["fsdp", "by_rank", "pieces", "zero2", "zero3"])
 def test_the_ranks_files_on_the_hub_are_opened_together(saved, zero, mock, name):
-    meeting, met = threading.Barrier(2), []
+    waiting, met = [], []
 
     def meet(request, answer):
-        # The first rank's file may be looked at alone, to tell the format.
         if request.server == "cdn" and not met:
-            with contextlib.suppress(threading.BrokenBarrierError):
-                meeting.wait(0.2)
+            waiting.append(request.path)
+            time.sleep(0.05)
+            if len(set(waiting)) > 1:
                 met.append(request)
-            meeting.reset()
+            waiting.remove(request.path)
 
     remote = mock.upload(zero / name if name.startswith("zero") else saved / name)
     mock.fault = meet
