@@ -67,7 +67,9 @@ bool Frontier::lacksSources()
            std::ranges::none_of(m_pending, [&](const Pending &next) {
                return std::ranges::any_of(generated(next, 16), [&](const Candidate &candidate) {
                    const Way &way = candidate.ways.at(next.layer->main().keys[0]);
-                   return way.kind == Way::Kind::Link && way.from.size() > 1;
+                   // Some rows of the old head fit a new one, with a norm folded in or without.
+                   return way.kind == Way::Kind::Link && way.from.size() > 1 &&
+                          std::ranges::count(way.ops, "slice", &OpStep::name) == 0;
                });
            });
 }
