@@ -5,6 +5,7 @@
 #include "core/jobs/planned_source.h"
 #include "core/jobs/policy.h"
 #include "core/merge/merge_recipe.h"
+#include "core/merge/tokenizer_files.h"
 #include "core/model/model.h"
 #include "core/storage/hub_scope.h"
 
@@ -12,6 +13,24 @@
 
 namespace tensorgraft::jobs {
 namespace {
+
+/// Whether the base's config and tokenizer no longer describe it once the adapter is merged.
+bool outgrowsItsFolder(const Plan &plan, const PlanSource &base, const PlanSource &adapter)
+{
+    const Rooted rooted(base.checkpoint);
+    const bool isStoredPlain = modelOf(*base.checkpoint).composites.empty();
+    const auto isNew = [&](const PlannedTensor &planned) {
+        const TensorPtr former = rooted.findTensor(planned.key);
+        return planned.tensor &&
+               (former ? isFloating(former->dtype()) && former->shape() != planned.tensor->shape()
+                       : isStoredPlain);
+    };
+    const auto idsOf = [](const PlanSource &source) {
+        return merging::tokenIdsIn(source.checkpoint->folder()).value_or(merging::TokenIds()).ids;
+    };
+    return std::ranges::any_of(plan.tensors, isNew) || !plan.output.config.empty() ||
+           (!plan.output.files.empty() && idsOf(adapter) != idsOf(base));
+}
 
 PlanSource openMember(const merging::ModelName &name, const std::string &variant, const Context &context)
 {
@@ -25,7 +44,12 @@ PlanSource openMember(const merging::ModelName &name, const std::string &variant
     const PlanSource adapter = open(name.adapter, context);
     if (!modelOf(*adapter.checkpoint).adapter)
         throw FileError(name.adapter, "it is named as an adapter, and is none");
-    return sourceFrom(makePlan({.sources = {source, adapter}}, context), source, name.shown(), "the adapter");
+    const Plan plan = makePlan({.sources = {source, adapter}}, context);
+    if (outgrowsItsFolder(plan, source, adapter))
+        throw FileError(name.adapter,
+                        "it changes the tokens or the head of its base, so fold it in first, with "
+                        "`tensorgraft lora merge`");
+    return sourceFrom(plan, source, name.shown(), "the adapter");
 }
 
 } // namespace
@@ -69,8 +93,9 @@ PlanResult run(const MergeRequest &request, const Context &context)
     if (std::ranges::count_if(
             found, [](const Diagnostic &one) { return one.isProblem() && one.kind == "merge"; }) > 0)
         std::erase_if(all, [](const Diagnostic &one) { return one.kind == "op"; });
+    // A merge may well be merged again in the same way.
     std::erase_if(all, [](const Diagnostic &one) {
-        return one.kind == "root" && one.message.ends_with("the root '/'");
+        return one.kind == "applied_twice" || (one.kind == "root" && one.message.ends_with("the root '/'"));
     });
     for (Diagnostic &diagnostic : all)
         diagnostic.line = 0;
@@ -84,6 +109,11 @@ PlanResult run(const MergeRequest &request, const Context &context)
 ConvertRequest mergeConversionFrom(const Options &options, PlanResultPtr planned)
 {
     ConvertRequest request = convertRequestFrom(options, std::move(planned));
+    const Checkpoint &first = *request.planned->request.sources.front().checkpoint;
+    if (first.contents().format == "gguf" && request.output.path.ends_with('/'))
+        throw FileError(first.path(),
+                        "a merge of GGUF files has their names and no config; write it as .gguf, and "
+                        "convert that into a folder");
     if (!options.has("--method"))
         request.alsoRead.others.push_back(options.text("MODEL"));
     return request;

@@ -24,11 +24,28 @@ std::vector<LayerKey> cutsOf(const std::string &key)
     return cuts;
 }
 
+/// With the rotary settings in one spelling, whichever release of transformers wrote them.
+Value withPlainRope(const Value &config)
+{
+    Value plain = config;
+    if (config.find("rope_theta") || config.find("rope_parameters"))
+        plain.set("rope_type", "default");
+    for (const char *name : {"rope_scaling", "rope_parameters"}) {
+        const Value *settings = config.find(name);
+        for (const Field &field : settings && settings->isMap() ? settings->asMap() : Value::Map())
+            plain.set(field.name == "type" ? "rope_type" : field.name, field.value);
+        if (settings)
+            plain.set(name, {});
+    }
+    return plain;
+}
+
 void compareFields(const Member &first, const Member &other, const Value &ours, const Value &theirs,
                    const std::string &section, Diagnostics &found)
 {
-    for (const Field &field : ours.asMap()) {
-        const Value *rival = theirs.find(field.name);
+    const Value plain[] = {withPlainRope(ours), withPlainRope(theirs)};
+    for (const Field &field : plain[0].asMap()) {
+        const Value *rival = plain[1].find(field.name);
         if (!rival || rival->isNull() || field.value.isNull() || *rival == field.value)
             continue;
         const bool isDecisive = config::matchesOneOf(mergingData("must_agree").asList(), field.name);

@@ -23,6 +23,18 @@ std::optional<DType> outputDType(const MergeConfig &config, const Members &membe
     return std::nullopt;
 }
 
+/// Their ids cannot be told then, and need not be.
+bool shareASentencePieceModel(const TokenizerSetting &setting, const Members &members)
+{
+    const FolderPtr first = tokenizerFolderOf(members[0]);
+    return first && !first->hasFile("tokenizer.json") && setting.path.empty() && setting.tokens.empty() &&
+           setting.padToMultipleOf == 1 && std::ranges::all_of(members, [&](const Member &member) {
+               const FolderPtr folder = tokenizerFolderOf(member);
+               return folder && haveSameFile(*first, *folder, "tokenizer.model") &&
+                      haveSameTokenizer(*first, *folder);
+           });
+}
+
 } // namespace
 
 Recipe mergeRecipe(const MergeConfig &config, const Members &members, std::int64_t seed,
@@ -31,19 +43,24 @@ Recipe mergeRecipe(const MergeConfig &config, const Members &members, std::int64
     Recipe recipe{.seed = seed, .unmatched = Recipe::Unmatched::Error};
     std::ranges::move(checkConfigsAgree(members), std::back_inserter(diagnostics));
     std::optional<Vocabulary> vocabulary;
-    if (config.tokenizer)
+    if (config.tokenizer && !shareASentencePieceModel(*config.tokenizer, members))
         vocabulary.emplace(config, members, recipe);
     else
         std::ranges::move(checkTokenizersAgree(config, members), std::back_inserter(diagnostics));
     setChatTemplate(config, members, vocabulary ? vocabulary->folder() : tokenizerFolderOf(members[0]),
                     recipe.output);
-    recipe.rules =
-        rulesFor(mergedWeights(config, members, vocabulary ? &*vocabulary : nullptr, diagnostics), members);
+    addRules(mergedWeights(config, members, vocabulary ? &*vocabulary : nullptr, diagnostics), members,
+             recipe);
     if (const std::optional<DType> dtype = outputDType(config, members))
         recipe.output.dtype.value = dtypeName(*dtype);
-    // It is the card of one model.
-    if (const FolderPtr folder = tokenizerFolderOf(members[0]); folder && folder->hasFile("README.md"))
-        recipe.output.files.push_back({"README.md", false});
+    const FolderPtr folder = tokenizerFolderOf(members[0]);
+    for (const Value &name : mergingData("about_one_model").asList()) {
+        if (folder && folder->hasFile(name.asText()))
+            recipe.output.files.push_back({name.asText(), false});
+    }
+    // So that the job knows its inputs.
+    for (const FileStamp &file : vocabulary ? vocabulary->folder()->openedFiles() : std::vector<FileStamp>())
+        folder->openTrusted(file.path);
     recipe.description =
         fmt::format("A merge of {} by {}", counted(std::ssize(members), "model"), config.method->name);
 

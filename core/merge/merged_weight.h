@@ -24,6 +24,6 @@ struct MergedWeight {
 
 /// Rules for just these weights, with patterns for the layers, and then those that drop the members' other
 /// keys.
-std::vector<Rule> rulesFor(const std::vector<MergedWeight> &weights, const Members &members);
+void addRules(const std::vector<MergedWeight> &weights, const Members &members, Recipe &recipe);
 
 } // namespace tensorgraft::merging

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 namespace tensorgraft::merging {
 namespace {
 
@@ -33,6 +35,27 @@ std::string placeOf(const std::string &name)
     return isOnHub ? "hf://" + name : name;
 }
 
+/// YAML's `<<: *other` lends a map the fields that it lacks.
+YamlNode withLentFields(YamlNode node)
+{
+    std::vector<YamlNode> lenders;
+    for (YamlNode &child : std::exchange(node.children, {})) {
+        YamlNode whole = withLentFields(std::move(child));
+        if (whole.name == "<<" && whole.kind == Kind::List)
+            lenders = std::move(whole.children);
+        else
+            (whole.name == "<<" && whole.kind == Kind::Map ? lenders : node.children)
+                .push_back(std::move(whole));
+    }
+    for (YamlNode &lender : lenders) {
+        for (YamlNode &field : lender.children) {
+            if (!node.find(field.name))
+                node.children.push_back(std::move(field));
+        }
+    }
+    return node;
+}
+
 class ConfigReader {
 public:
     explicit ConfigReader(const std::string &path) : m_reader(path), m_config{.path = path} {}
@@ -45,14 +68,21 @@ public:
         if (const YamlNode *modules = fieldOf(top, "modules"))
             m_reader.fail(modules->nameLine,
                           "the field 'modules' is not supported; use 'models' or 'slices'");
-        m_reader.requireFields(top, "a merge",
-                               {"merge_method", "models", "slices", "modules", "base_model", "parameters",
-                                "dtype", "out_dtype", "tokenizer_source", "tokenizer", "chat_template"});
+        RecipeReader::Names fields = {"merge_method",     "models",     "slices",       "modules",
+                                      "base_model",       "parameters", "dtype",        "out_dtype",
+                                      "tokenizer_source", "tokenizer",  "chat_template"};
+        for (const Value &name : mergingData("without_effect").asList()) {
+            if (const YamlNode *idle = top.find(name.asText())) {
+                fields.push_back(idle->name);
+                m_config.parameters.push_back({.name = idle->name, .line = idle->nameLine});
+            }
+        }
+        m_reader.requireFields(top, "a merge", fields);
         const YamlNode &method = required(top, "merge_method");
         const std::string methodName = m_reader.text(&method);
         m_reader.at(method.line, [&] { m_config.method = &methodNamed(methodName); });
         const std::optional<std::size_t> base = baseOf(top, std::nullopt);
-        m_config.parameters = parametersOf(top);
+        std::ranges::move(parametersOf(top), std::back_inserter(m_config.parameters));
         m_config.dtype = dtypeOf(fieldOf(top, "dtype"));
         m_config.outDtype = dtypeOf(fieldOf(top, "out_dtype"));
 
@@ -181,6 +211,10 @@ private:
     {
         Parameters parameters;
         for (const YamlNode &node : m_reader.entries(fieldOf(owner, "parameters"), Kind::Map)) {
+            if (std::ranges::count(mergingData("without_effect").asList(), Value(node.name)) > 0) {
+                parameters.push_back({.name = node.name, .line = node.nameLine});
+                continue;
+            }
             const bool hasFilters = node.kind == Kind::List && itemsOf(node).front().kind == Kind::Map;
             for (const YamlNode &item : hasFilters ? node.children : std::vector{node})
                 parameters.push_back(valueOf(node.name, item));
@@ -301,7 +335,8 @@ private:
 
 MergeConfig readMergeConfig(const std::string &path)
 {
-    return ConfigReader(path).read(parseYaml(normaliseText(readSmallFile(path, maxFileBytes), path), path));
+    return ConfigReader(path).read(
+        withLentFields(parseYaml(normaliseText(readSmallFile(path, maxFileBytes), path), path)));
 }
 
 } // namespace tensorgraft::merging

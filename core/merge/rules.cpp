@@ -56,12 +56,14 @@ bool fitsPattern(const MergedWeight::InLayer &layer)
     const std::string &rest = layer.to.rest;
     // A condition must be able to quote it, and a capture of digits would be a number there.
     return std::ranges::count(layer.from, rest, &LayerKey::rest) == std::ssize(layer.from) &&
-           rest.find_first_of("'\\") == std::string::npos && printable(rest) == rest &&
+           rest.find_first_of("'\\<") == std::string::npos && printable(rest) == rest &&
            !std::ranges::all_of(rest.substr(1), isDigit);
 }
 
 std::string inPython(const Value &value)
 {
+    if (value.isText())
+        return '\'' + value.asText() + '\'';
     if (!value.isList())
         return value.isNull()   ? "None"
                : value.isBool() ? (value.asBool() ? "True" : "False")
@@ -72,9 +74,31 @@ std::string inPython(const Value &value)
     return '[' + joinText(items, ", ") + ']';
 }
 
+/// Keeps long lists out of the rules, whose expressions are limited.
+class Lists {
+public:
+    explicit Lists(std::vector<Setting> &lets) : m_lets(lets) {}
+
+    std::string expressionFor(const Value &list)
+    {
+        constexpr std::size_t longestInRule = 300;
+        const std::string text = inPython(list);
+        if (text.size() <= longestInRule)
+            return text;
+        const auto [named, isNew] = m_names.try_emplace(text, fmt::format("list{}", m_names.size()));
+        if (isNew)
+            m_lets.push_back({named->second, list});
+        return named->second;
+    }
+
+private:
+    std::vector<Setting> &m_lets;
+    std::map<std::string, std::string> m_names;
+};
+
 /// The ops of one weight in successive layers, with a table for each argument that varies. Empty when they
 /// differ in more.
-std::optional<std::vector<OpStep>> opsAcross(const Weights &layers)
+std::optional<std::vector<OpStep>> opsAcross(const Weights &layers, Lists &lists)
 {
     std::vector<OpStep> ops = layers[0]->ops;
     const std::int64_t first = layers[0]->layer->from[0].number;
@@ -97,19 +121,14 @@ std::optional<std::vector<OpStep>> opsAcross(const Weights &layers)
                 table[weight->layer->from[0].number - first] = weight->ops[step].arguments.at(field.name);
             if (std::ranges::count(table, field.value) != std::ssize(table))
                 ops[step].arguments.set(field.name,
-                                        fmt::format("<{}[{}]>", inPython(table), shifted(-first)));
+                                        fmt::format("<{}[{}]>", lists.expressionFor(table), shifted(-first)));
         }
     }
     return ops;
 }
 
-std::string quotedList(const std::vector<std::string> &ends)
-{
-    return "['" + joinText(ends, "', '") + "']";
-}
-
 /// For the weights of one list of layers in one slice. Those that are treated alike share a rule.
-void addLayerRules(const Weights &weights, const Uses &uses, std::vector<Rule> &rules)
+void addLayerRules(const Weights &weights, const Uses &uses, Lists &lists, std::vector<Rule> &rules)
 {
     std::map<std::string, Weights> byRest;
     std::set<std::int64_t> numbers;
@@ -125,7 +144,7 @@ void addLayerRules(const Weights &weights, const Uses &uses, std::vector<Rule> &
     bool hasSingles = false;
     for (auto &[rest, layers] : byRest) {
         std::ranges::sort(layers, {}, [](const MergedWeight *weight) { return weight->layer->to.number; });
-        const std::optional<std::vector<OpStep>> ops = opsAcross(layers);
+        const std::optional<std::vector<OpStep>> ops = opsAcross(layers, lists);
         if (!ops) {
             for (const MergedWeight *weight : layers)
                 rules.push_back(ruleForOne(*weight, uses));
@@ -143,13 +162,13 @@ void addLayerRules(const Weights &weights, const Uses &uses, std::vector<Rule> &
         if (!weights[0]->layer->isWhole)
             conditions.push_back(fmt::format("i >= {} and i <= {}", *numbers.begin(), *numbers.rbegin()));
         if (hasSingles || byText.size() > 1)
-            conditions.push_back("k in " + quotedList(shared.ends));
+            conditions.push_back("k in " + lists.expressionFor(Value::listOf(shared.ends)));
         shared.rule.when = joinText(conditions, " and ");
         rules.push_back(std::move(shared.rule));
     }
 }
 
-void addDrops(const Member &member, const Uses &uses, std::vector<Rule> &rules)
+void addDrops(const Member &member, const Uses &uses, Lists &lists, std::vector<Rule> &rules)
 {
     // By the start of a list, whether any weight of each layer is used.
     std::map<std::string, std::map<std::int64_t, bool>> layers;
@@ -171,7 +190,7 @@ void addDrops(const Member &member, const Uses &uses, std::vector<Rule> &rules)
             rules.push_back({.kind = Rule::Kind::Drop,
                              .from = {escapePlaceholders(member.keyInRecipe(start)) + "<i:int>" +
                                       start.back() + "<k...>"},
-                             .when = "i in " + inPython(idle)});
+                             .when = "i in " + lists.expressionFor(idle)});
     }
     std::vector<std::string> others;
     for (const config::Weight &weight : member.weights) {
@@ -183,13 +202,17 @@ void addDrops(const Member &member, const Uses &uses, std::vector<Rule> &rules)
     }
     for (const std::string &key : member.values)
         others.push_back(member.keyInRecipe(key));
-    if (!others.empty())
-        rules.push_back({.kind = Rule::Kind::Drop, .from = escaped(std::move(others))});
+    constexpr std::size_t mostInRule = 1000;
+    for (std::size_t at = 0; at < others.size(); ++at) {
+        if (at % mostInRule == 0)
+            rules.push_back({.kind = Rule::Kind::Drop});
+        rules.back().from.push_back(escapePlaceholders(others[at]));
+    }
 }
 
 } // namespace
 
-std::vector<Rule> rulesFor(const std::vector<MergedWeight> &weights, const Members &members)
+void addRules(const std::vector<MergedWeight> &weights, const Members &members, Recipe &recipe)
 {
     Uses uses;
     std::map<std::pair<std::size_t, std::string>, Weights> lists;
@@ -199,17 +222,17 @@ std::vector<Rule> rulesFor(const std::vector<MergedWeight> &weights, const Membe
         if (weight.layer)
             lists[{weight.layer->slice, weight.layer->from[0].start}].push_back(&weight);
     }
-    std::vector<Rule> rules;
+    Lists longLists(recipe.lets);
+    std::vector<Rule> &rules = recipe.rules;
     for (const MergedWeight &weight : weights) {
         if (!weight.layer)
             rules.push_back(ruleForOne(weight, uses));
         else if (const Weights &list = lists.at({weight.layer->slice, weight.layer->from[0].start});
                  list[0] == &weight)
-            addLayerRules(list, uses, rules);
+            addLayerRules(list, uses, longLists, rules);
     }
     for (const Member &member : members)
-        addDrops(member, uses, rules);
-    return rules;
+        addDrops(member, uses, longLists, rules);
 }
 
 } // namespace tensorgraft::merging

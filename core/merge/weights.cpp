@@ -70,6 +70,7 @@ public:
                 for (const Weight &weight : m_members[source.model].weights)
                     visit(slice, source, weight, layersBefore);
             }
+            visitWhatIsLacking(slice);
             layersBefore += slice.layers;
         }
         for (const auto &[models, keys] : m_lacking)
@@ -163,6 +164,21 @@ private:
         m_weights.back().layer = std::move(place);
     }
 
+    /// The config is the first model's, and expects its head also of a last slice whose models store none.
+    void visitWhatIsLacking(const Slice &slice)
+    {
+        for (const Weight &weight : m_members[0].weights) {
+            const auto hasIt = [&](const SliceSource &source) {
+                return m_members[source.model].find(weight.name) != nullptr;
+            };
+            if (m_members[0].layerOf(weight) || isBuffer(weight) || !gives(slice, weight) ||
+                std::ranges::any_of(slice.sources, hasIt))
+                continue;
+            if (Counterparts found(slice.sources.size()); complete(slice, {}, weight, found))
+                addLoose(make(slice, found, weight.key, 0), found);
+        }
+    }
+
     /// Fills the gaps, or cuts the list down to its first. False when that too is lacking.
     bool complete(const Slice &slice, const SliceSource &owner, const Weight &weight, Counterparts &found)
     {
@@ -215,6 +231,10 @@ private:
         if (casts)
             made.ops.push_back(castTo(*m_config.dtype));
         alignTokens(slice, found, tensors, made);
+        if (m_vocabulary &&
+            config::matchesOneOf(mergingData("other_token_tables").asList(), found[0]->name) &&
+            m_vocabulary->alignment(slice, found.size(), 0))
+            m_config.fail(0, key + " has a row for each token too, and cannot be given another vocabulary");
         if (found.size() == slice.sources.size()) {
             const Value arguments = m_parameters.argumentsFor(slice, key, keys, depth);
             if (found.size() > 1)

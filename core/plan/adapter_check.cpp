@@ -1,10 +1,10 @@
 #include "core/plan/adapter_check.h"
 
 #include "core/base/text.h"
-#include "core/io/folder.h"
 #include "core/model/adapters/adapter_configs.h"
 #include "core/model/adapters/adapter_keys.h"
 #include "core/model/model.h"
+#include "core/plan/adapter_tokenizer.h"
 #include "core/plan/diagnostics.h"
 #include "core/plan/merge_rule_check.h"
 
@@ -12,8 +12,6 @@
 
 namespace tensorgraft {
 namespace {
-
-constexpr std::int64_t maxTokenizerBytes = 256'000'000;
 
 /// By key, the adapters' tensors that the rules saw unmerged.
 std::unordered_map<std::string, const Composite *> unmergedParts(const Rooted &seen, const Plan &plan)
@@ -110,37 +108,6 @@ void noteDecoded(Plan &plan)
               "decoded, since those that the adapter changes are");
 }
 
-bool changesVocabulary(const Plan &plan)
-{
-    return std::ranges::any_of(modelOf(*plan.source.checkpoint()).composites, [](const Composite &composite) {
-        return composite.kind == Composite::Kind::Merged && composite.value &&
-               (composite.settings.find("tokens") ||
-                composite.value->shape() != composite.parts[0].tensor->shape());
-    });
-}
-
-/// The base's would not know the new tokens.
-void takeTokenizer(const PlanRequest &request, Plan &plan)
-{
-    Value files = Value::Map();
-    for (const PlanSource &source : std::span(request.sources).subspan(1)) {
-        if (!isSavedAdapter(*source.checkpoint))
-            continue;
-        const Folder &folder = *source.checkpoint->folder();
-        for (const Value &file : adapterData("tokenizer_files").asList()) {
-            const std::string &name = file.asText();
-            if (folder.hasFile(name) &&
-                std::ranges::count(request.recipe.output.files, name, &Setting::name) == 0)
-                files.set(name, readSmallFile(folder.resolve(name), maxTokenizerBytes));
-        }
-    }
-    std::vector<std::string> names;
-    for (const Field &file : files.asMap())
-        names.push_back(plan.output.files.emplace_back(file).name);
-    summarise(plan.diagnostics, Diagnostic::Severity::Note, "adapter", names, "file",
-              "of the tokenizer taken from the adapter, which has trained tokens of its own");
-}
-
 } // namespace
 
 void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapping, Plan &plan)
@@ -154,8 +121,8 @@ void checkAdapters(const PlanRequest &request, const Rooted &seen, Mapping &mapp
     removeUnmerged(seen, checkMergeRules(request, mapping, plan), mapping, plan);
     checkFused(seen, plan);
     noteDecoded(plan);
-    if (!plan.target && changesVocabulary(plan))
-        takeTokenizer(request, plan);
+    if (!plan.target)
+        takeAdaptersTokenizer(request, plan);
 }
 
 } // namespace tensorgraft

@@ -9,7 +9,18 @@ import gguf_models
 import pytest
 import torch
 import transformers
-from merge_support import WORDS, loaded, merge, merge_config, new_model, save, save_family, tuned, weights
+from merge_support import (
+    WORDS,
+    loaded,
+    merge,
+    merge_config,
+    new_model,
+    save,
+    save_family,
+    save_tokenizer,
+    tuned,
+    weights,
+)
 from safetensors.torch import load_file, save_file
 from support import convert, files_in, messages, refusal, run
 
@@ -184,6 +195,7 @@ def test_a_merge_goes_straight_into_gguf(here):
         {t.name: t.data.tobytes() for t in gguf.GGUFReader(f).tensors} for f in ["one.gguf", "two.gguf"]
     )
     assert one == two
+    assert "write it as .gguf" in refusal("merge", "one.gguf", "two.gguf", "--method", "linear", "-o", "x/")
 
 
 def test_gradients_and_filters(family):
@@ -210,6 +222,57 @@ def test_passthrough_takes_each_layers_kind_along(here):
         out.model.layers, [*a.model.layers[:3], *b.model.layers[2:], a.model.layers[1]], strict=True
     ):
         torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=0, rtol=0)
+
+
+def test_a_last_slice_that_ties_its_head_gives_that_head(family):
+    save(tuned(new_model(tie_word_embeddings=True), 0), "b")
+    slices = [{"sources": [{"model": model, "layer_range": [0, 2]}]} for model in "ab"]
+    merge_config({"merge_method": "passthrough", "slices": slices})
+    assert torch.equal(loaded().lm_head.weight, weights("b")[TABLE])
+    save(new_model().model, "b")
+    assert "lm_head" in messages(
+        merge_config({"merge_method": "passthrough", "slices": slices}, status=1), "unused"
+    )
+
+
+def test_gradients_over_many_layers_and_experts(here):
+    parts = ["attn", *(f"mlp.experts.{expert}" for expert in range(128))]
+    keys = [f"layers.{layer}.{part}.weight" for layer in range(126) for part in parts]
+    for value, name in enumerate("ab"):
+        save_file({key: torch.full([1], float(value)) for key in keys}, name)
+    models = [{"model": "a", "parameters": {"weight": [1, 0.1]}}, {"model": "b"}]
+    weight = [{"filter": "mlp", "value": [0, 0.9]}, {"value": 0}]
+    Path("merge.yml").write_text(
+        json.dumps({"merge_method": "linear", "models": models, "parameters": {"weight": weight}})
+    )
+    run("merge", "merge.yml", "-o", "out.safetensors")
+    out = load_file("out.safetensors")
+    assert out["layers.50.mlp.experts.77.weight"].item() == pytest.approx(0.36)
+    assert out["layers.50.attn.weight"].item() == 0
+
+
+def test_a_merge_can_be_merged_again(family):
+    merge("a", "b", "--method", "linear", output="half/")
+    merge("half", "b", "--method", "linear")
+    torch.testing.assert_close(
+        weights("out")[TABLE], torch.lerp(weights("a")[TABLE], weights("b")[TABLE], 0.75)
+    )
+
+
+def test_an_adapter_brings_the_tokenizer_that_it_was_trained_with(family):
+    import peft
+
+    save(new_model(vocab_size=48), "a", chat_template="{{ 'base' }}")
+    peft.get_peft_model(loaded("a"), peft.LoraConfig(r=2, target_modules=["q_proj"])).save_pretrained(
+        "adapter"
+    )
+    save_tokenizer("adapter", added=["<|end|>"], eos_token="<|end|>", chat_template="{{ 'tuned' }}")
+    run("lora", "merge", "a", "adapter", "-o", "out/")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("out")
+    assert tokenizer.chat_template == "{{ 'tuned' }}"
+    assert tokenizer.eos_token_id == loaded().generation_config.eos_token_id == 40
+    Path("merge.yml").write_text(SLERP.replace("model: b", "model: a+adapter"))
+    assert "fold it in first" in refusal("merge", "merge.yml", "-o", "again/")
 
 
 def test_models_with_and_without_the_base_prefix(here):
@@ -255,6 +318,8 @@ def test_a_union_of_tokenizers(family):
 def test_another_models_tokenizer_brings_its_ids(family):
     Path("base/tokenizer.model").write_bytes(b"\xff\x00")
     ids = save(new_model(vocab_size=41, eos_token_id=40), "a", added=["<|end|>"], eos_token="<|end|>")
+    with open("a/tokenizer.json", "a") as file:
+        file.write(" " * 6_000_000)
     said = merge("base", "a", "--method", "linear", "--tokenizer", "a")
     assert not said["warnings"]
     assert transformers.AutoTokenizer.from_pretrained("out").get_vocab() == ids
@@ -277,6 +342,8 @@ def test_configs_that_disagree(family):
     config = json.loads(Path("b/config.json").read_text())
     Path("b/config.json").write_text(json.dumps(config | {"hidden_act": "gelu"}))
     assert "hidden_act" in merge_config(SLERP)["warnings"][0]["message"]
+    Path("b/config.json").write_text(json.dumps(config | {"rope_parameters": None, "rope_theta": 1e6}))
+    assert "rope_theta" in merge_config(SLERP)["warnings"][0]["message"]
     Path("b/config.json").write_text(json.dumps(config | {"num_attention_heads": 8}))
     assert "num_attention_heads is 4 in a and 8 in b" in messages(merge_config(SLERP, status=1), "config")
 
@@ -309,7 +376,7 @@ def test_a_quantised_model_is_decoded(here):
     "old, new, message",
     [
         ("slerp", "sce", "merge.yml:1: there is no method 'sce'"),
-        ("  t: 0.5", "  t: 0.5\nname: mine", "merge.yml:7: "),
+        ("  t: 0.5", "  t: 0.5\ntitle: mine", "merge.yml:7: "),
         ("  t: 0.5", "  t: 0.5\nmodules: {a: 1}", "merge.yml:7: the field 'modules' is not supported"),
         ("  t: 0.5", "  t: 0.5\n  gamma: 0.1", "merge.yml:7: there is no parameter 'gamma'"),
         ("  t: 0.5", "  t: 0,5", "merge.yml:6: 't' must be a number"),
@@ -344,6 +411,16 @@ def test_a_parameter_without_effect_warns(family):
     assert "merge.yml:7: 't' has no effect, since no key holds its filter, 'self_atn'" in warnings
 
 
+def test_anchors_and_fields_that_mergekit_passes_over(family):
+    merge_config(SLERP, output="clean/")
+    text = SLERP.replace("  t: 0.5", "  <<: {t: 0.5}\n  embed_slerp: true\nname: mine")
+    assert [warning["message"][:18] for warning in merge_config(text)["warnings"]] == [
+        "merge.yml:8: 'name",
+        "merge.yml:7: 'embe",
+    ]
+    torch.testing.assert_close(weights("out"), weights("clean"), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(family, encoding):
     merge_config(SLERP, output="clean/")
@@ -376,6 +453,10 @@ def test_options_are_refused(family, arguments, message):
 
 def test_no_input_is_replaced(family):
     Path("merge.yml").write_text(SLERP)
-    for output in [["-o", "b/"], ["-o", "out/", "--save-recipe", "merge.yml"]]:
+    for output in [
+        ["-o", "b/"],
+        ["-o", "c/", "--tokenizer", "c"],
+        ["-o", "out/", "--save-recipe", "merge.yml"],
+    ]:
         run("merge", "merge.yml", "--force", *output, status=2)
     assert Path("merge.yml").read_text() == SLERP
