@@ -1,6 +1,7 @@
 #include "core/merge/member.h"
 
 #include "core/base/text.h"
+#include "core/formats/gguf/entries.h"
 #include "core/merge/merge_config.h"
 #include "core/model/config/known.h"
 #include "core/model/model.h"
@@ -40,6 +41,19 @@ Value withPlainRope(const Value &config)
     return plain;
 }
 
+/// Returns whether the field matters.
+bool reportDifference(const std::string &field, const std::string &difference, Diagnostics &found)
+{
+    if (config::matchesOneOf(mergingData("must_agree").asList(), field))
+        found.push_back({Diagnostic::Severity::Problem, "config",
+                         difference + ", so their weights do not mean the same"});
+    else if (config::matchesOneOf(mergingData("should_agree").asList(), field))
+        found.push_back({Diagnostic::Severity::Warning, "config", difference + "; the output has the first"});
+    else
+        return false;
+    return true;
+}
+
 void compareFields(const Member &first, const Member &other, const Value &ours, const Value &theirs,
                    const std::string &section, Diagnostics &found)
 {
@@ -48,16 +62,27 @@ void compareFields(const Member &first, const Member &other, const Value &ours, 
         const Value *rival = plain[1].find(field.name);
         if (!rival || rival->isNull() || field.value.isNull() || *rival == field.value)
             continue;
-        const bool isDecisive = config::matchesOneOf(mergingData("must_agree").asList(), field.name);
-        if (isDecisive || config::matchesOneOf(mergingData("should_agree").asList(), field.name))
-            found.push_back({isDecisive ? Diagnostic::Severity::Problem : Diagnostic::Severity::Warning,
-                             "config",
-                             fmt::format("{}{} is {} in {} and {} in {}{}", section, field.name,
-                                         describe(field.value), first.label, describe(*rival), other.label,
-                                         isDecisive ? ", so their weights do not mean the same"
-                                                    : "; the output has the first")});
-        else if (field.value.isMap() && rival->isMap())
+        const std::string difference =
+            fmt::format("{}{} is {} in {} and {} in {}", section, field.name, describe(field.value),
+                        first.label, describe(*rival), other.label);
+        if (!reportDifference(field.name, difference, found) && field.value.isMap() && rival->isMap())
             compareFields(first, other, field.value, *rival, section + field.name + '.', found);
+    }
+}
+
+/// GGUF has its config and its tokenizer among its entries.
+void compareEntries(const Member &first, const Member &other, Diagnostics &found)
+{
+    const auto ours = gguf::entriesOf(*first.source.checkpoint);
+    const auto theirs = gguf::entriesOf(*other.source.checkpoint);
+    if (!ours || !theirs)
+        return;
+    for (const gguf::Entry &entry : ours->all()) {
+        const gguf::Entry *rival = theirs->find(entry.name);
+        if (rival && rival->bytes != entry.bytes)
+            reportDifference(
+                entry.name, fmt::format("{} differs between {} and {}", entry.name, first.label, other.label),
+                found);
     }
 }
 
@@ -119,6 +144,7 @@ Diagnostics checkConfigsAgree(const Members &members)
 {
     Diagnostics found;
     for (const Member &other : std::span(members).subspan(1)) {
+        compareEntries(members[0], other, found);
         for (const Component &ours : modelOf(*members[0].source.checkpoint).folder.components) {
             const Component *theirs = modelOf(*other.source.checkpoint).folder.componentOf(ours.prefix);
             if (theirs && theirs->prefix == ours.prefix && ours.config.isMap())

@@ -195,6 +195,10 @@ def test_a_merge_goes_straight_into_gguf(here):
         {t.name: t.data.tobytes() for t in gguf.GGUFReader(f).tensors} for f in ["one.gguf", "two.gguf"]
     )
     assert one == two
+    Path("heads.yaml").write_text("tensorgraft: 1\noutput: {metadata: {llama.attention.head_count: 8}}")
+    convert("two.gguf", "other.gguf", "--recipe", "heads.yaml")
+    said = merge("one.gguf", "other.gguf", "--method", "linear", output="x.gguf", status=1)
+    assert "head_count differs" in messages(said, "config")
     assert "write it as .gguf" in refusal("merge", "one.gguf", "two.gguf", "--method", "linear", "-o", "x/")
 
 
