@@ -60,6 +60,7 @@ gguf::FileDraft draftOfModel(const Plan &plan, const gguf::MetadataEdits &edits,
     const gguf::FolderSource folder =
         folderOf(plan, conversion, !isMapped || !plan.output.tokens.isNull(), context);
     gguf::FileDraft draft{.tensors = gguf::plainTensorsOf(plan, *conversion.output)};
+    gguf::checkDecoded(plan, folder);
     if (isMapped)
         gguf::applyEdits({edits.front()}, draft, conversion.diagnostics);
     else

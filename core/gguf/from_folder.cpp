@@ -1,8 +1,10 @@
 #include "core/gguf/from_folder.h"
 
+#include "core/base/text.h"
 #include "core/checkpoint/buffers.h"
 #include "core/gguf/architectures.h"
 #include "core/model/config/weights.h"
+#include "core/model/encodings/scheme.h"
 #include "core/plan/diagnostics.h"
 
 #include <fmt/core.h>
@@ -13,19 +15,30 @@ namespace tensorgraft::gguf {
 namespace {
 
 /// llama.cpp ties the output layer to the embedding where a file has none, and a copy would only take room.
-void dropTiedHead(std::vector<PlannedTensor> &tensors, const Context &context)
+bool dropTiedHead(std::vector<PlannedTensor> &tensors, const Context &context)
 {
     const auto head = std::ranges::find_if(tensors, namesTiedHead, &PlannedTensor::key);
     if (head == tensors.end())
-        return;
+        return false;
     // What the values reveal is told when they are written.
     const Context reading{context.stop, context.device};
     const auto isTwin = [&](const PlannedTensor &other) {
         return &other != &*head && other.tensor->shape() == head->tensor->shape() &&
                config::haveSameValues(other.tensor, head->tensor, reading);
     };
-    if (std::ranges::any_of(tensors, isTwin))
-        tensors.erase(head);
+    if (std::ranges::none_of(tensors, isTwin))
+        return false;
+    tensors.erase(head);
+    return true;
+}
+
+/// Whatever is usual for its model_type.
+Value asTied(Value config)
+{
+    if (const Value *text = config.find("text_config"); text && text->isMap())
+        config.set("text_config", asTied(*text));
+    config.set("tie_word_embeddings", true);
+    return config;
 }
 
 /// So that a report tells each tensor's way from the user's source.
@@ -62,6 +75,20 @@ void noteShorterContext(const FileDraft &draft, const Value &config, Diagnostics
 
 } // namespace
 
+void checkDecoded(const Plan &plan, const FolderSource &folder)
+{
+    const Value scheme = encodings::readScheme({.config = folder.json("config.json")}, nullptr).config;
+    const auto isQuantised = [](const auto &composite) {
+        return composite->kind == Composite::Kind::Quantised;
+    };
+    if (encodings::fieldsOf(scheme).empty() || std::ranges::any_of(plan.composites, isQuantised))
+        return;
+    throw Error(
+        fmt::format("config.json has a quantization_config (quant_method '{}') by which no weight was "
+                    "decoded, and llama.cpp would compute without it; remove it if the weights are plain",
+                    printable(encodings::textOf(encodings::fieldOf(scheme, "quant_method")))));
+}
+
 FileDraft draftFromFolder(std::vector<PlannedTensor> tensors, const FolderSource &folder,
                           Diagnostics &diagnostics, const Context &context)
 {
@@ -73,12 +100,13 @@ FileDraft draftFromFolder(std::vector<PlannedTensor> tensors, const FolderSource
             "model's folder, or a recipe whose output.metadata sets general.architecture");
     PlanRequest request{.recipe = recipeToGguf(type->asText()), .sourceRoot = std::string(wholeFile)};
 
-    if (const Value *tied = config.find("tie_word_embeddings"); !tied || *tied != Value(false))
-        dropTiedHead(tensors, context);
+    const Value *tied = config.find("tie_word_embeddings");
+    const bool lostHead = (!tied || *tied != Value(false)) && dropTiedHead(tensors, context);
     // Vectors are written as float32, so --dtype would round them for nothing.
     for (PlannedTensor &planned : tensors)
         planned.tensor = planned.tensor->rank() > 1 ? planned.tensor : planned.beforeFinalCast;
-    request.sources = {{std::make_shared<Checkpoint>(contentsOf(tensors)), "", config}};
+    request.sources = {
+        {std::make_shared<Checkpoint>(contentsOf(tensors)), "", lostHead ? asTied(config) : config}};
     const Plan plan = planBuiltIn(request, context);
     std::ranges::copy(plan.diagnostics, std::back_inserter(diagnostics));
     if (hasFatal(plan.diagnostics))

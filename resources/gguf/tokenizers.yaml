@@ -66,24 +66,36 @@ pre_tokenizers:
     names: [default]
     add_space_prefix: true
     adds_bos: true
+    prepends: true   # also to an added token that is normalized
     usual_ids: &usual_ids {unknown: 0, bos: 1, eos: 2}
     normalizer: [{type: Prepend, prepend: ▁}, &marks {type: Replace, pattern: {String: " "}, content: ▁}]
     decoder: &without_first_space
       - &from_pieces [{type: Replace, pattern: {String: ▁}, content: " "}, {type: ByteFallback}, {type: Fuse}]
       - {type: Strip, content: " ", start: 1, stop: 0}
-  # llama.cpp runs these two as the one above, and so adds a space where they may not: before another, and
-  # after an added token.
+  - model: llama   # the same, as transformers 5 builds it from a tokenizer.model
+    names: [default]
+    add_space_prefix: true
+    normalizer: [*marks, {type: Replace, pattern: {Regex: '\A▁'}, content: ▁▁}]
+    pre_tokenizer: &always {type: Metaspace, replacement: ▁, prepend_scheme: always, split: false}
+  # llama.cpp runs these three as those above, and so adds a space where they may not: before another, and
+  # after an added token. Of two with one variant, the later comes back.
   - model: llama
     names: [default]
     variant: metaspace-first
     add_space_prefix: true
-    pre_tokenizer: {type: Metaspace, replacement: ▁, prepend_scheme: first, split: false}
+    normalizer: *marks
+    pre_tokenizer: &first {type: Metaspace, replacement: ▁, prepend_scheme: first, split: false}
+  - model: llama
+    names: [default]
+    variant: metaspace-first
+    add_space_prefix: true
+    pre_tokenizer: *first
     decoder: *without_first_space
   - model: llama
     names: [default]
     variant: metaspace-always
     add_space_prefix: true
-    pre_tokenizer: {type: Metaspace, replacement: ▁, prepend_scheme: always, split: false}
+    pre_tokenizer: *always
     decoder: *without_first_space
   - model: llama
     names: [default]
@@ -112,6 +124,21 @@ classes:
 
 # GGUF's roles of tokens, each with its field in tokenizer_config.json.
 roles: {bos: bos_token, eos: eos_token, eot: null, eom: null, unknown: unk_token, padding: pad_token}
+
+# Its fields that name a special token, in transformers' order.
+special_fields: [bos_token, eos_token, unk_token, sep_token, pad_token, cls_token, mask_token]
+
+# Its fields that may overrule tokenizer.json, each with the tokenizer classes, or without one the model types, for
+# which they do in transformers 4. For any other, every version follows tokenizer.json.
+heeded_by:
+  add_prefix_space: ["LlamaTokenizer*", llama, mistral, mixtral, phi3]
+  add_bos_token: &with_ends ["@(Llama|CodeLlama|Gemma|GPTNeoX|Cohere)Tokenizer*", llama, mistral, mixtral, phi3, "gemma*"]
+  add_eos_token: *with_ends
+# transformers 5 heeds only add_prefix_space, and only for these.
+types_that_keep_their_class: [llama]
+
+# Old files mark these as normalized, which their SentencePiece model never finds in a text at all.
+untyped_tokens: ["<unk>", "<s>", "</s>"]
 
 # Shell patterns. A token that only config.json gives a role is special if it looks so.
 control_tokens: ["<|*|>", "<?(/)s>", "<@(bos|eos|pad|unk)>"]

@@ -52,13 +52,19 @@ let:
   is_llama3: >-
     <gain == 1 and 8192 < context_length and all(abs(found * ((1 - b) / max(rope_freqs) + b) - 1) < 1e-04
     for found, b in zip(rope_freqs, [min(max(b, 0), 1) for b in blends]))>
+  factors: >-
+    <{'short_factor': rope_freqs if has_divisors else rope_factors_short,
+    'long_factor': rope_freqs if has_divisors else rope_factors_long}>
+  # For a Phi-3, transformers 4 takes no field but the type and the factors.
+  usual_gain: <sqrt(1 + log(max(context_length / trained_length, 1)) / log(max(trained_length, 2)))>
+  longrope: >-
+    <{'type': 'longrope'} if arch == 'phi3' and abs(gain - usual_gain) < 1e-06 else
+    {'rope_type': 'longrope', 'factor': context_length / trained_length, 'attention_factor': gain,
+    'original_max_position_embeddings': trained_length}>
   rope_scaling: >-
     <{'rope_type': 'llama3', 'factor': max(rope_freqs), 'low_freq_factor': 1.0, 'high_freq_factor': 4.0,
     'original_max_position_embeddings': 8192} if has_divisors and is_llama3 else
-    {'rope_type': 'longrope', 'factor': context_length / trained_length, 'attention_factor': gain,
-    'short_factor': rope_freqs if has_divisors else rope_factors_short,
-    'long_factor': rope_freqs if has_divisors else rope_factors_long,
-    'original_max_position_embeddings': trained_length} if has_divisors or has_factors else
+    merge(longrope, factors) if has_divisors or has_factors else
     merge({'rope_type': 'yarn', 'factor': stretch, 'original_max_position_embeddings': trained_length},
     {} if gain == 1 else {'attention_factor': gain * (1 + 0.1 * log(stretch))}) if scaling == 'yarn' else
     {'rope_type': 'linear', 'factor': stretch} if stretch != 1 else None>

@@ -20,8 +20,12 @@ let:
     <[f'{name} is {str(config[name])}, not {str(values[0])}' for name, values in items(fixed)
     if config.get(name, values[0]) not in values]>
 
-  top: <'' if has_source('wte.weight') else 'transformer.'>
-  has_head: <has_source('lm_head.weight') or not config.get('tie_word_embeddings', True)>
+  top: <'' if has_source('wpe.weight') else 'transformer.'>
+  # Of two tied tensors, either may be the one that is stored.
+  is_tied: <config.get('tie_word_embeddings', True)>
+  is_head_alone: <is_tied and has_source('lm_head.weight') and not has_source(top + 'wte.weight')>
+  embedding: <'lm_head.weight' if is_head_alone else top + 'wte.weight'>
+  has_head: <has_source('lm_head.weight') and not is_head_alone or not is_tied>
   # The modules of a layer: the name in GGUF, and the weight's shape.
   modules:
     ln_1: [attn_norm, [<width>]]
@@ -33,7 +37,7 @@ let:
   shapes: >-
     <{key: size for key, size in [[f'{top}h.{i}.{module}.{p}', row[1] if p == 'weight' else row[1][-1:]]
     for i in range(depth) for module, row in items(modules) for p in ['weight', 'bias']] +
-    [[top + 'wte.weight', table], [top + 'wpe.weight', [positions, width]], [top + 'ln_f.weight', [width]],
+    [[embedding, table], [top + 'wpe.weight', [positions, width]], [top + 'ln_f.weight', [width]],
     [top + 'ln_f.bias', [width]]] + ([['lm_head.weight', table]] if has_head else [])}>
   misfits: >-
     <[f'{key} is missing' if not has_source(key) else f'{key} has the shape {str(shape(key))}, not {str(size)}'
@@ -50,16 +54,16 @@ require:
 rules:
   - drop: <top>h.<i>.attn.<mask:bias|masked_bias>
     optional: true
-  - from: <top>wte.weight
+  - from: <embedding>
     to: token_embd.weight
   - from: <top>wpe.weight
     to: position_embd.weight
-  - from: <top>h.<i>.<module...>.<p>
+  - from: <top>h.<i>.<module...>.<p:weight|bias>
     to: blk.<i>.<modules[module][0]>.<p>
     ops:
       - permute: [1, 0]
         when: rank(source) == 2
-  - from: <top>ln_f.<p>
+  - from: <top>ln_f.<p:weight|bias>
     to: output_norm.<p>
   - from: lm_head.weight
     to: output.weight

@@ -96,8 +96,13 @@ let:
   experts: <c.get('num_local_experts', c.num_experts) if 'num_experts' in type.usual else 0>
   expert_inner: <c.moe_intermediate_size if is_qwen else inner>
 
-  # Rope. Before version 5, transformers wrote rope_scaling and rope_theta.
-  ropes: <c.get('rope_scaling') or c.get('rope_parameters') or {}>
+  # Rope. Before version 5, transformers wrote rope_scaling and rope_theta. Where a config has both forms,
+  # rope_scaling replaces the newer, except that in Gemma 3 it adds to that of the layers with full attention.
+  scaling: <c.get('rope_scaling') or {}>
+  newer: <c.get('rope_parameters') or {}>
+  ropes: >-
+    <merge(newer, {'full_attention': merge(newer.full_attention or {}, scaling)})
+    if arch == 'gemma3' and 'full_attention' in newer and 'full_attention' not in scaling else scaling or newer>
   rope: >-
     <local_rope if arch == 'gemma3' and 'full_attention' not in layer_types else
     merge({'rope_theta': c.rope_theta}, ropes.get('full_attention', ropes))>
@@ -144,9 +149,12 @@ let:
 
   top: >-
     <([p for p in ['model.', 'language_model.model.', 'model.language_model.', '']
-    if has_source(p + 'embed_tokens.weight')] + ['model.'])[0]>
+    if has_source(p + 'embed_tokens.weight') or has_source(p + 'norm.weight')] + ['model.'])[0]>
   head: <'language_model.lm_head' if top == 'language_model.model.' else 'lm_head'>
-  has_head: <has_source(head + '.weight')>
+  # Of two tied tensors, either may be the one that is stored.
+  is_head_alone: <c.tie_word_embeddings and has_source(head + '.weight') and not has_source(top + 'embed_tokens.weight')>
+  embedding: <head + '.weight' if is_head_alone else top + 'embed_tokens.weight'>
+  has_head: <has_source(head + '.weight') and not is_head_alone>
   moe: <'block_sparse_moe' if has_source(top + 'layers.0.block_sparse_moe.gate.weight') else 'mlp'>
   has_fused_experts: <has_source(top + 'layers.0.mlp.experts.gate_up_proj')>
   expert_part: "<{'w1': 'gate', 'w3': 'up', 'w2': 'down', 'gate_proj': 'gate', 'up_proj': 'up', 'down_proj': 'down'}>"
@@ -194,20 +202,19 @@ let:
     - [<shared>, mlp.shared_expert.gate_proj.weight, [<shared>, <width>]]
     - [<shared>, mlp.shared_expert.up_proj.weight, [<shared>, <width>]]
     - [<shared>, mlp.shared_expert.down_proj.weight, [<width>, <shared>]]
-  # The last expert stands for all, since stacking compares the others with it.
-  last_expert: <moe>.experts.<experts - 1>
+  # The first and last experts stand for all, since stacking compares the others with them and finds gaps.
   layer_experts: >-
     <[] if not experts else
     [['mlp.experts.gate_up_proj', [experts, 2 * expert_inner, width]], ['mlp.experts.down_proj', [experts, width, expert_inner]]]
     if has_fused_experts else
-    [[f'{last_expert}.{part}.weight', [width, expert_inner] if expert_part[part] == 'down' else [expert_inner, width]]
-    for part in (['gate_proj', 'up_proj', 'down_proj'] if moe == 'mlp' else ['w1', 'w3', 'w2'])]>
-  rows: <shape(top + 'embed_tokens.weight', 0) if has_source(top + 'embed_tokens.weight') else 0>
+    [[f'{moe}.experts.{e}.{part}.weight', [width, expert_inner] if expert_part[part] == 'down' else [expert_inner, width]]
+    for e in [0, experts - 1] for part in (['gate_proj', 'up_proj', 'down_proj'] if moe == 'mlp' else ['w1', 'w3', 'w2'])]>
+  rows: <shape(embedding, 0) if has_source(embedding) else 0>
   table: <[c.get('vocab_size', rows), width]>
   shapes: >-
     <merge({f'{top}layers.{i}.{name}': size for i in range(depth)
     for name, size in [row[1:] for row in layer if row[0]] + layer_experts},
-    {key: size for key, size in [[top + 'embed_tokens.weight', table], [top + 'norm.weight', [width]]] +
+    {key: size for key, size in [[embedding, table], [top + 'norm.weight', [width]]] +
     ([[head + '.weight', table]] if has_head or not c.tie_word_embeddings else [])})>
   misfits: >-
     <[f'{key} is missing' if not has_source(key) else f'{key} has the shape {str(shape(key))}, not {str(size)}'
@@ -247,12 +254,12 @@ require:
     message: llama.cpp always ties this architecture's output layer to the embedding, as tie_word_embeddings does
 
 rules:
-  - from: <top>embed_tokens.weight
+  - from: <embedding>
     when: arch == 'qwen2moe' and not has_head   # the one architecture that llama.cpp does not tie
     to: output.weight
     also: true
     optional: true
-  - from: <top>embed_tokens.weight
+  - from: <embedding>
     to: token_embd.weight
   - from: <head>.weight
     to: output.weight
@@ -283,20 +290,20 @@ rules:
     ops:
       - cast: float32
       - scale: <query_gain>
-  - from: <top>layers.<i>.self_attn.<x:q|k>_proj.<p>
+  - from: <top>layers.<i>.self_attn.<x:q|k>_proj.<p:weight|bias>
     when: arch == 'llama'
     to: blk.<i>.attn_<x>.<p>
     optional: true
     ops:
       - rotary: {heads: <heads if x == 'q' else kv_heads>, to: interleaved}
-  - from: <top>layers.<i>.self_attn.<x:q|k|v|qkv>_proj.<p>
+  - from: <top>layers.<i>.self_attn.<x:q|k|v|qkv>_proj.<p:weight|bias>
     to: blk.<i>.attn_<x>.<p>
-  - from: <top>layers.<i>.self_attn.o_proj.<p>
+  - from: <top>layers.<i>.self_attn.o_proj.<p:weight|bias>
     to: blk.<i>.attn_output.<p>
   - from: <top>layers.<i>.mlp.gate_up_proj.weight
     to: blk.<i>.ffn_up.weight
     optional: true
-  - from: <top>layers.<i>.mlp.<x:gate|up|down>_proj.<p>
+  - from: <top>layers.<i>.mlp.<x:gate|up|down>_proj.<p:weight|bias>
     to: blk.<i>.ffn_<x>.<p>
     optional: true
 

@@ -124,6 +124,62 @@ def test_a_sentencepiece_model_alone(here):
 
 
 @peers
+@pytest.mark.parametrize("legacy", [True, False])
+@pytest.mark.parametrize("symbols", ["", "[DOC_1],[DOC_10],a|b"])
+def test_what_transformers_builds_from_a_sentencepiece_model(here, legacy, symbols):
+    tiny.save("mixtral", "model")
+    Path("model/tokenizer.json").unlink()
+    Path("model/tokenizer.model").write_bytes(tiny.sentencepiece_model(user_defined_symbols=symbols))
+    settings = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "legacy": legacy}
+    Path("model/tokenizer_config.json").write_text(json.dumps(settings))
+    transformers.AutoTokenizer.from_pretrained("model").save_pretrained("model")
+    assert ('"Isolated"' in Path("model/tokenizer.json").read_text()) == bool(symbols)
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    texts = [AWKWARD, "see[DOC_10]", "or a|b", *(["  leading</s> and</s>after"] if legacy else [])]
+    for judge in ("model", "back"):
+        assert_same_tokens("m.gguf", judge, *texts)
+
+
+@peers
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("prepend", {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}),
+        ("gemma", {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": True}),
+        ("prepend", {"add_prefix_space": False, "add_bos_token": False, "add_eos_token": True}),
+        ("qwen2", {"add_bos_token": True}),
+        (
+            "qwen2",
+            {"additional_special_tokens": ["<a>", "he", "<b>"], "pad_token": "<c>", "eos_token": "<d>"},
+        ),
+        ("qwen2", {"extra_special_tokens": {"image_token": "<a>"}, "boi_token": "<b>", "mask_token": "<c>"}),
+    ],
+)
+def test_what_only_the_tokenizers_config_says(here, kind, changes):
+    tiny.save("llama", "model", tokenizer=kind)
+    tiny.edit_json("model/tokenizer_config.json", **changes)
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    for judge in ("model", "back"):
+        assert_same_tokens("m.gguf", judge, "The fox<a>then<b><c> <d>")
+    end = transformers.AutoTokenizer.from_pretrained("model").eos_token_id
+    assert tiny.values_of("m.gguf")["tokenizer.ggml.eos_token_id"] == end
+
+
+@peers
+def test_a_chat_template_settles_whether_a_text_starts_with_bos(here):
+    """As in DeepSeek-R1's distilled Qwen models."""
+    tiny.save("qwen2", "model")
+    tiny.edit_json("model/tokenizer_config.json", tokenizer_class="LlamaTokenizerFast", add_bos_token=True)
+    Path("model/chat_template.jinja").write_text("{{ bos_token }}{{ messages[0].content }}")
+    assert convert("model", "m.gguf")["warnings"] == []
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained("model")
+    chat = tokenizer.apply_chat_template([{"role": "user", "content": PROMPT}], return_dict=True)
+    assert llama_cpp.tokens("m.gguf", PROMPT) == chat.input_ids
+
+
+@peers
 @pytest.mark.parametrize("kind", ["gpt-2", "qwen2"])
 def test_vocab_and_merges_alone(here, kind):
     tiny.save("gpt2" if kind == "gpt-2" else "qwen3", "model")

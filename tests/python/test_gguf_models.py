@@ -233,6 +233,124 @@ def test_a_copy_of_a_tied_head_is_left_out_and_another_head_is_not(here, saved):
     assert "tie_word_embeddings" in stopped("model", "other.gguf", "unsupported")
 
 
+def edit_weights(change):
+    save_file(change(load_file("model/model.safetensors")), "model/model.safetensors")
+
+
+@pytest.mark.parametrize("name", ["llama-tied", "qwen2-moe-tied", "gemma2", "gpt2"])
+def test_a_tied_model_may_store_only_its_head(here, saved, name):
+    saved(name)
+    convert("model", "usual.gguf")
+    edit_weights(lambda w: {"lm_head.weight" if "embed_" in k or "wte" in k else k: w[k] for k in w})
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    assert_same_function("back", "model")
+    run("diff", "m.gguf", "usual.gguf")
+
+
+def test_a_head_may_equal_the_embedding_where_the_config_does_not_say(here, saved):
+    saved("llama")
+    edit_weights(lambda w: w | {"lm_head.weight": w["model.embed_tokens.weight"].clone()})
+    config = json.loads(Path("model/config.json").read_text())
+    del config["tie_word_embeddings"]
+    Path("model/config.json").write_text(json.dumps(config))
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    assert_same_function("back", "model")
+
+
+@pytest.mark.parametrize("expert", [0, 1, 3])
+def test_a_missing_expert_stops_the_job(here, saved, expert):
+    saved("mixtral")
+    edit_weights(lambda w: {key: w[key] for key in w if f".experts.{expert}." not in key})
+    assert "experts" in str(convert("model", "m.gguf", status=1)["problems"])
+
+
+@pytest.mark.parametrize(
+    "module", ["self_attn.q_proj", "self_attn.v_proj", "self_attn.o_proj", "mlp.up_proj", "attn.c_proj"]
+)
+def test_so_does_an_unknown_tensor_in_a_known_module(here, saved, module):
+    saved("gpt2" if "c_proj" in module else "llama")
+    key = f"{'transformer.h' if 'c_proj' in module else 'model.layers'}.0.{module}.magnitude"
+    edit_weights(lambda w: w | {key: torch.ones(64)})
+    assert key in str(convert("model", "m.gguf", status=1)["problems"])
+
+
+@pytest.mark.parametrize("options", [[], ["--dtype", "bfloat16"], ["--quantize", "q8_0"]])
+def test_so_does_a_quantisation_that_only_the_config_shows(here, saved, options):
+    saved("llama")
+    scheme = {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"}
+    tiny.edit_json("model/config.json", quantization_config=scheme)
+    assert "bitnet" in stopped("model", "m.gguf", "unsupported", *options)
+
+
+def test_rope_scaling_beside_gemma_3s_rope_parameters(here):
+    tiny.save("gemma3-scaled", "model")
+    tiny.edit_json("model/config.json", rope_scaling=tiny.LINEAR)
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    assert_same_function("back", "model")
+
+
+def test_phi_3s_longrope_comes_back_in_the_form_that_transformers_4_demands(here, saved):
+    saved("phi3-longrope")
+    convert("model", "m.gguf")
+    convert("m.gguf", "back/")
+    assert (
+        json.loads(Path("back/config.json").read_text())["rope_scaling"]
+        == {"type": "longrope"} | tiny.FACTORS
+    )
+    convert("m.gguf", "gain.gguf", *recipe("output: {metadata: {phi3.rope.scaling.attn_factor: 1.5}}"))
+    convert("gain.gguf", "other/")
+    assert transformers.AutoConfig.from_pretrained("other").rope_parameters["attention_factor"] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "kind", "named"),
+    [
+        ("gpt2", {"add_prefix_space": True}, "unsupported", "add_prefix_space"),
+        ("mixtral", {"add_prefix_space": False}, "config", "add_prefix_space false"),
+        ("llama", {"add_bos_token": False}, "config", "add_bos_token false"),
+        ("qwen2", {"add_bos_token": True}, "config", "add_bos_token true"),
+        ("llama", {"add_eos_token": True}, "config", "add_eos_token true"),
+    ],
+)
+def test_a_config_that_contradicts_the_tokenizer(here, saved, name, changes, kind, named):
+    saved(name)
+    tiny.edit_json("model/tokenizer_config.json", tokenizer_class="LlamaTokenizerFast", **changes)
+    assert named in stopped("model", "m.gguf", kind)
+
+
+def test_an_end_token_needs_a_row_and_the_padding_does_not(here):
+    tiny.save("llama", "model", vocab_size=602)
+    tiny.edit_json("model/tokenizer_config.json", pad_token="<pad>")
+    assert "<pad>" in messages(convert("model", "m.gguf"), "config")
+    for token in ("<|im_end|>", "<new>"):
+        tiny.edit_json("model/tokenizer_config.json", eos_token=token)
+        assert f"eos_token '{token}'" in stopped("model", "other.gguf", "config")
+
+
+def test_normalized_tokens_after_a_prepended_space(here, saved):
+    saved("llama")
+    added = json.loads(Path("model/tokenizer.json").read_text())["added_tokens"]
+    for token in added[:3]:
+        token["normalized"] = True  # as in Llama 2's first files
+    tiny.edit_json("model/tokenizer.json", added_tokens=added)
+    assert convert("model", "m.gguf")["warnings"] == []
+    tokenizer = transformers.AutoTokenizer.from_pretrained("model")
+    tokenizer.add_tokens(["<tool>"])
+    assert "<tool>" not in tokenizer.tokenize("a<tool>b")
+    tokenizer.save_pretrained("model")
+    assert "'<tool>'" in stopped("model", "other.gguf", "config")
+
+
+def test_a_piece_that_only_llama_cpp_would_make(here, saved):
+    saved("llama")
+    model = json.loads(Path("model/tokenizer.json").read_text())["model"]
+    tiny.edit_json("model/tokenizer.json", model=model | {"merges": model["merges"][:100]})
+    assert "no merge makes" in stopped("model", "m.gguf", "unsupported")
+
+
 def test_a_vision_tower_is_left_only_when_that_is_allowed(here, saved):
     saved("gemma3")
     text = transformers.AutoConfig.from_pretrained("model")

@@ -42,8 +42,6 @@ BaseVocabulary readVocabAndMerges(const FolderSource &folder, const Value &setti
             fmt::format("the pre-tokenizer of '{}' is not known; save the tokenizer with transformers, "
                         "which writes a tokenizer.json",
                         printable(kind)));
-    if (const Value *prefix = settings.find("add_prefix_space"); prefix && *prefix == Value(true))
-        throw Error("llama.cpp has no byte-level tokenizer with add_prefix_space");
 
     BaseVocabulary base{{&definitionNamed("gpt2", listed->name, "", false)}};
     const Value ids = folder.json("vocab.json");

@@ -12,6 +12,8 @@ struct BaseVocabulary {
     Vocabulary vocabulary;
     /// As tokenizer.json lists them.
     Value::List addedTokens;
+    /// Pieces that are never merged with their neighbours, though no added tokens.
+    std::vector<std::int64_t> isolated;
     /// Whether the file itself settles what is added around a text.
     bool settlesEnds = false;
 };
@@ -22,6 +24,8 @@ constexpr std::int64_t mostTokens = 4'000'000;
 constexpr float unmergedScore = -1e10F;
 
 BaseVocabulary readTokenizerJson(const FolderSource &folder);
+/// Throws Error where llama.cpp, which joins any two pieces to a third, would make one that no merge makes.
+void checkUnmergedPieces(const Vocabulary &vocabulary);
 /// vocab.json and merges.txt, which leave the rest to the tokenizer's class.
 BaseVocabulary readVocabAndMerges(const FolderSource &folder, const Value &settings);
 /// tokenizer.model. A normalisation that llama.cpp would skip is a problem.

@@ -3,11 +3,13 @@
 #include "core/base/text.h"
 #include "core/gguf/knowledge.h"
 #include "core/gguf/tokenizer/base_vocabulary.h"
+#include "core/gguf/tokenizer/settings.h"
 #include "core/gguf/tokenizer/stripping.h"
 
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <unordered_set>
 
 namespace tensorgraft::gguf {
 namespace {
@@ -17,13 +19,6 @@ using Severity = Diagnostic::Severity;
 bool isOn(const Value &map, std::string_view name)
 {
     return map.find(name) && map.at(name) == Value(true);
-}
-
-/// A config gives a token as its text, or as a map with its settings.
-std::string contentOf(const Value &token)
-{
-    const Value *content = token.isText() ? &token : token.find("content");
-    return content ? content->asText() : "";
 }
 
 /// A field that is one value or several.
@@ -63,11 +58,18 @@ public:
 
     void writeTo(Entries &entries, std::int64_t rows)
     {
+        if (!m_vocabulary.hasPieces() && isOn(m_settings, "add_prefix_space"))
+            throw Error("llama.cpp has no byte-level tokenizer with add_prefix_space");
         addTokens(rows);
         fill(rows);
         findRoles();
         findEnds();
         m_vocabulary.chatTemplates = chatTemplatesIn(m_folder, m_settings);
+        if (m_base.settlesEnds) {
+            reconcile(m_folder, m_settings, m_vocabulary, m_diagnostics);
+            checkUnmergedPieces(m_vocabulary);
+            checkNormalising();
+        }
         entries.setText(nameKey, nameThatStrips(m_folder.name, checkStripping()));
         m_vocabulary.writeTo(entries);
     }
@@ -91,20 +93,59 @@ private:
         }
     }
 
+    /// A special token that only the config names gets the next id, unless it is an ordinary token so far.
+    void gatherNamed()
+    {
+        std::unordered_set<std::string> seen;
+        for (const auto &[id, token] : m_added)
+            seen.insert(contentOf(token));
+        Value::List lacking = specialTokensIn(m_settings);
+        std::erase_if(lacking, [&](const Value &token) { return !seen.insert(contentOf(token)).second; });
+        if (lacking.empty())
+            return;
+        std::unordered_map<std::string_view, std::int64_t> ids;
+        std::int64_t next = 0;
+        for (const std::string &token : m_vocabulary.tokens)
+            ids.emplace(token, next++);
+        if (!m_added.empty())
+            next = std::max(next, std::min(m_added.rbegin()->first, mostTokens) + 1);
+        for (const Value &token : lacking) {
+            const auto listed = ids.find(contentOf(token));
+            Value fields = token.isText() ? Value(Value::Map{{"content", token}}) : token;
+            fields.set("special", true);
+            m_added.emplace(listed == ids.end() ? next++ : listed->second, std::move(fields));
+        }
+    }
+
+    /// Another token would take its role.
+    void checkEndBeyond(const std::vector<std::string> &beyond)
+    {
+        const Value *eos = m_settings.find("eos_token");
+        if (eos && std::ranges::count(beyond, contentOf(*eos)) > 0)
+            tell(Severity::Problem, fmt::format("the model's embedding has no row for the eos_token '{}'",
+                                                printable(contentOf(*eos))));
+    }
+
     void addTokens(std::int64_t rows)
     {
         if (std::ssize(m_vocabulary.tokens) > rows)
             throw Error(fmt::format("it has {} tokens, and the model's embedding only {} rows",
                                     m_vocabulary.tokens.size(), rows));
         gatherAdded();
+        gatherNamed();
         std::vector<std::string> beyond;
         for (auto token = m_added.lower_bound(rows); token != m_added.end(); token = m_added.erase(token))
             beyond.push_back(contentOf(token->second));
         if (!beyond.empty())
             tell(Severity::Note, "added tokens for which the model's embedding has no row are left out: " +
                                      printable(listSome(beyond)));
+        checkEndBeyond(beyond);
         for (const auto &[id, token] : m_added)
             addToken(id, contentOf(token), isOn(token, "special"));
+        for (const std::int64_t id : m_base.isolated) {
+            if (m_vocabulary.types[id] == TokenType::Normal)
+                placeToken(m_vocabulary, id, withSpaces(m_vocabulary.tokens[id]), TokenType::UserDefined);
+        }
     }
 
     void addToken(std::int64_t id, const std::string &text, bool isSpecial)
@@ -182,6 +223,9 @@ private:
     {
         std::map<std::string, std::int64_t> &roles = m_vocabulary.roles;
         std::erase_if(roles, [&](const auto &role) { return !isToken(role.second); });
+        if ((m_vocabulary.addsBos && !roles.contains("bos")) ||
+            (m_vocabulary.addsEos && !roles.contains("eos")))
+            throw Error("the model's embedding has no row for a token that its post_processor adds");
         for (const Field &role : known("roles").asMap()) {
             if (role.value.isNull())
                 continue;
@@ -199,8 +243,8 @@ private:
                     m_vocabulary.types[ids.front()] = TokenType::Control;
             }
         }
-        for (const char *field : {"additional_special_tokens", "extra_special_tokens"})
-            std::ranges::for_each(itemsIn(m_settings, field), [&](const Value &token) { named(token); });
+        for (const Value &token : specialTokensIn(m_settings))
+            named(token);
         if (roles.contains("unknown") && m_vocabulary.hasPieces() && m_vocabulary.isAdded(roles["unknown"]))
             m_vocabulary.types[roles["unknown"]] = TokenType::Unknown;
         if (!m_base.settlesEnds) {
@@ -238,6 +282,29 @@ private:
                  fmt::format("eos_token_id lists more tokens than GGUF can hold, so llama.cpp "
                              "would not stop at '{}'",
                              printable(m_vocabulary.tokens[others.front()])));
+    }
+
+    /// A normaliser that puts a space before a text does so to such a token, which is then found only after
+    /// one.
+    void checkNormalising()
+    {
+        if (!m_vocabulary.definition->find("prepends"))
+            return;
+        const Value *padding = m_settings.find("pad_token");
+        std::vector<std::string> odd;
+        for (const auto &[id, token] : m_added) {
+            const std::string text = contentOf(token);
+            if (isOn(token, "normalized") && !fitsOneOf(known("untyped_tokens"), text) &&
+                !(padding && contentOf(*padding) == text && m_vocabulary.roles.contains("eos") &&
+                  m_vocabulary.roles.at("eos") != id))
+                odd.push_back(fmt::format("'{}'", printable(text)));
+        }
+        if (!odd.empty())
+            tell(Severity::Problem,
+                 fmt::format(
+                     "transformers finds added tokens that are normalized only after a space, and llama.cpp "
+                     "anywhere: {}; add them with normalized false",
+                     listSome(odd)));
     }
 
     /// Returns whether llama.cpp is to strip.

@@ -6,6 +6,9 @@
 #include <fmt/core.h>
 #include <simdjson.h>
 
+#include <algorithm>
+#include <cctype>
+#include <unordered_set>
 #include <utility>
 
 namespace tensorgraft::gguf {
@@ -87,9 +90,66 @@ void readEnds(const Value &outline, Vocabulary &vocabulary)
     }
 }
 
+/// The texts of a pattern such as `a|\[b\]`, and none for any other.
+std::vector<std::string> alternativesIn(std::string_view pattern)
+{
+    std::vector<std::string> texts(1);
+    for (std::size_t at = 0; at < pattern.size(); ++at) {
+        const bool isEscaped = pattern[at] == '\\' && at + 1 < pattern.size();
+        const char c = pattern[isEscaped ? ++at : at];
+        if (isEscaped ? std::isalnum(static_cast<unsigned char>(c)) != 0
+                      : std::string_view(".^$*+?()[]{}").find(c) != std::string_view::npos)
+            return {};
+        if (c == '|' && !isEscaped)
+            texts.emplace_back();
+        else
+            texts.back() += c;
+    }
+    return texts;
+}
+
+/// transformers keeps SentencePiece's user-defined pieces whole by a last Split and ignore_merges, and
+/// llama.cpp by their type. Takes both out of the outline, and returns the pieces.
+std::vector<std::string> takeIsolatedPieces(Value &outline)
+{
+    const auto has = [](const Value &map, std::string_view name, const Value &value) {
+        return map.find(name) && map.at(name) == value;
+    };
+    Value model = outline.at("model");
+    Value::List steps = stepsOf(outline, "pre_tokenizer");
+    if (steps.empty() || !has(model, "byte_fallback", true) || !has(model, "ignore_merges", true) ||
+        !has(steps.back(), "type", "Split") || !has(steps.back(), "behavior", "Isolated"))
+        return {};
+    const Value *pattern = steps.back().at("pattern").find("Regex");
+    std::vector<std::string> pieces =
+        pattern ? alternativesIn(pattern->asText()) : std::vector<std::string>();
+    if (!pieces.empty()) {
+        steps.pop_back();
+        model.set("ignore_merges", false);
+        outline.set("pre_tokenizer", std::move(steps));
+        outline.set("model", std::move(model));
+    }
+    return pieces;
+}
+
+std::vector<std::int64_t> idsOfIsolated(const std::vector<std::string> &pieces, const Vocabulary &vocabulary)
+{
+    std::unordered_set<std::string_view> sought(pieces.begin(), pieces.end());
+    std::vector<std::int64_t> ids;
+    for (std::int64_t id = 0; id < std::ssize(vocabulary.tokens) && vocabulary.hasPieces(); ++id) {
+        if (sought.erase(vocabulary.tokens[id]) > 0)
+            ids.push_back(id);
+    }
+    if (!sought.empty())
+        throw Error(fmt::format("its pre_tokenizer isolates '{}', which is no piece",
+                                printable(std::ranges::min(sought))));
+    return ids;
+}
+
 BaseVocabulary vocabularyIn(Element document)
 {
-    const Value outline = outlineOf(document);
+    Value outline = outlineOf(document);
+    const std::vector<std::string> isolated = takeIsolatedPieces(outline);
     const Value &model = outline.at("model");
     if (const Value *type = model.find("type"); type && *type != Value("BPE"))
         throw Error(fmt::format("its model is {}, and only BPE is known", describe(*type)));
@@ -97,6 +157,7 @@ BaseVocabulary vocabularyIn(Element document)
     Vocabulary &vocabulary = base.vocabulary;
     for (const auto [token, id] : simdjson::dom::object(document["model"]["vocab"]))
         placeToken(vocabulary, std::int64_t(id), token, TokenType::Normal);
+    base.isolated = idsOfIsolated(isolated, vocabulary);
 
     const simdjson::dom::array merges = document["model"]["merges"];
     if (vocabulary.hasPieces()) {
@@ -131,6 +192,31 @@ BaseVocabulary readTokenizerJson(const FolderSource &folder)
         return vocabularyIn(top);
     } catch (const simdjson::simdjson_error &error) {
         throw Error(fmt::format("it is damaged ({})", error.what()));
+    }
+}
+
+void checkUnmergedPieces(const Vocabulary &vocabulary)
+{
+    std::unordered_set<std::string_view> merged(vocabulary.scores.size());
+    for (std::size_t id = 0; id < vocabulary.scores.size(); ++id) {
+        if (vocabulary.scores[id] != unmergedScore)
+            merged.insert(vocabulary.tokens[id]);
+    }
+    const auto startsCharacter = [](char c) { return (static_cast<unsigned char>(c) & 0xC0U) != 0x80U; };
+    const auto occurs = [&](std::string_view half) {
+        return merged.contains(half) || std::ranges::count_if(half, startsCharacter) == 1;
+    };
+    for (std::size_t id = 0; id < vocabulary.scores.size(); ++id) {
+        const std::string_view piece = vocabulary.tokens[id];
+        if (vocabulary.types[id] != TokenType::Normal || merged.contains(piece) ||
+            piece.size() > longestPiece)
+            continue;
+        for (std::size_t cut = 1; cut < piece.size(); ++cut) {
+            if (startsCharacter(piece[cut]) && occurs(piece.substr(0, cut)) && occurs(piece.substr(cut)))
+                throw Error(fmt::format(
+                    "no merge makes its piece '{}', to which llama.cpp would join '{}' and '{}'",
+                    printable(piece), printable(piece.substr(0, cut)), printable(piece.substr(cut))));
+        }
     }
 }
 

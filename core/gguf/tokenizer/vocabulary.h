@@ -11,6 +11,9 @@ enum class TokenType : std::uint8_t { Normal = 1, Unknown, Control, UserDefined,
 
 /// What SentencePiece writes for a space.
 constexpr std::string_view spaceMark = "▁";
+/// No trainer makes longer pieces, and the work of cutting one everywhere grows with the square of its
+/// length.
+constexpr std::size_t longestPiece = 2048;
 
 /// A tokenizer as GGUF holds it.
 struct Vocabulary {

@@ -78,8 +78,6 @@ void forEachMergeOfPieces(const Vocabulary &vocabulary, const Ids &ids, const Me
     std::vector<std::size_t> order(ids.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](std::size_t id) { return vocabulary.scores[id]; });
-    // No trainer makes longer pieces, and the work grows with the square of the length.
-    constexpr std::size_t longestPiece = 2048;
     for (const std::size_t id : order) {
         const std::string_view piece = vocabulary.tokens[id];
         if (vocabulary.types[id] != TokenType::Normal || piece.size() > longestPiece)
