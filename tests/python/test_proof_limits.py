@@ -114,6 +114,22 @@ def test_a_branch_that_no_input_takes_is_not_proved(decided_by):
     assert set(unproved()) == {"rare.weight", "rare.bias"}
 
 
+@pytest.mark.parametrize("mode", [1, True])
+def test_the_side_of_a_where_that_a_buffer_never_takes_is_not_proved(mode):
+    def switching():
+        def code(m, x):
+            is_usual = m.mode if mode is True else (m.mode < 100).view(1)
+            return m.out(torch.where(is_usual, m.usual(x), m.rare(x)).tanh())
+
+        model = Model(code, usual=8, rare=8, out=5)
+        model.register_buffer("mode", torch.tensor(mode), persistent=False)
+        return model
+
+    save(switching(), switching(), X)
+    idle = {"rare.weight", "rare.bias"}
+    assert set(unproved()) == (idle | {"usual.weight", "usual.bias"} if mode is True else idle)
+
+
 def test_a_timestep_of_zero_is_varied():
     def timed(interleaved):
         def code(m, x, step):

@@ -3,6 +3,7 @@
 #include "core/compute/op_traits.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 #include <unordered_set>
@@ -29,6 +30,30 @@ bool startsFromZeros(const Dataflow &flow, NodeId id)
     return std::ranges::any_of(flow.data[id], isZeros);
 }
 
+/// Those of each `cond`, and of each `where` that may keep weights from the output: not a mask over scores.
+std::vector<bool> conditionsOfBranches(const compute::Graph &graph, std::vector<bool> isWeighted)
+{
+    std::vector<bool> isCondition(graph.values.size());
+    for (const GraphNode &node : graph.nodes) {
+        const std::vector<ValueId> data = dataInputsOf(node);
+        const auto weighted =
+            std::ranges::count_if(data, [&](ValueId value) -> bool { return isWeighted[value]; });
+        for (const ValueId result : node.results)
+            isWeighted[result] = weighted > 0;
+        const std::optional<ValueId> condition = valueArgument(node, "condition");
+        if (condition && (node.op == compute::condOp ||
+                          weighted > (elementCount(graph.values[*condition].shape) == 1 ? 0 : 1)))
+            isCondition[*condition] = true;
+    }
+    // A view is watched at its origin.
+    for (const GraphNode &node : graph.nodes | std::views::reverse) {
+        if (node.results.size() == 1 && isCondition[node.results[0]] && keepsElements(node) &&
+            !dataInputsOf(node).empty())
+            isCondition[dataInputsOf(node).front()] = true;
+    }
+    return isCondition;
+}
+
 } // namespace
 
 Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
@@ -50,11 +75,7 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
     for (const compute::Graph::Port &output : graph.outputs)
         outputs.insert(output.value);
     // Only active values are watched, and which branch is taken must be known even when no input decides it.
-    std::vector<bool> isCondition(graph.values.size());
-    for (const GraphNode &one : graph.nodes) {
-        if (const auto condition = valueArgument(one, "condition"); condition && one.op == compute::condOp)
-            isCondition[*condition] = true;
-    }
+    const std::vector<bool> isCondition = conditionsOfBranches(graph, dependsOnWeights);
 
     for (NodeId id = 0; id < nodeCount(); ++id) {
         node(id).forEachInput([&](ValueId value) {
