@@ -6,7 +6,7 @@ import transformers
 from . import audio_models as models
 from .language import TOKENS
 from .pair import Pair, call, exposed, normal, tokens
-from .state import reordered
+from .state import WEIGHT_NORM, reordered
 
 
 def whisper():
@@ -105,8 +105,7 @@ def speecht5_vocoder():
 
 
 def fold_weight_norms(state):
-    parts = [f"parametrizations.weight.original{index}" for index in (0, 1)]
-    state.join(parts, "weight", lambda ws: ws[0] * ws[1] / ws[1].norm(dim=(1, 2), keepdim=True))
+    state.join(WEIGHT_NORM, "weight", lambda ws: ws[0] * ws[1] / ws[1].norm(dim=(1, 2), keepdim=True))
     return state.rename({"^ups": "upsampler"})
 
 

@@ -5,7 +5,7 @@ import torch
 
 from . import dit_models, unet_models
 from .pair import Pair, call, exposed, normal
-from .state import reordered, ungrouped
+from .state import TO_QKV, reordered, ungrouped
 
 LEVELS = {"block_out_channels": (32, 64), "layers_per_block": 1, "norm_num_groups": 8, "sample_size": 8}
 PATCHES = {
@@ -16,7 +16,6 @@ PATCHES = {
     "out_channels": 8,
     "norm_eps": 1e-6,
 }
-TO_QKV = ["to_q", "to_k", "to_v"]
 
 
 def noisy(channels=4):

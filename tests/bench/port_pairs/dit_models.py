@@ -11,6 +11,7 @@ from .layers import (
     by_head,
     chain,
     merged,
+    modulate,
     parameter,
     repeated,
     rotate_pairs,
@@ -19,10 +20,6 @@ from .layers import (
 )
 
 WIDTH = 48
-
-
-def modulated(x, shift, scale):
-    return F.layer_norm(x, [WIDTH], eps=1e-6) * (1 + scale) + shift
 
 
 def mlp(inputs=WIDTH, hidden=4 * WIDTH):
@@ -58,7 +55,7 @@ class FinalLayer(Parts):
         super().__init__(linear=nn.Linear(WIDTH, outputs), adaLN_modulation=modulation(2))
 
     def forward(self, x, condition):
-        return self.linear(modulated(x, *self.adaLN_modulation(condition).chunk(2, -1)))
+        return self.linear(modulate(x, *self.adaLN_modulation(condition).chunk(2, -1)))
 
 
 class DitBlock(Parts):
@@ -67,8 +64,8 @@ class DitBlock(Parts):
 
     def forward(self, x, condition):
         m = self.adaLN_modulation(condition).chunk(6, -1)
-        x = x + m[2] * self.attn(modulated(x, m[0], m[1]))
-        return x + m[5] * self.mlp(modulated(x, m[3], m[4]))
+        x = x + m[2] * self.attn(modulate(x, m[0], m[1]))
+        return x + m[5] * self.mlp(modulate(x, m[3], m[4]))
 
 
 class Dit(Parts):
@@ -103,9 +100,9 @@ class PixArtBlock(Parts):
 
     def forward(self, x, text, time):
         m = (self.scale_shift_table + time.view(len(x), 6, -1)).chunk(6, 1)
-        x = x + m[2] * self.attn(modulated(x, m[0], m[1]))
+        x = x + m[2] * self.attn(modulate(x, m[0], m[1]))
         x = x + self.cross_proj(attend(self.q_linear(x), *self.kv_linear(text).chunk(2, -1), 3))
-        return x + m[5] * self.mlp(modulated(x, m[3], m[4]))
+        return x + m[5] * self.mlp(modulate(x, m[3], m[4]))
 
 
 class PixArt(Parts):
@@ -125,7 +122,7 @@ class PixArt(Parts):
         x = self.x_embedder(x).flatten(2).mT + self.pos_embed
         x = through(self.blocks, x, self.y_embedder(y), self.t_block(time))
         shift, scale = (self.final_layer.scale_shift_table + time[:, None]).chunk(2, 1)
-        return unpatchified(self.final_layer.linear(modulated(x, shift, scale)))
+        return unpatchified(self.final_layer.linear(modulate(x, shift, scale)))
 
 
 class HeadNorm(Parts):
@@ -151,13 +148,13 @@ class DoubleBlock(Parts):
 
     def forward(self, img, txt, vec, angle):
         i, t = self.img_mod(vec).chunk(6, -1), self.txt_mod(vec).chunk(6, -1)
-        of_img = self.img_attn.norm(self.img_attn.qkv(modulated(img, i[0], i[1])))
-        of_txt = self.txt_attn.norm(self.txt_attn.qkv(modulated(txt, t[0], t[1])))
+        of_img = self.img_attn.norm(self.img_attn.qkv(modulate(img, i[0], i[1])))
+        of_txt = self.txt_attn.norm(self.txt_attn.qkv(modulate(txt, t[0], t[1])))
         both = rotary_attention(*(torch.cat(two, 2) for two in zip(of_txt, of_img, strict=True)), angle)
         img = img + i[2] * self.img_attn.proj(both[:, txt.shape[1] :])
-        img = img + i[5] * self.img_mlp(modulated(img, i[3], i[4]))
+        img = img + i[5] * self.img_mlp(modulate(img, i[3], i[4]))
         txt = txt + t[2] * self.txt_attn.proj(both[:, : txt.shape[1]])
-        return img, txt + t[5] * self.txt_mlp(modulated(txt, t[3], t[4]))
+        return img, txt + t[5] * self.txt_mlp(modulate(txt, t[3], t[4]))
 
 
 class SingleBlock(Parts):
@@ -171,7 +168,7 @@ class SingleBlock(Parts):
 
     def forward(self, x, vec, angle):
         shift, scale, gate = self.modulation(vec).chunk(3, -1)
-        qkv, wide = self.linear1(modulated(x, shift, scale)).split([3 * WIDTH, 4 * WIDTH], -1)
+        qkv, wide = self.linear1(modulate(x, shift, scale)).split([3 * WIDTH, 4 * WIDTH], -1)
         both = [rotary_attention(*self.norm(qkv), angle), F.gelu(wide, approximate="tanh")]
         return x + gate * self.linear2(torch.cat(both, -1))
 

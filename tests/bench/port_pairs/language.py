@@ -3,18 +3,11 @@
 import peft
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from . import language_models as models
+from .libraries import TOKENS, language_model
 from .pair import VOCABULARY, Pair, call, causal, exposed, tokens
-from .state import interleaved, reordered, ungrouped
-
-TOKENS = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-QKV = ["q_proj", "k_proj", "v_proj"]
-
-
-def language_model(kind, **settings):
-    return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **TOKENS, **settings))
+from .state import QKV, interleaved, reordered, ungrouped
 
 
 def decoder(kind, **changes):

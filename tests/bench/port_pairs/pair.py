@@ -78,6 +78,20 @@ def imitate_training(model):
     return model
 
 
+@torch.no_grad()
+def imitate_tensorflow(model):
+    """Trains a model whose kernels have their input axes first; its pair sets `trained=False`."""
+    for key, tensor in imitate_training(model).state_dict().items():
+        if key.endswith("kernel"):
+            axes = getattr(model.get_submodule(key.rpartition(".")[0]), "axes", -1)
+            tensor *= tensor.shape[:axes].numel() ** -0.5 / tensor.std()
+        elif key.endswith("moving_mean"):
+            tensor.normal_(std=0.2)
+        elif key.endswith("moving_variance"):
+            tensor.uniform_(0.5, 1.5)
+    return model
+
+
 def exposed(model, forward):
     """Gives a library's model positional inputs and plain outputs, and leaves its keys alone."""
     model.forward = MethodType(forward, model)
@@ -103,3 +117,15 @@ def tokens(length=12):
 
 def normal(*shape):
     return lambda: (torch.randn(2, *shape),)
+
+
+def noisy(*shape, context=None):
+    return lambda: (
+        torch.randn(2, *shape),
+        torch.randint(1, 50, (2,)).float(),
+        *([torch.randn(2, *context)] if context else []),
+    )
+
+
+def first_output(model):
+    return exposed(model, lambda self, inputs: call(self, inputs)[0])

@@ -9,7 +9,7 @@ from . import second_audio_models as models
 from .pair import Pair, call, classifier, exposed, normal
 from .second_language import QKV
 from .second_vision import pop_batch_norm
-from .state import reordered
+from .state import WEIGHT_NORM, reordered
 
 
 def ast():
@@ -56,8 +56,7 @@ def dac():
 
 
 def descript_to_dac(state):
-    parts = [f"parametrizations.weight.original{index}" for index in (0, 1)]
-    state.join(parts, "weight", lambda ws: ws[0] * ws[1] / ws[1].norm(dim=(1, 2), keepdim=True))
+    state.join(WEIGHT_NORM, "weight", lambda ws: ws[0] * ws[1] / ws[1].norm(dim=(1, 2), keepdim=True))
     return state.rename(
         {
             r"block\.0": "snake1",

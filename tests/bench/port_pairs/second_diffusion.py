@@ -6,9 +6,8 @@ import torch
 from . import second_diffusion_models as models
 from .pair import Pair, call, exposed, normal
 from .second_language import head_major
-from .state import reordered
+from .state import TO_QKV, reordered
 
-TO_QKV = ["to_q", "to_k", "to_v"]
 MLP = {"linear_1": "0", "linear_2": "2", "net.0.proj": "0", "net.2": "2"}
 
 

@@ -11,6 +11,7 @@ from .layers import (
     by_head,
     chain,
     merged,
+    modulate,
     parameter,
     repeated,
     rotate_pairs,
@@ -21,10 +22,6 @@ from .second_vision_models import convolution
 
 def mlp(inputs, inner, outputs, activation):
     return nn.Sequential(nn.Linear(inputs, inner), activation, nn.Linear(inner, outputs))
-
-
-def modulated(x, shift, scale):
-    return F.layer_norm(x, x.shape[-1:], eps=1e-6) * (1 + scale) + shift
 
 
 class Mmdit(Parts):
@@ -56,13 +53,13 @@ class Mmdit(Parts):
         for joint in self.joint_blocks:
             blocks = [joint.context_block, joint.x_block]
             mods = [block.adaLN_modulation(c).split(48, -1) for block in blocks]
-            qkv = torch.cat([blocks[i].qkv(modulated(streams[i], *mods[i][:2])) for i in (0, 1)], 1)
+            qkv = torch.cat([blocks[i].qkv(modulate(streams[i], *mods[i][:2])) for i in (0, 1)], 1)
             mixed = attend(*qkv.chunk(3, -1), 4).split([context.shape[1], 16], 1)
             for i, (block, mod) in enumerate(zip(blocks, mods, strict=True)):
                 if len(mod) == 6:
                     h = streams[i] + mod[2] * block.proj(mixed[i])
-                    streams[i] = h + mod[5] * block.mlp(modulated(h, mod[3], mod[4]))
-        x = self.final_layer.linear(modulated(streams[1], *self.final_layer.adaLN_modulation(c).chunk(2, -1)))
+                    streams[i] = h + mod[5] * block.mlp(modulate(h, mod[3], mod[4]))
+        x = self.final_layer.linear(modulate(streams[1], *self.final_layer.adaLN_modulation(c).chunk(2, -1)))
         return x.view(-1, 4, 4, 2, 2, 4).permute(0, 5, 1, 3, 2, 4).reshape(-1, 4, 8, 8)
 
 
@@ -114,11 +111,11 @@ class Wan(Parts):
         angle = torch.cat([axis.expand(2, 3, 3, 2) for axis in axes], -1).flatten(0, 2)
         for block in self.blocks:
             e = (block.modulation + shared).chunk(6, 1)
-            h = modulated(x, e[0], e[1])
+            h = modulate(x, e[0], e[1])
             x = x + block.self_attn(h, h, angle) * e[2]
             x = x + block.cross_attn(block.norm3(x), text)
-            x = x + block.ffn(modulated(x, e[3], e[4])) * e[5]
-        x = self.head.head(modulated(x, *(self.head.modulation + time[:, None]).chunk(2, 1)))
+            x = x + block.ffn(modulate(x, e[3], e[4])) * e[5]
+        x = self.head.head(modulate(x, *(self.head.modulation + time[:, None]).chunk(2, 1)))
         return x.view(-1, 2, 3, 3, 2, 2, 4).permute(0, 6, 1, 2, 4, 3, 5).reshape(-1, 4, 2, 6, 6)
 
 

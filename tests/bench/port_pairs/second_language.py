@@ -2,14 +2,12 @@
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from . import second_language_models as models
-from .pair import VOCABULARY, Pair, call, causal, exposed, tokens
-from .state import interleaved
+from .libraries import TOKENS, library, rotary
+from .pair import Pair, call, exposed, tokens
+from .state import QKV, by_group, halved, head_major, interleaved
 
-TOKENS = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-QKV = ["q_proj", "k_proj", "v_proj"]
 ENDS = {
     "model.embed_tokens": "wte",
     "model.layers": "blocks",
@@ -17,41 +15,6 @@ ENDS = {
     "lm_head": "unembed",
 }
 SWIGLU = {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}
-
-
-def library(kind, **settings):
-    return causal(AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **TOKENS, **settings)))
-
-
-def rotary(kind, width, inner, heads, share=None, layers=2, **settings):
-    rope = {"rope_type": "default", "rope_theta": 10000.0} | (
-        {"partial_rotary_factor": share} if share else {}
-    )
-    return library(
-        kind,
-        hidden_size=width,
-        intermediate_size=inner,
-        num_attention_heads=heads,
-        num_hidden_layers=layers,
-        max_position_embeddings=64,
-        rope_parameters=rope,
-        **settings,
-    )
-
-
-def halved(head, start, size):
-    """Reorders `size` rows of each head from adjacent pairs to two halves."""
-    end = start + size
-    order = [*range(start), *range(start, end, 2), *range(start + 1, end, 2), *range(end, head)]
-    return lambda tensor: tensor.unflatten(0, (-1, head))[:, order].flatten(0, 1)
-
-
-def by_group(groups, sizes):
-    return lambda tensor: [part.flatten(0, 1) for part in tensor.unflatten(0, (groups, -1)).split(sizes, 1)]
-
-
-def head_major(heads):
-    return lambda parts: torch.cat([part.unflatten(0, (heads, -1)) for part in parts], 1).flatten(0, 1)
 
 
 def distilbert():

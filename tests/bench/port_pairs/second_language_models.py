@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from .layers import (
     Parts,
+    SwiGlu,
     angles,
     attend,
     by_head,
@@ -31,16 +32,6 @@ def causal_attention(q, k, v):
     scores = q @ k.mT / q.shape[-1] ** 0.5
     future = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
     return scores.masked_fill(future, float("-inf")).softmax(-1) @ v
-
-
-class Swiglu(Parts):
-    def __init__(self, width, inner):
-        super().__init__(
-            w1=projection(width, inner), w2=projection(inner, width), w3=projection(width, inner)
-        )
-
-    def forward(self, x):
-        return self.w2(F.silu(self.w1(x)) * self.w3(x))
 
 
 class FlashEncoder(Parts):
@@ -154,7 +145,7 @@ class LatentBlock(Parts):
             attn_v_b=projection(24, 4 * 10),
             attn_output=projection(40, 48),
             ffn_norm=nn.RMSNorm(48, 1e-6),
-            ffn=Swiglu(48, 72),
+            ffn=SwiGlu(48, 72),
         )
 
     def forward(self, x):
@@ -202,7 +193,7 @@ class ReorderedNormBlock(Parts):
                 k_norm=nn.RMSNorm(56, 1e-5),
             ),
             attention_norm=nn.RMSNorm(56, 1e-5),
-            feed_forward=Swiglu(56, 80),
+            feed_forward=SwiGlu(56, 80),
             feed_forward_norm=nn.RMSNorm(56, 1e-5),
         )
 

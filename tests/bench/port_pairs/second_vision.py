@@ -12,7 +12,7 @@ from . import second_vision_models as models
 from .layers import chain
 from .pair import Pair, call, classifier, exposed, normal
 from .second_language import QKV
-from .state import reordered
+from .state import pop_batch_norm, reordered
 
 
 def torchvision_mobilenet():
@@ -220,13 +220,6 @@ def resnext():
         flatten=nn.Flatten(),
         fc=nn.Linear(96, 10),
     )
-
-
-def pop_batch_norm(state, name):
-    """Removes a batch norm, and returns its scale and its bias."""
-    scale = state.pop(f"{name}.weight") / (state.pop(f"{name}.running_var") + 1e-5).sqrt()
-    del state[f"{name}.num_batches_tracked"]
-    return scale, state.pop(f"{name}.bias") - scale * state.pop(f"{name}.running_mean")
 
 
 def resnext_to_detectron(state):

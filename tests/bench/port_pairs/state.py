@@ -4,6 +4,10 @@ import re
 
 import torch
 
+WEIGHT_NORM = [f"parametrizations.weight.original{index}" for index in (0, 1)]
+QKV = ["q_proj", "k_proj", "v_proj"]
+TO_QKV = ["to_q", "to_k", "to_v"]
+
 
 class State(dict):
     """A state dict whose edits work in place and return it."""
@@ -27,6 +31,10 @@ class State(dict):
     def change(self, pattern, function):
         for key in self.matching(pattern):
             self[key] = function(self[key])
+        return self
+
+    def copy_to(self, key, *others):
+        self.update(dict.fromkeys(others, self[key]))
         return self
 
     def drop(self, pattern):
@@ -64,3 +72,38 @@ def interleaved(head, rotary):
 def reordered(*order, dim=0):
     """Cuts an axis into equal blocks and puts them in `order`."""
     return lambda tensor: torch.cat([tensor.chunk(len(order), dim)[index] for index in order], dim)
+
+
+def halved(head, start, size):
+    """Reorders `size` rows of each head from adjacent pairs to two halves."""
+    end = start + size
+    order = [*range(start), *range(start, end, 2), *range(start + 1, end, 2), *range(end, head)]
+    return lambda tensor: tensor.unflatten(0, (-1, head))[:, order].flatten(0, 1)
+
+
+def by_group(groups, sizes):
+    return lambda tensor: [part.flatten(0, 1) for part in tensor.unflatten(0, (groups, -1)).split(sizes, 1)]
+
+
+def head_major(heads):
+    return lambda parts: torch.cat([part.unflatten(0, (heads, -1)) for part in parts], 1).flatten(0, 1)
+
+
+def pop_batch_norm(state, name):
+    """Removes a batch norm, and returns its scale and its bias."""
+    scale = state.pop(f"{name}.weight") / (state.pop(f"{name}.running_var") + 1e-5).sqrt()
+    del state[f"{name}.num_batches_tracked"]
+    return scale, state.pop(f"{name}.bias") - scale * state.pop(f"{name}.running_mean")
+
+
+def fold(state, conv, norm, eps=1e-5):
+    """Folds a batch norm into the convolution before it."""
+    scale = state.pop(f"{norm}.weight") / (state.pop(f"{norm}.running_var") + eps).sqrt()
+    mean = state.pop(f"{norm}.running_mean") - state.get(f"{conv}.bias", 0)
+    state[f"{conv}.bias"] = state.pop(f"{norm}.bias") - mean * scale
+    state[f"{conv}.weight"] = (state[f"{conv}.weight"].transpose(0, -1) * scale).transpose(0, -1)
+    del state[f"{norm}.num_batches_tracked"]
+
+
+def norms(state):
+    return [key.removesuffix(".running_var") for key in state.matching("running_var")]

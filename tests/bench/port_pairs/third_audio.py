@@ -8,9 +8,7 @@ from transformers.models.encodec.modeling_encodec import EncodecConv1d, EncodecD
 
 from .layers import Dense, Parts, chain, parameter, repeated, through
 from .pair import Pair, call, exposed, normal
-from .state import reordered
-
-WEIGHT_NORM = [f"parametrizations.weight.original{index}" for index in (0, 1)]
+from .state import WEIGHT_NORM, reordered
 
 
 def hubert():

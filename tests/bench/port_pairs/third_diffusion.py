@@ -7,21 +7,9 @@ from diffusers.models.autoencoders.vae import Decoder
 from torch import nn
 from torch.nn import functional as F
 
-from .layers import Parts, attend, parameter, projection, repeated, through, timestep_embedding
-from .pair import Pair, call, exposed
+from .layers import Parts, attend, modulate, parameter, projection, repeated, through, timestep_embedding
+from .pair import Pair, call, exposed, noisy
 from .state import reordered
-
-
-def noisy(*shape, context=None):
-    return lambda: (
-        torch.randn(2, *shape),
-        torch.randint(1, 50, (2,)).float(),
-        *([torch.randn(2, *context)] if context else []),
-    )
-
-
-def modulate(x, shift, scale):
-    return F.layer_norm(x, x.shape[-1:], eps=1e-6) * (1 + scale) + shift
 
 
 def conditional_unet(linear=False):

@@ -2,9 +2,9 @@
 
 import torch
 
-from .pair import Pair, normal, tokens
+from .pair import Pair, noisy, normal, tokens
 from .third_audio import KaldiXVector, XVector, xvector_to_kaldi
-from .third_diffusion import UVit, noisy, shuffle_uvit
+from .third_diffusion import UVit, shuffle_uvit
 from .third_language import olmoe, olmoe_student, olmoe_to_megablocks
 from .third_vision import torchvision_vit, vit, vit_to_timm
 

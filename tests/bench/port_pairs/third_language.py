@@ -5,12 +5,12 @@ import transformers
 from torch import nn
 
 from . import third_language_models as models
-from .pair import VOCABULARY, Pair, call, causal, exposed, tokens
-from .state import interleaved, ungrouped
-from .third_language_models import Attention, Decoder, rope
+from .layers import rms, rope
+from .libraries import TOKENS, library, rotary
+from .pair import Pair, call, exposed, tokens
+from .state import QKV, halved, interleaved, ungrouped
+from .third_language_models import Attention, Decoder
 
-TOKENS = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-QKV = ["q_proj", "k_proj", "v_proj"]
 META = {
     r"^model\.": "",
     "embed_tokens": "tok_embeddings",
@@ -26,30 +26,8 @@ META = {
 }
 
 
-def library(kind, **settings):
-    config = transformers.AutoConfig.for_model(kind, **TOKENS, **settings)
-    return causal(transformers.AutoModelForCausalLM.from_config(config))
-
-
-def rotary(kind, width, inner, heads, groups, layers=2, share=None, **settings):
-    parameters = {"rope_type": "default", "rope_theta": 10000.0} | (
-        {"partial_rotary_factor": share} if share else {}
-    )
-    return lambda: library(
-        kind,
-        hidden_size=width,
-        intermediate_size=inner,
-        num_attention_heads=heads,
-        num_key_value_heads=groups,
-        num_hidden_layers=layers,
-        max_position_embeddings=64,
-        rope_parameters=parameters,
-        **settings,
-    )
-
-
-def halves(head):
-    return lambda tensor: tensor.unflatten(0, (-1, head // 2, 2)).transpose(1, 2).flatten(0, 2)
+def grouped(kind, width, inner, heads, groups, layers=2, share=None, **settings):
+    return lambda: rotary(kind, width, inner, heads, share, layers, num_key_value_heads=groups, **settings)
 
 
 def bloom_to_fused(state):
@@ -82,7 +60,7 @@ def cohere_student():
 
 
 def cohere_to_parallel(state):
-    state.change("[qk]_proj", halves(12)).change("lm_head", lambda w: w * 0.0625)
+    state.change("[qk]_proj", halved(12, 0, 12)).change("lm_head", lambda w: w * 0.0625)
     return state.join(["up_proj", "gate_proj"], "fc1").rename(META | {"down_proj": "fc2"})
 
 
@@ -138,7 +116,7 @@ def olmoe_student(chosen=2):
     return Decoder(
         32,
         2,
-        models.rms,
+        rms,
         lambda: Attention(32, 4, 4, rope(8, False), qk_norm=True),
         lambda: models.Megablocks(32, 40, 4, chosen),
     )
@@ -219,8 +197,8 @@ def mbart_to_torch(state):
     )
 
 
-llama = rotary("llama", 64, 88, 4, 2, 3, rms_norm_eps=1e-5)
-olmoe = rotary(
+llama = grouped("llama", 64, 88, 4, 2, 3, rms_norm_eps=1e-5)
+olmoe = grouped(
     "olmoe", 32, 40, 4, 4, num_experts=4, num_experts_per_tok=2, experts_implementation="batched_mm"
 )
 
@@ -237,7 +215,7 @@ PAIRS = [
     # The scale of the logits may go into the last norm or the head.
     Pair(
         "cohere-parallel",
-        rotary("cohere", 48, 80, 4, 4, 3),
+        grouped("cohere", 48, 80, 4, 4, 3),
         cohere_student,
         tokens(),
         cohere_to_parallel,
@@ -253,7 +231,7 @@ PAIRS = [
     Pair("llama-gpt-fast", llama, models.gpt_fast, tokens(), llama_to_fast),
     Pair(
         "starcoder2-renamed",
-        rotary("starcoder2", 48, 96, 6, 2, 3),
+        grouped("starcoder2", 48, 96, 6, 2, 3),
         lambda: Decoder(
             48,
             3,
@@ -266,7 +244,7 @@ PAIRS = [
     ),
     Pair(
         "gemma2-einsum",
-        rotary("gemma2", 40, 72, 4, 2, head_dim=16, query_pre_attn_scalar=16, attn_implementation="eager"),
+        grouped("gemma2", 40, 72, 4, 2, head_dim=16, query_pre_attn_scalar=16, attn_implementation="eager"),
         models.EinsumGemma,
         tokens(),
         gemma_to_einsum,
@@ -274,7 +252,7 @@ PAIRS = [
     Pair("olmoe-megablocks", olmoe, olmoe_student, tokens(), olmoe_to_megablocks),
     Pair(
         "stablelm-sharded",
-        rotary("stablelm", 64, 96, 4, 2, share=0.5),
+        grouped("stablelm", 64, 96, 4, 2, share=0.5),
         lambda: Decoder(
             64,
             2,
@@ -287,17 +265,17 @@ PAIRS = [
     ),
     Pair(
         "nemotron-persimmon",
-        rotary("nemotron", 48, 96, 3, 3, share=0.5, attention_bias=True, mlp_bias=True),
-        rotary("persimmon", 48, 96, 3, 3, share=0.5, qk_layernorm=False),
+        grouped("nemotron", 48, 96, 3, 3, share=0.5, attention_bias=True, mlp_bias=True),
+        grouped("persimmon", 48, 96, 3, 3, share=0.5, qk_layernorm=False),
         tokens(),
         nemotron_to_persimmon,
     ),
     Pair(
         "ernie-llama",
-        rotary("ernie4_5", 64, 96, 4, 1, head_dim=16, rms_norm_eps=1e-5, tie_word_embeddings=True),
-        rotary("llama", 64, 96, 4, 1, rms_norm_eps=1e-5, tie_word_embeddings=True),
+        grouped("ernie4_5", 64, 96, 4, 1, head_dim=16, rms_norm_eps=1e-5, tie_word_embeddings=True),
+        grouped("llama", 64, 96, 4, 1, rms_norm_eps=1e-5, tie_word_embeddings=True),
         tokens(),
-        lambda state: state.change("[qk]_proj", halves(16)),
+        lambda state: state.change("[qk]_proj", halved(16, 0, 16)),
         trained=False,
     ),
     Pair("mbart-torch", mbart, models.Translator, lambda: (*tokens(14)(), *tokens(9)()), mbart_to_torch),

@@ -6,36 +6,19 @@ from torch.nn import functional as F
 
 from .layers import (
     Parts,
-    angles,
+    SwiGlu,
     by_head,
     chain,
+    masked,
     merged,
     parameter,
     projection,
     repeated,
-    rotate_pairs,
+    rms,
+    rope,
     through,
 )
 from .pair import VOCABULARY
-
-
-def rope(size, pairs):
-    """Rotates the first `size` channels of each head, as adjacent pairs or as two halves."""
-
-    def rotate(x):
-        angle, part = angles(x.shape[-2], size), x[..., :size]
-        if pairs:
-            part = rotate_pairs(part, angle)
-        else:
-            a, b = part.chunk(2, -1)
-            part = torch.cat([a * angle.cos() - b * angle.sin(), b * angle.cos() + a * angle.sin()], -1)
-        return part if size == x.shape[-1] else torch.cat([part, x[..., size:]], -1)
-
-    return rotate
-
-
-def masked(scores):
-    return scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -1e9).softmax(-1)
 
 
 class Attention(Parts):
@@ -73,16 +56,6 @@ class Alibi(Parts):
 
 def mlp(width, inner, approximate="tanh"):
     return chain(up=nn.Linear(width, inner), act=nn.GELU(approximate), down=nn.Linear(inner, width))
-
-
-class SwiGlu(Parts):
-    def __init__(self, width, inner):
-        super().__init__(
-            w1=projection(width, inner), w2=projection(inner, width), w3=projection(width, inner)
-        )
-
-    def forward(self, x):
-        return self.w2(F.silu(self.w1(x)) * self.w3(x))
 
 
 class FusedGlu(Parts):
@@ -140,10 +113,6 @@ class Decoder(Parts):
 
     def forward(self, idx):
         return self.output(self.norm(through(self.layers, self.tok_norm(self.tok_embeddings(idx)))))
-
-
-def rms(width):
-    return nn.RMSNorm(width, 1e-5)
 
 
 def gpt_fast(groups=2, rotary=16):

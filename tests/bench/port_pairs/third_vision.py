@@ -11,20 +11,9 @@ from torch import nn
 from torch.nn import functional as F
 
 from .layers import Parts, attend, parameter, repeated
+from .libraries import SWIN
 from .pair import Pair, call, classifier, exposed, normal
-
-
-def fold(state, conv, norm, eps=1e-5):
-    """Folds a batch norm into the convolution before it."""
-    scale = state.pop(f"{norm}.weight") / (state.pop(f"{norm}.running_var") + eps).sqrt()
-    mean = state.pop(f"{norm}.running_mean") - state.get(f"{conv}.bias", 0)
-    state[f"{conv}.bias"] = state.pop(f"{norm}.bias") - mean * scale
-    state[f"{conv}.weight"] = (state[f"{conv}.weight"].transpose(0, -1) * scale).transpose(0, -1)
-    del state[f"{norm}.num_batches_tracked"]
-
-
-def norms(state):
-    return [key.removesuffix(".running_var") for key in state.matching("running_var")]
+from .state import fold, norms
 
 
 def vit(**settings):
@@ -162,30 +151,12 @@ def convnext_to_timm(state):
 
 
 def swin():
-    config = transformers.Swinv2Config(
-        image_size=32,
-        patch_size=2,
-        embed_dim=32,
-        depths=[2, 1],
-        num_heads=[2, 4],
-        window_size=4,
-        mlp_ratio=2.0,
-        num_labels=10,
-    )
+    config = transformers.Swinv2Config(**SWIN, image_size=32, mlp_ratio=2.0, num_labels=10)
     return classifier(transformers.Swinv2ForImageClassification(config))
 
 
 def timm_swin():
-    return timm.models.SwinTransformerV2(
-        img_size=32,
-        patch_size=2,
-        embed_dim=32,
-        depths=[2, 1],
-        num_heads=[2, 4],
-        window_size=4,
-        mlp_ratio=2.0,
-        num_classes=10,
-    )
+    return timm.models.SwinTransformerV2(**SWIN, img_size=32, mlp_ratio=2.0, num_classes=10)
 
 
 def swin_to_timm(state):

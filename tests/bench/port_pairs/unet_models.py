@@ -11,8 +11,8 @@ def conv(inputs, outputs):
     return nn.Conv2d(inputs, outputs, 3, padding=1)
 
 
-def group_norm(width, eps=1e-5):
-    return nn.GroupNorm(8, width, eps)
+def group_norm(width, eps=1e-5, groups=8):
+    return nn.GroupNorm(groups, width, eps)
 
 
 def upsample(width):
@@ -151,11 +151,11 @@ def swish(x):
 
 
 class VaeBlock(Parts):
-    def __init__(self, inputs, outputs):
+    def __init__(self, inputs, outputs, groups=8):
         super().__init__(
-            norm1=group_norm(inputs, 1e-6),
+            norm1=group_norm(inputs, 1e-6, groups),
             conv1=conv(inputs, outputs),
-            norm2=group_norm(outputs, 1e-6),
+            norm2=group_norm(outputs, 1e-6, groups),
             conv2=conv(outputs, outputs),
             nin_shortcut=nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1),
         )
@@ -166,9 +166,9 @@ class VaeBlock(Parts):
 
 
 class VaeAttention(Parts):
-    def __init__(self):
+    def __init__(self, groups=8):
         layers = {name: nn.Conv2d(64, 64, 1) for name in ("q", "k", "v", "proj_out")}
-        super().__init__(norm=group_norm(64, 1e-6), **layers)
+        super().__init__(norm=group_norm(64, 1e-6, groups), **layers)
 
     def forward(self, x):
         y = self.norm(x)

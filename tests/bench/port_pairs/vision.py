@@ -8,6 +8,7 @@ from torchvision import models as tv
 
 from . import vision_models as models
 from .language import QKV
+from .libraries import SWIN
 from .pair import Pair, call, classifier, exposed, normal
 
 
@@ -116,15 +117,7 @@ def convnext_to_torchvision(state):
 
 
 def swin():
-    config = transformers.SwinConfig(
-        image_size=32,
-        patch_size=2,
-        embed_dim=32,
-        depths=[2, 1],
-        num_heads=[2, 4],
-        window_size=4,
-        num_labels=10,
-    )
+    config = transformers.SwinConfig(**SWIN, image_size=32, num_labels=10)
     return classifier(transformers.SwinForImageClassification(config))
 
 
