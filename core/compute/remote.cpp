@@ -43,7 +43,8 @@ Plain plainOf(const std::string &bytes)
 Shape shapeOf(const std::string &bytes)
 {
     const auto *sizes = reinterpret_cast<const std::int64_t *>(bytes.data());
-    return {sizes, sizes + bytes.size() / sizeof *sizes};
+    const std::size_t rank = bytes.size() / sizeof *sizes;
+    return {sizes, sizes + rank};
 }
 
 /// A helper, with a channel for each thread that may compute at once.

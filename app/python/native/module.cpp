@@ -27,8 +27,8 @@ struct TensorHandle {
 
 std::byte *addressOf(nb::handle number)
 {
-    return reinterpret_cast<std::byte *>(
-        nb::cast<std::uintptr_t>(number)); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<std::byte *>(nb::cast<std::uintptr_t>(number));
 }
 
 /// The caller keeps `locate` alive, so that the tensor can go on any thread.

@@ -18,7 +18,8 @@ inline nb::object checked(PyObject *made)
 
 inline nb::object strOf(std::string_view text)
 {
-    return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+    return checked(
+        PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
 inline std::string textOf(nb::handle text)
