@@ -2,6 +2,7 @@ add_library(tensorgraft-library SHARED tensorgraft.cpp)
 add_library(Tensorgraft::Tensorgraft ALIAS tensorgraft-library)
 set_target_properties(tensorgraft-library PROPERTIES OUTPUT_NAME tensorgraft EXPORT_NAME Tensorgraft SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+                      VISIBILITY_INLINES_HIDDEN ON
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(tensorgraft-library INTERFACE cxx_std_17)
 target_include_directories(tensorgraft-library
