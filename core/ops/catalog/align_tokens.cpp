@@ -161,19 +161,20 @@ Tensors apply(const OpCall &call)
     const Value::List &runs = call.argument("rows").asList();
     if (runs.size() != call.inputs.size())
         throw Error(fmt::format("'rows' has {} lists for {} tables", runs.size(), call.inputs.size()));
+    const std::size_t axis = call.axis();
     std::vector<std::size_t> order(call.input()->rank());
     std::iota(order.begin(), order.end(), 0);
-    std::swap(order[call.axis()], order[0]);
+    std::swap(order[axis], order[0]);
 
     const auto alignment = std::make_shared<TokenAlignment>(TokenAlignment{.hasBase = call.flag("base")});
-    const Shape others = withSizes(call.input()->shape(), call.axis(), 1, {});
+    const Shape others = withSizes(call.input()->shape(), axis, 1, {});
     for (const TensorPtr &input : call.inputs) {
-        if (input->rank() != order.size() || withSizes(input->shape(), call.axis(), 1, {}) != others)
+        if (input->rank() != order.size() || withSizes(input->shape(), axis, 1, {}) != others)
             throw Error(fmt::format("{} and {} differ in more than their tokens",
                                     formatShape(call.input()->shape()), formatShape(input->shape())));
         if (widened(input)->dtype() != DType::Float32)
             throw Error("tables are aligned in float32, which would round this float64 one; cast it first");
-        alignment->rows.push_back(rowsOfRuns(runs[alignment->tables.size()], input->shape()[call.axis()]));
+        alignment->rows.push_back(rowsOfRuns(runs[alignment->tables.size()], input->shape()[axis]));
         alignment->tables.push_back(permuted(unrounded(input), order));
         if (std::ssize(alignment->rows.back()) != alignment->tokens() || alignment->tokens() == 0)
             throw Error("the lists of 'rows' must all add up to one number of tokens");
