@@ -82,7 +82,7 @@ public:
     std::string expressionFor(const Value &list)
     {
         constexpr std::size_t longestInRule = 300;
-        const std::string text = inPython(list);
+        std::string text = inPython(list);
         if (text.size() <= longestInRule)
             return text;
         const auto [named, isNew] = m_names.try_emplace(text, fmt::format("list{}", m_names.size()));

@@ -152,6 +152,7 @@ std::vector<Threshold> findThresholds(const Merged &merged, const std::vector<st
     // So many share each reading of the base, and their histograms fit the memory budget.
     constexpr std::size_t together = 2;
     std::vector<Search> all;
+    all.reserve(kept.size());
     for (const std::int64_t wanted : kept)
         all.push_back({all.size() + 1, wanted, merged.count()});
     const auto step = [&](auto find, auto isNeeded) {

@@ -92,6 +92,7 @@ Candidates exchanges(const Suspects &suspects, const Alignment &alignment)
     std::map<std::size_t, Suspects> known;
     const auto addBranches = [&](const std::vector<std::size_t> &ends, double cost) {
         std::vector<Suspects> branches;
+        branches.reserve(ends.size());
         for (const std::size_t end : ends)
             branches.push_back(known.contains(end) ? known[end]
                                                    : known[end] = branchTo(*all[end], alignment));
