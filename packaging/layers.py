@@ -42,7 +42,10 @@ WIDGETS = [
     "map",
     "recipe",
     "edit",
+    "viewer",
+    "merge",
     "verify",
+    "prove",
     "window",
 ]
 # From the bottom up. A folder may include itself and those before it; its subfolders count as part of it.
