@@ -6,6 +6,7 @@
 #include "widgets/common/theme.h"
 #include "widgets/document/document.h"
 #include "widgets/window/main_window.h"
+#include "widgets/window/workspace.h"
 
 #include <QApplication>
 #include <QCommandLineParser>
@@ -122,9 +123,8 @@ int run(int argc, char **argv)
     QApplication::setWindowIcon(QIcon(QString::fromStdString(resourcePath("icons/tensorgraft.svg"))));
     applyTheme(chosenTheme());
 
-    Document document;
-    MainWindow window(document);
-    openArguments(document, parser);
+    MainWindow window;
+    openArguments(window.workspace().document(), parser);
     window.show();
     return QApplication::exec();
 }

@@ -64,3 +64,12 @@ def here(tmp_path, monkeypatch):
     """Works in a fresh folder, so that files need only their names."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="module")
+def desktop():
+    """An X server for the window."""
+    from desktop import Desktop
+
+    with Desktop("1920x1080") as started:
+        yield started

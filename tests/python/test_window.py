@@ -1,40 +1,16 @@
 """The window, worked by mouse and keyboard alone. The real libraries judge what it writes."""
 
 import os
-import subprocess
 
 import pytest
 import torch
-from desktop import Desktop, Window, until
 from safetensors.torch import load_file, save_file
-from support import BIN, PROJECT, assert_same_bits, convert, run
+from support import PROJECT, convert, run
+from window_driver import DEMO, Window, assert_same_tensors, needs_window, until, write_and_replay
 
-pytestmark = pytest.mark.skipif(not (BIN / "tensorgraft-gui").exists(), reason="the window is not built")
+pytestmark = needs_window
 
 PVT = PROJECT / "tests" / "data" / "golden" / "pvt"
-DEMO = PROJECT / "resources" / "demo"
-
-
-@pytest.fixture(scope="module")
-def desktop():
-    with Desktop("1920x1080") as started:
-        yield started
-
-
-def write_and_replay(window, folder, source, *options, name="out.safetensors"):
-    """Converts in the window; its exported recipe must give the same bytes on the command line."""
-    window.find("Plan", "Ready")
-    window.export_recipe(folder / "exported.yaml")
-    window.convert(folder / name)
-    convert(source, folder / f"replayed-{name}", "--recipe", folder / "exported.yaml", *options)
-    assert subprocess.run(["cmp", folder / name, folder / f"replayed-{name}"]).returncode == 0
-    return folder / name
-
-
-def assert_same_tensors(actual, expected):
-    assert actual.keys() == expected.keys()
-    for key, tensor in expected.items():
-        assert_same_bits(actual[key], tensor)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ private slots:
         MainWindow second(document);
         second.show();
         QCOMPARE(second.size(), size);
-        QVERIFY(second.findChild<RecipeTabs *>()->isHidden());
+        QVERIFY(second.workspace().recipeTabs().isHidden());
         first.trigger("Recipe Panel");
         const QList<QMenu *> menus = second.findChildren<QMenu *>();
         QMenu *recent = *std::ranges::find(menus, "Open &Recent", &QMenu::title);

@@ -5,6 +5,7 @@
 #include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"
 #include "widgets/window/main_window.h"
+#include "widgets/window/workspace.h"
 
 #include <QTemporaryDir>
 

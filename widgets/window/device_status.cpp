@@ -59,7 +59,8 @@ DeviceStatus::DeviceStatus(QWidget *parent) : ElidedLabel(Look::Quiet, parent)
 
 void DeviceStatus::setDevice(const QString &device)
 {
-    m_device = device;
+    if (std::exchange(m_device, device) == device)
+        return;
     m_runner.cancel();
     setText(tr("Looking for LibTorch and a GPU…"));
     m_askSoon.start();

@@ -4,31 +4,30 @@
 
 #include <QMainWindow>
 
-#include <memory>
-
-class QSplitter;
-class QStackedWidget;
+class QTabWidget;
 
 namespace tensorgraft {
 
-class AutoMatcher;
-class ConvertBar;
+class DeviceStatus;
 class Document;
-class FileCommands;
-class KeyEditor;
-class Linker;
 class MapView;
-class Notices;
-class RecipeTabs;
-class VerifyView;
+class Workspace;
 
-/// Lays the parts out and wires them to one document, which must outlive it.
+/// A tab for each document, and the commands that concern them all.
 class MainWindow : public QMainWindow, public InputHolder {
 public:
+    MainWindow();
+    /// With `document`, which must outlive it, in the first tab.
     explicit MainWindow(Document &document);
     ~MainWindow() override;
 
-    MapView &map() const { return *m_map; }
+    /// The current tab. There always is one.
+    Workspace &workspace() const;
+    QList<Workspace *> workspaces() const;
+    MapView &map() const;
+    /// Blank, and current.
+    Workspace &addTab();
+    /// Of all tabs.
     jobs::InputFiles inputFiles() const override;
 
 protected:
@@ -37,37 +36,21 @@ protected:
     void dropEvent(QDropEvent *event) override;
 
 private:
-    void buildWorkspace();
-    void buildCommands();
-    void buildToolBar(const QList<QAction *> &history, const QList<QAction *> &pages, QAction *convert);
-    void makePageActions();
-    void showPage();
-    void showProblems();
+    void build();
+    Workspace &addTabFor(Document &document);
+    void closeTab(Workspace &closed);
+    void removeTab(Workspace &closed);
+    void showCurrentTab();
+    void showTitles();
     QAction *makeThemeMenu();
-    QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
-    void showTitle();
 
-    Document &m_document;
-    Notices *m_notices;
-    std::unique_ptr<FileCommands> m_files;
-    MapView *m_map;
-    AutoMatcher *m_matcher;
-    ConvertBar *m_convertBar;
-    RecipeTabs *m_tabs;
-    VerifyView *m_verify;
-    Linker *m_linker = nullptr;
-    KeyEditor *m_editor = nullptr;
-    /// What can be done with the selection, apart from linking.
-    QList<QAction *> m_editActions;
-    QWidget *m_inspector = nullptr;
-    /// Map, Compare and Verify.
-    QList<QAction *> m_pageActions;
-    /// The welcome page, the workspace with `m_pages` in it, and the Verify view.
-    QStackedWidget *m_screens;
-    QStackedWidget *m_pages;
-    QSplitter *m_columns;
-    QSplitter *m_rows;
-    bool m_mayClose = false;
+    QTabWidget *m_tabs = nullptr;
+    DeviceStatus *m_status = nullptr;
+    QList<QAction *> m_fileActions;
+    QAction *m_theme = nullptr;
+    QMenu *m_help = nullptr;
+    /// The tabs whose work the user has given up, in the attempt to quit that is under way.
+    QList<const Workspace *> m_givenUp;
 };
 
 } // namespace tensorgraft

@@ -1,0 +1,7 @@
+#include "widgets/window/sources.h"
+
+namespace tensorgraft {
+
+void attachSources(Workspace & /*workspace*/) {}
+
+} // namespace tensorgraft
