@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/io/hub_file.h"
 #include "core/io/page_buffer.h"
+#include "core/io/page_cache.h"
 #include "core/storage/hub_name.h"
 
 #include <cerrno>
@@ -82,6 +83,14 @@ FilePtr File::open(const std::string &path)
 File::File(Descriptor descriptor, FileStamp stamp)
     : ByteSource(stamp.path, stamp.size), m_descriptor(std::move(descriptor)), m_stamp(std::move(stamp))
 {
+    if (m_descriptor.isOpen())
+        PageCache::instance().opened(size());
+}
+
+File::~File()
+{
+    if (m_descriptor.isOpen())
+        PageCache::instance().closed(descriptor(), size());
 }
 
 std::optional<FileRange> File::fileRange(std::int64_t offset) const
@@ -107,6 +116,7 @@ void File::readBytes(std::int64_t offset, std::int64_t length, std::byte *out, c
         else if (errno != EINTR)
             throwSystemError(name(), "read it");
     }
+    PageCache::instance().wasRead(descriptor(), offset, length);
 }
 
 std::string readSmallFile(const std::string &path, std::int64_t limit)

@@ -29,6 +29,7 @@ class File final : public ByteSource {
 public:
     static std::shared_ptr<const File> open(const std::string &path);
     File(Descriptor descriptor, FileStamp stamp);
+    ~File() override;
 
     int descriptor() const { return m_descriptor.get(); }
     const FileStamp &stamp() const { return m_stamp; }

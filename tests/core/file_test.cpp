@@ -1,14 +1,18 @@
 #include "core/io/file.h"
 #include "core/io/page_buffer.h"
+#include "core/io/page_cache.h"
 #include "core/io/paged_copy.h"
 #include "tests/support/check.h"
 
 #include <QTemporaryDir>
 
 #include <cstring>
+#include <fcntl.h>
 #include <filesystem>
 #include <fstream>
 #include <random>
+#include <sys/mman.h>
+#include <unistd.h>
 
 using namespace tensorgraft;
 
@@ -24,6 +28,37 @@ private slots:
     {
         std::ranges::generate(m_noise, std::minstd_rand(1));
         std::ofstream(m_path, std::ios::binary) << m_noise;
+    }
+
+    void inputsThatOutgrowThePageCacheGiveUpWhatWasRead()
+    {
+        constexpr std::int64_t mib = 1 << 20;
+        std::ofstream(m_path, std::ios::binary) << std::string(64 * mib, 'x');
+        const FilePtr file = File::open(m_path);
+        ::fsync(file->descriptor());
+        const auto isCached = [&](std::int64_t offset) {
+            void *page = ::mmap(nullptr, pageBytes, PROT_READ, MAP_SHARED, file->descriptor(), offset);
+            unsigned char state = 0;
+            ::mincore(page, pageBytes, &state);
+            ::munmap(page, pageBytes);
+            return (state & 1) != 0;
+        };
+        ::posix_fadvise(file->descriptor(), 56 * mib, 0, POSIX_FADV_DONTNEED);
+        if (isCached(60 * mib))
+            QSKIP("this file system keeps its files in memory");
+        const auto scan = [&](PageCache::Memory (*memory)(), std::int64_t inputBytes) {
+            PageCache cache(memory);
+            cache.opened(inputBytes);
+            for (std::int64_t offset = 0; offset < 48 * mib; offset += mib)
+                cache.wasRead(file->descriptor(), offset, mib);
+        };
+        const auto full = [] { return PageCache::Memory{256 * mib, 0}; };
+        scan(full, 128 * mib);
+        scan([] { return PageCache::Memory{256 * mib, 64 * mib}; }, 256 * mib);
+        QVERIFY(isCached(0));
+        scan(full, 256 * mib);
+        QVERIFY(!isCached(0) && !isCached(28 * mib));
+        QVERIFY(isCached(44 * mib) && isCached(52 * mib));
     }
 
     void aReadIsTheSameAtEveryDistanceInAPage()
