@@ -105,6 +105,24 @@ private:
     KeptResult<PackedFactor> m_packed;
 };
 
+/// A factor as it is. LibTorch's arithmetic tells only of values that it makes worse, not of those that came
+/// so.
+class FiniteFactor final : public Derived {
+public:
+    explicit FiniteFactor(const TensorPtr &factor) : Derived(factor->dtype(), factor->shape(), {factor}, {})
+    {
+    }
+
+private:
+    void evaluate(std::int64_t first, std::int64_t count, std::byte *out,
+                  const Context &context) const override
+    {
+        input()->read(first, count, out, context);
+        if (context.onDiagnostic && !isFinite({dtype(), {count}, out}))
+            reportNotFinite(context);
+    }
+};
+
 } // namespace
 
 TensorPtr plusProduct(const TensorPtr &base, const TensorPtr &left, const TensorPtr &right)
@@ -113,7 +131,9 @@ TensorPtr plusProduct(const TensorPtr &base, const TensorPtr &left, const Tensor
     const Tensors wide = widenedAlike({base, left, right});
     if (wide[0]->dtype() == DType::Float64 || right->shape()[0] > mostKernelRank ||
         right->count() > mostPackedElements) {
-        const TensorPtr product = reshaped(matrixProduct(left, right), base->shape());
+        const TensorPtr product = reshaped(matrixProduct(std::make_shared<FiniteFactor>(widened(left)),
+                                                         std::make_shared<FiniteFactor>(widened(right))),
+                                           base->shape());
         return rounded(elementWise(Function::Add, {base, product}), dtype);
     }
     const TensorPtr sum = std::make_shared<PlusProduct>(wide[0], wide[1], wide[2], nullptr);

@@ -155,8 +155,9 @@ def test_the_sum_is_rounded_once_whatever_the_shape(shape, dtype):
     ("value", "half", "cause"),
     [(6e4, 100, "overflows"), (1, torch.nan, "NaN"), (1, 1e30, "infinity"), (-torch.inf, 1, "")],
 )
-def test_values_that_do_not_stay_finite_stop_it(value, half, cause):
-    halves = torch.full((1, 20), float(half)), torch.full((8, 1), float(half))
+@pytest.mark.parametrize("rank", [1, 513], ids=["own kernel", "LibTorch"])
+def test_values_that_do_not_stay_finite_stop_it(value, half, cause, rank):
+    halves = torch.full((rank, 20), float(half)), torch.full((8, rank), float(half))
     said = lora(*save_layer(torch.full((8, 20), value).half(), halves), status=1 if cause else 0)
     assert cause in messages(said, "values")
 
