@@ -5,7 +5,8 @@
 #include "core/jobs/planned_source.h"
 #include "core/jobs/policy.h"
 #include "core/merge/merge_recipe.h"
-#include "core/merge/tokenizer_files.h"
+#include "core/model/config/token_ids.h"
+#include "core/model/config/weights.h"
 #include "core/model/model.h"
 #include "core/storage/hub_scope.h"
 
@@ -17,19 +18,20 @@ namespace {
 /// Whether the base's config and tokenizer no longer describe it once the adapter is merged.
 bool outgrowsItsFolder(const Plan &plan, const PlanSource &base, const PlanSource &adapter)
 {
-    const Rooted rooted(base.checkpoint);
-    const bool isStoredPlain = modelOf(*base.checkpoint).composites.empty();
+    std::unordered_map<std::string, Shape> shapes;
+    for (const config::Weight &weight :
+         config::weightsOf(Rooted(base.checkpoint), modelOf(*base.checkpoint).composites))
+        shapes.emplace(weight.key, weight.tensor->shape());
     const auto isNew = [&](const PlannedTensor &planned) {
-        const TensorPtr former = rooted.findTensor(planned.key);
-        return planned.tensor &&
-               (former ? isFloating(former->dtype()) && former->shape() != planned.tensor->shape()
-                       : isStoredPlain);
+        const auto former = shapes.find(planned.key);
+        return planned.tensor && (former == shapes.end() || former->second != planned.tensor->shape());
     };
     const auto idsOf = [](const PlanSource &source) {
-        return merging::tokenIdsIn(source.checkpoint->folder()).value_or(merging::TokenIds()).ids;
+        return config::tokenIdsIn(source.checkpoint->folder()).value_or(config::TokenIds()).ids;
     };
-    return std::ranges::any_of(plan.tensors, isNew) || !plan.output.config.empty() ||
-           (!plan.output.files.empty() && idsOf(adapter) != idsOf(base));
+    // Parts that stay parts are refused for that, later.
+    return (plan.composites.empty() && std::ranges::any_of(plan.tensors, isNew)) ||
+           !plan.output.config.empty() || (!plan.output.files.empty() && idsOf(adapter) != idsOf(base));
 }
 
 PlanSource openMember(const merging::ModelName &name, const std::string &variant, const Context &context)

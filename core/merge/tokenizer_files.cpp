@@ -5,7 +5,6 @@
 #include "core/formats/open/libraries.h"
 #include "core/model/config/json_text.h"
 #include "core/model/config/known.h"
-#include "core/model/config/tokenizer.h"
 #include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
@@ -13,20 +12,11 @@
 namespace tensorgraft::merging {
 namespace {
 
-constexpr std::int64_t maxTokenizerBytes = 48 << 20;
+using config::tokenizerText;
+
 constexpr const char *settingsName = "tokenizer_config.json";
 constexpr const char *templateName = "chat_template.jinja";
 constexpr const char *generationName = "generation_config.json";
-
-std::optional<std::string> textIn(const Folder &folder, const std::string &name)
-{
-    if (!folder.hasFile(name))
-        return std::nullopt;
-    const FilePtr file = folder.open(name);
-    if (file->size() > maxTokenizerBytes)
-        throw FileError(file->stamp().path, "it is over the limit of " + formatBytes(maxTokenizerBytes));
-    return file->readText(0, file->size());
-}
 
 void setFile(Recipe::Output &output, const std::string &name, const Value &content)
 {
@@ -63,15 +53,15 @@ Value tokenIdFor(const Field &field, const Folder &folder, const TokenIds &ids,
         return own.at(field.name);
     const Value settings = configOrNull(folder, settingsName);
     const Value *named = settings.find(field.name.substr(0, field.name.rfind('_')));
-    named = named && named->find("content") ? named->find("content") : named;
-    if (named && named->isText() && ids.ids.contains(named->asText()))
-        return ids.ids.at(named->asText());
+    if (const auto found = named ? ids.ids.find(config::contentOf(*named)) : ids.ids.end();
+        found != ids.ids.end())
+        return found->second;
     return translated(field.value, former, ids);
 }
 
 std::string chatTemplateIn(const Folder &folder)
 {
-    if (const std::optional<std::string> text = textIn(folder, templateName))
+    if (const std::optional<std::string> text = tokenizerText(folder, templateName))
         return *text;
     const Value settings = configOrNull(folder, settingsName);
     const Value *stated = settings.find("chat_template");
@@ -96,34 +86,6 @@ std::string commonestChatTemplate(const Members &members)
 
 } // namespace
 
-std::vector<const std::string *> TokenIds::byId() const
-{
-    std::vector<const std::string *> tokens;
-    for (const auto &[token, id] : ids) {
-        // Ids may have gaps, but not such that they take the memory.
-        if (id > 2 * std::ssize(ids) + 65536)
-            throw Error(fmt::format("a tokenizer of {} tokens has the id {}", ids.size(), id));
-        tokens.resize(std::max<std::size_t>(tokens.size(), id + 1));
-        tokens[id] = &token;
-    }
-    return tokens;
-}
-
-std::optional<TokenIds> tokenIdsIn(const FolderPtr &folder)
-{
-    FileTexts none;
-    Diagnostics unused;
-    config::FolderTexts files(folder, "", none, unused);
-    if (!config::Tokenizer::isIn(files, ""))
-        return std::nullopt;
-    try {
-        const config::Tokenizer tokenizer(files, "");
-        return TokenIds{tokenizer.ids(), tokenizer.addedTokens()};
-    } catch (const Error &error) {
-        throw FileError(folder->path(), error.what());
-    }
-}
-
 FolderPtr tokenizerFolderOf(const Member &member)
 {
     return member.config.isNull() ? nullptr : member.source.checkpoint->folder();
@@ -131,13 +93,13 @@ FolderPtr tokenizerFolderOf(const Member &member)
 
 bool haveSameFile(const Folder &a, const Folder &b, const std::string &name)
 {
-    return a.hasFile(name) && textIn(a, name) == textIn(b, name);
+    return a.hasFile(name) && tokenizerText(a, name) == tokenizerText(b, name);
 }
 
 bool haveSameTokenizer(const Folder &a, const Folder &b)
 {
     return std::ranges::all_of(mergingData("files_with_ids").asList(), [&](const Value &name) {
-        return textIn(a, name.asText()) == textIn(b, name.asText());
+        return tokenizerText(a, name.asText()) == tokenizerText(b, name.asText());
     });
 }
 
@@ -151,8 +113,8 @@ void replaceTokenizer(const Member &model, const Folder &folder, const TokenIds 
         const std::string &name = entry.asText();
         const bool isRedundant =
             isWhole && config::matchesOneOf(mergingData("repeated_in_tokenizer_json").asList(), name);
-        const std::optional<std::string> text = isRedundant ? std::nullopt : textIn(folder, name);
-        if (text == textIn(*own, name))
+        const std::optional<std::string> text = isRedundant ? std::nullopt : tokenizerText(folder, name);
+        if (text == tokenizerText(*own, name))
             continue;
         if (text && !isUtf8(*text))
             throw FileError(folder.resolve(name),
@@ -160,14 +122,14 @@ void replaceTokenizer(const Member &model, const Folder &folder, const TokenIds 
         setFile(output, name, text ? Value(*text) : Value(false));
     }
 
-    const TokenIds former = tokenIdsIn(own).value_or(TokenIds());
+    const TokenIds former = config::tokenIdsIn(own).value_or(TokenIds());
     const std::vector<const std::string *> formerTokens = former.byId();
     for (const Field &field : model.config.asMap()) {
         if (const Value id = isTokenId(field) ? tokenIdFor(field, folder, ids, formerTokens) : field.value;
             id != field.value)
             output.config.push_back({field.name, id});
     }
-    if (const std::optional<std::string> text = textIn(folder, generationName)) {
+    if (const std::optional<std::string> text = tokenizerText(folder, generationName)) {
         setFile(output, generationName, *text);
     } else if (const Value generation = configOrNull(*own, generationName); generation.isMap()) {
         Value::Map fields = generation.asMap();
@@ -195,7 +157,7 @@ void setChatTemplate(const MergeConfig &config, const Members &members, const Fo
                     fmt::format("there is no chat template '{}'; give {}, or the template's text", text,
                                 joinText(names, ", ")));
     }
-    std::optional<std::string> settings = folder ? textIn(*folder, settingsName) : std::nullopt;
+    std::optional<std::string> settings = folder ? tokenizerText(*folder, settingsName) : std::nullopt;
     if (!settings)
         config.fail(config.chatTemplateLine, "the output has no tokenizer for the chat template");
     setFile(output, templateName, text);

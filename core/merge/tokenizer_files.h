@@ -3,21 +3,13 @@
 #include "core/io/folder.h"
 #include "core/merge/member.h"
 #include "core/merge/merge_config.h"
+#include "core/model/config/token_ids.h"
 
 // Reading the models' tokenizers, and giving the output the files of one.
 namespace tensorgraft::merging {
 
-struct TokenIds {
-    std::unordered_map<std::string, std::int64_t> ids;
-    /// By text, for those that are added to the vocabulary: whether it is special, and how it is matched.
-    std::unordered_map<std::string, Value> added;
+using config::TokenIds;
 
-    /// A token with a gap in its place is null.
-    std::vector<const std::string *> byId() const;
-};
-
-/// Empty where the folder has no tokenizer. Throws FileError for one whose ids cannot be told.
-std::optional<TokenIds> tokenIdsIn(const FolderPtr &folder);
 /// Null for a model without a config, whose neighbours may be anything.
 FolderPtr tokenizerFolderOf(const Member &member);
 /// False where either lacks it.

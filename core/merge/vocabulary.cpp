@@ -18,7 +18,7 @@ std::int64_t rowsOf(const Member &member)
 
 std::shared_ptr<const TokenIds> idsIn(const FolderPtr &folder)
 {
-    std::optional<TokenIds> ids = tokenIdsIn(folder);
+    std::optional<TokenIds> ids = config::tokenIdsIn(folder);
     return ids ? std::make_shared<TokenIds>(std::move(*ids)) : nullptr;
 }
 

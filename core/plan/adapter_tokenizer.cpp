@@ -3,7 +3,7 @@
 #include "core/formats/open/libraries.h"
 #include "core/model/adapters/adapter_configs.h"
 #include "core/model/adapters/adapter_keys.h"
-#include "core/model/config/tokenizer.h"
+#include "core/model/config/token_ids.h"
 #include "core/model/model.h"
 #include "core/plan/diagnostics.h"
 
@@ -12,24 +12,15 @@
 namespace tensorgraft {
 namespace {
 
-constexpr std::int64_t maxTokenizerBytes = 256'000'000;
 constexpr const char *settingsName = "tokenizer_config.json";
 
 using Ids = std::unordered_map<std::string, std::int64_t>;
 
-Value textIn(const Folder &folder, const std::string &name)
-{
-    return folder.hasFile(name) ? Value(readSmallFile(folder.resolve(name), maxTokenizerBytes)) : Value();
-}
-
 /// Empty where its files do not tell.
 Ids idsIn(const FolderPtr &folder)
 {
-    FileTexts none;
-    Diagnostics unused;
-    config::FolderTexts files(folder, "", none, unused);
     try {
-        return config::Tokenizer(files, "").ids();
+        return config::tokenIdsIn(folder).value_or(config::TokenIds()).ids;
     } catch (const Error &) {
         return {};
     }
@@ -41,9 +32,9 @@ Value::Map changedFiles(const Folder &adapter, const Folder &base)
 {
     Value::Map files;
     for (const Value &name : adapterData("tokenizer_files").asList()) {
-        if (Value text = textIn(adapter, name.asText());
-            !text.isNull() && text != textIn(base, name.asText()))
-            files.push_back({name.asText(), std::move(text)});
+        if (auto text = config::tokenizerText(adapter, name.asText());
+            text && text != config::tokenizerText(base, name.asText()))
+            files.push_back({name.asText(), std::move(*text)});
     }
     const auto leaveOut = [&](const char *name, bool isStated) {
         if (!files.empty() && isStated && base.hasFile(name) && !adapter.hasFile(name))
@@ -57,9 +48,7 @@ Value::Map changedFiles(const Folder &adapter, const Folder &base)
 
 std::string specialToken(const Value &settings, const std::string &role)
 {
-    const Value *token = settings.find(role);
-    token = token && token->find("content") ? token->find("content") : token;
-    return token && token->isText() ? token->asText() : "";
+    return settings.find(role) ? config::contentOf(settings.at(role)) : "";
 }
 
 void followSpecialTokens(const FolderPtr &adapter, const Folder &base, const Recipe &recipe, Plan &plan)

@@ -17,10 +17,7 @@ void useSetting(const Setting &setting, const RecipeScope &scope, Diagnostics &d
         return;
     scope.throwIfStopped();
     try {
-        // Plain text, such as a whole tokenizer, is no work to be bounded.
-        Expression expression = parseValueTemplate(setting.value);
-        take(expression.value.isText() && expression.operands.empty() ? std::move(expression.value)
-                                                                      : evaluate(expression, scope));
+        take(evaluate(parseValueTemplate(setting.value), scope));
     } catch (const Error &error) {
         // Only a folder needs the files, and the conversion knows whether it writes one.
         diagnostics.push_back(

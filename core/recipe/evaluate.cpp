@@ -206,6 +206,9 @@ SharedValue refer(const Expression &expression, const Scope &scope)
 
 Value evaluate(const Expression &expression, const Scope &scope)
 {
+    // Plain text, such as a whole tokenizer, is no work to be bounded.
+    if (expression.kind == Expression::Kind::Literal && expression.value.isText())
+        return expression.value;
     const Budget budget;
     Value result = compute(expression, scope);
     Budget::spend(weightOf(result));

@@ -279,6 +279,20 @@ def test_an_adapter_brings_the_tokenizer_that_it_was_trained_with(family):
     assert "fold it in first" in refusal("merge", "merge.yml", "-o", "again/")
 
 
+@pytest.mark.parametrize("options", [[], ["--quantize", "fp8"]])
+def test_an_adapter_with_a_head_of_its_own_is_no_member(here, options):
+    import peft
+
+    save(new_model(tie_word_embeddings=True, hidden_size=128, intermediate_size=128), "plain")
+    run("convert", "plain", *options, "-o", "a/")
+    config = peft.LoraConfig(r=2, target_modules="all-linear", modules_to_save=["lm_head"])
+    adapted = peft.get_peft_model(loaded("plain"), config)
+    adapted.lm_head.modules_to_save.default.weight.data += 1
+    adapted.save_pretrained("adapter")
+    Path("merge.yml").write_text("merge_method: passthrough\nmodels: [model: a+adapter]")
+    assert "fold it in first" in refusal("merge", "merge.yml", "-o", "out/")
+
+
 def test_models_with_and_without_the_base_prefix(here):
     base = new_model("gpt2", tie_word_embeddings=True)
     save(base, "a")

@@ -26,12 +26,6 @@ bool writesBos(const Vocabulary &vocabulary)
 
 } // namespace
 
-std::string contentOf(const Value &token)
-{
-    const Value *content = token.isText() ? &token : token.find("content");
-    return content ? content->asText() : "";
-}
-
 Value::List specialTokensIn(const Value &settings)
 {
     Value::List tokens;

@@ -3,12 +3,12 @@
 #include "core/base/diagnostic.h"
 #include "core/gguf/folder_source.h"
 #include "core/gguf/tokenizer/vocabulary.h"
+#include "core/model/config/token_ids.h"
 
 // What tokenizer_config.json says beside a tokenizer's own file, and at times against it.
 namespace tensorgraft::gguf {
 
-/// A config gives a token as its text, or as a map with its settings.
-std::string contentOf(const Value &token);
+using config::contentOf;
 
 /// The special tokens that it names, in the order in which transformers gives ids to new ones.
 Value::List specialTokensIn(const Value &settings);

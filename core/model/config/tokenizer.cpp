@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/model/config/json_text.h"
 #include "core/model/config/known.h"
+#include "core/model/config/token_ids.h"
 
 #include <fmt/core.h>
 
@@ -17,12 +18,10 @@ constexpr const char *wholeName = "tokenizer.json";
 constexpr const char *configName = "tokenizer_config.json";
 constexpr const char *addedName = "added_tokens.json";
 
-/// A token is its text, or a map with that as its `content`.
 void collectTokens(const Value &value, std::vector<std::string> &tokens)
 {
-    const Value &token = value.find("content") ? value.at("content") : value;
-    if (token.isText() && !token.asText().empty())
-        tokens.push_back(token.asText());
+    if (std::string token = contentOf(value); !token.empty())
+        tokens.push_back(std::move(token));
     for (const Value &item : value.isList() ? value.asList() : Value::List())
         collectTokens(item, tokens);
 }
