@@ -1,10 +1,12 @@
 #include "widgets/common/file_dialogs.h"
 
 #include "core/jobs/convert.h"
+#include "core/storage/hub_name.h"
 #include "widgets/common/plain_text.h"
 
 #include <QFileDialog>
 #include <QImageReader>
+#include <QInputDialog>
 #include <QSettings>
 
 namespace tensorgraft {
@@ -34,6 +36,20 @@ void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const 
     // Formats are told by content, so no file is hidden.
     QFileDialog *dialog = makeDialog(parent, title, {}, chosen);
     dialog->setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFile);
+    dialog->open();
+}
+
+void chooseOnHub(QWidget *parent, const QString &title, const PathChosen &chosen)
+{
+    auto *dialog = new QInputDialog(parent);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(title);
+    dialog->setLabelText(
+        QInputDialog::tr("A model on the Hugging Face Hub, as hf://ORG/NAME[@REVISION][/PATH]:"));
+    QObject::connect(dialog, &QInputDialog::textValueSelected, parent, [chosen](const QString &typed) {
+        if (const QString name = typed.trimmed(); !name.isEmpty())
+            chosen(isHubPath(name.toStdString()) ? name : "hf://" + name);
+    });
     dialog->open();
 }
 

@@ -12,6 +12,7 @@ namespace tensorgraft {
 using PathChosen = std::function<void(const QString &path)>;
 
 void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const PathChosen &chosen);
+void chooseOnHub(QWidget *parent, const QString &title, const PathChosen &chosen);
 /// Calls back for each of several.
 void chooseImages(QWidget *parent, const PathChosen &chosen);
 void chooseRecipe(QWidget *parent, const PathChosen &chosen);

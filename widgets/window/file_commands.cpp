@@ -2,7 +2,6 @@
 
 #include "core/base/installation.h"
 #include "core/base/text.h"
-#include "core/storage/hub_name.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/message_bar.h"
@@ -10,7 +9,6 @@
 #include "widgets/document/document.h"
 #include "widgets/window/recent_files.h"
 
-#include <QInputDialog>
 #include <QMenu>
 #include <QMessageBox>
 
@@ -26,21 +24,6 @@ const char *const reloadTopic = "Changed file";
 const char *const reloadRecipeTopic = "Changed recipe";
 /// Quicker opening is not worth a message that would only flicker.
 constexpr int patienceMs = 400;
-
-/// Returns at once, as the file dialogs do.
-void chooseOnHub(QWidget *parent, const QString &title, const PathChosen &chosen)
-{
-    auto *dialog = new QInputDialog(parent);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle(title);
-    dialog->setLabelText(
-        QInputDialog::tr("A model on the Hugging Face Hub, as hf://ORG/NAME[@REVISION][/PATH]:"));
-    QObject::connect(dialog, &QInputDialog::textValueSelected, parent, [chosen](const QString &typed) {
-        if (const QString name = typed.trimmed(); !name.isEmpty())
-            chosen(isHubPath(name.toStdString()) ? name : "hf://" + name);
-    });
-    dialog->open();
-}
 
 } // namespace
 

@@ -40,7 +40,7 @@ InspectedTensor titled(const QString &role, std::string_view key, TensorPtr tens
 /// The part that holds the bulk of a weight shows that weight, since packed codes say nothing.
 InspectedTensor titled(const QString &role, const KeyNode &node)
 {
-    if (!node.isBulk || !node.weight->value)
+    if (!node.isBulk || !node.weight->value || node.weight->kind == Composite::Kind::Merged)
         return titled(role, node.key, node.tensor);
     return {Inspection::tr("%1: %2, from its %3 parts")
                 .arg(role, displayText(node.weight->key), displayText(node.weight->encoding)),
