@@ -17,6 +17,7 @@ struct FolderFormat {
     void (*write)(const Checkpoint &output, const FileMaker &make) = nullptr;
 };
 
+const std::vector<FolderFormat> &allFolderFormats();
 /// Throws Error, listing the names, for one that is unknown.
 const FolderFormat &folderFormatNamed(std::string_view name);
 

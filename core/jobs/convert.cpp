@@ -52,6 +52,11 @@ PlanResultPtr planToWrite(const ConvertRequest &request, const Context &context)
     const PlanResult &given = *request.planned;
     const PlanRequest &asked = given.request;
     const bool isFolder = request.output.format.empty() && request.output.path.ends_with('/');
+    if (const Checkpoint &first = *asked.sources.front().checkpoint;
+        isFolder && first.contents().format == "gguf" && given.merge)
+        throw FileError(first.path(),
+                        "a merge of GGUF files has their names and no config; write it as .gguf, and "
+                        "convert that into a folder");
     if (!isFolder || asked.target || asked.sources.size() > 1 ||
         (!asked.recipe.text.empty() && !request.hasShortcut))
         return request.planned;

@@ -2,7 +2,7 @@
 
 #include "core/base/amount.h"
 #include "core/base/text.h"
-#include "core/plan/joined_model.h"
+#include "core/edit/source_edits.h"
 
 #include <fmt/core.h>
 
@@ -24,11 +24,6 @@ std::vector<double> strengthsFrom(const Options &options)
         }
     }
     return strengths;
-}
-
-bool isAdapter(const PlanSource &source)
-{
-    return JoinedSource{Rooted(source.checkpoint)}.isAdapter();
 }
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "core/base/diagnostic_report.h"
 #include "core/jobs/policy.h"
+#include "core/merge/merge_settings.h"
+#include "core/storage/hub_scope.h"
 
 namespace tensorgraft::jobs {
 
@@ -19,11 +21,18 @@ PlanResult run(PlanRequest request, const Context &context)
     Diagnostics found;
     Context planning = context;
     planning.onDiagnostic = [&](const Diagnostic &told) { found.push_back(told); };
+    const HubScope scope(context.stop);
+    std::optional<merging::RecordedMerge> merge = merging::checkRecordedMerge(request);
     Plan plan = makePlan(request, planning);
     std::ranges::move(findingsFor(plan), std::back_inserter(found));
     plan.diagnostics.insert(plan.diagnostics.begin(), found.begin(), found.end());
+    if (merge)
+        merging::addFindings(plan.diagnostics, merge->found);
     log.add(plan.diagnostics);
-    return {{log.diagnostics(), request.recipe.path}, std::move(request), std::move(plan)};
+    return {{log.diagnostics(), request.recipe.path},
+            std::move(request),
+            std::move(plan),
+            merge ? std::make_shared<merging::RecordedMerge>(std::move(*merge)) : nullptr};
 }
 
 } // namespace tensorgraft::jobs

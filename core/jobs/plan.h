@@ -3,12 +3,18 @@
 #include "core/jobs/inputs.h"
 #include "core/jobs/result.h"
 
+namespace tensorgraft::merging {
+struct RecordedMerge;
+}
+
 namespace tensorgraft::jobs {
 
 struct PlanResult : Result {
     PlanRequest request;
     /// Its own diagnostics are not yet judged: show the result's.
     Plan plan;
+    /// Null unless the recipe records the settings of a merge.
+    std::shared_ptr<const merging::RecordedMerge> merge;
 
     Value json() const;
 };

@@ -6,11 +6,16 @@
 
 namespace tensorgraft {
 
-const FolderFormat &folderFormatNamed(std::string_view name)
+const std::vector<FolderFormat> &allFolderFormats()
 {
     static const std::vector<FolderFormat> formats = {orbaxWriter(), distributedWriter()};
+    return formats;
+}
+
+const FolderFormat &folderFormatNamed(std::string_view name)
+{
     std::vector<std::string> names;
-    for (const FolderFormat &one : formats) {
+    for (const FolderFormat &one : allFolderFormats()) {
         if (one.format.name == name)
             return one;
         names.emplace_back(one.format.name);

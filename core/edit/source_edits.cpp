@@ -1,0 +1,252 @@
+#include "core/edit/source_edits.h"
+
+#include "core/base/text.h"
+#include "core/io/paths.h"
+#include "core/plan/joined_model.h"
+#include "core/recipe/edit_recipe.h"
+#include "core/recipe/format_recipe.h"
+
+namespace tensorgraft {
+namespace {
+
+using merging::MergeSettings;
+
+/// `lora merge` gives its recipe this name, which goes into the stamp.
+constexpr std::string_view adaptersName = "merge adapters";
+
+Recipe withStrengths(const Recipe &recipe, const std::vector<double> &strengths)
+{
+    return std::ranges::count(strengths, 1) == std::ssize(strengths)
+               ? removeField(recipe, {"strengths"})
+               : setField(recipe, {"strengths"}, Value::listOf(strengths));
+}
+
+void append(PlanRequest &request, const PlanSource &source)
+{
+    std::vector<PlanSource> added(request.sources.begin() + 1, request.sources.end());
+    added.push_back(source);
+    request.sources = joinedSources(request.sources.front(), added);
+}
+
+bool namesKeysUnder(const Recipe &recipe, const std::string &prefix)
+{
+    return std::ranges::any_of(recipe.rules, [&](const Rule &rule) {
+        return std::ranges::any_of(rule.from,
+                                   [&](const std::string &key) { return key.starts_with(prefix + '/'); });
+    });
+}
+
+PlanRequest addAdapter(PlanRequest request, const PlanSource &adapter, double strength)
+{
+    std::vector<double> strengths = strengthsOf(request);
+    Recipe &recipe = request.recipe;
+    const bool isAwaited = recipe.strengths.size() > strengths.size();
+    append(request, adapter);
+    if (isAwaited && strength == 1)
+        return request;
+    const std::size_t position = strengths.size();
+    strengths = isAwaited ? recipe.strengths : strengthsOf(request);
+    strengths.at(position) = strength;
+    // What lies outside the roots of several sources cannot be kept.
+    recipe = removeField(recipe, {"output", "keep_rest"});
+    if (recipe.name.empty() && recipe.rules.empty())
+        recipe = setField(recipe, {"name"}, adaptersName);
+    recipe = withStrengths(recipe, strengths);
+    return request;
+}
+
+struct Recorded {
+    MergeSettings settings;
+    /// What they give by themselves, which tells the merge's own config and files from the user's.
+    Recipe recipe;
+};
+
+Recorded recordedIn(const PlanRequest &request)
+{
+    const std::size_t models = request.sources.size();
+    const std::optional<MergeSettings> settings =
+        areModels(request.sources) ? merging::settingsIn(request.recipe, models) : std::nullopt;
+    const Recipe::Output &output = request.recipe.output;
+    Diagnostics found;
+    return {settings.value_or(merging::fittedTo({}, models)),
+            settings && output.config.size() + output.files.size() > 0
+                ? plainRecipeFor(*settings, request, found)
+                : Recipe()};
+}
+
+PlanRequest addModel(PlanRequest request, const PlanSource &model)
+{
+    if (request.target)
+        throw Error("models are merged into the layout of the first; close the target, and then add it");
+    for (const PlanSource &source : {request.sources.front(), model}) {
+        if (modelOf(*source.checkpoint).adapter)
+            throw FileError(source.checkpoint->path(), "it holds an adapter; fold that into its base first");
+    }
+    if (namesKeysUnder(request.recipe, merging::prefixOfModel(request.sources.size()))) {
+        append(request, model);
+        return request;
+    }
+    const Recorded former = recordedIn(request);
+    append(request, model);
+    request.recipe = recipeFor(fittedTo(former.settings, request.sources.size()), request, former.recipe);
+    return request;
+}
+
+/// The rules name keys that are gone. What was said of the output is not worth a recipe that cannot be run.
+Recipe withoutMerge(const Recipe &merge)
+{
+    const Recipe blank = parseRecipe("tensorgraft: 1\n");
+    return merge.sourceRoots.empty() ? blank
+                                     : setField(blank, {"source", "root"}, Value::listOf(merge.sourceRoots));
+}
+
+} // namespace
+
+bool isAdapter(const PlanSource &source)
+{
+    return modelOf(*source.checkpoint).adapter && JoinedSource{Rooted(source.checkpoint)}.isAdapter();
+}
+
+bool areModels(const std::vector<PlanSource> &sources)
+{
+    return sources.size() > 1 && !modelOf(*sources[1].checkpoint).adapter;
+}
+
+std::vector<PlanSource> joinedSources(const PlanSource &first, const std::vector<PlanSource> &added)
+{
+    std::vector<PlanSource> sources{first};
+    std::ranges::copy(added, std::back_inserter(sources));
+    for (std::size_t at = 0; at < sources.size(); ++at)
+        sources[at].prefix = areModels(sources) ? merging::prefixOfModel(at) : "";
+    return sources;
+}
+
+PlanRequest addSource(PlanRequest request, const PlanSource &added, double strength)
+{
+    if (request.sources.empty())
+        throw Error("open a model first");
+    const std::string &path = added.checkpoint->path();
+    for (const PlanSource &source : request.sources) {
+        if (const std::string real = realPathOf(path);
+            !real.empty() && real == realPathOf(source.checkpoint->path()))
+            throw FileError(path, "it is among the sources already");
+    }
+    if (isAdapter(request.sources.front()))
+        throw FileError(request.sources.front().checkpoint->path(), "it is an adapter; open its base first");
+    if (request.sources.size() > 1 && isAdapter(added) == areModels(request.sources))
+        throw Error("adapters and models are merged in turn: write this merge, open the result, and add " +
+                    path + " to that");
+    return isAdapter(added) ? addAdapter(std::move(request), added, strength)
+                            : addModel(std::move(request), added);
+}
+
+PlanRequest removeSource(PlanRequest request, std::size_t position)
+{
+    if (position == 0 || position >= request.sources.size())
+        throw Error("there is no such source");
+    const bool mergesModels = areModels(request.sources);
+    const std::size_t left = request.sources.size() - 1;
+    Recorded former = mergesModels && left > 1 ? recordedIn(request) : Recorded();
+    std::vector<double> strengths = strengthsOf(request);
+    std::vector<PlanSource> added(request.sources.begin() + 1, request.sources.end());
+    added.erase(added.begin() + static_cast<std::ptrdiff_t>(position) - 1);
+    request.sources = joinedSources(request.sources.front(), added);
+
+    Recipe &recipe = request.recipe;
+    if (!mergesModels) {
+        strengths.erase(strengths.begin() + static_cast<std::ptrdiff_t>(position) - 1);
+        recipe = withStrengths(recipe, strengths);
+    } else if (left > 1) {
+        std::vector<merging::MergeParameter> &parameters = former.settings.parameters;
+        std::erase_if(parameters, [&](const merging::MergeParameter &one) { return one.model == position; });
+        for (merging::MergeParameter &parameter : parameters) {
+            if (parameter.model && *parameter.model > position)
+                --*parameter.model;
+        }
+        recipe = recipeFor(fittedTo(former.settings, left), request, former.recipe);
+    } else {
+        recipe = withoutMerge(recipe);
+    }
+    if (left == 1 && recipe.name == adaptersName)
+        recipe = removeField(recipe, {"name"});
+    if (left == 1 && !request.target)
+        recipe = setField(recipe, {"output", "keep_rest"}, true);
+    return request;
+}
+
+std::vector<double> strengthsOf(const PlanRequest &request)
+{
+    std::vector<double> strengths = request.recipe.strengths;
+    strengths.resize(request.sources.empty() || areModels(request.sources) ? 0 : request.sources.size() - 1,
+                     1);
+    return strengths;
+}
+
+Recipe setStrength(const PlanRequest &request, std::size_t adapter, double strength)
+{
+    std::vector<double> strengths = strengthsOf(request);
+    if (adapter >= strengths.size())
+        throw Error("there is no such adapter");
+    strengths[adapter] = strength;
+    return withStrengths(request.recipe, strengths);
+}
+
+std::vector<std::string> loraCommandFor(const PlanRequest &request)
+{
+    const std::vector<double> strengths = strengthsOf(request);
+    const Recipe named = setField(parseRecipe("tensorgraft: 1\n"), {"name"}, adaptersName);
+    if (strengths.empty() || request.target || withStrengths(named, strengths).hash != request.recipe.hash)
+        return {};
+    std::vector<std::string> words{"lora", "merge"};
+    for (const PlanSource &source : request.sources)
+        words.push_back(source.checkpoint->path());
+    std::vector<std::string> numbers;
+    for (const double strength : request.recipe.strengths)
+        numbers.push_back(formatYaml(strength));
+    if (!numbers.empty())
+        words.insert(words.end(), {"--strengths", joinText(numbers, ",")});
+    for (const std::string &kind : request.recipe.allow)
+        words.insert(words.end(), {"--allow", kind});
+    return words;
+}
+
+Recipe changeMerge(const PlanRequest &request, const std::function<void(MergeSettings &)> &change)
+{
+    if (!areModels(request.sources))
+        throw Error("a merge needs two models or more");
+    Recorded recorded = recordedIn(request);
+    change(recorded.settings);
+    return recipeFor(fittedTo(recorded.settings, request.sources.size()), request, recorded.recipe);
+}
+
+Recipe setMergeMethod(const PlanRequest &request, const std::string &method)
+{
+    return changeMerge(request, [&](MergeSettings &settings) {
+        // Each method has defaults of its own for these.
+        if (settings.method != method)
+            std::erase_if(settings.parameters,
+                          [](const merging::MergeParameter &one) { return one.isSwitch; });
+        settings.method = method;
+    });
+}
+
+Recipe setMergeParameter(const PlanRequest &request, merging::MergeParameter parameter)
+{
+    if (std::ranges::count(parameter.curve, parameter.curve.at(0)) == std::ssize(parameter.curve))
+        parameter.curve.resize(1);
+    // The first of a name counts.
+    return changeMerge(request, [&](MergeSettings &settings) {
+        settings.parameters.insert(settings.parameters.begin(), parameter);
+    });
+}
+
+Recipe setOutputDType(const PlanRequest &request, const std::string &name)
+{
+    const std::optional<merging::RecordedMerge> merge = merging::checkRecordedMerge(request);
+    PlanRequest changed = request;
+    changed.recipe = name.empty() ? removeField(request.recipe, {"output", "dtype"})
+                                  : setField(request.recipe, {"output", "dtype"}, name);
+    return merge && merge->isIntact ? changeMerge(changed, [](MergeSettings &) {}) : changed.recipe;
+}
+
+} // namespace tensorgraft
