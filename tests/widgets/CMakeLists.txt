@@ -5,6 +5,7 @@ target_link_libraries(tensorgraft-widgets-test-support PUBLIC tensorgraft-widget
 add_qt_tests(widgets tensorgraft-widgets-test-support)
 target_link_libraries(front_ends_test PRIVATE tensorgraft-library)
 add_dependencies(front_ends_test tensorgraft)
+add_dependencies(merging_test tensorgraft)
 
 add_executable(window_benchmark window_benchmark.cpp)
 target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)

@@ -3,9 +3,11 @@
 #include "tests/widgets/toy_models.h"
 #include "tests/widgets/workbench.h"
 #include "widgets/convert/command_line.h"
+#include "widgets/convert/convert_bar.h"
 
 #include <QApplication>
 #include <QClipboard>
+#include <QComboBox>
 #include <QDir>
 #include <fmt/core.h>
 
@@ -67,6 +69,75 @@ private slots:
         QCOMPARE(namesIn(bench.path("")), QStringList{"source.safetensors"});
     }
 
+    void escapeCancelsUnlessAViewUsesIt()
+    {
+        Workbench bench(fused());
+        startWriting(bench, bench.path("huge.safetensors"), 40'000);
+        VERIFY_SHOWS(bench, "Conversion status", " left");
+        bench.select(Target, {"head.bias"});
+        QTest::keyClick(&bench.view(Target), Qt::Key_Escape);
+        QTest::qWait(200);
+        QVERIFY(bench.window.workspace().convertBar().isConverting());
+        QTest::keyClick(&bench.view(Target), Qt::Key_Escape);
+        VERIFY_SHOWS(bench, "Conversion status", "Cancelled");
+
+        bench.click("Write");
+        VERIFY_SHOWS(bench, "Conversion status", " left");
+        QTest::keyClick(bench.find("Cancel"), Qt::Key_Escape);
+        VERIFY_SHOWS(bench, "Conversion status", "Cancelled");
+        QCOMPARE(namesIn(bench.path("")), QStringList{"source.safetensors"});
+    }
+
+    void anEmptyFolderIsWrittenIntoWithoutItsSlash()
+    {
+        Workbench bench(fused());
+        QDir().mkdir(bench.path("empty"));
+        bench.window.workspace().convertBar().open();
+        bench.typeInto("Output path", bench.path("empty"));
+        QTest::keyClick(bench.find("Output path"), Qt::Key_Return);
+        VERIFY_SHOWS(bench, "Conversion status", "Wrote");
+        QCOMPARE(namesIn(bench.path("empty")), QStringList{"model.safetensors"});
+    }
+
+    void everyFormatOfTheListIsWritten()
+    {
+        Workbench bench(fused());
+        ConvertBar &bar = bench.window.workspace().convertBar();
+        bar.open();
+        auto *formats = qobject_cast<QComboBox *>(bench.find("Output format"));
+        QSet<QString> written;
+        for (int index = 0; index < formats->count(); ++index) {
+            // GGUF takes a known architecture, and has its test in Python.
+            if (formats->itemText(index).startsWith("gguf"))
+                continue;
+            bench.typeInto("Output path", bench.path(QString("out%1.pt").arg(index)));
+            emit formats->activated(index);
+            QCOMPARE(formats->currentIndex(), index);
+            bench.click("Write");
+            VERIFY_SHOWS(bench, "Conversion status", "Wrote");
+            const CheckpointPtr output = openCheckpoint(bar.output().path);
+            QCOMPARE(valuesOf(output->find("head.bias")->tensor()), (Floats{700, 701}));
+            written << QString::fromStdString(output->contents().format);
+        }
+        // A model's folder holds safetensors.
+        QCOMPARE(written.size(), formats->count() - 2);
+    }
+
+    void theSummaryCountsWhatIsKeptOutsideTheRoot()
+    {
+        Workbench bench;
+        writeCheckpoint(bench.path("run.pt"),
+                        checkpointOf(model({{"model/w", {25}}, {"optimizer/state/w", {50}}})));
+        bench.document.open(Source, bench.path("run.pt"));
+        bench.settle();
+        bench.window.workspace().convertBar().open();
+        VERIFY_SHOWS(bench, "Conversion status", "Will write 300 bytes as pytorch:");
+        VERIFY_SHOWS(bench, "Plan", "2 tensors, 300 bytes");
+        bench.click("Keep what is outside the root");
+        VERIFY_SHOWS(bench, "Conversion status", "Will write 100 bytes as pytorch:");
+        VERIFY_SHOWS(bench, "Plan", "1 tensor, 100 bytes");
+    }
+
     void aConversionOutlastsItsFileAndItsRecipe()
     {
         Workbench bench(fused());
@@ -97,7 +168,7 @@ private slots:
     {
         Workbench bench(fused());
         bench.document.setDevice("cpu");
-        QCOMPARE(commandLineFor(bench.document, "/it's $here.pth"),
+        QCOMPARE(commandLineFor(bench.document, {"/it's $here.pth"}),
                  "tensorgraft convert " + bench.path("source.safetensors") +
                      R"( --keep-rest --device cpu -o '/it'\''s $here.pth')");
         bench.setRecipe(splitRecipe);

@@ -1,6 +1,7 @@
 #include "widgets/convert/command_line.h"
 
 #include "core/base/shell.h"
+#include "core/edit/source_edits.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
 
@@ -9,31 +10,63 @@
 #include <QGuiApplication>
 
 namespace tensorgraft {
+namespace {
 
-QString commandLineFor(const Document &document, const QString &output)
+using Words = std::vector<std::string>;
+
+/// `merge` or `lora merge`, which need no recipe; empty unless one of them does just what the document does.
+Words mergingCommand(const Document &document, const OutputRequest &output)
 {
-    QStringList words{"tensorgraft", "convert", document.path(Side::Source)};
-    if (!document.path(Side::Target).isEmpty())
-        words << "--target" << document.path(Side::Target);
-    if (!document.isBlank())
-        words << "--recipe" << (document.savedRecipe().isEmpty() ? "recipe.yaml" : document.savedRecipe());
-    else if (document.path(Side::Target).isEmpty())
-        words << "--keep-rest";
-    if (document.device() != "auto")
-        words << "--device" << QString::fromStdString(document.device());
-    words << "-o" << output;
-    std::vector<std::string> plain;
-    for (const QString &word : words)
-        plain.push_back(word.toStdString());
-    return QString::fromStdString(shellCommand(plain));
+    const MappedPlanPtr &mapping = document.mapping();
+    if (!mapping || document.isBusy() || document.fault() || mapping->hasTarget() || !output.format.empty())
+        return {};
+    return mapping->merge ? mapping->merge->command : loraCommandFor(mapping->request);
 }
 
-Message copyCommandLine(const Document &document, const QString &output, QAction *saveRecipe)
+Words convertingCommand(const Document &document)
+{
+    Words words{"convert"};
+    for (const PlanSource &source : document.sources())
+        words.push_back((source.prefix.empty() ? "" : source.prefix + '=') + source.checkpoint->path());
+    if (!document.path(Side::Target).isEmpty())
+        words.insert(words.end(), {"--target", document.path(Side::Target).toStdString()});
+    if (!document.isBlank())
+        words.insert(words.end(),
+                     {"--recipe", document.savedRecipe().isEmpty() ? "recipe.yaml"
+                                                                   : document.savedRecipe().toStdString()});
+    else if (document.path(Side::Target).isEmpty())
+        words.emplace_back("--keep-rest");
+    return words;
+}
+
+} // namespace
+
+QString commandLineFor(const Document &document, const OutputRequest &output)
+{
+    Words words = mergingCommand(document, output);
+    if (words.empty())
+        words = convertingCommand(document);
+    words.insert(words.begin(), "tensorgraft");
+    const auto add = [&](const char *option, const std::string &value) {
+        if (!value.empty())
+            words.insert(words.end(), {option, value});
+    };
+    add("--variant", std::max(document.variant(Side::Source), document.variant(Side::Target)).toStdString());
+    // Merging models never needs a device.
+    add("--device", document.device() == "auto" || words[1] == "merge" ? "" : document.device());
+    add("--format", output.format);
+    add("--quantize", output.quantize);
+    add("--max-shard-size", output.maxShardBytes == 0 ? "" : std::to_string(output.maxShardBytes));
+    add("-o", output.path);
+    return QString::fromStdString(shellCommand(words));
+}
+
+Message copyCommandLine(const Document &document, const OutputRequest &output, QAction *saveRecipe)
 {
     const QString command = commandLineFor(document, output);
     QGuiApplication::clipboard()->setText(command);
     const QString copied = QObject::tr("Copied: ") + displayText(command.toStdString());
-    if (document.isBlank() || !document.savedRecipe().isEmpty())
+    if (document.isBlank() || !document.savedRecipe().isEmpty() || !mergingCommand(document, output).empty())
         return {Message::Tone::Good, copied};
     return {Message::Tone::Warning,
             copied +

@@ -7,11 +7,13 @@ class QAction;
 namespace tensorgraft {
 
 class Document;
+struct OutputRequest;
 
-/// The shell command that writes the same bytes. Where the recipe is not saved, it names `recipe.yaml`.
-QString commandLineFor(const Document &document, const QString &output);
+/// The shell command that writes the same bytes. Where it needs the recipe, and that is not saved, it names
+/// `recipe.yaml`.
+QString commandLineFor(const Document &document, const OutputRequest &output);
 
 /// Puts that command on the clipboard, and returns what to tell the user.
-Message copyCommandLine(const Document &document, const QString &output, QAction *saveRecipe);
+Message copyCommandLine(const Document &document, const OutputRequest &output, QAction *saveRecipe);
 
 } // namespace tensorgraft

@@ -5,23 +5,16 @@
 #include "core/edit/decisions.h"
 #include "core/jobs/convert.h"
 #include "core/jobs/device.h"
-#include "core/recipe/edit_recipe.h"
-#include "widgets/common/actions.h"
-#include "widgets/common/file_dialogs.h"
+#include "core/jobs/output_kinds.h"
 #include "widgets/common/freed_on_worker.h"
 #include "widgets/common/plain_text.h"
-#include "widgets/document/device_box.h"
+#include "widgets/convert/config_changes.h"
+#include "widgets/convert/output_form.h"
 #include "widgets/document/document.h"
 
 #include <QBoxLayout>
-#include <QCheckBox>
-#include <QComboBox>
-#include <QDir>
 #include <QKeyEvent>
-#include <QLabel>
-#include <QLineEdit>
 #include <QPushButton>
-#include <QToolButton>
 
 namespace tensorgraft {
 namespace {
@@ -59,11 +52,10 @@ QString durationText(double seconds)
 } // namespace
 
 ConvertBar::ConvertBar(Document &document, QWidget *parent)
-    : QWidget(parent), m_document(document), m_settings(new QWidget), m_path(new QLineEdit),
-      m_dtype(new QComboBox), m_device(new QComboBox),
-      m_keepRest(new QCheckBox(tr("Keep what is outside the root"))), m_start(new QPushButton(tr("Write"))),
-      m_cancel(new QPushButton(tr("Close"))), m_progress(new ProgressMeter(tr("Conversion progress"))),
-      m_status(new MessageBar(tr("Conversion status")))
+    : QWidget(parent), m_document(document), m_form(new OutputForm(document)),
+      m_start(new QPushButton(tr("Write"))), m_cancel(new QPushButton(tr("Close"))),
+      m_progress(new ProgressMeter(tr("Conversion progress"))),
+      m_status(new MessageBar(tr("Conversion status"))), m_changes(new ConfigChanges)
 {
     layOut();
     hide();
@@ -71,13 +63,12 @@ ConvertBar::ConvertBar(Document &document, QWidget *parent)
         m_showsOutcome = m_startsWhenReady = false;
         prepare();
     };
-    connect(m_path, &QLineEdit::textChanged, this, startAnew);
+    connect(m_form, &OutputForm::changed, this, startAnew);
     connect(&document, &Document::textChanged, this, startAnew);
     connect(&document, &Document::opening, this, startAnew);
     connect(&document, &Document::busyChanged, this, &ConvertBar::prepare);
-    connect(&document, &Document::mappingChanged, this, &ConvertBar::showRecipe);
     // Enter never replaces a file: that takes the button, which then says so.
-    connect(m_path, &QLineEdit::returnPressed, this, [this] {
+    connect(m_form, &OutputForm::entered, this, [this] {
         m_showsOutcome = false;
         m_startsWhenReady = true;
         prepare();
@@ -89,106 +80,60 @@ ConvertBar::ConvertBar(Document &document, QWidget *parent)
         else
             hide();
     });
-    connect(m_dtype, &QComboBox::activated, this, [this](int index) {
-        m_document.edit(tr("Set Output Dtype"),
-                        [index, name = m_dtype->currentText().toStdString()](const PlanRequest &request) {
-                            return index == 0 ? removeField(request.recipe, {"output", "dtype"})
-                                              : setField(request.recipe, {"output", "dtype"}, name);
-                        });
-    });
-    connect(m_keepRest, &QCheckBox::clicked, this, [this](bool keeps) {
-        m_document.edit(keeps ? tr("Keep the Rest") : tr("Leave Out the Rest"),
-                        [keeps](const PlanRequest &request) {
-                            return keeps ? setField(request.recipe, {"output", "keep_rest"}, true)
-                                         : removeField(request.recipe, {"output", "keep_rest"});
-                        });
-    });
     connect(&m_writer, &JobRunner::progressed, this, &ConvertBar::showProgress);
 }
 
 void ConvertBar::layOut()
 {
-    m_path->setAccessibleName(tr("Output path"));
-    m_path->setToolTip(tr("The extension picks the format, and a last / makes a Hugging Face folder"));
-    m_dtype->setAccessibleName(tr("Output dtype"));
-    m_dtype->addItems({tr("unchanged"), "float32", "bfloat16", "float16"});
-    m_device->setAccessibleName(tr("Device"));
-    bindDeviceBox(m_device, m_document);
     m_progress->makeThin();
-
-    auto *settings = new QHBoxLayout(m_settings);
-    settings->setContentsMargins({});
-    settings->addWidget(plainLabel(tr("Output")));
-    settings->addWidget(m_path, 1);
-    settings->addWidget(buttonFor(makeAction(this, tr("Choose Output…"), {}, [this] { browse(); }, "open")));
-    settings->addWidget(m_keepRest);
-    settings->addWidget(plainLabel(tr("Dtype")));
-    settings->addWidget(m_dtype);
-    settings->addWidget(plainLabel(tr("Device")));
-    settings->addWidget(m_device);
     auto *row = new QHBoxLayout;
     row->setContentsMargins(12, 5, 6, 4);
-    row->addWidget(m_settings, 1);
-    row->addWidget(m_start);
-    row->addWidget(m_cancel);
+    row->setSpacing(6);
+    row->addWidget(m_form, 1);
+    row->addWidget(m_start, 0, Qt::AlignTop);
+    row->addWidget(m_cancel, 0, Qt::AlignTop);
     auto *layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
     layout->addLayout(row);
     layout->addWidget(m_progress);
     layout->addWidget(m_status);
+    layout->addWidget(m_changes);
     m_status->setMinimumHeight(fontMetrics().lineSpacing() + 10);
 }
 
 void ConvertBar::open()
 {
-    if (m_path->text().isEmpty()) {
-        const QFileInfo source(m_document.path(Side::Source));
-        const bool isEditing = m_document.path(Side::Target).isEmpty();
-        const QString name = source.completeBaseName() + (isEditing ? "-edited" : "-converted");
-        m_path->setText(QDir::current().filePath(
-            name + outputExtensionFor(m_document.path(isEditing ? Side::Source : Side::Target))));
-    }
     show();
-    m_path->setFocus();
-    m_path->selectAll();
+    m_form->offerPath();
     m_showsOutcome = false;
     prepare();
 }
 
-QString ConvertBar::outputPath() const
+OutputRequest ConvertBar::output() const
 {
-    const QString path = m_path->text().isEmpty() ? "output.safetensors" : withHomeExpanded(m_path->text());
-    return QDir::isAbsolutePath(path) ? path : QDir::currentPath() + '/' + path;
+    OutputRequest output = m_form->output();
+    if (m_prepared)
+        output.path = m_prepared->conversion.request.path;
+    return output;
 }
 
 void ConvertBar::keyPressEvent(QKeyEvent *event)
 {
-    if (event->key() == Qt::Key_Escape && !isConverting())
-        hide();
+    if (event->key() == Qt::Key_Escape)
+        m_cancel->click();
     else
         QWidget::keyPressEvent(event);
 }
 
-void ConvertBar::showRecipe()
+bool ConvertBar::eventFilter(QObject * /*watched*/, QEvent *event)
 {
-    const MappedPlanPtr &mapping = m_document.mapping();
-    if (!mapping)
-        return;
-    const Plan &plan = mapping->plan;
-    const Value &dtype = mapping->request.recipe.output.dtype.value;
-    const QString name = dtype.isText() ? displayText(dtype.asText()) : m_dtype->itemText(0);
-    if (m_dtype->findText(name) < 0)
-        m_dtype->addItem(name);
-    m_dtype->setCurrentText(name);
-    m_keepRest->setChecked(plan.output.keepRest);
-    m_keepRest->setVisible(!plan.target && plan.source.root() != wholeFile);
-}
-
-void ConvertBar::browse()
-{
-    chooseOutput(this, tr("Output"), outputPath(), false,
-                 [this](const QString &path) { m_path->setText(path); });
+    // The window gets only the keys that no part of it has used, so clearing a selection cancels nothing.
+    const bool cancels = event->type() == QEvent::KeyPress && isVisible() && isConverting() &&
+                         static_cast<QKeyEvent *>(event)->key() == Qt::Key_Escape;
+    if (cancels)
+        m_writer.askToStop();
+    return cancels;
 }
 
 void ConvertBar::prepare()
@@ -204,18 +149,23 @@ void ConvertBar::prepare()
         return;
     }
     // The dry run may replace anything, so that it tells whether there is something to replace.
-    const jobs::ConvertRequest request{m_document.mapping(), {outputPath().toStdString(), true}, true};
-    m_preparer.start([request](const Context &context) { return runJob(request, context); },
-                     [this](const Outcome<ResultPtr> &outcome) {
-                         const bool starts = std::exchange(m_startsWhenReady, false);
-                         if (outcome.value)
-                             showPrepared(*outcome.value);
-                         else if (!m_showsOutcome)
-                             m_status->setMessage(
-                                 {Tone::Error, asSentence(tr("Cannot write"), outcome.error)});
-                         if (starts && m_prepared && !m_prepared->replaces)
-                             convert();
-                     });
+    jobs::ConvertRequest request{m_document.mapping(), m_form->output(), true};
+    request.output.force = true;
+    m_preparer.start(
+        [request](const Context &context) mutable {
+            request.output = jobs::withFolderNamed(request.output);
+            return runJob(request, context);
+        },
+        [this](const Outcome<ResultPtr> &outcome) {
+            const bool starts = std::exchange(m_startsWhenReady, false);
+            m_changes->display(outcome.value ? outcome.value->get() : nullptr);
+            if (outcome.value)
+                showPrepared(*outcome.value);
+            else if (!m_showsOutcome)
+                m_status->setMessage({Tone::Error, asSentence(tr("Cannot write"), outcome.error)});
+            if (starts && m_prepared && !m_prepared->replaces)
+                convert();
+        });
 }
 
 Message ConvertBar::messageOnProblems(const Diagnostics &diagnostics)
@@ -254,9 +204,18 @@ void ConvertBar::showPrepared(const ResultPtr &prepared)
     }
     if (!mapping.plan.dropped.empty())
         steps << tr("%1 dropped").arg(mapping.plan.dropped.size());
-    QString text = tr("Will write %1 as %2: %3. ")
-                       .arg(bytesText(static_cast<double>(prepared->conversion.tensorBytes)),
-                            displayText(prepared->formatName()), steps.join(", "));
+    const Conversion &conversion = prepared->conversion;
+    const QString size = bytesText(static_cast<double>(conversion.tensorBytes));
+    const QString planned = bytesText(static_cast<double>(mapping.outputBytes));
+    QString format = displayText(prepared->formatName());
+    if (!conversion.request.quantize.empty())
+        format += ' ' + displayText(conversion.request.quantize);
+    if (conversion.isFolder())
+        format += tr(" in a model folder");
+    // A format may quantise, store tied tensors once, or have no place for what is outside the root.
+    if (size != planned)
+        format += tr(", from the plan's %1").arg(planned);
+    QString text = tr("Will write %1 as %2: %3. ").arg(size, format, steps.join(", "));
     if (prepared->replaces)
         text += tr("This replaces what is there. ");
     const QString warning = firstOf(prepared->diagnostics, Diagnostic::Severity::Warning, "warning");
@@ -267,8 +226,8 @@ void ConvertBar::showPrepared(const ResultPtr &prepared)
 void ConvertBar::convert()
 {
     // A file that has appeared since the dry run is safe.
-    const jobs::ConvertRequest request{m_prepared->planned,
-                                       {m_prepared->conversion.request.path, m_prepared->replaces}};
+    jobs::ConvertRequest request{m_document.mapping(), m_prepared->conversion.request};
+    request.output.force = m_prepared->replaces;
     const std::int64_t bytes = m_prepared->conversion.tensorBytes;
     m_deviceInUse.clear();
     m_clock.start();
@@ -294,6 +253,7 @@ void ConvertBar::convert()
                 finish(message);
                 return;
             }
+            emit written(result.planned->request.recipe.text);
             const QString warning = firstOf(result.diagnostics, Diagnostic::Severity::Warning, "warning");
             finish({warning.isEmpty() ? Tone::Good : Tone::Warning,
                     tr("Wrote %1 to %2 in %3, on %4. ")
@@ -302,6 +262,10 @@ void ConvertBar::convert()
                                  durationText(static_cast<double>(m_clock.elapsed()) / 1000), m_deviceInUse) +
                         warning});
         });
+    window()->installEventFilter(this);
+    // The form is about to be disabled, and would hand the focus to whatever comes next.
+    if (isAncestorOf(window()->focusWidget()))
+        m_cancel->setFocus();
     showProgress(0, bytes);
     updateControls();
 }
@@ -322,6 +286,7 @@ void ConvertBar::showProgress(qint64 done, qint64 total)
 
 void ConvertBar::finish(const Message &message)
 {
+    window()->removeEventFilter(this);
     m_showsOutcome = true;
     m_status->setMessage(message);
     prepare();
@@ -329,7 +294,7 @@ void ConvertBar::finish(const Message &message)
 
 void ConvertBar::updateControls()
 {
-    m_settings->setEnabled(!isConverting());
+    m_form->setEnabled(!isConverting());
     m_progress->setVisible(isConverting());
     m_start->setEnabled(m_prepared && !isConverting());
     if (m_prepared)

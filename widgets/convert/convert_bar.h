@@ -6,9 +6,6 @@
 
 #include <QElapsedTimer>
 
-class QCheckBox;
-class QComboBox;
-class QLineEdit;
 class QPushButton;
 
 namespace tensorgraft {
@@ -16,7 +13,10 @@ namespace tensorgraft {
 namespace jobs {
 struct ConvertResult;
 }
+class ConfigChanges;
 class Document;
+class OutputForm;
+struct OutputRequest;
 
 /// Asks for the output, says what would be written, and writes it in the background.
 class ConvertBar : public QWidget {
@@ -28,19 +28,20 @@ public:
     /// Shows the bar, with a name for the output ready to be typed over.
     void open();
     bool isConverting() const { return m_writer.isRunning(); }
-    /// Absolute; a last `/` means a folder.
-    QString outputPath() const;
+    /// Its path is absolute.
+    OutputRequest output() const;
 
 signals:
     void problemsRequested();
+    /// With the text of the recipe that made the output.
+    void written(const std::string &recipeText);
 
 protected:
     void keyPressEvent(QKeyEvent *event) override;
+    bool eventFilter(QObject *watched, QEvent *event) override;
 
 private:
     void layOut();
-    void showRecipe();
-    void browse();
     void prepare();
     void showPrepared(const std::shared_ptr<const jobs::ConvertResult> &prepared);
     /// With the offer to allow the first.
@@ -51,15 +52,12 @@ private:
     void updateControls();
 
     Document &m_document;
-    QWidget *m_settings;
-    QLineEdit *m_path;
-    QComboBox *m_dtype;
-    QComboBox *m_device;
-    QCheckBox *m_keepRest;
+    OutputForm *m_form;
     QPushButton *m_start;
     QPushButton *m_cancel;
     ProgressMeter *m_progress;
     MessageBar *m_status;
+    ConfigChanges *m_changes;
 
     /// Null unless it can be run as the window now stands.
     std::shared_ptr<const jobs::ConvertResult> m_prepared;

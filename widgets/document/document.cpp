@@ -1,5 +1,6 @@
 #include "widgets/document/document.h"
 
+#include "core/edit/source_edits.h"
 #include "core/jobs/save.h"
 #include "core/storage/hub_name.h"
 
@@ -11,6 +12,9 @@ namespace {
 
 constexpr std::int64_t largestRecipe = 64 << 20;
 constexpr int typingPauseMs = 1500;
+/// The gestures that are not numbered.
+constexpr int singleStep = 0;
+constexpr int typing = -1;
 
 QString absolute(const QString &path)
 {
@@ -29,6 +33,19 @@ std::string readRecipeText(const std::string &path)
         std::erase(text, '\r');
         return text;
     }
+}
+
+std::vector<PlanSource> openAll(const QStringList &paths, const std::string &variant, const Context &context)
+{
+    std::vector<PlanSource> opened;
+    for (const QString &path : paths)
+        opened.push_back(jobs::open(absolute(path).toStdString(), context, variant));
+    return opened;
+}
+
+bool areSame(const std::vector<PlanSource> &a, const std::vector<PlanSource> &b)
+{
+    return std::ranges::equal(a, b, {}, &PlanSource::checkpoint, &PlanSource::checkpoint);
 }
 
 struct Planned {
@@ -50,7 +67,7 @@ Planned planText(const std::string &text, PlanRequest request, const Suggestions
     }
     if (request.sources.empty())
         return {nullptr, fault};
-    if (previous && previous->request.sources.front().checkpoint == request.sources.front().checkpoint &&
+    if (previous && areSame(previous->request.sources, request.sources) &&
         previous->request.target == request.target)
         return {previous, fault};
     request.recipe = {};
@@ -61,24 +78,38 @@ Planned planText(const std::string &text, PlanRequest request, const Suggestions
 
 class Document::ChangeText : public QUndoCommand {
 public:
-    ChangeText(Document &document, const QString &title, std::string text, bool typed)
-        : QUndoCommand(title), m_document(document), m_text(std::move(text)), m_typed(typed)
+    /// With `added`, it changes the sources too.
+    ChangeText(Document &document, const QString &title, std::string text, int gesture,
+               std::optional<std::vector<PlanSource>> added = {})
+        : QUndoCommand(title), m_document(document), m_text(std::move(text)), m_gesture(gesture),
+          m_added(std::move(added))
     {
         m_sinceLastKey.start();
     }
 
-    void redo() override { m_document.exchangeText(m_text); }
-    void undo() override { redo(); }
-    int id() const override { return m_typed ? 1 : -1; }
-    bool mergeWith(const QUndoCommand * /*next*/) override
+    void redo() override
     {
-        return m_sinceLastKey.restart() < typingPauseMs;
+        if (m_added)
+            m_document.setAddedSources(std::exchange(*m_added, m_document.addedSources()));
+        m_document.exchangeText(m_text);
+    }
+    void undo() override { redo(); }
+    int id() const override { return m_gesture == singleStep ? -1 : 1; }
+    bool mergeWith(const QUndoCommand *next) override
+    {
+        if (dynamic_cast<const ChangeText &>(*next).m_gesture != m_gesture)
+            return false;
+        if (m_gesture == typing)
+            return m_sinceLastKey.restart() < typingPauseMs;
+        setObsolete(m_text == m_document.m_text);
+        return true;
     }
 
 private:
     Document &m_document;
     std::string m_text;
-    bool m_typed;
+    int m_gesture;
+    std::optional<std::vector<PlanSource>> m_added;
     QElapsedTimer m_sinceLastKey;
 };
 
@@ -95,7 +126,30 @@ std::string Document::blankText() const
 
 bool Document::isBlank() const
 {
-    return m_text == blankText() && m_recipePath.isEmpty();
+    return m_text == blankText() && m_recipePath.isEmpty() && m_request.sources.size() < 2;
+}
+
+std::vector<PlanSource> Document::addedSources() const
+{
+    return {m_request.sources.begin() + (m_request.sources.empty() ? 0 : 1), m_request.sources.end()};
+}
+
+QStringList Document::addedPaths() const
+{
+    QStringList paths;
+    for (const PlanSource &source : addedSources())
+        paths << QString::fromStdString(source.checkpoint->path());
+    return paths;
+}
+
+void Document::setAddedSources(const std::vector<PlanSource> &added)
+{
+    if (m_request.sources.empty() || areSame(added, addedSources()))
+        return;
+    m_request.sources = joinedSources(m_request.sources.front(), added);
+    m_suggestions.clear();
+    emit pathsChanged();
+    replan();
 }
 
 QString Document::savedRecipe() const
@@ -121,22 +175,43 @@ void Document::setDevice(const std::string &device)
         emit deviceChanged();
 }
 
-void Document::open(Side side, const QString &path)
+void Document::open(Side side, const QString &path, const QString &variant)
 {
     const QString full = absolute(path);
     enqueueHere([this, full] { emit opening(full); });
-    enqueue({[this, side, full](const State &, const Context &context) {
-        const PlanSource file = jobs::open(full.toStdString(), context);
-        return [this, side, full, file] {
+    enqueue({[this, side, full, variant](const State &, const Context &context) {
+        const PlanSource file = jobs::open(full.toStdString(), context, variant.toStdString());
+        return [this, side, full, variant, file] {
+            m_variants[static_cast<std::size_t>(side)] = variant;
             setFile(side, full, file);
             emit opened(full);
         };
+    }});
+    if (side == Side::Source && full == this->path(side) && m_request.sources.size() > 1)
+        restoreSources(addedPaths());
+}
+
+void Document::restoreSources(const QStringList &paths)
+{
+    openAside(paths, [this](const std::vector<PlanSource> &added) { setAddedSources(added); });
+}
+
+void Document::openAside(const QStringList &paths,
+                         const std::function<void(const std::vector<PlanSource> &)> &use)
+{
+    if (!paths.isEmpty())
+        enqueueHere([this, first = absolute(paths.front())] { emit opening(first); });
+    enqueue({[paths, use](const State &state, const Context &context) {
+        return [use, opened = openAll(paths, state.variant, context)] { use(opened); };
     }});
 }
 
 void Document::closeTarget()
 {
-    enqueueHere([this] { setFile(Side::Target, {}, {}); });
+    enqueueHere([this] {
+        m_variants.back().clear();
+        setFile(Side::Target, {}, {});
+    });
 }
 
 void Document::setFile(Side side, const QString &path, const PlanSource &file)
@@ -144,7 +219,7 @@ void Document::setFile(Side side, const QString &path, const PlanSource &file)
     const bool wasBlank = isBlank() && !isModified();
     m_paths[static_cast<std::size_t>(side)] = path;
     if (side == Side::Source)
-        m_request.sources = {file};
+        m_request.sources = joinedSources(file, addedSources());
     else
         m_request.target = file.checkpoint;
     m_suggestions.clear();
@@ -172,7 +247,10 @@ void Document::openRecipe(const QString &fileOrName, bool asTemplate)
 
 void Document::newRecipe()
 {
-    enqueueHere([this] { resetRecipe(blankText(), {}); });
+    enqueueHere([this] {
+        setAddedSources({});
+        resetRecipe(blankText(), {});
+    });
 }
 
 void Document::recoverRecipe(const std::string &text, const QString &path)
@@ -214,16 +292,38 @@ void Document::saveRecipe(const QString &path, const Done &done)
 
 void Document::edit(const QString &title, const Edit &edit, const Done &done)
 {
-    const auto apply = [this, title, edit](const State &state, const Context &) {
+    editAsPartOf(singleStep, title, edit, done);
+}
+
+void Document::editAsPartOf(int gesture, const QString &title, const Edit &edit, const Done &done)
+{
+    const auto keepingSources = [edit](const PlanRequest &request, const Context &) {
+        return PlanRequest{edit(request), request.sources};
+    };
+    change(gesture, title, keepingSources, done);
+}
+
+void Document::editSources(const QString &title, const SourcesEdit &edit, const Done &done)
+{
+    change(singleStep, title, edit, done);
+}
+
+void Document::change(int gesture, const QString &title, const SourcesEdit &edit, const Done &done)
+{
+    const auto apply = [this, gesture, title, edit](const State &state, const Context &context) {
         PlanRequest request = state.request;
         try {
             request.recipe = parseRecipe(state.text);
         } catch (const RecipeError &error) {
             throw Error("mend the recipe's text first: " + error.cause());
         }
-        return [this, title, text = edit(request).text] {
-            if (text != m_text)
-                m_undoStack.push(new ChangeText(*this, title, text, false));
+        const PlanRequest changed = edit(request, context);
+        std::optional<std::vector<PlanSource>> added;
+        if (!areSame(changed.sources, request.sources))
+            added.emplace(changed.sources.begin() + 1, changed.sources.end());
+        return [this, gesture, title, text = changed.recipe.text, added] {
+            if (text != m_text || added)
+                m_undoStack.push(new ChangeText(*this, title, text, gesture, added));
         };
     };
     enqueue({apply, done, true});
@@ -232,7 +332,7 @@ void Document::edit(const QString &title, const Edit &edit, const Done &done)
 void Document::typeText(std::string text)
 {
     if (text != m_text)
-        m_undoStack.push(new ChangeText(*this, tr("Typing"), std::move(text), true));
+        m_undoStack.push(new ChangeText(*this, tr("Typing"), std::move(text), typing));
 }
 
 void Document::setSuggestions(Suggestions suggestions)
@@ -277,11 +377,12 @@ void Document::runNextTask()
         return;
     }
     const Task &task = m_tasks.front();
-    m_worker.start([work = task.work, state = State{m_text, m_request}](
+    m_worker.start([work = task.work, state = State{m_text, m_request, variant(Side::Source).toStdString()}](
                        const Context &context) { return work(state, context); },
-                   [this, task, base = m_text](const Outcome<std::function<void()>> &outcome) {
+                   [this, task, base = m_text,
+                    sources = m_request.sources](const Outcome<std::function<void()>> &outcome) {
                        // Typing and undoing do not wait their turn, so work on an older text is done again.
-                       if (!task.readsText || base == m_text) {
+                       if (!task.readsText || (base == m_text && areSame(sources, m_request.sources))) {
                            if (outcome.value)
                                (*outcome.value)();
                            if (task.done)

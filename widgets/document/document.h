@@ -18,6 +18,8 @@ class Document : public QObject {
 public:
     /// Runs on a worker. The request has no sources while no file is open. May throw Error.
     using Edit = std::function<Recipe(const PlanRequest &)>;
+    /// The same, for one that also adds or removes sources after the first.
+    using SourcesEdit = std::function<PlanRequest(const PlanRequest &, const Context &)>;
     /// Gets the reason why a request failed, or an empty text.
     using Done = std::function<void(const QString &error)>;
 
@@ -32,6 +34,11 @@ public:
 
     /// Paths are absolute, and empty when there is no such file.
     const QString &path(Side side) const { return m_paths[static_cast<std::size_t>(side)]; }
+    const QString &variant(Side side) const { return m_variants[static_cast<std::size_t>(side)]; }
+    /// All that are open, the first one first.
+    const std::vector<PlanSource> &sources() const { return m_request.sources; }
+    /// The adapters or models that are merged with the source.
+    QStringList addedPaths() const;
     const QString &recipePath() const { return m_recipePath; }
     /// A file or a built-in that holds the recipe as it is now; empty when there is none.
     QString savedRecipe() const;
@@ -56,9 +63,16 @@ public:
     const std::string &device() const { return m_device; }
     void setDevice(const std::string &device);
 
-    void open(Side side, const QString &path);
+    /// `variant`, such as "fp16", picks among a folder's weights. Opening the source that is open reads the
+    /// added ones again too.
+    void open(Side side, const QString &path, const QString &variant = {});
+    /// Takes these as the added sources, for a recipe that has them already. It is no undo step.
+    void restoreSources(const QStringList &paths);
+    /// Opens files in their turn and in the source's variant, and only hands them to `use`.
+    void openAside(const QStringList &paths, const std::function<void(const std::vector<PlanSource> &)> &use);
     void closeTarget();
-    /// These three forget the undo history. A template is not saved back to its file.
+    /// These three forget the undo history. A template is not saved back to its file, and a new recipe has no
+    /// added sources.
     void openRecipe(const QString &fileOrName, bool asTemplate = false);
     void newRecipe();
     void recoverRecipe(const std::string &text, const QString &path);
@@ -68,6 +82,10 @@ public:
 
     /// One undo step. Without `done`, a failure is signalled.
     void edit(const QString &title, const Edit &edit, const Done &done = {});
+    /// Edits with the same `gesture`, such as those of one drag, are one undo step.
+    void editAsPartOf(int gesture, const QString &title, const Edit &edit, const Done &done = {});
+    int newGesture() { return ++m_lastGesture; }
+    void editSources(const QString &title, const SourcesEdit &edit, const Done &done = {});
     /// For typing: takes effect at once, and keystrokes that follow each other closely are one undo step.
     void typeText(std::string text);
 
@@ -94,6 +112,8 @@ private:
         std::string text;
         /// Without its recipe.
         PlanRequest request;
+        /// The source's.
+        std::string variant;
     };
     /// `work` runs on a worker, and what it returns on this thread.
     struct Task {
@@ -107,12 +127,16 @@ private:
     void runNextTask();
     void replan();
     void setBusy(bool busy);
+    void change(int gesture, const QString &title, const SourcesEdit &edit, const Done &done);
     void exchangeText(std::string &text);
+    std::vector<PlanSource> addedSources() const;
+    void setAddedSources(const std::vector<PlanSource> &added);
     void resetRecipe(std::string text, const QString &path, const QString &builtIn = {});
     void setFile(Side side, const QString &path, const PlanSource &file);
     std::string blankText() const;
 
     std::array<QString, 2> m_paths;
+    std::array<QString, 2> m_variants;
     PlanRequest m_request;
     std::string m_device = "auto";
     std::string m_text;
@@ -124,6 +148,7 @@ private:
     std::optional<RecipeFault> m_fault;
     bool m_busy = false;
     bool m_needsPlan = false;
+    int m_lastGesture = 0;
     std::deque<Task> m_tasks;
     QUndoStack m_undoStack;
     JobRunner m_worker;

@@ -14,9 +14,25 @@ constexpr int deepestGroup = 32;
 /// A view lays out all children of a row at once, so longer lists are cut into runs.
 constexpr std::size_t longestRun = 1000;
 
+/// What follows the weight's module in a part's key, so that layers have the same labels. An adapter spells
+/// the way to the module differently, and may have a prefix that tells it from another.
+std::string partLabel(std::string_view key, std::string_view weightKey)
+{
+    const std::string_view group = groupOf(weightKey);
+    if (key.starts_with(group))
+        return std::string(key.substr(group.size()));
+    const std::string_view module = group.substr(groupOf(group.substr(0, group.size() - 1)).size());
+    const std::size_t at = key.rfind(module);
+    const std::size_t prefix = key.find('/') + 1;
+    return at == std::string_view::npos || at < prefix
+               ? std::string(key)
+               : std::string(key.substr(0, prefix)) + std::string(key.substr(at + module.size()));
+}
+
 class TreeBuilder {
 public:
-    explicit TreeBuilder(std::vector<KeyNode> leaves) : m_leaves(std::move(leaves))
+    TreeBuilder(std::vector<KeyNode> leaves, bool keepsOrder)
+        : m_leaves(std::move(leaves)), m_keepsOrder(keepsOrder)
     {
         for (std::size_t leaf = 0; leaf < m_leaves.size(); ++leaf)
             add(static_cast<int>(leaf));
@@ -39,11 +55,26 @@ private:
         std::string_view path;
         int leaf = -1;
         std::vector<int> children;
+        /// Of a weight in parts: its leaves, the bulk first.
+        std::vector<int> parts;
     };
 
     void add(int leaf)
     {
-        const std::string_view key = m_leaves[leaf].key;
+        const KeyNode &node = m_leaves[leaf];
+        if (node.weightKey.empty()) {
+            place(node.key, leaf);
+            return;
+        }
+        const auto [weight, isNew] = m_weights.try_emplace(node.weightKey);
+        if (isNew)
+            weight->second = place(node.weightKey, leaf);
+        std::vector<int> &parts = m_drafts[weight->second].parts;
+        parts.insert(node.isBulk ? parts.begin() : parts.end(), leaf);
+    }
+
+    int place(std::string_view key, int leaf)
+    {
         const Section section = m_leaves[leaf].section;
         int parent = static_cast<int>(section);
         std::size_t start = 0;
@@ -59,6 +90,7 @@ private:
             parent = group->second;
         }
         addDraft(parent, {key, leaf});
+        return static_cast<int>(m_drafts.size()) - 1;
     }
 
     void addDraft(int parent, Draft draft)
@@ -70,6 +102,10 @@ private:
     int open(KeyNode node, int parent)
     {
         node.parent = parent;
+        if (node.value) {
+            const bool isObject = node.value->kind == Node::Kind::Object;
+            node.valueText = isObject ? node.value->typeName : describe(plainValue(*node.value));
+        }
         m_nodes.push_back(std::move(node));
         return static_cast<int>(m_nodes.size()) - 1;
     }
@@ -100,7 +136,9 @@ private:
             const std::string_view name = m_drafts[child].path.substr(skip);
             return name.substr(0, name.size() - (m_drafts[child].leaf < 0 ? 1 : 0));
         };
-        std::ranges::stable_sort(children, [&](int a, int b) { return naturalLess(nameOf(a), nameOf(b)); });
+        if (!m_keepsOrder)
+            std::ranges::stable_sort(children,
+                                     [&](int a, int b) { return naturalLess(nameOf(a), nameOf(b)); });
         const bool inRuns = children.size() > 2 * longestRun;
         for (std::size_t first = 0; first < children.size(); first += longestRun) {
             const std::size_t end = std::min(first + longestRun, children.size());
@@ -124,6 +162,10 @@ private:
         while (m_drafts[draft].children.size() == 1)
             draft = m_drafts[draft].children.front();
         const std::string_view path = m_drafts[draft].path;
+        if (!m_drafts[draft].parts.empty()) {
+            emitWeight(m_drafts[draft], parent, skip);
+            return;
+        }
         KeyNode node = m_drafts[draft].leaf >= 0
                            ? m_leaves[m_drafts[draft].leaf]
                            : KeyNode{.key = std::string(path.substr(0, path.size() - 1)),
@@ -131,25 +173,40 @@ private:
                                      .section = m_nodes[parent].section,
                                      .separator = path.back()};
         node.label = node.key.substr(skip);
-        if (node.value) {
-            const bool isObject = node.value->kind == Node::Kind::Object;
-            node.valueText = isObject ? node.value->typeName : describe(plainValue(*node.value));
-        }
         const int id = open(std::move(node), parent);
         emitChildren(draft, id);
         close(id);
     }
 
+    void emitWeight(const Draft &weight, int parent, std::size_t skip)
+    {
+        KeyNode row = m_leaves[weight.parts.front()];
+        row.kind = Kind::Weight;
+        row.tensor = nullptr;
+        row.value = nullptr;
+        row.label = weight.path.substr(skip);
+        const int id = open(std::move(row), parent);
+        for (const int leaf : weight.parts) {
+            KeyNode part = m_leaves[leaf];
+            part.label = partLabel(part.key, weight.path);
+            close(open(std::move(part), id));
+        }
+        close(id);
+    }
+
     std::vector<KeyNode> m_leaves;
+    bool m_keepsOrder;
     /// The first three stand for the sections.
     std::vector<Draft> m_drafts{3};
     std::array<std::unordered_map<std::string_view, int>, 3> m_groups;
+    std::unordered_map<std::string_view, int> m_weights;
     std::vector<KeyNode> m_nodes;
 };
 
 } // namespace
 
-KeyTree::KeyTree(std::vector<KeyNode> leaves) : m_nodes(TreeBuilder(std::move(leaves)).build())
+KeyTree::KeyTree(std::vector<KeyNode> leaves, bool keepsOrder)
+    : m_nodes(TreeBuilder(std::move(leaves), keepsOrder).build())
 {
     m_searchKeys.reserve(m_nodes.size());
     for (int id = 0; id < size(); ++id) {
@@ -181,9 +238,8 @@ int KeyTree::findLike(const KeyNode &node) const
 
 std::size_t KeyTree::indexFor(const KeyNode &node)
 {
-    return 3 * static_cast<std::size_t>(node.section) + (node.isLeaf()              ? 0
-                                                         : node.kind == Kind::Group ? 1
-                                                                                    : 2);
+    return 4 * static_cast<std::size_t>(node.section) +
+           (node.isLeaf() ? 0 : static_cast<std::size_t>(node.kind) - 1);
 }
 
 std::string_view groupOf(std::string_view key)

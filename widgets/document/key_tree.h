@@ -18,6 +18,9 @@ struct KeyNode {
         Group,
         /// Holds rows but is no part of their keys: a section, or a run of a very long list.
         Heading,
+        /// Holds the parts of one weight, and has the key, `weight` and `isBulk` of the one that stands for
+        /// it.
+        Weight,
     };
     enum class Section : std::uint8_t { Root, Outside, Meta };
 
@@ -31,6 +34,8 @@ struct KeyNode {
     /// The weight that a tensor is a part of, or null; and whether it is the part that holds the bulk.
     std::shared_ptr<const Composite> weight;
     bool isBulk = false;
+    /// The key of that weight, as `key` is. Parts that share it share a row.
+    std::string weightKey;
     std::string label;
     /// A value as it is shown.
     std::string valueText;
@@ -44,12 +49,12 @@ struct KeyNode {
     bool isRootTensor() const { return kind == Kind::Tensor && section == Section::Root; }
 };
 
-/// Keys split at `/` and `.`, in natural order. A group with one child shares that child's row.
+/// Keys split at `/` and `.`, in natural order or as given. A group with one child shares that child's row.
 /// Node 0 holds the top rows, and ids follow the order on screen. Immutable.
 class KeyTree {
 public:
-    /// Of each leaf, `key`, `kind`, `section`, `tensor` or `value`, `weight` and `isBulk` count.
-    explicit KeyTree(std::vector<KeyNode> leaves);
+    /// Of each leaf, `key`, `kind`, `section`, `tensor` or `value`, `weight`, `isBulk` and `weightKey` count.
+    explicit KeyTree(std::vector<KeyNode> leaves, bool keepsOrder = false);
     KeyTree(const KeyTree &) = delete;
     KeyTree &operator=(const KeyTree &) = delete;
 
@@ -70,7 +75,7 @@ private:
 
     std::vector<KeyNode> m_nodes;
     std::vector<std::string> m_searchKeys;
-    std::array<Index, 9> m_indexes;
+    std::array<Index, 12> m_indexes;
 };
 
 using KeyTreePtr = std::shared_ptr<const KeyTree>;

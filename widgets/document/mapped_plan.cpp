@@ -41,19 +41,23 @@ void markParts(std::vector<KeyNode> &leaves, const jobs::Holders &holders, const
             found != holders.end()) {
             leaf.weight = found->second.weight;
             leaf.isBulk = found->second.isBulk;
+            if (leaf.weight->key.starts_with(prefix))
+                leaf.weightKey = leaf.weight->key.substr(prefix.size());
         }
     }
 }
 
-KeyTreePtr treeOfFile(const Rooted &rooted)
+KeyTreePtr treeOfFile(const Rooted &rooted, bool isOneFile)
 {
     std::vector<KeyNode> leaves;
     for (const Item *item : rooted.items())
         leaves.push_back(leafOf(rooted.keyOf(*item), Section::Root, item->node));
     markParts(leaves, jobs::holdersIn(rooted.checkpoint()), rooted.wholeKey(""));
     addOutside(leaves, rooted);
+    if (isOneFile)
+        leaves = inModelOrder(std::move(leaves), rooted);
     addMetadata(leaves, rooted.checkpoint()->contents().metadata);
-    return std::make_shared<KeyTree>(std::move(leaves));
+    return std::make_shared<KeyTree>(std::move(leaves), isOneFile);
 }
 
 KeyTreePtr treeOfOutput(const MappedPlan &mapping)
@@ -77,21 +81,24 @@ KeyTreePtr treeOfOutput(const MappedPlan &mapping)
         else
             leaves.push_back(leafOf(set.name, Section::Outside, valueNode(set.value)));
     }
+    if (mapping.isOneFile())
+        leaves = inModelOrder(std::move(leaves), plan.source);
     addMetadata(leaves, plan.output.metadata);
-    return std::make_shared<KeyTree>(std::move(leaves));
+    return std::make_shared<KeyTree>(std::move(leaves), mapping.isOneFile());
 }
 
 /// The tree of a file under the first of `roots` that exists, reused from `previous` if that is the same.
 KeyTreePtr treeUnder(const CheckpointPtr &file, const std::vector<std::string> &roots,
-                     const MappedPlan *previous, Side side)
+                     const MappedPlan *previous, Side side, bool isOneFile)
 {
     const Rooted rooted(file, roots);
-    const Rooted *known = !previous               ? nullptr
-                          : side == Side::Source  ? &previous->plan.source
-                          : previous->hasTarget() ? &*previous->plan.target
-                                                  : nullptr;
-    return known && known->checkpoint() == file && known->root() == rooted.root() ? previous->side(side).tree
-                                                                                  : treeOfFile(rooted);
+    const Rooted *known = !previous || previous->isOneFile() != isOneFile ? nullptr
+                          : side == Side::Source                          ? &previous->plan.source
+                          : previous->hasTarget()                         ? &*previous->plan.target
+                                                                          : nullptr;
+    return known && known->checkpoint() == file && known->root() == rooted.root()
+               ? previous->side(side).tree
+               : treeOfFile(rooted, isOneFile);
 }
 
 bool isOpen(const Suggestion &suggestion, const MappedPlan &mapping)
@@ -154,7 +161,12 @@ private:
         const bool hasOps = planned.rule >= 0 && !m_mapping.request.recipe.rules[planned.rule].ops.empty();
         const bool isCast = planned.tensor && planned.beforeFinalCast &&
                             planned.tensor->dtype() != planned.beforeFinalCast->dtype();
-        return hasOps || isCast ? Status::Transformed : Status::Mapped;
+        // A weight that is decoded, or has an adapter merged into it.
+        const bool isMadeOfParts =
+            planned.sources.size() > 1 && std::ranges::none_of(planned.sources, [&](const std::string &key) {
+                return m_mapping.plan.source.findTensor(key) == planned.beforeFinalCast;
+            });
+        return hasOps || isCast || isMadeOfParts ? Status::Transformed : Status::Mapped;
     }
 
     void markProblem(const Diagnostic &diagnostic)
@@ -214,6 +226,24 @@ void rollUp(MappedSide &side)
     }
 }
 
+void countOutput(MappedPlan &mapping)
+{
+    const Plan &plan = mapping.plan;
+    const auto count = [&](const TensorPtr &tensor) {
+        ++mapping.outputTensors;
+        mapping.outputBytes += tensor ? tensor->bytes() : 0;
+    };
+    for (const PlannedTensor &planned : plan.tensors)
+        count(planned.tensor);
+    const Rooted &layout = plan.target ? *plan.target : plan.source;
+    if (plan.target ? !layout.checkpoint()->contents().nests : !plan.output.keepRest)
+        return;
+    for (const Item &item : layout.checkpoint()->items()) {
+        if (item.isTensor() && !layout.contains(item) && item.tensor()->hasData())
+            count(item.tensor());
+    }
+}
+
 } // namespace
 
 std::span<const MappedSide::Link> MappedSide::linksOf(int id) const
@@ -237,16 +267,20 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
                       const Context &context)
 {
     // The trees take about as long as the plan, and do not depend on it.
-    auto sourceTree = std::async(std::launch::async, treeUnder, request.sources.front().checkpoint,
-                                 request.recipe.sourceRoots, previous, Side::Source);
+    const bool isJoined = request.sources.size() > 1;
+    auto sourceTree = std::async(isJoined ? std::launch::deferred : std::launch::async, treeUnder,
+                                 request.sources.front().checkpoint, request.recipe.sourceRoots, previous,
+                                 Side::Source, !request.target);
     auto targetTree = std::async(request.target ? std::launch::async : std::launch::deferred, treeUnder,
-                                 request.target, request.recipe.targetRoots, previous, Side::Target);
+                                 request.target, request.recipe.targetRoots, previous, Side::Target, false);
     const auto mapping = freedOnWorker<MappedPlan>(MappedPlan{jobs::run(std::move(request), context)});
     const Plan &plan = mapping->plan;
     auto &[source, target] = mapping->sides;
 
-    source.tree = sourceTree.get();
+    source.tree = isJoined ? treeOfFile(plan.source, false) : sourceTree.get();
     target.tree = plan.target ? targetTree.get() : treeOfOutput(*mapping);
+    if (mapping->isOneFile())
+        target.sizes = sizesOf(*target.tree);
 
     for (const auto &suggestion : suggestions) {
         if (isOpen(*suggestion, *mapping))
@@ -260,8 +294,7 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
         rollUp(side);
         findIdenticalLayers(side);
     }
-    for (const PlannedTensor &planned : plan.tensors)
-        mapping->outputBytes += planned.tensor ? planned.tensor->bytes() : 0;
+    countOutput(*mapping);
     mapping->problems = static_cast<int>(countWith(Diagnostic::Severity::Problem, mapping->diagnostics));
     return mapping;
 }

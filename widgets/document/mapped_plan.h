@@ -2,7 +2,7 @@
 
 #include "core/jobs/match.h"
 #include "core/jobs/plan.h"
-#include "widgets/document/key_tree.h"
+#include "widgets/document/model_rows.h"
 
 #include <span>
 
@@ -40,6 +40,8 @@ struct MappedSide {
 
     KeyTreePtr tree;
     std::vector<Row> rows;
+    /// By id, for the output of one file; otherwise empty.
+    std::vector<RowSize> sizes;
     /// Between leaves, sorted.
     std::vector<Link> links;
     std::array<int, statusCount> totals{};
@@ -55,12 +57,16 @@ struct MappedPlan : jobs::PlanResult {
     std::array<MappedSide, 2> sides;
     /// Those that the recipe has not yet overtaken.
     Suggestions suggestions;
+    /// With what is kept outside the root.
+    std::int64_t outputTensors = 0;
     std::int64_t outputBytes = 0;
     int problems = 0;
 
     const MappedSide &side(Side which) const { return sides[static_cast<std::size_t>(which)]; }
     const KeyTree &tree(Side which) const { return *side(which).tree; }
     bool hasTarget() const { return plan.target.has_value(); }
+    /// Whether a file is open by itself, to be viewed and edited.
+    bool isOneFile() const { return !hasTarget() && request.sources.size() == 1; }
     /// The key under which `output.values` sets a plain value of the output.
     std::string wholeOutputKey(const KeyNode &node) const;
 };

@@ -1,5 +1,6 @@
 #include "widgets/map/key_model.h"
 
+#include "core/base/text.h"
 #include "core/jobs/parts.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/common/theme.h"
@@ -23,14 +24,18 @@ int mainTensorOf(const KeyTree &tree, int id)
     constexpr int mostTensors = 5;
     if (tree[id].tensor)
         return id;
-    if (tree[id].kind != KeyNode::Kind::Group || tree[id].end - id - 1 > mostTensors)
+    if (tree[id].kind == KeyNode::Kind::Weight)
+        return tree[id + 1].tensor ? id + 1 : 0;
+    if (tree[id].kind != KeyNode::Kind::Group)
         return 0;
-    int largest = id + 1;
-    for (int child = id + 1; child < tree[id].end; ++child) {
-        const bool isPlainChild = tree[child].tensor && groupOf(tree[child].label).empty();
-        if (!isPlainChild)
+    int largest = 0;
+    int tensors = 0;
+    for (int child = id + 1; child < tree[id].end; child = tree[child].end) {
+        const int main = tree[child].kind == KeyNode::Kind::Group ? 0 : mainTensorOf(tree, child);
+        if (main == 0 || !groupOf(tree[child].label).empty() || ++tensors > mostTensors)
             return 0;
-        largest = tree[child].tensor->count() >= tree[largest].tensor->count() ? child : largest;
+        largest =
+            largest == 0 || tree[main].tensor->count() >= tree[largest].tensor->count() ? main : largest;
     }
     return largest;
 }
@@ -135,15 +140,25 @@ QString KeyModel::textOf(int id, int column) const
     const bool isFolded = m_filter.folds() && row.lastTwin > 0;
     if (column == NameColumn)
         return displayText(isFolded ? foldedLabel(node.label, tree()[row.lastTwin].label) : node.label);
+    if (column >= ParametersColumn) {
+        const RowSize size = mapped().sizes.empty() ? RowSize() : mapped().sizes[id];
+        const std::int64_t count = column == SizeColumn ? size.bytes : size.parameters;
+        return count == 0 ? QString()
+                          : (isFolded ? tr("%1 each") : "%1")
+                                .arg(displayText(column == SizeColumn ? formatBytes(count)
+                                                                      : formatParameters(count)));
+    }
     if (const int main = mainTensorOf(tree(), id); main > 0) {
-        const Composite *weight = tree()[main].isBulk ? tree()[main].weight.get() : nullptr;
+        // A part's own row shows it as it is stored.
+        const Composite *weight = main != id && tree()[main].isBulk ? tree()[main].weight.get() : nullptr;
         if (weight && column == DTypeColumn)
             return displayText(weight->encoding);
         // Packed parts have shapes of their own, which say little.
-        const Tensor &tensor = weight && weight->value && main != id ? *weight->value : *tree()[main].tensor;
+        const Tensor &tensor = weight && weight->value ? *weight->value : *tree()[main].tensor;
         if (column == ShapeColumn)
-            return shapeText(tensor.shape()) +
-                   (main == id ? QString() : " +" + QString::number(node.leaves - 1));
+            return shapeText(tensor.shape()) + (node.kind == KeyNode::Kind::Group
+                                                    ? " +" + QString::number(tree().childrenOf(id).size() - 1)
+                                                    : QString());
         // A quantised tensor is known by its storage, and a shape without values by its dtype.
         const std::string stored =
             tensor.hasData() || tensor.dtype() == DType::Opaque ? tensor.storedAs() : "";
@@ -162,7 +177,9 @@ QString KeyModel::textOf(int id, int column) const
 QString KeyModel::describeRow(int id) const
 {
     const KeyNode &node = tree()[id];
-    QStringList parts{displayText(node.kind == KeyNode::Kind::Heading ? node.label : node.key),
+    QStringList parts{displayText(node.kind == KeyNode::Kind::Heading  ? node.label
+                                  : node.kind == KeyNode::Kind::Weight ? node.weightKey
+                                                                       : node.key),
                       textOf(id, ShapeColumn), textOf(id, DTypeColumn), nameOf(mapped().rows[id].status)};
     parts.removeAll(QString());
     return parts.join(", ");
@@ -185,6 +202,8 @@ QVariant KeyModel::data(const QModelIndex &index, int role) const
             (index.column() == ShapeColumn && !isLeaf))
             return colorOf(Hue::Grey);
         return {};
+    case Qt::TextAlignmentRole:
+        return index.column() >= ParametersColumn ? QVariant(Qt::AlignRight | Qt::AlignVCenter) : QVariant();
     case Qt::ToolTipRole: return plainToolTip(describeRow(id));
     case Qt::AccessibleTextRole:
         return index.column() == NameColumn ? describeRow(id) : textOf(id, index.column());
@@ -196,9 +215,11 @@ QVariant KeyModel::data(const QModelIndex &index, int role) const
 
 QVariant KeyModel::headerData(int section, Qt::Orientation orientation, int role) const
 {
+    if (role == Qt::TextAlignmentRole && section >= ParametersColumn)
+        return {Qt::AlignRight | Qt::AlignVCenter};
     if (orientation != Qt::Horizontal || role != Qt::DisplayRole)
         return {};
-    return section == NameColumn ? tr("Key") : section == ShapeColumn ? tr("Shape") : tr("Dtype");
+    return QStringList{tr("Key"), tr("Shape"), tr("Dtype"), tr("Parameters"), tr("Size")}.value(section);
 }
 
 Qt::ItemFlags KeyModel::flags(const QModelIndex &index) const

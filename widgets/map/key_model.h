@@ -9,7 +9,7 @@ namespace tensorgraft {
 /// One side of a mapping, filtered. An index's internal id is its node's.
 class KeyModel : public QAbstractItemModel {
 public:
-    enum Column { NameColumn, ShapeColumn, DTypeColumn, ColumnCount };
+    enum Column { NameColumn, ShapeColumn, DTypeColumn, ParametersColumn, SizeColumn, ColumnCount };
     enum Role { KeyRole = Qt::UserRole, StatusRole };
 
     explicit KeyModel(Side side, QObject *parent = nullptr);

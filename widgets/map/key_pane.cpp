@@ -5,12 +5,12 @@
 #include "widgets/common/plain_text.h"
 #include "widgets/common/theme.h"
 #include "widgets/document/document.h"
+#include "widgets/document/file_name.h"
 #include "widgets/map/key_view.h"
 #include "widgets/map/status_style.h"
 
 #include <QBoxLayout>
 #include <QComboBox>
-#include <QFileInfo>
 #include <QLabel>
 #include <QMouseEvent>
 #include <QPainter>
@@ -106,12 +106,8 @@ KeyPane::KeyPane(Document &document, Side side, QAction *open, QWidget *parent)
     : QWidget(parent), m_document(document), m_side(side), m_view(new KeyView(side)), m_role(boldLabel()),
       m_file(plainLabel()), m_rootLabel(faintLabel(tr("Root"))), m_root(new QComboBox)
 {
-    const QString name = side == Side::Source ? tr("Source") : tr("Target");
-
-    m_file->setAccessibleName(name + tr(" file"));
     m_file->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
 
-    m_root->setAccessibleName(name + tr(" root"));
     m_root->setToolTip(tr("The part of the file that holds the weights"));
     m_root->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     m_root->setMaximumWidth(160);
@@ -136,6 +132,20 @@ KeyPane::KeyPane(Document &document, Side side, QAction *open, QWidget *parent)
 
     connect(&document, &Document::mappingChanged, this, &KeyPane::showFile);
     connect(m_root, &QComboBox::activated, this, [this] { chooseRoot(m_root->currentData().toString()); });
+    setAlone(false);
+}
+
+void KeyPane::setAlone(bool isAlone)
+{
+    m_side = isAlone ? Side::Source : m_view->keys().side();
+    const QString name = m_side == Side::Source ? tr("Source") : tr("Target");
+    m_file->setAccessibleName(name + tr(" file"));
+    m_root->setAccessibleName(name + tr(" root"));
+    for (const int column : {KeyModel::ParametersColumn, KeyModel::SizeColumn}) {
+        m_view->setColumnHidden(column, !isAlone);
+        m_view->setColumnWidth(column, fontMetrics().horizontalAdvance("000.0 MB each") + 16);
+    }
+    showFile();
 }
 
 void KeyPane::showFile()
@@ -150,10 +160,20 @@ void KeyPane::showFile()
     if (isOutput) {
         m_file->setText(tr("as it would be saved"));
         m_file->setToolTip({});
+    } else if (m_side == Side::Source && mapping->request.sources.size() > 1) {
+        QStringList names;
+        QStringList paths;
+        for (const PlanSource &source : mapping->request.sources) {
+            names << fileNameOf(*source.checkpoint);
+            paths << displayText(source.checkpoint->path());
+        }
+        m_role->setText(tr("Sources"));
+        m_file->setText(names.join(" + "));
+        m_file->setToolTip(plainToolTip(paths.join('\n')));
     } else {
         const Rooted &rooted = m_side == Side::Source ? mapping->plan.source : *mapping->plan.target;
         const Checkpoint &file = *rooted.checkpoint();
-        m_file->setText(displayText(QFileInfo(QString::fromStdString(file.path())).fileName().toStdString()));
+        m_file->setText(fileNameOf(file));
         m_file->setToolTip(plainToolTip(displayText(file.path() + " (" + file.contents().format + ')')));
         std::vector<std::string> roots = rooted.otherRoots();
         roots.insert(roots.begin(), rooted.root());

@@ -17,12 +17,15 @@ public:
     KeyPane(Document &document, Side side, QAction *open, QWidget *parent = nullptr);
 
     KeyView &view() const { return *m_view; }
+    /// For the output as the only tree: it bears the source's name and root, and has columns of sizes.
+    void setAlone(bool isAlone);
 
 private:
     void showFile();
     void chooseRoot(const QString &root);
 
     Document &m_document;
+    /// Of the file that the title names.
     Side m_side;
     KeyView *m_view;
     QLabel *m_role;

@@ -42,10 +42,10 @@ void PlanSummary::summarise()
     }
     const auto warnings = countWith(Diagnostic::Severity::Warning, mapping->diagnostics);
     setIcon(glyphOf(warnings > 0 ? Status::Unused : Status::Mapped));
-    setText(tr("Ready: %1, %2")
-                .arg(countOf(std::ssize(mapping->plan.tensors), "tensor"),
-                     displayText(formatBytes(mapping->outputBytes))) +
-            (warnings > 0 ? ", " + countOf(warnings, "warning") : QString()));
+    setText(
+        tr("Ready: %1, %2")
+            .arg(countOf(mapping->outputTensors, "tensor"), displayText(formatBytes(mapping->outputBytes))) +
+        (warnings > 0 ? ", " + countOf(warnings, "warning") : QString()));
 }
 
 } // namespace tensorgraft

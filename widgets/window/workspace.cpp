@@ -127,7 +127,7 @@ void Workspace::buildCommands()
         this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
     QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [this] {
         m_notices->post(tr("Command line"),
-                        copyCommandLine(m_document, m_convertBar->outputPath(), m_files->saveRecipeAction()));
+                        copyCommandLine(m_document, m_convertBar->output(), m_files->saveRecipeAction()));
     });
     const auto follow = [this, convert, copy] {
         const MappedPlanPtr &mapping = m_document.mapping();

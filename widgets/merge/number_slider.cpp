@@ -1,0 +1,91 @@
+#include "widgets/merge/number_slider.h"
+
+#include <QBoxLayout>
+#include <QDoubleSpinBox>
+#include <QEvent>
+#include <QSlider>
+
+namespace tensorgraft {
+namespace {
+
+constexpr double stepsPerUnit = 100;
+constexpr double largestFactor = 99;
+
+/// Numbers as a recipe spells them, whatever the locale, and without trailing zeros.
+class NumberField : public QDoubleSpinBox {
+public:
+    QString textFromValue(double value) const override { return QString::number(value); }
+    double valueFromText(const QString &text) const override
+    {
+        return QString(text).replace(',', '.').toDouble();
+    }
+    QValidator::State validate(QString &text, int &position) const override
+    {
+        return QDoubleSpinBox::validate(text.replace(',', '.'), position);
+    }
+};
+
+} // namespace
+
+NumberSlider::NumberSlider(const QString &name, bool isShare, QWidget *parent)
+    : QWidget(parent), m_slider(new QSlider(Qt::Horizontal)), m_field(new NumberField)
+{
+    m_slider->setAccessibleName(name + tr(" slider"));
+    m_slider->setRange(0, static_cast<int>((isShare ? 1 : 2) * stepsPerUnit));
+    m_slider->setSingleStep(5);
+    m_slider->setMinimumWidth(50);
+    m_field->setAccessibleName(name);
+    m_field->setLocale(QLocale::c());
+    m_field->setDecimals(4);
+    m_field->setRange(isShare ? 0 : -largestFactor, isShare ? 1 : largestFactor);
+    m_field->setSingleStep(0.05);
+    m_field->setKeyboardTracking(false);
+    m_field->setFixedWidth(fontMetrics().horizontalAdvance("-0.0000") + 24);
+    auto *layout = new QHBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->addWidget(m_slider, 1);
+    layout->addWidget(m_field);
+    for (QWidget *part : std::initializer_list<QWidget *>{m_slider, m_field}) {
+        part->setFocusPolicy(Qt::StrongFocus);
+        part->installEventFilter(this);
+    }
+
+    connect(m_slider, &QSlider::valueChanged, m_field,
+            [this](int steps) { m_field->setValue(steps / stepsPerUnit); });
+    connect(m_slider, &QSlider::sliderReleased, this, &NumberSlider::moved);
+    connect(m_field, &QDoubleSpinBox::valueChanged, this, [this](double value) {
+        setValue(value);
+        emit moved();
+    });
+}
+
+double NumberSlider::value() const
+{
+    return m_field->value();
+}
+
+void NumberSlider::setValue(double value)
+{
+    const QSignalBlocker quietSlider(m_slider);
+    const QSignalBlocker quietField(m_field);
+    m_slider->setValue(qRound(std::clamp(value, -largestFactor, largestFactor) * stepsPerUnit));
+    // Setting it again would undo what is being typed.
+    if (m_field->value() != value)
+        m_field->setValue(value);
+}
+
+bool NumberSlider::isDragging() const
+{
+    return m_slider->isSliderDown();
+}
+
+bool NumberSlider::eventFilter(QObject *watched, QEvent *event)
+{
+    // Scrolling the panel past it must not change the model.
+    const bool isPassing = event->type() == QEvent::Wheel && !static_cast<QWidget *>(watched)->hasFocus();
+    if (isPassing)
+        event->ignore();
+    return isPassing;
+}
+
+} // namespace tensorgraft
