@@ -1,9 +1,17 @@
-"""Writes the demo pair in resources/demo: two small vision transformers with made-up weights."""
+"""Writes resources/demo: the window's two language models, and two vision transformers for the command line.
 
+All weights are made up. `make_demo.py FOLDER` writes them elsewhere.
+"""
+
+import io
+import sys
+import zipfile
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+import torch
+from demo_models import LENGTH, VOCABULARY, Original, Rewrite
 from numpy.typing import NDArray
 from safetensors.numpy import save_file
 
@@ -41,7 +49,7 @@ def model(table: dict[str, Array], weights: dict[str, tuple[int, ...]]) -> dict[
     return {key: tensor.astype(np.float16) for key, tensor in tensors.items()}
 
 
-def main() -> None:
+def write_vision_pair(folder: Path) -> None:
     source = model(
         {"cls_token": noise(1, 1, WIDTH), "pos_embed": position_table(8)},
         {
@@ -70,8 +78,35 @@ def main() -> None:
             "classifier": (CLASSES, WIDTH),
         },
     )
-    save_file(source, DEMO / "source.safetensors")
-    save_file(target, DEMO / "target.safetensors")
+    save_file(source, folder / "source.safetensors")
+    save_file(target, folder / "target.safetensors")
+
+
+def write_graph(module: torch.nn.Module, path: Path) -> None:
+    with torch.no_grad():
+        for weight in module.parameters():
+            spread = 0.1 if weight.ndim == 1 else weight.shape[-1] ** -0.5
+            weight.copy_(torch.from_numpy(random.normal(weight.ndim == 1, spread, weight.shape)))
+    tokens = torch.from_numpy(random.integers(VOCABULARY, size=(1, LENGTH)))
+    program = torch.export.export(module.eval(), (tokens,))
+    # Stack traces name the files of the machine that exports.
+    for node in program.graph.nodes:
+        for field in ("stack_trace", "from_node"):
+            node.meta.pop(field, None)
+    saved = io.BytesIO()
+    torch.export.save(program, saved)
+    # torch gives each file a new serialization id, which nothing needs.
+    with zipfile.ZipFile(saved) as made, zipfile.ZipFile(path, "w") as kept:
+        for name in made.namelist():
+            if not name.endswith("serialization_id"):
+                kept.writestr(zipfile.ZipInfo(name), made.read(name))
+
+
+def main() -> None:
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else DEMO
+    write_vision_pair(folder)
+    write_graph(Original(), folder / "original.pt2")
+    write_graph(Rewrite(), folder / "rewrite.pt2")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,10 @@ using Severity = Diagnostic::Severity;
 /// The relative error of the outputs up to which other code still counts as the same model.
 constexpr double slightError = 1e-3;
 
-ProofReport proveOnDevice(const ProgramPair &pair, const ProveRequest &request, std::string &device,
-                          const Context &context)
+} // namespace
+
+void runOnDevice(const ProgramPair &pair, const ProveRequest &request, std::string &device,
+                 const Context &context, const std::function<void(const ProofRequest &)> &work)
 {
     ProofRequest proof{*pair.teacher,
                        *pair.student,
@@ -29,12 +31,12 @@ ProofReport proveOnDevice(const ProgramPair &pair, const ProveRequest &request, 
                        std::chrono::duration<double>(request.timeLimit)};
     try {
         device = compute::deviceName(proof.gpu);
-        return prove(proof, context);
+        work(proof);
     } catch (const compute::GpuOutOfMemory &) {
         context.warn("device", "the GPU is out of memory, so the models run on the CPU instead");
         proof.gpu = compute::onCpu;
         device = compute::deviceName(proof.gpu);
-        return prove(proof, context);
+        work(proof);
     }
 }
 
@@ -84,11 +86,8 @@ Diagnostics diagnosticsOf(const ProofReport &report)
     return all;
 }
 
-} // namespace
-
 ProveRequest proveRequestFrom(const Options &options, std::string_view output)
 {
-
     return {pairRequestFrom(options),
             matchRequestFrom(options, {}).options,
             options.amount("--time-limit", ProveRequest().timeLimit, Zero::Refused),
@@ -156,7 +155,8 @@ ProveOutcome run(const ProveRequest &request, const Context &context)
     log.add(problemsOfMatching(outcome.source));
     log.add(problemsOfMatching(outcome.target));
     if (!log.hasProblems()) {
-        outcome.report = proveOnDevice(pair, request, outcome.device, log.context());
+        runOnDevice(pair, request, outcome.device, log.context(),
+                    [&](const ProofRequest &proof) { outcome.report = prove(proof, log.context()); });
         outcome.found = std::move(outcome.report.found);
         showAsStored(outcome.found, outcome.source, outcome.target, context);
         outcome.recipe = formatMatch(outcome.found, outcome.source, outcome.target, context);

@@ -40,4 +40,10 @@ struct ProveOutcome : MatchOutcome {
 /// Runs the models' code. Progress counts layers.
 ProveOutcome run(const ProveRequest &request, const Context &context = {});
 
+/// Calls `work` for the context's device, and again for the CPU if a GPU's memory runs out. `device` gets its
+/// name.
+void runOnDevice(const ProgramPair &pair, const ProveRequest &request, std::string &device,
+                 const Context &context, const std::function<void(const ProofRequest &)> &work);
+Diagnostics diagnosticsOf(const ProofReport &report);
+
 } // namespace tensorgraft::jobs

@@ -15,14 +15,16 @@ using End = SearchResult::End;
 
 /// One search, for one set of the teacher's weights.
 struct Round {
-    /// It goes on from the ways of `start`.
+    /// It goes on from the ways of `start`. `searching` points to its alignment meanwhile.
     Round(const Models &models, Replacements varied, const matching::TensorLinks &links, const Ways &start,
-          Deadline deadline)
+          Deadline deadline, const Alignment *&searching)
         : maker{models, std::move(varied)}, guesses(links, maker), alignment(maker)
     {
         if (std::optional<Alignment::Trial> trial = start.empty() ? std::nullopt : alignment.attempt(start))
             alignment.commit(std::move(*trial));
+        searching = &alignment;
         result = search(alignment, guesses, {deadline});
+        searching = nullptr;
     }
 
     WayMaker maker;
@@ -59,8 +61,8 @@ class Prover {
 public:
     /// `seen` is the teacher as the search should see it.
     Prover(const ProofRequest &request, const Program &seen, Deadline deadline, const Context &context)
-        : m_request(request), m_context(context), m_deadline(deadline),
-          m_models(seen, request.twin ? *request.twin : request.student, request.gpu, context)
+        : m_request(request), m_context(observed(context)), m_deadline(deadline),
+          m_models(seen, request.twin ? *request.twin : request.student, request.gpu, m_context)
     {
         m_models.seed = request.seed;
     }
@@ -68,6 +70,8 @@ public:
     ProofReport run()
     {
         match(teacher().weights(), student().weights(), m_request.matching, m_context, &m_findings);
+        if (m_request.amendStart)
+            m_request.amendStart(m_models, m_findings);
         m_models.studentsBuffers = linkedBuffers(m_findings.links, m_models);
         searchWholeAndInPieces();
         const SearchResult &result = m_round->result;
@@ -85,6 +89,7 @@ public:
         m_report.inputs = proof.inputs;
         m_report.error = proof.error;
         m_report.errorOfOwnCode = proof.errorOfOwnCode;
+        m_report.teachersCode = std::make_shared<Change>(result.teachersCode());
         m_report.divergences = divergencesOf(result, m_round->alignment);
         if (proof.holds())
             std::erase_if(m_report.divergences,
@@ -98,6 +103,17 @@ public:
 private:
     const Side &teacher() const { return m_models.teacher; }
     const Side &student() const { return m_models.student; }
+
+    /// The search reports its progress after each choice.
+    Context observed(Context context)
+    {
+        context.onProgress = [this, outer = context](std::int64_t done, std::int64_t total) {
+            outer.progress(done, total);
+            if (m_request.onStep && m_searching)
+                m_request.onStep(*m_searching);
+        };
+        return context;
+    }
 
     void searchWholeAndInPieces()
     {
@@ -146,7 +162,7 @@ private:
         Replacements varied = variedConstants(models.teacher, m_context);
         std::unique_ptr<Round> best;
         for (int number = 1;; ++number) {
-            auto round = std::make_unique<Round>(models, std::move(varied), links, start, m_deadline);
+            auto round = std::make_unique<Round>(models, std::move(varied), links, start, m_deadline, m_searching);
             m_report.trials += round->result.trials;
             const bool isLast = round->result.end != End::Stuck || round->maker.varied.empty();
             const bool gains = !best || round->alignment.ways().size() > best->alignment.ways().size();
@@ -318,7 +334,8 @@ private:
     }
 
     const ProofRequest &m_request;
-    const Context &m_context;
+    const Alignment *m_searching = nullptr;
+    const Context m_context;
     Deadline m_deadline;
     Models m_models;
     matching::Findings m_findings;

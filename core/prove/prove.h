@@ -5,6 +5,11 @@
 
 namespace tensorgraft {
 
+namespace proving {
+struct Change;
+struct Models;
+} // namespace proving
+
 struct ProofRequest {
     /// Their weights are the source and the target.
     const Program &teacher;
@@ -15,6 +20,10 @@ struct ProofRequest {
     int gpu = -1;
     std::int64_t seed = 0;
     std::chrono::duration<double> timeLimit;
+    /// Changes the matcher's answer before the search starts from it. May be empty.
+    std::function<void(const proving::Models &, matching::Findings &)> amendStart;
+    /// After each choice of the search, and on its thread. May be empty.
+    std::function<void(const proving::Alignment &)> onStep;
 };
 
 /// Keys are those of plain weights.
@@ -42,6 +51,8 @@ struct ProofReport {
     double errorOfOwnCode = 0;
     /// The differences of code, and last on failure where the search stopped.
     Divergences divergences;
+    /// What was put in the place of the student's code where that differs.
+    std::shared_ptr<const proving::Change> teachersCode;
 };
 
 /// Starts from the matcher's answer, repairs it by running both models, and proves the rules that it writes.

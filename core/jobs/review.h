@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/io/file.h"
+#include "core/jobs/plan.h"
+#include "core/prove/review.h"
+#include "core/run/export/open_model.h"
+
+namespace tensorgraft::jobs {
+
+/// What a proof, or one that is still running, says of a plan's links.
+struct Judgement {
+    PlanResultPtr plan;
+    LinkVerdicts links;
+
+    /// Whether the other plan is of the same files, as they were read, and the same roots.
+    bool isOfFilesOf(const PlanResult &other) const;
+    /// Whether it also makes the same tensors in the same way.
+    bool covers(const PlanResult &other) const;
+};
+
+/// `judgement` may be null. It counts only for a tensor that is made as it was then.
+LinkVerdict verdictOn(const PlannedTensor &planned, const PlanResult &plan, const Judgement *judgement);
+
+/// Proves a recipe as it stands. Making one opens nothing.
+struct ReviewRequest {
+    /// With one source and a target.
+    PlanResultPtr plan;
+    /// The models that run them; empty for files that are models themselves.
+    std::string sourceCode;
+    std::string targetCode;
+    ModelOptions options;
+    /// A file of inputs, or empty.
+    std::string inputs;
+    /// See tensorgraft::ReviewRequest.
+    std::function<void(Judgement)> onVerdicts;
+};
+
+struct ReviewOutcome : Result {
+    Judgement judgement;
+    /// Its `links` have moved to the judgement.
+    Review review;
+    std::string device;
+    /// The weights, code and inputs that the proof rests on.
+    std::vector<FileStamp> files;
+
+    bool isProved() const { return review.isProved() && Result::ok(); }
+    bool canRepair() const { return !review.refuted.empty() || !review.lacking.empty(); }
+
+    // These two plan, and throw Error when the files are no longer those of the proof.
+
+    /// With what was found for the refuted and the lacking links, unless they have been edited since.
+    Recipe repaired(const PlanRequest &request) const;
+    /// Without the doubts of rules that make only what is proved.
+    Recipe withoutSettledDoubts(const PlanRequest &request) const;
+};
+
+/// Runs the models' code. Progress counts layers.
+ReviewOutcome run(const ReviewRequest &request, const Context &context = {});
+
+} // namespace tensorgraft::jobs

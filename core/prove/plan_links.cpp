@@ -1,0 +1,114 @@
+#include "core/prove/plan_links.h"
+
+#include "core/base/text.h"
+#include "core/match/evidence/steps.h"
+#include "core/ops/op.h"
+#include "core/prove/repair/way.h"
+#include "core/recipe/format_recipe.h"
+
+#include <algorithm>
+
+namespace tensorgraft::proving {
+namespace {
+
+using matching::TensorLink;
+using matching::TensorLinks;
+using Made = std::vector<const PlannedTensor *>;
+
+bool isLiteral(const OpStep &op)
+{
+    try {
+        appliesTo(op, 0);
+    } catch (const Error &) {
+        return false;
+    }
+    return !runsOverMembers(op) && formatOp(op).find('<') == std::string::npos;
+}
+
+bool splits(const Rule &rule)
+{
+    return std::ranges::any_of(rule.ops,
+                               [](const OpStep &op) { return findOp(op.name).arity == Op::Arity::Split; });
+}
+
+std::optional<TensorLink> linkOf(const Rule &rule, Made outputs, const Models &models)
+{
+    const Rooted &source = models.teacher.weights();
+    const Rooted &target = models.student.weights();
+    // Only the expressions number the parts.
+    std::ranges::stable_sort(outputs, naturalLess, &PlannedTensor::expression);
+    TensorLink link{.method = std::make_shared<LinkMethod>(LinkMethod{rule.ops})};
+    for (const std::string &key : models.teacher.view.plainKeys(outputs[0]->sources)) {
+        if (!source.findTensor(key))
+            return std::nullopt;
+        link.from.push_back(source.keyOf(*source.find(key)));
+    }
+    for (const PlannedTensor *planned : outputs) {
+        const TensorPtr wanted = target.findTensor(planned->key);
+        if (!wanted || !planned->tensor || planned->tensor->shape() != wanted->shape())
+            return std::nullopt;
+        link.to.push_back(target.keyOf(*target.find(planned->key)));
+    }
+    const bool isWhole = link.from.size() == std::max<std::size_t>(rule.from.size(), 1) &&
+                         (rule.to.size() < 2 || link.to.size() == rule.to.size() || rule.ops.empty());
+    return isWhole ? std::optional(link) : std::nullopt;
+}
+
+TensorLinks linksOf(const Recipe &recipe, const Plan &plan, const Models &models)
+{
+    const Rule copying;
+    TensorLinks links;
+    const auto add = [&](const Rule &rule, const Made &outputs) {
+        if (std::optional<TensorLink> link = linkOf(rule, outputs, models))
+            links.push_back(std::move(*link));
+    };
+    std::map<std::pair<int, std::vector<std::string>>, Made> parts;
+    for (const PlannedTensor &planned : plan.tensors) {
+        const Rule &rule = planned.rule < 0 ? copying : recipe.rules[planned.rule];
+        if (planned.sources.empty() || planned.origin == PlannedTensor::Origin::Tied ||
+            !std::ranges::all_of(rule.ops, isLiteral))
+            continue;
+        if (splits(rule))
+            parts[{planned.rule, planned.sources}].push_back(&planned);
+        else
+            add(rule, {&planned});
+    }
+    for (const auto &[origin, outputs] : parts)
+        add(recipe.rules[origin.first], outputs);
+    return links;
+}
+
+} // namespace
+
+bool startFromPlan(const Recipe &recipe, const Plan &plan, const Models &models, TensorLinks &links)
+{
+    std::unordered_map<std::string_view, const TensorLink *> guessed;
+    for (const TensorLink &link : links) {
+        for (const std::string_view key : link.to)
+            guessed.emplace(key, &link);
+    }
+    TensorLinks own;
+    matching::KeySet filled;
+    for (TensorLink &link : linksOf(recipe, plan, models)) {
+        const TensorLink *guess = guessed.contains(link.to[0]) ? guessed.at(link.to[0]) : nullptr;
+        if (guess && guess->from == link.from && guess->to == link.to &&
+            matching::sameSteps(guess->method->ops, link.method->ops))
+            continue;
+        if (guess && guess->stackedNumber < 0 && guess->part < 0) {
+            const Alternative other{Alternative::Kind::Keys,
+                                    guess->method->ops,
+                                    {guess->from.begin(), guess->from.end()},
+                                    {guess->to.begin(), guess->to.end()}};
+            matching::ownMethod(link).doubts = {{Doubt::Kind::Rival, "auto-match links it otherwise", {other}}};
+        }
+        filled.insert(link.to.begin(), link.to.end());
+        own.push_back(std::move(link));
+    }
+    std::erase_if(links, [&](const TensorLink &link) {
+        return std::ranges::any_of(link.to, [&](std::string_view key) { return filled.contains(key); });
+    });
+    links.insert(links.end(), own.begin(), own.end());
+    return !own.empty();
+}
+
+} // namespace tensorgraft::proving

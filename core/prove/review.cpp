@@ -1,0 +1,396 @@
+#include "core/prove/review.h"
+
+#include "core/compute/module.h"
+#include "core/ops/op.h"
+#include "core/prove/plan_links.h"
+#include "core/prove/planned_values.h"
+#include "core/prove/proof.h"
+
+#include <algorithm>
+
+namespace tensorgraft {
+namespace {
+
+using namespace proving;
+using Kind = LinkVerdict::Kind;
+using Stored = compute::Graph::Stored;
+
+TensorPtr valuesOf(const PlannedTensor *planned)
+{
+    return planned && planned->beforeFinalCast && planned->beforeFinalCast->hasData() ? planned->beforeFinalCast
+                                                                                      : nullptr;
+}
+
+/// Tells which of the recipe's links the running search has kept so far.
+class Narrator {
+public:
+    Narrator(const ReviewRequest &request, const Context &context) : m_request(request), m_context(context) {}
+
+    void operator()(const Alignment &alignment)
+    {
+        constexpr std::chrono::milliseconds pause(100);
+        if (alignment.ways().empty() || std::chrono::steady_clock::now() < m_next)
+            return;
+        LinkVerdicts verdicts;
+        for (const auto &[key, way] : alignment.ways()) {
+            if (const TensorPtr own = valuesOf(m_request.plan.find(key)))
+                verdicts[key] = isKept(key, way, own, alignment.maker())
+                                    ? LinkVerdict{Kind::Agreeing}
+                                    : LinkVerdict{Kind::Doubtful, "the search is trying other values for it"};
+        }
+        m_request.onVerdicts(std::move(verdicts));
+        m_next = std::chrono::steady_clock::now() + pause;
+    }
+
+private:
+    bool isKept(const std::string &key, const Way &way, const TensorPtr &own, const WayMaker &maker)
+    {
+        const auto [known, isNew] = m_isKept.try_emplace(key + '\n' + way.signature());
+        if (isNew)
+            known->second = haveSameValues(own, WayMaker{maker.models}.make(key, way), Extent::Ends, m_context);
+        return known->second;
+    }
+
+    const ReviewRequest &m_request;
+    const Context &m_context;
+    std::chrono::steady_clock::time_point m_next;
+    std::unordered_map<std::string, bool> m_isKept;
+};
+
+ProofReport searchFrom(const ReviewRequest &request, const Context &context)
+{
+    ProofRequest proof = request.proof;
+    const Deadline deadline = deadlineAfter(proof.timeLimit);
+    bool startsElsewhere = false;
+    proof.amendStart = [&](const Models &models, matching::Findings &findings) {
+        startsElsewhere = startFromPlan(request.files.recipe, request.plan, models, findings.links);
+    };
+    if (request.onVerdicts)
+        proof.onStep = Narrator(request, context);
+    ProofReport report = prove(proof, context);
+    proof.timeLimit = deadline - std::chrono::steady_clock::now();
+    if (report.failure.empty() || !startsElsewhere || proof.timeLimit.count() <= 0)
+        return report;
+    // A wrong link can lead the search astray.
+    proof.amendStart = {};
+    ProofReport afresh = prove(proof, context);
+    return afresh.failure.empty() || afresh.proved > report.proved ? std::move(afresh) : std::move(report);
+}
+
+/// Whether inputs may read only some of its elements, as of a table.
+bool isReadInPart(const Dataflow &flow, ValueId value)
+{
+    const auto passes = [&](NodeId id) { return !flow.isActiveNode(id); };
+    std::vector<NodeId> readers = flow.users[value];
+    std::erase_if(readers, std::not_fn(passes));
+    readers = flow.walk(readers, Dataflow::Direction::Downstream, flow.graph.nodes.size(), passes);
+    readers.insert(readers.end(), flow.users[value].begin(), flow.users[value].end());
+    return std::ranges::any_of(readers, [&](NodeId id) {
+        return isOneOf(flow.node(id), {"embedding", "embedding_bag", "index", "index_select", "gather"}) ||
+               cutsElements(flow.node(id));
+    });
+}
+
+class Reviewer {
+public:
+    Reviewer(const ReviewRequest &request, const Context &context)
+        : m_request(request), m_plan(request.plan), m_context(context),
+          m_models(request.proof.teacher, request.proof.twin ? *request.proof.twin : request.proof.student,
+                   request.proof.gpu, context),
+          m_review{searchFrom(request, context)}, m_found(planFound())
+    {
+        m_models.seed = request.proof.seed;
+    }
+
+    Review run()
+    {
+        compareReadTensors();
+        const bool differs = std::ranges::any_of(m_read, [](const Read &one) { return !one.isSame; });
+        if (differs || !holds())
+            checkAsItStands();
+        std::ranges::for_each(m_read, [&](const Read &one) { judge(one); });
+        judgeUnread();
+        for (const std::string &key : m_plan.missing) {
+            if (valuesOf(m_found.find(key)) && (holds() || m_borneOut.contains(key)))
+                m_review.lacking.push_back(key);
+        }
+        if (m_proof)
+            restateReport();
+        measure();
+        return std::move(m_review);
+    }
+
+private:
+    /// A tensor of the target that the graph reads.
+    struct Read {
+        const Stored &stored;
+        /// Empty for a buffer that is no weight.
+        std::string weight;
+        const PlannedTensor *own;
+        const PlannedTensor *found;
+        bool isSame;
+    };
+
+    const Side &student() const { return m_models.student; }
+    bool holds() const { return m_review.report.failure.empty() && m_review.report.inputs > 0; }
+
+    Plan planFound()
+    {
+        PlanRequest files = m_request.files;
+        m_review.found = parseRecipe(formatMatch(m_review.report.found, m_plan.source, *m_plan.target, m_context));
+        files.recipe = m_review.found;
+        files.params.clear();
+        files.sourceRoot = m_plan.source.root();
+        files.targetRoot = m_plan.target->root();
+        return makePlan(files, {m_context.stop});
+    }
+
+    bool areSame(const PlannedTensor *own, const PlannedTensor *other, const Recipe &othersRecipe) const
+    {
+        return valuesOf(own) && valuesOf(other) &&
+               (makingOf(*own, m_request.files.recipe) == makingOf(*other, othersRecipe) ||
+                haveSameValues(valuesOf(own), valuesOf(other), Extent::Whole, m_context));
+    }
+
+    void compareReadTensors()
+    {
+        const std::set<std::string> unproved(m_review.report.unproved.begin(), m_review.report.unproved.end());
+        const Dataflow &flow = student().flow;
+        for (std::size_t i = 0; i < flow.graph.stored.size(); ++i) {
+            const Stored &stored = flow.graph.stored[i];
+            const std::string &weight = flow.weightKeys[i];
+            const PlannedTensor *own = m_plan.find(stored.key);
+            const PlannedTensor *found = m_found.find(stored.key);
+            if (stored.kind == Stored::Kind::Constant || flow.users[stored.value].empty() ||
+                (weight.empty() && !own && !found))
+                continue;
+            m_read.push_back({stored, weight, own, found, areSame(own, found, m_review.found)});
+            if (valuesOf(found) && (weight.empty() ? holds() : !unproved.contains(weight)))
+                m_borneOut.insert(stored.key);
+        }
+    }
+
+    /// Null unless it fits the graph. A twin takes a resized table as the source has it.
+    TensorPtr forGraph(const Read &read, const PlannedTensor *planned) const
+    {
+        const Shape &shape = student().flow.shapeOf(read.stored.value);
+        TensorPtr tensor = valuesOf(planned);
+        if (tensor && tensor->shape() != shape && m_request.proof.twin && planned->sources.size() == 1)
+            tensor = m_plan.source.findTensor(planned->sources[0]);
+        return tensor && tensor->shape() == shape ? tensor : nullptr;
+    }
+
+    /// Several mappings can give one function, and the search does not find all that people can write.
+    void checkAsItStands()
+    {
+        if (m_request.proof.twin)
+            return;
+        Claim claim{.teachersCode = *m_review.report.teachersCode};
+        for (const Read &read : m_read) {
+            if (const TensorPtr tensor = forGraph(read, read.own))
+                claim.studentsWeights.tensors[read.stored.value] = tensor;
+            else if (!read.weight.empty() || read.own)
+                return;
+        }
+        Proof proof;
+        if (!canRun([&] { proof = check(m_models, claim, deadlineAfter(m_request.proof.timeLimit)); }))
+            return;
+        // Outputs that are paired by their values would let two like heads change places.
+        const bool isUncrossed = proof.paired.size() == 1 || std::ranges::all_of(proof.paired, [](const auto &pair) {
+                                     return pair.first == pair.second;
+                                 });
+        if (proof.holds() && isUncrossed)
+            m_proof = std::move(proof);
+    }
+
+    /// Wrong tensors can make an op fail, as an index out of range does.
+    static bool canRun(const std::function<void()> &work)
+    {
+        try {
+            work();
+            return true;
+        } catch (const compute::GpuOutOfMemory &) {
+            throw;
+        } catch (const FileError &) {
+            throw;
+        } catch (const Error &) {
+            return false;
+        }
+    }
+
+    /// By the run of the recipe as it stands.
+    bool isAcquitted(const Read &read) const
+    {
+        if (!m_proof || !m_proof->reached.contains(read.weight))
+            return false;
+        const PlannedTensor &own = *read.own;
+        if (own.sources.size() == 1 && own.beforeFinalCast == m_plan.source.findTensor(own.sources[0]))
+            return true;
+        const auto adapts = [](const OpStep &op) { return findOp(op.name).group == Op::Group::Adapt; };
+        return !isReadInPart(student().flow, read.stored.value) &&
+               (own.rule < 0 || std::ranges::none_of(m_request.files.recipe.rules[own.rule].ops, adapts));
+    }
+
+    std::string doubtAbout(const Read &read) const
+    {
+        const bool hasRule = read.found && read.found->rule >= 0;
+        const std::string doubt = hasRule ? m_review.found.rules[read.found->rule].doubt : "";
+        return doubt.empty() || !holds() ? "no run has borne it out" : doubt;
+    }
+
+    LinkVerdict verdictOn(const Read &read) const
+    {
+        const bool isBorneOut = m_borneOut.contains(read.stored.key);
+        if (read.weight.empty() && (read.isSame || m_proof || !isBorneOut))
+            return {Kind::Guessed, "it is no weight, so a proof does not cover it"};
+        if (read.isSame && holds())
+            return isBorneOut ? LinkVerdict{Kind::Proved} : LinkVerdict{Kind::Doubtful, doubtAbout(read)};
+        if (isAcquitted(read))
+            return {Kind::Proved};
+        if (!read.isSame && isBorneOut && (holds() || !m_proof))
+            return {Kind::Refuted, "the models agree when it is " + read.found->expression};
+        if (holds() || m_proof)
+            return {Kind::Doubtful, doubtAbout(read)};
+        if (std::ranges::count(suspectsOfSearch(), read.stored.key) > 0)
+            return {Kind::Doubtful, "the models diverge here, and the search has found nothing that fits"};
+        return {Kind::Guessed, isBorneOut ? "the search has passed it, but failed further on"
+                                          : "the search has not come this far"};
+    }
+
+    std::vector<std::string> suspectsOfSearch() const
+    {
+        const Divergences &all = m_review.report.divergences;
+        return holds() || m_proof || all.empty() ? std::vector<std::string>() : all.back().suspects;
+    }
+
+    void record(const std::string &key, const LinkVerdict &verdict)
+    {
+        if (m_review.links.emplace(key, verdict).second && verdict.kind == Kind::Refuted)
+            m_review.refuted.push_back(key);
+    }
+
+    void judge(const Read &read)
+    {
+        if (read.own)
+            record(read.stored.key, verdictOn(read));
+    }
+
+    /// A tied key goes with the one that the graph reads.
+    void judgeUnread()
+    {
+        std::unordered_map<std::string_view, const Read *> byWeight;
+        for (const Read &read : m_read) {
+            if (read.own && read.weight == read.stored.key)
+                byWeight[read.weight] = &read;
+            else if (read.own && !read.weight.empty() && !student().view.foldedAt(read.weight))
+                byWeight.emplace(read.weight, &read);
+        }
+        for (const PlannedTensor &planned : m_plan.tensors) {
+            if (m_review.links.contains(planned.key))
+                continue;
+            const auto tied = student().weights().findTensor(planned.key)
+                                  ? byWeight.find(student().firstTiedTo(planned.key))
+                                  : byWeight.end();
+            if (tied == byWeight.end()) {
+                record(planned.key, {Kind::Guessed, "the target's graph never reads it"});
+                continue;
+            }
+            const Read &read = *tied->second;
+            const LinkVerdict verdict = m_review.links.at(read.stored.key);
+            record(planned.key, areSame(&planned, read.own, m_request.files.recipe) ? verdict
+                                : verdict.kind == Kind::Proved
+                                    ? LinkVerdict{Kind::Refuted, "the target ties it to " + read.stored.key}
+                                    : LinkVerdict{Kind::Doubtful, "it differs from " + read.stored.key});
+        }
+    }
+
+    /// The recipe has passed a proof of its own.
+    void restateReport()
+    {
+        ProofReport &report = m_review.report;
+        std::set<std::string> unproved;
+        for (const Read &read : m_read) {
+            if (!read.weight.empty() && m_review.links.at(read.stored.key).kind == Kind::Doubtful)
+                unproved.insert(read.weight);
+        }
+        report.failure.clear();
+        report.unproved.assign(unproved.begin(), unproved.end());
+        report.proved = std::ssize(student().uses) - std::ssize(unproved);
+        report.pairedOutputs = m_proof->paired;
+        report.outputsOnlyInTeacher = m_proof->onlyTeacher;
+        report.outputsOnlyInStudent = m_proof->onlyStudent;
+        report.inputs = m_proof->inputs;
+        report.error = m_proof->error;
+        report.errorOfOwnCode = m_proof->errorOfOwnCode;
+        std::erase_if(report.divergences, [](const Divergence &one) { return one.cause != Divergence::Cause::Code; });
+    }
+
+    void measure()
+    {
+        const std::vector<std::string> suspects = m_review.refuted.empty() ? suspectsOfSearch() : m_review.refuted;
+        const std::set<std::string> refuted(m_review.refuted.begin(), m_review.refuted.end());
+        Change weights;
+        Change mended = *m_review.report.teachersCode;
+        for (const Read &read : m_read) {
+            const TensorPtr own = forGraph(read, read.own);
+            const TensorPtr found = forGraph(read, read.found);
+            if (!own && !found)
+                continue;
+            weights.tensors[read.stored.value] = own ? own : found;
+            mended.tensors[read.stored.value] = found && (!own || refuted.contains(read.stored.key)) ? found : own;
+        }
+        // Where the mapping is known, a layer that has no partner differs by design, as a folded one does.
+        const auto sourceOf = [&](const std::string &key) {
+            const PlannedTensor *own = holds() || m_borneOut.contains(key) ? nullptr : m_plan.find(key);
+            return own && own->sources.size() == 1 ? own->sources[0] : std::string();
+        };
+        const std::set<std::string> suspected(suspects.begin(), suspects.end());
+        canRun([&] { m_review.layers = layerErrors(m_models, {weights, mended, sourceOf, suspected}); });
+        findDivergence(suspected);
+        if (m_review.suspects.empty())
+            m_review.suspects = suspects;
+    }
+
+    void findDivergence(const std::set<std::string> &suspected)
+    {
+        const std::vector<LayerError> &layers = m_review.layers;
+        const auto isSuspect = [&](const std::string &key) { return suspected.contains(key); };
+        const auto holdsSuspect = [&](const LayerError &one) { return std::ranges::any_of(one.keys, isSuspect); };
+        const auto isOff = [](const LayerError &one) { return one.error > proofTolerance; };
+        auto first = std::ranges::find_if(layers, [&](const LayerError &one) { return holdsSuspect(one) && isOff(one); });
+        // Rounding alone can pass the tolerance somewhere inside a model whose outputs agree.
+        if (first == layers.end() && (!suspected.empty() || !holds() || !m_review.report.divergences.empty()))
+            first = std::ranges::find_if(layers, isOff);
+        if (first == layers.end())
+            first = std::ranges::find_if(layers, holdsSuspect);
+        if (first == layers.end())
+            return;
+        m_review.divergence = first - layers.begin();
+        // Layers side by side, such as queries and keys, are often wrong for one reason.
+        for (const LayerError &layer : layers) {
+            if (layer.depth == first->depth && !m_review.refuted.empty())
+                std::ranges::copy_if(layer.keys, std::back_inserter(m_review.suspects), isSuspect);
+        }
+    }
+
+    const ReviewRequest &m_request;
+    const Plan &m_plan;
+    const Context &m_context;
+    Models m_models;
+    Review m_review;
+    Plan m_found;
+    std::vector<Read> m_read;
+    /// The keys whose values in `m_found` the search has confirmed.
+    std::set<std::string> m_borneOut;
+    /// Of the recipe as it stands, if one was made and holds.
+    std::optional<Proof> m_proof;
+};
+
+} // namespace
+
+Review review(const ReviewRequest &request, const Context &context)
+{
+    return Reviewer(request, context).run();
+}
+
+} // namespace tensorgraft
