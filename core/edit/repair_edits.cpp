@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 namespace tensorgraft {
 namespace {
@@ -63,7 +64,8 @@ public:
     Recipe run()
     {
         amendRules();
-        std::erase_if(m_open, [&](const std::string &key) { return isAsWanted(m_plan, m_request.recipe, key); });
+        std::erase_if(m_open,
+                      [&](const std::string &key) { return isAsWanted(m_plan, m_request.recipe, key); });
         if (!m_open.empty())
             placeModelsRules();
         dropWhatModelDrops();
@@ -128,7 +130,8 @@ private:
         }
         for (const auto &[index, keys] : byRule) {
             Rule rule = m_request.recipe.rules[index];
-            for (const Ops &ops : amendmentsOf(Ops(rule.ops), m_model.rules[m_wanted.find(*keys.begin())->rule].ops)) {
+            for (const Ops &ops :
+                 amendmentsOf(Ops(rule.ops), m_model.rules[m_wanted.find(*keys.begin())->rule].ops)) {
                 rule.ops = ops;
                 if (attempt(keys, {}, [&, at = index] { return replaceRule(m_request.recipe, at, rule); }))
                     break;
@@ -147,7 +150,8 @@ private:
             }
             for (const Plan *plan : {&m_plan, &m_wanted}) {
                 for (const PlannedTensor &planned : plan->tensors) {
-                    if (std::ranges::any_of(planned.sources, [&](const auto &key) { return sources.contains(key); }))
+                    if (std::ranges::any_of(planned.sources,
+                                            [&](const auto &key) { return sources.contains(key); }))
                         keys.insert(planned.key);
                 }
             }
@@ -222,8 +226,9 @@ private:
     /// Where the model has a doubt about that, the user decides.
     void dropWhatModelDrops()
     {
-        const bool hasDoubt = std::ranges::any_of(
-            m_model.rules, [](const Rule &rule) { return rule.kind == Rule::Kind::Drop && !rule.doubt.empty(); });
+        const bool hasDoubt = std::ranges::any_of(m_model.rules, [](const Rule &rule) {
+            return rule.kind == Rule::Kind::Drop && !rule.doubt.empty();
+        });
         const Keys dropped(m_wanted.dropped.begin(), m_wanted.dropped.end());
         std::vector<std::string> keys = m_plan.unused;
         std::erase_if(keys, [&](const std::string &key) { return !dropped.contains(key); });

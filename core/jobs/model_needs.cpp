@@ -17,7 +17,8 @@ ModelNeeds needsOf(const std::string &checkpoint, const std::string &code)
     const bool isRemote = isHubPath(model) && !model.ends_with(".pt2");
     const ModelKind kind = isRemote ? ModelKind::None : kindOfModel(model);
     if (kind != ModelKind::None || !code.empty())
-        return {code, false, kind != ModelKind::None && kind != ModelKind::Package && kind != ModelKind::Trace};
+        return {code, false,
+                kind != ModelKind::None && kind != ModelKind::Package && kind != ModelKind::Trace};
     const std::string folder = std::filesystem::path(checkpoint).parent_path();
     if (!isRemote && std::filesystem::is_regular_file(checkpoint) && isFolderWithCode(folder))
         return {folder, false, true};
@@ -38,7 +39,8 @@ std::string codeTemplateFor(const Rooted &weights)
     for (const Item *item : weights.items()) {
         // In a comment, a key without line breaks stays text.
         if (item->isTensor() && tensors++ < mostListed)
-            listing += fmt::format("#   {}  {}\n", printable(weights.keyOf(*item)), formatShape(item->tensor()->shape()));
+            listing += fmt::format("#   {}  {}\n", printable(weights.keyOf(*item)),
+                                   formatShape(item->tensor()->shape()));
     }
     if (tensors > mostListed)
         listing += fmt::format("#   and {} more\n", tensors - mostListed);

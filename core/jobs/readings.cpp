@@ -51,20 +51,23 @@ std::vector<Reading> candidatesOf(const Suggestion &suggestion)
 
 } // namespace
 
-std::vector<Reading> readingsOf(const PlanRequest &request, const Suggestion &suggestion, const std::string &key,
-                                const Context &context)
+std::vector<Reading> readingsOf(const PlanRequest &request, const Suggestion &suggestion,
+                                const std::string &key, const Context &context)
 {
     std::vector<Reading> readings;
     PlanRequest alone = request;
     for (Reading &reading : candidatesOf(suggestion)) {
         alone.recipe.rules = {reading.rule};
         const Plan plan = makePlan(alone, context);
-        const auto isMade = [](const PlannedTensor &one) { return one.origin == PlannedTensor::Origin::Rule; };
+        const auto isMade = [](const PlannedTensor &one) {
+            return one.origin == PlannedTensor::Origin::Rule;
+        };
         const PlannedTensor *planned = plan.find(key);
         if (const auto first = std::ranges::find_if(plan.tensors, isMade); !planned || !isMade(*planned))
             planned = first == plan.tensors.end() ? nullptr : &*first;
         const TensorPtr wanted = planned && plan.target ? plan.target->findTensor(planned->key) : nullptr;
-        if (!wanted || !planned->tensor || planned->tensor->shape() != wanted->shape() || planned->sources.empty())
+        if (!wanted || !planned->tensor || planned->tensor->shape() != wanted->shape() ||
+            planned->sources.empty())
             continue;
         reading.key = planned->key;
         reading.tensor = planned->tensor;
@@ -78,8 +81,8 @@ std::vector<Reading> readingsOf(const PlanRequest &request, const Suggestion &su
 Recipe acceptReading(const PlanRequest &request, const Suggestion &suggestion, const Reading &reading)
 {
     const Recipe &recipe = request.recipe;
-    const auto present =
-        std::ranges::find(recipe.rules, identityOf(suggestion.rule), [](const Rule &rule) { return identityOf(rule); });
+    const auto present = std::ranges::find(recipe.rules, identityOf(suggestion.rule),
+                                           [](const Rule &rule) { return identityOf(rule); });
     const auto index = static_cast<std::size_t>(present - recipe.rules.begin());
     if (reading.change.empty())
         return present == recipe.rules.end() ? acceptRules(recipe, {reading.rule}, OnDoubt::Settle)

@@ -20,8 +20,8 @@ struct Reading {
 
 /// The suggestion itself, and then each alternative that fits, for the target's `key` where it fills that.
 /// Plans, and reads no tensor data.
-std::vector<Reading> readingsOf(const PlanRequest &request, const Suggestion &suggestion, const std::string &key,
-                                const Context &context = {});
+std::vector<Reading> readingsOf(const PlanRequest &request, const Suggestion &suggestion,
+                                const std::string &key, const Context &context = {});
 
 /// Adds the reading without its doubt, in the place of the suggested rule if the recipe has that.
 Recipe acceptReading(const PlanRequest &request, const Suggestion &suggestion, const Reading &reading);

@@ -17,7 +17,8 @@ namespace {
 
 using Kind = LinkVerdict::Kind;
 
-bool areMadeAlike(const PlannedTensor *a, const PlanResult &aPlan, const PlannedTensor *b, const PlanResult &bPlan)
+bool areMadeAlike(const PlannedTensor *a, const PlanResult &aPlan, const PlannedTensor *b,
+                  const PlanResult &bPlan)
 {
     return a == b || (a && b && makingOf(*a, aPlan.request.recipe) == makingOf(*b, bPlan.request.recipe));
 }
@@ -25,7 +26,8 @@ bool areMadeAlike(const PlannedTensor *a, const PlanResult &aPlan, const Planned
 /// A model's own weights begin at the top of its file.
 ModelWithWeights sideOf(const Rooted &weights, const std::string &code)
 {
-    return {weights.checkpoint()->path(), code, code.empty() && weights.root() == wholeFile ? "" : weights.root()};
+    return {weights.checkpoint()->path(), code,
+            code.empty() && weights.root() == wholeFile ? "" : weights.root()};
 }
 
 /// The file of a model's code, or the configs and modules in its folder.
@@ -82,7 +84,8 @@ LinkVerdict verdictOn(const PlannedTensor &planned, const PlanResult &plan, cons
                       ? judgement->links.at(planned.key)
                       : LinkVerdict{Kind::Guessed, "it has been edited since the proof"};
     }
-    if (verdict.kind == Kind::Guessed && planned.rule >= 0 && !plan.request.recipe.rules[planned.rule].doubt.empty())
+    if (verdict.kind == Kind::Guessed && planned.rule >= 0 &&
+        !plan.request.recipe.rules[planned.rule].doubt.empty())
         return {Kind::Doubtful, plan.request.recipe.rules[planned.rule].doubt};
     return verdict;
 }
@@ -101,8 +104,11 @@ Recipe ReviewOutcome::repaired(const PlanRequest &request) const
 Recipe ReviewOutcome::withoutSettledDoubts(const PlanRequest &request) const
 {
     const PlanResult now = planOnSameFiles(request, judgement);
-    const auto isDoubtfulDrop = [](const Rule &rule) { return rule.kind == Rule::Kind::Drop && !rule.doubt.empty(); };
-    const bool needsNoMore = isProved() && judgement.covers(now) && std::ranges::none_of(review.found.rules, isDoubtfulDrop);
+    const auto isDoubtfulDrop = [](const Rule &rule) {
+        return rule.kind == Rule::Kind::Drop && !rule.doubt.empty();
+    };
+    const bool needsNoMore =
+        isProved() && judgement.covers(now) && std::ranges::none_of(review.found.rules, isDoubtfulDrop);
     std::map<int, bool> isSettled;
     for (const PlannedTensor &planned : now.plan.tensors) {
         if (planned.rule >= 0)
@@ -127,8 +133,8 @@ ReviewOutcome run(const ReviewRequest &request, const Context &context)
         throw Error("a proof holds the target against one source, and several are open");
     Log log(Policy(files), context, Log::OnProblem::Continue);
     compute::checkDevice(context.device);
-    const ProveRequest proving{{sideOf(plan.source, request.sourceCode), sideOf(*plan.target, request.targetCode),
-                                request.options, request.inputs}};
+    const ProveRequest proving{{sideOf(plan.source, request.sourceCode),
+                                sideOf(*plan.target, request.targetCode), request.options, request.inputs}};
 
     ReviewOutcome outcome;
     outcome.judgement.plan = request.plan;
@@ -147,7 +153,9 @@ ReviewOutcome run(const ReviewRequest &request, const Context &context)
         runOnDevice(pair, proving, outcome.device, log.context(), [&](const ProofRequest &proof) {
             tensorgraft::ReviewRequest reviewing{proof, files, plan};
             if (request.onVerdicts)
-                reviewing.onVerdicts = [&](LinkVerdicts links) { request.onVerdicts({request.plan, std::move(links)}); };
+                reviewing.onVerdicts = [&](LinkVerdicts links) {
+                    request.onVerdicts({request.plan, std::move(links)});
+                };
             outcome.review = tensorgraft::review(reviewing, log.context());
         });
         std::ranges::for_each(outcome.files, &FileStamp::requireUnchanged);

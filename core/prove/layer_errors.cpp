@@ -46,7 +46,9 @@ std::vector<float> arrangedLike(const std::vector<float> &pattern, std::vector<f
 std::vector<float> laidOutLike(const Output &own, const Output &teachers)
 {
     const std::vector<std::vector<float>> layouts = inTeachersLayouts(own, teachers);
-    const auto errorOf = [&](const std::vector<float> &one) { return relativeError(own, {{}, own.shape, one}); };
+    const auto errorOf = [&](const std::vector<float> &one) {
+        return relativeError(own, {{}, own.shape, one});
+    };
     return layouts.empty() ? teachers.elements : *std::ranges::min_element(layouts, {}, errorOf);
 }
 
@@ -55,7 +57,8 @@ LayerError measured(LayerError result, const Output &own, const std::vector<floa
     const double error = relativeError({{}, own.shape, wanted}, own);
     result.error = std::isnan(error) ? HUGE_VAL : error;
     const auto count = std::ssize(wanted);
-    const auto last = std::find_if(own.shape.rbegin(), own.shape.rend(), [](std::int64_t n) { return n > 1; });
+    const auto last =
+        std::find_if(own.shape.rbegin(), own.shape.rend(), [](std::int64_t n) { return n > 1; });
     const std::int64_t columns = last == own.shape.rend() ? 1 : *last;
     const std::int64_t rows = std::clamp<std::int64_t>(kept / columns, 1, count / columns);
     std::int64_t worst = 0;
@@ -63,7 +66,8 @@ LayerError measured(LayerError result, const Output &own, const std::vector<floa
         if (std::abs(own.elements[i] - wanted[i]) > std::abs(own.elements[worst] - wanted[worst]))
             worst = i;
     }
-    const std::int64_t first = std::clamp<std::int64_t>(worst / columns - rows / 2, 0, count / columns - rows);
+    const std::int64_t first =
+        std::clamp<std::int64_t>(worst / columns - rows / 2, 0, count / columns - rows);
     result.teacher = tensorInMemory(DType::Float32, {rows, columns}, wanted.data() + first * columns);
     result.student = tensorInMemory(DType::Float32, {rows, columns}, own.elements.data() + first * columns);
     result.isCropped = rows * columns < count;
@@ -123,12 +127,14 @@ private:
         const std::int64_t stride = 1 + total / mostHeld;
         int extras = 8;
         for (std::int64_t place = 0; const Layer &layer : m_student.layers.singles) {
-            const bool isSuspect = std::ranges::any_of(
-                placeOf(layer).keys, [&](const std::string &key) { return m_request.suspects.contains(key); });
+            const bool isSuspect = std::ranges::any_of(placeOf(layer).keys, [&](const std::string &key) {
+                return m_request.suspects.contains(key);
+            });
             if (place++ % stride != 0 && (!isSuspect || extras-- <= 0))
                 continue;
             const auto linked = teachers.find(m_request.sourceOf(layer.main().keys[0]));
-            m_expectations[layer.output] = {&layer, isSuspect, linked == teachers.end() ? -1 : linked->second};
+            m_expectations[layer.output] = {&layer, isSuspect,
+                                            linked == teachers.end() ? -1 : linked->second};
         }
     }
 
@@ -147,7 +153,8 @@ private:
                        {[&](ValueId value) { return m_expectations.contains(value); },
                         [&](ValueId value, const Shape &shape, std::span<const float> elements) {
                             if (!elements.empty() && elementCount(shape) == std::ssize(elements))
-                                sees(m_expectations.at(value), {{}, shape, {elements.begin(), elements.end()}});
+                                sees(m_expectations.at(value),
+                                     {{}, shape, {elements.begin(), elements.end()}});
                         }},
                        m_models.context);
     }
@@ -169,7 +176,8 @@ private:
             }
         };
         return m_models.runTeacher(
-            0, {}, {[&](ValueId value) { return byCount.contains(elementCount(flow.shapeOf(value))); }, sees});
+            0, {},
+            {[&](ValueId value) { return byCount.contains(elementCount(flow.shapeOf(value))); }, sees});
     }
 
     /// Empty when nothing is known.

@@ -30,8 +30,8 @@ struct Models;
 
 struct LayerErrorRequest {
     const Change &weights;
-    /// Weights and code with which the student follows the teacher, as far as any are known. They show which of
-    /// the teacher's values a layer should give, and in what order.
+    /// Weights and code with which the student follows the teacher, as far as any are known. They show which
+    /// of the teacher's values a layer should give, and in what order.
     const Change &mended;
     /// The teacher's key for a weight of the student, or empty. It pairs layers that nothing else does.
     std::function<std::string(const std::string &)> sourceOf;
@@ -39,8 +39,8 @@ struct LayerErrorRequest {
     std::set<std::string> suspects;
 };
 
-/// Runs the teacher once and the student twice. In the student's order, without the layers that the teacher has
-/// nothing like.
+/// Runs the teacher once and the student twice. In the student's order, without the layers that the teacher
+/// has nothing like.
 std::vector<LayerError> layerErrors(const Models &models, const LayerErrorRequest &request);
 
 } // namespace proving

@@ -15,6 +15,19 @@ using matching::TensorLink;
 using matching::TensorLinks;
 using Made = std::vector<const PlannedTensor *>;
 
+bool isReadInPart(const Dataflow &flow, ValueId value)
+{
+    const auto passes = [&](NodeId id) { return !flow.isActiveNode(id); };
+    std::vector<NodeId> readers = flow.users[value];
+    std::erase_if(readers, std::not_fn(passes));
+    readers = flow.walk(readers, Dataflow::Direction::Downstream, flow.graph.nodes.size(), passes);
+    readers.insert(readers.end(), flow.users[value].begin(), flow.users[value].end());
+    return std::ranges::any_of(readers, [&](NodeId id) {
+        return isOneOf(flow.node(id), {"embedding", "embedding_bag", "index", "index_select", "gather"}) ||
+               cutsElements(flow.node(id));
+    });
+}
+
 bool isLiteral(const OpStep &op)
 {
     try {
@@ -45,7 +58,8 @@ std::optional<TensorLink> linkOf(const Rule &rule, Made outputs, const Models &m
     }
     for (const PlannedTensor *planned : outputs) {
         const TensorPtr wanted = target.findTensor(planned->key);
-        if (!wanted || !planned->tensor || planned->tensor->shape() != wanted->shape())
+        if (!wanted || !planned->tensor || planned->tensor->shape() != wanted->shape() ||
+            !runsCanShow(rule.ops, models.student, models.student.firstTiedTo(planned->key)))
             return std::nullopt;
         link.to.push_back(target.keyOf(*target.find(planned->key)));
     }
@@ -80,6 +94,22 @@ TensorLinks linksOf(const Recipe &recipe, const Plan &plan, const Models &models
 
 } // namespace
 
+bool isReadInPart(const Side &side, const std::string &weight)
+{
+    return side.uses.contains(weight) && std::ranges::any_of(side.uses.at(weight), [&](std::size_t stored) {
+               return isReadInPart(side.flow, side.flow.graph.stored[stored].value);
+           });
+}
+
+bool runsCanShow(const std::vector<OpStep> &ops, const Side &side, const std::string &weight)
+{
+    const auto makesUp = [](const OpStep &op) {
+        const Op::Group group = findOp(op.name).group;
+        return group == Op::Group::MakeValues || group == Op::Group::Adapt;
+    };
+    return ops.empty() || (std::ranges::none_of(ops, makesUp) && !isReadInPart(side, weight));
+}
+
 bool startFromPlan(const Recipe &recipe, const Plan &plan, const Models &models, TensorLinks &links)
 {
     std::unordered_map<std::string_view, const TensorLink *> guessed;
@@ -99,7 +129,8 @@ bool startFromPlan(const Recipe &recipe, const Plan &plan, const Models &models,
                                     guess->method->ops,
                                     {guess->from.begin(), guess->from.end()},
                                     {guess->to.begin(), guess->to.end()}};
-            matching::ownMethod(link).doubts = {{Doubt::Kind::Rival, "auto-match links it otherwise", {other}}};
+            matching::ownMethod(link).doubts = {
+                {Doubt::Kind::Rival, "auto-match links it otherwise", {other}}};
         }
         filled.insert(link.to.begin(), link.to.end());
         own.push_back(std::move(link));

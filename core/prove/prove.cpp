@@ -162,7 +162,8 @@ private:
         Replacements varied = variedConstants(models.teacher, m_context);
         std::unique_ptr<Round> best;
         for (int number = 1;; ++number) {
-            auto round = std::make_unique<Round>(models, std::move(varied), links, start, m_deadline, m_searching);
+            auto round =
+                std::make_unique<Round>(models, std::move(varied), links, start, m_deadline, m_searching);
             m_report.trials += round->result.trials;
             const bool isLast = round->result.end != End::Stuck || round->maker.varied.empty();
             const bool gains = !best || round->alignment.ways().size() > best->alignment.ways().size();

@@ -1,7 +1,7 @@
 #include "core/prove/review.h"
 
+#include "core/base/text.h"
 #include "core/compute/module.h"
-#include "core/ops/op.h"
 #include "core/prove/plan_links.h"
 #include "core/prove/planned_values.h"
 #include "core/prove/proof.h"
@@ -17,8 +17,9 @@ using Stored = compute::Graph::Stored;
 
 TensorPtr valuesOf(const PlannedTensor *planned)
 {
-    return planned && planned->beforeFinalCast && planned->beforeFinalCast->hasData() ? planned->beforeFinalCast
-                                                                                      : nullptr;
+    return planned && planned->beforeFinalCast && planned->beforeFinalCast->hasData()
+               ? planned->beforeFinalCast
+               : nullptr;
 }
 
 /// Tells which of the recipe's links the running search has kept so far.
@@ -47,7 +48,8 @@ private:
     {
         const auto [known, isNew] = m_isKept.try_emplace(key + '\n' + way.signature());
         if (isNew)
-            known->second = haveSameValues(own, WayMaker{maker.models}.make(key, way), Extent::Ends, m_context);
+            known->second =
+                haveSameValues(own, WayMaker{maker.models}.make(key, way), Extent::Ends, m_context);
         return known->second;
     }
 
@@ -75,20 +77,6 @@ ProofReport searchFrom(const ReviewRequest &request, const Context &context)
     proof.amendStart = {};
     ProofReport afresh = prove(proof, context);
     return afresh.failure.empty() || afresh.proved > report.proved ? std::move(afresh) : std::move(report);
-}
-
-/// Whether inputs may read only some of its elements, as of a table.
-bool isReadInPart(const Dataflow &flow, ValueId value)
-{
-    const auto passes = [&](NodeId id) { return !flow.isActiveNode(id); };
-    std::vector<NodeId> readers = flow.users[value];
-    std::erase_if(readers, std::not_fn(passes));
-    readers = flow.walk(readers, Dataflow::Direction::Downstream, flow.graph.nodes.size(), passes);
-    readers.insert(readers.end(), flow.users[value].begin(), flow.users[value].end());
-    return std::ranges::any_of(readers, [&](NodeId id) {
-        return isOneOf(flow.node(id), {"embedding", "embedding_bag", "index", "index_select", "gather"}) ||
-               cutsElements(flow.node(id));
-    });
 }
 
 class Reviewer {
@@ -137,7 +125,8 @@ private:
     Plan planFound()
     {
         PlanRequest files = m_request.files;
-        m_review.found = parseRecipe(formatMatch(m_review.report.found, m_plan.source, *m_plan.target, m_context));
+        m_review.found =
+            parseRecipe(formatMatch(m_review.report.found, m_plan.source, *m_plan.target, m_context));
         files.recipe = m_review.found;
         files.params.clear();
         files.sourceRoot = m_plan.source.root();
@@ -154,7 +143,8 @@ private:
 
     void compareReadTensors()
     {
-        const std::set<std::string> unproved(m_review.report.unproved.begin(), m_review.report.unproved.end());
+        const std::set<std::string> unproved(m_review.report.unproved.begin(),
+                                             m_review.report.unproved.end());
         const Dataflow &flow = student().flow;
         for (std::size_t i = 0; i < flow.graph.stored.size(); ++i) {
             const Stored &stored = flow.graph.stored[i];
@@ -196,9 +186,9 @@ private:
         if (!canRun([&] { proof = check(m_models, claim, deadlineAfter(m_request.proof.timeLimit)); }))
             return;
         // Outputs that are paired by their values would let two like heads change places.
-        const bool isUncrossed = proof.paired.size() == 1 || std::ranges::all_of(proof.paired, [](const auto &pair) {
-                                     return pair.first == pair.second;
-                                 });
+        const bool isUncrossed =
+            proof.paired.size() == 1 ||
+            std::ranges::all_of(proof.paired, [](const auto &pair) { return pair.first == pair.second; });
         if (proof.holds() && isUncrossed)
             m_proof = std::move(proof);
     }
@@ -224,11 +214,10 @@ private:
         if (!m_proof || !m_proof->reached.contains(read.weight))
             return false;
         const PlannedTensor &own = *read.own;
-        if (own.sources.size() == 1 && own.beforeFinalCast == m_plan.source.findTensor(own.sources[0]))
-            return true;
-        const auto adapts = [](const OpStep &op) { return findOp(op.name).group == Op::Group::Adapt; };
-        return !isReadInPart(student().flow, read.stored.value) &&
-               (own.rule < 0 || std::ranges::none_of(m_request.files.recipe.rules[own.rule].ops, adapts));
+        if (own.sources.empty())
+            return !isReadInPart(student(), read.weight);
+        return own.rule < 0 ? own.origin == PlannedTensor::Origin::Copied
+                            : runsCanShow(m_request.files.recipe.rules[own.rule].ops, student(), read.weight);
     }
 
     std::string doubtAbout(const Read &read) const
@@ -236,6 +225,20 @@ private:
         const bool hasRule = read.found && read.found->rule >= 0;
         const std::string doubt = hasRule ? m_review.found.rules[read.found->rule].doubt : "";
         return doubt.empty() || !holds() ? "no run has borne it out" : doubt;
+    }
+
+    std::string cureFor(const Read &read) const
+    {
+        std::vector<std::string> needed;
+        if (read.own->sources == read.found->sources && read.found->rule >= 0) {
+            for (const OpStep &op : m_review.found.rules[read.found->rule].ops) {
+                // The search cuts with slices where people write a split.
+                if (op.name != "slice" && read.own->expression.find("| " + op.name) == std::string::npos)
+                    needed.push_back(op.name);
+            }
+        }
+        return needed.empty() ? "the models agree when it is " + read.found->expression
+                              : "the models agree when it passes through " + joinText(needed, " and ");
     }
 
     LinkVerdict verdictOn(const Read &read) const
@@ -248,7 +251,7 @@ private:
         if (isAcquitted(read))
             return {Kind::Proved};
         if (!read.isSame && isBorneOut && (holds() || !m_proof))
-            return {Kind::Refuted, "the models agree when it is " + read.found->expression};
+            return {Kind::Refuted, cureFor(read)};
         if (holds() || m_proof)
             return {Kind::Doubtful, doubtAbout(read)};
         if (std::ranges::count(suspectsOfSearch(), read.stored.key) > 0)
@@ -322,12 +325,14 @@ private:
         report.inputs = m_proof->inputs;
         report.error = m_proof->error;
         report.errorOfOwnCode = m_proof->errorOfOwnCode;
-        std::erase_if(report.divergences, [](const Divergence &one) { return one.cause != Divergence::Cause::Code; });
+        std::erase_if(report.divergences,
+                      [](const Divergence &one) { return one.cause != Divergence::Cause::Code; });
     }
 
     void measure()
     {
-        const std::vector<std::string> suspects = m_review.refuted.empty() ? suspectsOfSearch() : m_review.refuted;
+        const std::vector<std::string> suspects =
+            m_review.refuted.empty() ? suspectsOfSearch() : m_review.refuted;
         const std::set<std::string> refuted(m_review.refuted.begin(), m_review.refuted.end());
         Change weights;
         Change mended = *m_review.report.teachersCode;
@@ -337,7 +342,8 @@ private:
             if (!own && !found)
                 continue;
             weights.tensors[read.stored.value] = own ? own : found;
-            mended.tensors[read.stored.value] = found && (!own || refuted.contains(read.stored.key)) ? found : own;
+            mended.tensors[read.stored.value] =
+                found && (!own || refuted.contains(read.stored.key)) ? found : own;
         }
         // Where the mapping is known, a layer that has no partner differs by design, as a folded one does.
         const auto sourceOf = [&](const std::string &key) {
@@ -355,9 +361,12 @@ private:
     {
         const std::vector<LayerError> &layers = m_review.layers;
         const auto isSuspect = [&](const std::string &key) { return suspected.contains(key); };
-        const auto holdsSuspect = [&](const LayerError &one) { return std::ranges::any_of(one.keys, isSuspect); };
+        const auto holdsSuspect = [&](const LayerError &one) {
+            return std::ranges::any_of(one.keys, isSuspect);
+        };
         const auto isOff = [](const LayerError &one) { return one.error > proofTolerance; };
-        auto first = std::ranges::find_if(layers, [&](const LayerError &one) { return holdsSuspect(one) && isOff(one); });
+        auto first = std::ranges::find_if(
+            layers, [&](const LayerError &one) { return holdsSuspect(one) && isOff(one); });
         // Rounding alone can pass the tolerance somewhere inside a model whose outputs agree.
         if (first == layers.end() && (!suspected.empty() || !holds() || !m_review.report.divergences.empty()))
             first = std::ranges::find_if(layers, isOff);
@@ -387,6 +396,8 @@ private:
 };
 
 } // namespace
+
+const double Review::tolerance = proofTolerance;
 
 Review review(const ReviewRequest &request, const Context &context)
 {

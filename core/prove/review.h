@@ -37,6 +37,9 @@ struct ReviewRequest {
 };
 
 struct Review {
+    /// The proof's, which a layer's error is held against.
+    static const double tolerance;
+
     /// Of the mapping that was found. Where that is the recipe's, of the recipe.
     ProofReport report;
     /// That mapping as a recipe.

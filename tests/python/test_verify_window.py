@@ -63,6 +63,7 @@ def test_the_plan_is_proved_and_no_code_runs_before_the_button(desktop, pair, he
         window.find("Caution", "runs the code in its file")
         window.click("Run Verify")
         window.find("Verify status", "choose a teacher")
+        pick(window, "Kind of inputs", "Random numbers")
         fill(window, {"Teacher model": "teacher.pt", "Student model": "student.pt", "Input shape": "50, 6"})
         with open(f"/proc/{window.process.pid}/maps") as maps:
             assert "libtorch" not in maps.read()
@@ -155,6 +156,7 @@ def test_images_are_resized_normalised_and_labelled(desktop, here):
 def test_stopping_offers_the_best_weights_and_closing_does_not_lose_them(desktop, pair, here):
     with Window(desktop, here, OMP_NUM_THREADS="1") as window:
         window.press("ctrl+3")
+        pick(window, "Kind of inputs", "Random numbers")
         fields = {"Teacher model": "teacher.pt", "Student model": "student.pt", "Input shape": "400,6"}
         fill(window, fields | {"Steps": 200, "Learning rate": 0.01})
         window.click("Distill")

@@ -134,19 +134,17 @@ def test_a_head_is_deleted_and_the_rest_saved_intact(desktop, tmp_path):
 def test_the_demo_is_finished_by_one_drag_and_survives_a_crash(desktop, tmp_path):
     with Window(desktop, tmp_path) as window:
         window.click("Open the Demo Pair")
-        window.find("Plan", "3 problems")
+        window.find("Plan", "2 problems")
         window.link("head", "classifier")
         window.press("ctrl+z")
-        window.find("Plan", "3 problems")
+        window.find("Plan", "2 problems")
         window.press("ctrl+shift+z")
         window.find("Plan", "Ready")
         copies = tmp_path / "data"
         until(lambda: any("classifier." in p.read_text() for p in copies.rglob("*.json")), "a recovery copy")
     with Window(desktop, tmp_path) as window:
         window.click("Recover")
-        write_and_replay(
-            window, tmp_path, DEMO / "source.safetensors", "--target", DEMO / "target.safetensors"
-        )
+        write_and_replay(window, tmp_path, DEMO / "original.pt2", "--target", DEMO / "rewrite.pt2")
         window.press("ctrl+q")
         assert window.process.wait(60) == 0
     assert not list(copies.rglob("*.json"))

@@ -2,6 +2,7 @@
 
 #include "widgets/common/theme.h"
 #include "widgets/map/key_view.h"
+#include "widgets/map/link_evidence.h"
 #include "widgets/map/status_style.h"
 
 #include <QPainter>
@@ -85,6 +86,12 @@ LinkGutter::LinkGutter(KeyView &source, KeyView &target, QWidget *parent)
     }
 }
 
+void LinkGutter::setEvidence(std::shared_ptr<const LinkEvidence> evidence)
+{
+    m_evidence = std::move(evidence);
+    update();
+}
+
 void LinkGutter::paintEvent(QPaintEvent * /*event*/)
 {
     if (!m_source.keys().mapping() || m_source.keys().mapping() != m_target.keys().mapping())
@@ -95,6 +102,11 @@ void LinkGutter::paintEvent(QPaintEvent * /*event*/)
     Bundles bundles;
     addBundles(bundles, left, right);
     addBundles(bundles, right, left);
+    const bool hasEvidence = m_evidence && m_evidence->mapping == m_target.keys().mapping();
+    const auto verdictOf = [&](int row) {
+        return hasEvidence && row > 0 ? m_evidence->ofRow(row, m_target.keys().filter().folds())
+                                      : std::nullopt;
+    };
 
     QPainter painter(this);
     painter.setClipRect(0, top, width(), height() - top);
@@ -115,15 +127,24 @@ void LinkGutter::paintEvent(QPaintEvent * /*event*/)
             path.cubicTo({width() * 0.55, start.y()}, {width() * 0.45, end.y()}, end);
         else
             path.quadTo(from > 0 ? QPointF(end.x(), start.y()) : QPointF(start.x(), end.y()), end);
-        const int alpha = isSelected ? 255 : bundle.status == Status::Mismatch ? 210 : 125;
+        const Verdict verdict = verdictOf(to).value_or(Verdict::Guessed);
+        const bool isGrave = bundle.status == Status::Mismatch || verdict == Verdict::Refuted;
+        const int alpha = isSelected ? 255 : isGrave || verdict == Verdict::Proved ? 210 : 125;
+        const bool showsStatus = verdict == Verdict::Guessed || bundle.status == Status::Mismatch;
         painter.strokePath(path.translated(0, 0.5),
-                           QPen(withAlpha(colorOf(bundle.status), alpha),
+                           QPen(withAlpha(showsStatus ? colorOf(bundle.status) : colorOf(verdict), alpha),
                                 (bundle.links > 6   ? 3.4
                                  : bundle.links > 1 ? 1.9
                                                     : 1.2) +
                                     (isSelected ? 1 : 0),
-                                bundle.status == Status::Suggested ? Qt::DashLine : Qt::SolidLine,
+                                verdict == Verdict::Refuted          ? Qt::DotLine
+                                : bundle.status == Status::Suggested ? Qt::DashLine
+                                                                     : Qt::SolidLine,
                                 Qt::FlatCap));
+    }
+    for (const auto &[row, y] : right.heights) {
+        if (const std::optional<Verdict> verdict = verdictOf(row); verdict && !m_target.isOpen(row))
+            badgeOf(*verdict).paint(&painter, QRect(width() - 18, y - 7, 15, 15));
     }
 }
 

@@ -6,6 +6,7 @@
 #include "widgets/document/document.h"
 #include "widgets/map/auto_matcher.h"
 #include "widgets/map/key_view.h"
+#include "widgets/map/link_evidence.h"
 #include "widgets/map/linker.h"
 #include "widgets/map/map_view.h"
 #include "widgets/map/status_style.h"
@@ -26,6 +27,40 @@ RowExplainer::RowExplainer(Document &document, MapView &map, Linker &linker, Aut
     : QObject(&map), m_document(document), m_map(map), m_linker(linker), m_matcher(matcher)
 {
     connect(&map, &MapView::currentChanged, this, &RowExplainer::explain);
+}
+
+void RowExplainer::setEvidence(std::shared_ptr<const LinkEvidence> evidence)
+{
+    if (evidence == m_evidence)
+        return;
+    m_evidence = std::move(evidence);
+    // The map has not heard of a newer mapping until it says so.
+    if (m_map.activeView().keys().mapping() == m_document.mapping())
+        explain();
+}
+
+void RowExplainer::addEvidence(Message &message) const
+{
+    const KeyModel &model = m_map.view(Side::Target).keys();
+    const PlannedTensor *planned = m_map.inspectedOutput();
+    if (!m_evidence || m_evidence->mapping != model.mapping() || !planned)
+        return;
+    const LinkVerdict own = jobs::verdictOn(*planned, *m_evidence->mapping, m_evidence->judgement.get());
+    if (!m_evidence->judgement && own.kind == Verdict::Guessed)
+        return;
+    // The row may stand for more than this tensor: a group's other tensors, or other layers.
+    const bool isTarget = m_map.activeView().keys().side() == Side::Target;
+    const int id = isTarget ? m_map.activeView().currentId() : model.tree().findLeaf(planned->key);
+    const Verdict gravest =
+        id > 0 ? m_evidence->ofRow(id, model.filter().folds()).value_or(own.kind) : own.kind;
+    QString text = tr("Evidence: %1").arg(nameOf(gravest));
+    if (gravest != own.kind)
+        text += tr(", in another tensor of this row");
+    else if (!own.reason.empty())
+        text += "; " + displayText(own.reason);
+    message.text += '\n' + text + '.';
+    if (gravest == Verdict::Refuted)
+        message.tone = Tone::Error;
 }
 
 void RowExplainer::explain()
@@ -60,6 +95,8 @@ void RowExplainer::explain()
             message.text +=
                 ' ' + asSentence(tr("That cannot be decoded"), QString::fromStdString(weight->obstacle));
     }
+    if (status != Status::Suggested && status != Status::Mismatch)
+        addEvidence(message);
     const bool hasTarget = m_document.mapping()->hasTarget();
     // On a group these would also undo its links, so they are offered only where all of it is in want.
     const bool isUniform = side.rows[id].count == node->leaves;

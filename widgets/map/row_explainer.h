@@ -10,14 +10,21 @@ class AutoMatcher;
 class Document;
 class Linker;
 class MapView;
+struct LinkEvidence;
 
 /// Says below the trees what becomes of the current row, or what is wrong with it, and offers the fix.
 class RowExplainer : public QObject {
+    Q_OBJECT
+
 public:
     RowExplainer(Document &document, MapView &map, Linker &linker, AutoMatcher &matcher);
 
+    /// May be null.
+    void setEvidence(std::shared_ptr<const LinkEvidence> evidence);
+
 private:
     void explain();
+    void addEvidence(Message &message) const;
     Message explainGroup(int id) const;
     Message explainLeaf(const KeyNode &node, Status status) const;
     Message explainSuggestion(const KeyNode &node) const;
@@ -28,6 +35,7 @@ private:
     MapView &m_map;
     Linker &m_linker;
     AutoMatcher &m_matcher;
+    std::shared_ptr<const LinkEvidence> m_evidence;
     JobRunner m_fixes;
 };
 

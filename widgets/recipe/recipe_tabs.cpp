@@ -153,6 +153,13 @@ void RecipeTabs::showProblems()
     setCurrentWidget(m_document.fault() ? m_textPage : m_problems);
 }
 
+void RecipeTabs::showRule(int index)
+{
+    setVisible(true);
+    setCurrentWidget(m_rules);
+    m_rules->selectRule(index);
+}
+
 void RecipeTabs::showMapping()
 {
     const MappedPlanPtr mapping = m_document.mapping();

@@ -18,6 +18,7 @@ public:
     RecipeTabs(Document &document, MapView &map, AutoMatcher &matcher, QWidget *parent = nullptr);
 
     void showProblems();
+    void showRule(int index);
 
 private:
     QWidget *makeSuggestionsPage(AutoMatcher &matcher);

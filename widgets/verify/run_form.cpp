@@ -3,6 +3,7 @@
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/plain_text.h"
+#include "widgets/verify/python_setting.h"
 
 #include <QComboBox>
 #include <QGridLayout>
@@ -37,6 +38,7 @@ RunForm::RunForm(QWidget *parent) : QWidget(parent), m_layout(new QGridLayout(th
     m_layout->setColumnStretch(1, 1);
     addModels();
     addInputs();
+    addBuilding();
     addRunning();
     addTraining();
     m_layout->setRowStretch(m_layout->rowCount(), 1);
@@ -49,7 +51,15 @@ RunSettings RunForm::settings() const
         if (field->isVisibleTo(this))
             reader(settings);
     }
+    if (settings.python.trimmed().isEmpty())
+        settings.python = suggestedPython();
     return settings;
+}
+
+void RunForm::showEvent(QShowEvent * /*event*/)
+{
+    if (m_python->text() != rememberedPython())
+        m_python->setText(rememberedPython());
 }
 
 void RunForm::setHasPlan(bool hasPlan)
@@ -60,21 +70,26 @@ void RunForm::setHasPlan(bool hasPlan)
 
 void RunForm::addModels()
 {
-    const QString model = tr(".pt2, TorchScript, a folder, timm:NAME, or a .yaml model file");
+    const QString model = tr("a folder, timm:NAME, FILE.py:NAME, .pt2, TorchScript, .yaml");
     addHeading(tr("Teacher"));
     QComboBox *kind =
         addChoice(tr("Is"), tr("Kind of teacher"), {tr("A model"), tr("Stored outputs")},
                   [](RunSettings &settings, int index) { settings.teacherIsStored = index == 1; });
+    m_models << addPath(tr("Model"), tr("Teacher model"), place(&RunSettings::teacher, &Fields::model), model,
+                        PathKind::Model);
     showFor(kind, 0,
-            {addPath(tr("Model"), tr("Teacher model"), place(&RunSettings::teacher, &Fields::model), model),
+            {m_models.last(),
              addPath(tr("Weights"), tr("Teacher weights"), place(&RunSettings::teacher, &Fields::weights),
-                     tr("its own"))});
+                     tr("its own")),
+             addText(tr("Root"), tr("Teacher root"), place(&RunSettings::teacher, &Fields::root),
+                     tr("detected"))});
     showFor(kind, 1,
             {addPath(tr("File"), tr("Stored outputs"), place(&RunSettings::teacher, &Fields::model), {})});
     addText(tr("Output"), tr("Teacher output"), place(&RunSettings::teacher, &Fields::output), tr("all"));
 
     addHeading(tr("Student"));
-    addPath(tr("Model"), tr("Student model"), place(&RunSettings::student, &Fields::model), model);
+    m_models << addPath(tr("Model"), tr("Student model"), place(&RunSettings::student, &Fields::model), model,
+                        PathKind::Model);
     m_studentWeights = addChoice(
         tr("Weights"), tr("Source of the student's weights"),
         {tr("Its own"), tr("What the recipe makes"), tr("From a file")},
@@ -82,7 +97,9 @@ void RunForm::addModels()
     connect(m_studentWeights, &QComboBox::activated, this, [this] { m_userChoseWeights = true; });
     showFor(m_studentWeights, WeightsFromFile,
             {addPath(tr("File"), tr("Student weights"), place(&RunSettings::student, &Fields::weights),
-                     tr("its own"))});
+                     tr("its own")),
+             addText(tr("Root"), tr("Student root"), place(&RunSettings::student, &Fields::root),
+                     tr("detected"))});
     addText(tr("Output"), tr("Student output"), place(&RunSettings::student, &Fields::output), tr("all"));
 }
 
@@ -90,8 +107,12 @@ void RunForm::addInputs()
 {
     addHeading(tr("Inputs"));
     QComboBox *kind = addChoice(
-        tr("From"), tr("Kind of inputs"), {tr("Random numbers"), tr("A file of tensors"), tr("Images")},
+        tr("From"), tr("Kind of inputs"),
+        {tr("The model's own example"), tr("A prompt"), tr("Random numbers"), tr("A file of tensors"),
+         tr("Images")},
         [](RunSettings &settings, int index) { settings.inputs = static_cast<RunSettings::Inputs>(index); });
+    showFor(kind, static_cast<int>(RunSettings::Inputs::Prompt),
+            {addText(tr("Text"), tr("Prompt"), place(&RunSettings::prompt), tr("for a folder's tokenizer"))});
     QLineEdit *shapes = addText(tr("Shape"), tr("Input shape"), place(&RunSettings::shapes), {});
     shapes->setText("8,3,224,224");
     shapes->setToolTip(
@@ -101,8 +122,10 @@ void RunForm::addInputs()
             {addPath(tr("File"), tr("Input file"), place(&RunSettings::teacher, &Fields::inputFile), {}),
              addPath(tr("For student"), tr("Student's input file"),
                      place(&RunSettings::student, &Fields::inputFile), tr("the same")),
-             addText(tr("Keys"), tr("Input keys"), place(&RunSettings::keys),
-                     tr("all; or KEY, or ARGUMENT=KEY"))});
+             addText(tr("Keys"), tr("Input keys"), place(&RunSettings::teacher, &Fields::inputKeys),
+                     tr("all; or KEY, or ARGUMENT=KEY")),
+             addText(tr("For student"), tr("Student's input keys"),
+                     place(&RunSettings::student, &Fields::inputKeys), tr("the same"))});
     addImages(kind);
 }
 
@@ -137,11 +160,29 @@ void RunForm::addImages(QComboBox *kind)
             {images, size, studentSize, fit, mean, deviation});
 }
 
+void RunForm::addBuilding()
+{
+    addHeading(tr("Building"));
+    m_python = addPath(tr("Python"), tr("Python interpreter"), place(&RunSettings::python),
+                       QString::fromStdString(ModelOptions().python), PathKind::File);
+    connect(m_python, &QLineEdit::textChanged, this,
+            [](const QString &python) { rememberPython(python.trimmed()); });
+    QComboBox *trust =
+        addChoice(tr("Own code"), tr("A folder's own code"),
+                  {tr("Of a folder never runs"), tr("Of these folders may run")},
+                  [](RunSettings &settings, int index) { settings.trustsFolders = index == 1; });
+    for (const QLineEdit *model : std::as_const(m_models))
+        connect(model, &QLineEdit::textChanged, trust, [trust] { trust->setCurrentIndex(0); });
+}
+
 void RunForm::addRunning()
 {
     addHeading(tr("Running"));
     addText(tr("Tolerance"), tr("Tolerance"), place(&RunSettings::atol), {})
         ->setText(QString::number(defaultOutputTolerance.atol));
+    addText(tr("Relative"), tr("Relative tolerance"), place(&RunSettings::rtol), {})
+        ->setText(QString::number(defaultOutputTolerance.rtol));
+    addText(tr("Allow"), tr("Allowed problems"), place(&RunSettings::allow), tr("no kind of problem"));
     addCount(tr("Batch size"), &RunSettings::batchSize, 1, INT_MAX, static_cast<int>(Trial().batchSize));
     addCount(tr("Seed"), &RunSettings::seed, 0, INT_MAX, 0);
     m_device = addChoice(tr("Device"), tr("Device for models"), {}, [](RunSettings &, int) {});
@@ -189,25 +230,21 @@ void RunForm::addRow(const QString &label, const QString &name, QWidget *field, 
 }
 
 QLineEdit *RunForm::addText(const QString &label, const QString &name, const TextOf &place,
-                            const QString &hint, QWidget *button)
+                            const QString &hint)
 {
     auto *field = new QLineEdit;
     field->setPlaceholderText(hint);
     connect(field, &QLineEdit::textChanged, this, &RunForm::changed);
-    addRow(
-        label, name, field, [field, place](RunSettings &settings) { place(settings) = field->text(); },
-        button);
+    addRow(label, name, field, [field, place](RunSettings &settings) { place(settings) = field->text(); });
     return field;
 }
 
 QLineEdit *RunForm::addPath(const QString &label, const QString &name, const TextOf &place,
-                            const QString &hint)
+                            const QString &hint, PathKind kind)
 {
-    QAction *browse = makeAction(this, tr("Choose %1…").arg(name), {}, [] {}, "open");
-    QLineEdit *field = addText(label, name, place, hint, buttonFor(browse));
-    connect(browse, &QAction::triggered, this, [this, field, name] {
-        chooseCheckpoint(this, name, false, [field](const QString &path) { field->setText(path); });
-    });
+    QLineEdit *field = addText(label, name, place, hint);
+    m_layout->addWidget(field, m_rowOf[field], 1);
+    m_layout->addWidget(pathButtonFor(field, name, kind), m_rowOf[field], 2);
     return field;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "widgets/verify/path_button.h"
 #include "widgets/verify/run_settings.h"
 
 #include <QHash>
@@ -28,6 +29,9 @@ public:
 signals:
     void changed();
 
+protected:
+    void showEvent(QShowEvent *event) override;
+
 private:
     using Reader = std::function<void(RunSettings &)>;
     using TextOf = std::function<QString &(RunSettings &)>;
@@ -35,6 +39,7 @@ private:
     void addModels();
     void addInputs();
     void addImages(QComboBox *kind);
+    void addBuilding();
     void addRunning();
     void addTraining();
 
@@ -42,9 +47,9 @@ private:
     /// `name` is the accessible one. Fields that are hidden are not read.
     void addRow(const QString &label, const QString &name, QWidget *field, const Reader &reader,
                 QWidget *button = nullptr);
-    QLineEdit *addText(const QString &label, const QString &name, const TextOf &place, const QString &hint,
-                       QWidget *button = nullptr);
-    QLineEdit *addPath(const QString &label, const QString &name, const TextOf &place, const QString &hint);
+    QLineEdit *addText(const QString &label, const QString &name, const TextOf &place, const QString &hint);
+    QLineEdit *addPath(const QString &label, const QString &name, const TextOf &place, const QString &hint,
+                       PathKind kind = PathKind::Weights);
     QSpinBox *addCount(const QString &label, int RunSettings::*place, int least, int most, int value);
     QComboBox *addChoice(const QString &label, const QString &name, const QStringList &items,
                          const std::function<void(RunSettings &, int)> &reader);
@@ -54,6 +59,8 @@ private:
     QGridLayout *m_layout;
     std::vector<std::pair<QWidget *, Reader>> m_readers;
     QHash<QWidget *, int> m_rowOf;
+    QList<QLineEdit *> m_models;
+    QLineEdit *m_python = nullptr;
     QComboBox *m_device = nullptr;
     QComboBox *m_studentWeights = nullptr;
     bool m_userChoseWeights = false;

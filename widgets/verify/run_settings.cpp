@@ -3,6 +3,7 @@
 #include "core/base/amount.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/verify/image_input.h"
+#include "widgets/verify/path_button.h"
 
 #include <QRegularExpression>
 
@@ -58,15 +59,19 @@ TensorPtr imagesAt(const RunSettings &settings, const QString &size, const Conte
     return imageBatch(paths, how, context);
 }
 
-std::string pathOf(const QString &typed)
-{
-    return withHomeExpanded(typed).toStdString();
-}
-
 void addInputs(jobs::TrialRequest &trial, const RunSettings &settings, bool hasStudent,
                const Context &context)
 {
     switch (settings.inputs) {
+    case RunSettings::Inputs::Example:
+        // Stored outputs bring their inputs along.
+        trial.inputs.file = trial.expected;
+        break;
+    case RunSettings::Inputs::Prompt:
+        if (settings.prompt.isEmpty())
+            throw Error("type a prompt");
+        trial.building.prompt = settings.prompt.toStdString();
+        break;
     case RunSettings::Inputs::Random:
         trial.inputs.shapes = wordsOf(settings.shapes);
         if (trial.inputs.shapes.empty())
@@ -75,9 +80,12 @@ void addInputs(jobs::TrialRequest &trial, const RunSettings &settings, bool hasS
     case RunSettings::Inputs::File:
         if (settings.teacher.inputFile.isEmpty())
             throw Error("choose a file of inputs");
-        trial.inputs = {pathOf(settings.teacher.inputFile), wordsOf(settings.keys)};
+        trial.inputs = {typedPath(settings.teacher.inputFile), wordsOf(settings.teacher.inputKeys)};
         if (hasStudent)
-            trial.studentInputs = {pathOf(settings.student.inputFile), wordsOf(settings.keys)};
+            trial.studentInputs = {typedPath(settings.student.inputFile),
+                                   wordsOf(settings.student.inputKeys.isEmpty()
+                                               ? settings.teacher.inputKeys
+                                               : settings.student.inputKeys)};
         break;
     case RunSettings::Inputs::Images:
         trial.inputs.images = imagesAt(settings, settings.teacher.imageSize, context);
@@ -89,8 +97,9 @@ void addInputs(jobs::TrialRequest &trial, const RunSettings &settings, bool hasS
 
 jobs::TrialRequest::Model modelOf(const RunSettings::ModelFields &fields)
 {
-    return {.path = pathOf(fields.model),
-            .weights = pathOf(fields.weights),
+    return {.path = typedPath(fields.model),
+            .weights = typedPath(fields.weights),
+            .root = fields.root.toStdString(),
             .output = fields.output.toStdString()};
 }
 
@@ -107,7 +116,9 @@ jobs::TrialRequest RunSettings::trial(bool hasStudent, const Context &context) c
     jobs::TrialRequest request{.teacher = modelOf(teacher),
                                .device = context.device == "auto" ? "" : context.device,
                                .seed = seed,
-                               .batchSize = batchSize};
+                               .batchSize = batchSize,
+                               .allow = wordsOf(QString(allow).replace(',', ' ')),
+                               .building = {typedPath(python), trustsFolders}};
     if (teacherIsStored)
         request.expected = std::exchange(request.teacher.path, {});
     if (hasStudent)
@@ -118,7 +129,7 @@ jobs::TrialRequest RunSettings::trial(bool hasStudent, const Context &context) c
 
 Tolerance RunSettings::tolerance() const
 {
-    return {amountFor("Tolerance", atol.toStdString())};
+    return {amountFor("Tolerance", atol.toStdString()), amountFor("Relative tolerance", rtol.toStdString())};
 }
 
 Training RunSettings::training() const

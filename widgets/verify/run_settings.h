@@ -8,14 +8,16 @@ namespace tensorgraft {
 
 /// The Verify view's form, as it was typed. The functions throw Error, naming the field.
 struct RunSettings {
-    enum class Inputs { Random, File, Images };
+    enum class Inputs { Example, Prompt, Random, File, Images };
 
     struct ModelFields {
         QString model;
         QString weights;
+        QString root;
         QString output;
         /// Of its inputs. The student's may be empty, for the teacher's.
         QString inputFile;
+        QString inputKeys;
         QString imageSize;
     };
 
@@ -25,9 +27,9 @@ struct RunSettings {
     ModelFields student;
     bool studentIsPlanned = false;
 
-    Inputs inputs = Inputs::Random;
+    Inputs inputs = Inputs::Example;
+    QString prompt;
     QString shapes;
-    QString keys;
     /// One path a line.
     QString images;
     bool crops = true;
@@ -37,6 +39,11 @@ struct RunSettings {
     int seed = 0;
     int batchSize = 1;
     QString atol;
+    QString rtol;
+    QString python;
+    bool trustsFolders = false;
+    /// Kinds of problem.
+    QString allow;
 
     int steps = 1;
     QString learningRate;

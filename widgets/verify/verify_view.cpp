@@ -1,5 +1,6 @@
 #include "widgets/verify/verify_view.h"
 
+#include "core/base/text.h"
 #include "core/jobs/label.h"
 #include "core/jobs/save.h"
 #include "core/jobs/verify.h"
@@ -42,6 +43,17 @@ QString figuresOf(const Measurement &measurement)
         .arg(numberText(measurement.loss, 4), displayText(measurement.agreement.figures()));
 }
 
+Diagnostics remarksOn(const Divergences &divergences)
+{
+    Diagnostics remarks;
+    for (const Divergence &divergence : divergences) {
+        const std::string suspects =
+            divergence.suspects.empty() ? "" : "; suspect " + joinText(divergence.suspects, ", ");
+        remarks.push_back({Diagnostic::Severity::Note, "divergence", divergence.describe() + suspects});
+    }
+    return remarks;
+}
+
 } // namespace
 
 VerifyView::VerifyView(Document &document, QWidget *parent)
@@ -77,7 +89,7 @@ VerifyView::VerifyView(Document &document, QWidget *parent)
         if (m_usedPlan)
             markStale();
     });
-    m_status->setMessage({Tone::Plain, tr("Choose a teacher, a student and inputs.")});
+    m_status->setMessage({Tone::Plain, tr("Choose a teacher and a student.")});
     updateControls();
 }
 
@@ -136,10 +148,8 @@ void VerifyView::verify()
 {
     startTrial(tr("Running the models…"), true,
                [this](const RunSettings &settings, const jobs::TrialRequest &trial, const Context &context) {
-                   const jobs::VerifyRequest request{.trial = trial,
-                                                     .tolerance = settings.tolerance(),
-                                                     .timeLimit = std::nullopt,
-                                                     .keepsOutputs = true};
+                   const jobs::VerifyRequest request{
+                       .trial = trial, .tolerance = settings.tolerance(), .keepsOutputs = true};
                    return [this, result = jobs::run(request, context)] {
                        if (!showReport(result))
                            return;
@@ -151,6 +161,7 @@ void VerifyView::verify()
                                             displayText(result.studentDevice));
                        m_status->setMessage({agrees ? Tone::Good : Tone::Error, m_verdict});
                        m_outputs->display(result.agreement);
+                       addRemarks(remarksOn(result.divergences));
                        if (m_isStale)
                            markStale();
                    };

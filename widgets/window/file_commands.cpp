@@ -190,8 +190,8 @@ void FileCommands::openDemo()
         const auto demo = [](const char *name) {
             return QString::fromStdString(resourcePath(std::string("demo/") + name));
         };
-        openPaths({demo("source.safetensors"), demo("target.safetensors")}, Side::Source);
-        m_document.openRecipe(demo("recipe.yaml"), true);
+        openPaths({demo("original.pt2"), demo("rewrite.pt2")}, Side::Source);
+        m_document.openRecipe(demo("port.yaml"), true);
     });
 }
 

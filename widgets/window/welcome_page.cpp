@@ -64,7 +64,7 @@ WelcomePage::WelcomePage(Document &document, FileCommands &files, QAction *verif
     QLabel *target = addWay(files.openAction(Side::Target),
                             tr("The model to fill or to compare with. Without one, you edit the source."));
     addWay(verify, tr("Run two models and compare their outputs, or train one on the other's."));
-    addWay(files.demoAction(), tr("Two small models: a rename, a qkv split and a resize."));
+    addWay(files.demoAction(), tr("Two small models to link, prove and repair."));
     connect(&document, &Document::pathsChanged, this, [&document, target] {
         if (!document.path(Side::Target).isEmpty())
             target->setText(
