@@ -6,9 +6,12 @@
 #include "core/match/shapes/pairing_links.h"
 #include "core/match/shapes/recurrent/cell_links.h"
 #include "core/match/shapes/resizing.h"
+#include "core/match/structure/layer_grid.h"
+#include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
 
+#include <future>
 #include <set>
 
 namespace tensorgraft {
@@ -39,10 +42,10 @@ std::string_view namesakeIn(std::string_view key, std::string_view name, const s
 }
 
 /// Below a group, each entry's alias is its key from there on.
-Handle handleOf(const Rooted &rooted, const std::string &name)
+Handle handleOf(const Rooted &rooted, const Items &items, const std::string &name)
 {
     Handle handle{NumberedKey(name), rooted.findTensor(name) == nullptr};
-    for (const Item *item : rooted.items()) {
+    for (const Item *item : items) {
         const std::string_view key = rooted.keyOf(*item);
         const std::string_view namesake = namesakeIn(key, name, handle.name.skeleton);
         if (item->isTensor() && (!namesake.empty() || name.empty()) && (namesake != key) == handle.isGroup)
@@ -53,7 +56,8 @@ Handle handleOf(const Rooted &rooted, const std::string &name)
 }
 
 /// The tensors that a layer tree needs in order to know a handle's layers, their blocks and their layouts.
-std::vector<Entry> surroundingsOf(const Rooted &rooted, const std::vector<std::string> &names)
+std::vector<Entry> surroundingsOf(const Rooted &rooted, const Items &items,
+                                  const std::vector<std::string> &names)
 {
     constexpr std::size_t mostNeighbours = 200;
     std::vector<std::pair<std::string_view, std::string>> layers;
@@ -67,7 +71,7 @@ std::vector<Entry> surroundingsOf(const Rooted &rooted, const std::vector<std::s
     const std::string_view block = lastDigit == first.npos ? "" : first.substr(0, lastDigit + 1);
     std::vector<Entry> entries;
     std::size_t neighbours = 0;
-    for (const Item *item : rooted.items()) {
+    for (const Item *item : items) {
         const std::string_view key = rooted.keyOf(*item);
         const auto holds = [&](const auto &layer) {
             return !namesakeIn(key, layer.first, layer.second).empty();
@@ -192,10 +196,14 @@ TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted
     return links;
 }
 
-LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, std::size_t repeats)
+LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, const Items &items,
+                        std::size_t repeats)
 {
-    LinkProposal proposal;
-    for (GeneralRule &general : generalise(links, keysOf(source), Generality::Exact, {})) {
+    LinkProposal proposal{.layers = repeats};
+    Keys keys;
+    for (const Item *item : items)
+        keys.push_back(source.keyOf(*item));
+    for (GeneralRule &general : generalise(links, keys, Generality::Exact, {})) {
         proposal.rules.push_back(settled(general.rule));
         if (proposal.doubts.empty())
             proposal.doubts = links[general.links.front()].method->doubts;
@@ -213,10 +221,6 @@ LinkProposal proposalOf(const TensorLinks &links, const Rooted &source, std::siz
             done.push_back(link.method->what);
     }
     proposal.summary = done.empty() ? "renamed" : joinText(done, "; ");
-    if (repeats > 1)
-        proposal.summary += fmt::format(", in {} layers", repeats);
-    if (filled.size() > repeats)
-        proposal.summary += fmt::format(" ({})", counted(std::ssize(filled), "tensor"));
     return proposal;
 }
 
@@ -248,32 +252,31 @@ LinkProposal withoutLayoutOps(const Rooted &source, const Rooted &target, const 
                  "no convention leads from one shape to the other, so the elements keep their order"}}};
     LinkProposal proposal = proposalOf(
         {{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()), std::make_shared<LinkMethod>(method)}},
-        source, 1);
+        source, source.items(), 1);
     proposal.fits = reshapes;
     if (!reshapes)
         proposal.summary = shapesOf(source, from) + " does not fit " + shapesOf(target, to);
     return proposal;
 }
 
-} // namespace
-
-LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::vector<std::string> &from,
-                         const std::vector<std::string> &to, LinkScope scope)
+/// As if the models held only these items.
+LinkProposal proposeAmong(const std::array<Items, 2> &items, const Rooted &source, const Rooted &target,
+                          const Words &from, const Words &to, LinkScope scope)
 {
-    if (from.empty() || to.empty() || (from.size() > 1 && to.size() > 1))
-        return refusal("link one to one, one to several, or several to one");
     Handles handles;
     bool hasGroups = false;
     for (const Side side : {Source, Target}) {
         for (const std::string &name : side == Source ? from : to) {
             const Handle &handle =
-                handles[side].emplace_back(handleOf(side == Source ? source : target, name));
+                handles[side].emplace_back(handleOf(side == Source ? source : target, items[side], name));
             if (!handle.namesakes.contains(handle.name.numbers))
                 return refusal(name + " holds no tensor");
             hasGroups = hasGroups || handle.isGroup;
         }
     }
-    ModelPair models(source, target, {surroundingsOf(source, from), surroundingsOf(target, to)}, {});
+    ModelPair models(source, target,
+                     {surroundingsOf(source, items[Source], from), surroundingsOf(target, items[Target], to)},
+                     {});
     LayoutFinder layouts;
     const std::array trees = {&models.source, &models.target};
     std::size_t depth = 0;
@@ -297,7 +300,7 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
                 return link.part >= 0 || link.stackedNumber >= 0;
             };
             if (!links.empty() && (!isStacked || std::ranges::any_of(links, stacks)))
-                return proposalOf(links, source, count);
+                return proposalOf(links, source, items[Source], count);
             continue;
         }
         for (const bool withBias : {scope == LinkScope::EveryLayer, false}) {
@@ -318,11 +321,86 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
                                           ? linksOfPairings(models, layouts, {pairing}, {}, {})
                                           : resizingLinks(models, layouts, pairing, {});
             if (!links.empty())
-                return proposalOf(links, source, count);
+                return proposalOf(links, source, items[Source], count);
         }
     }
     return hasGroups ? refusal("no tensors of these groups fit each other")
                      : withoutLayoutOps(source, target, from, to);
+}
+
+/// The first key at or below a name, or empty.
+std::string_view firstKeyIn(const Rooted &rooted, const std::string &name)
+{
+    for (const Item *item : rooted.items()) {
+        const std::string_view key = rooted.keyOf(*item);
+        if (name.empty() ||
+            (key.starts_with(name) && (key.size() == name.size() || isSeparator(key[name.size()]))))
+            return key;
+    }
+    return {};
+}
+
+/// Among thousands of layers that are alike, a few tell the rules. Two samples that give the same rules show
+/// that those do not depend on the sample.
+std::optional<LinkProposal> proposeBySamples(const Rooted &source, const Rooted &target, const Words &from,
+                                             const Words &to, LinkScope scope)
+{
+    const std::array keys = {firstKeyIn(source, from.front()), firstKeyIn(target, to.front())};
+    Numbers dragged = LayerGrid::numbersIn(keys[Source]);
+    dragged.erase(std::ranges::mismatch(dragged, LayerGrid::numbersIn(keys[Target])).in1, dragged.end());
+    if (dragged.empty())
+        return std::nullopt;
+    auto otherGrid =
+        std::async(std::launch::async, LayerGrid::around, std::cref(target), keys[Target], dragged.size());
+    const std::array grids = {LayerGrid::around(source, keys[Source], dragged.size()), otherGrid.get()};
+    if (!grids[Source] || !grids[Target] || grids[Source]->values() != grids[Target]->values())
+        return std::nullopt;
+    const LayerGrid::Choice &all = grids[Source]->values();
+    LayerGrid::Choice choice;
+    const auto propose = [&](bool withLast) {
+        choice.clear();
+        for (const Numbers &values : all) {
+            const std::int64_t other = withLast || values.size() < 2 ? values.back() : values[1];
+            const std::set chosen = {values.front(), dragged[choice.size()], other};
+            choice.emplace_back(chosen.begin(), chosen.end());
+        }
+        return proposeAmong({grids[Source]->sample(choice), grids[Target]->sample(choice)}, source, target,
+                            from, to, scope);
+    };
+    const LinkProposal first = propose(false);
+    LinkProposal proposal = propose(true);
+    const auto isGeneral = [](const Rule &a, const Rule &b) {
+        return a.when.empty() && formatRule(a) == formatRule(b);
+    };
+    if (!proposal.fits || !std::ranges::equal(first.rules, proposal.rules, isGeneral))
+        return std::nullopt;
+    const std::size_t named = LayerGrid::numbersIn(from.front()).size();
+    if (scope == LinkScope::TheseKeysOnly && named >= dragged.size() && first.filled == proposal.filled)
+        return proposal;
+    proposal.filled = grids[Target]->inEveryLayer(proposal.filled, choice);
+    proposal.layers = proposal.layers * layersIn(all, named) / layersIn(choice, named);
+    return proposal.filled.empty() ? std::nullopt : std::optional(std::move(proposal));
+}
+
+} // namespace
+
+LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::vector<std::string> &from,
+                         const std::vector<std::string> &to, LinkScope scope)
+{
+    constexpr std::size_t mostUnsampled = 2000;
+    if (from.empty() || to.empty() || (from.size() > 1 && to.size() > 1))
+        return refusal("link one to one, one to several, or several to one");
+    std::optional<LinkProposal> sampled = source.items().size() > mostUnsampled
+                                              ? proposeBySamples(source, target, from, to, scope)
+                                              : std::nullopt;
+    LinkProposal proposal =
+        sampled ? std::move(*sampled)
+                : proposeAmong({source.items(), target.items()}, source, target, from, to, scope);
+    if (proposal.fits && proposal.layers > 1)
+        proposal.summary += fmt::format(", in {} layers", proposal.layers);
+    if (proposal.fits && proposal.filled.size() > proposal.layers)
+        proposal.summary += fmt::format(" ({})", counted(std::ssize(proposal.filled), "tensor"));
+    return proposal;
 }
 
 } // namespace tensorgraft

@@ -17,6 +17,8 @@ struct LinkProposal {
     std::vector<std::string> filled;
     /// False when the rules link keys whose shapes no op was found for; the plan will show the mismatch.
     bool fits = true;
+    /// How many it is carried to.
+    std::size_t layers = 1;
 };
 
 enum class LinkScope { EveryLayer, TheseKeysOnly };

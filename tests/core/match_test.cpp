@@ -318,6 +318,57 @@ private slots:
             QCOMPARE(plan.find(key)->tensor->shape(), target.findTensor(key)->shape());
     }
 
+    void dropsAmongManyLayers_data()
+    {
+        QTest::addColumn<Names>("from");
+        QTest::addColumn<Names>("to");
+        QTest::addColumn<std::string>("odd");
+        QTest::addColumn<std::string>("summary");
+        const auto row = [](const char *name, const Names &from, const Names &to, const char *summary,
+                            const char *odd = "") {
+            QTest::newRow(name) << from << to << std::string(odd) << std::string(summary);
+        };
+        row("a tensor", {"blocks.7.moe.3.down"}, {"layers.7.experts.3.out"}, "in 1200 layers");
+        row("a join", {"blocks.29.moe.0.gate", "blocks.29.moe.0.up"}, {"layers.29.experts.0.gate_up"},
+            "in 1200 layers");
+        row("an expert", {"blocks.0.moe.39"}, {"layers.0.experts.39"}, "in 1200 layers (2400 tensors)");
+        row("a block", {"blocks.1"}, {"layers.1"}, "in 30 layers (2400 tensors)");
+        row("a layer unlike the samples", {"blocks.7.moe.3.down"}, {"layers.7.experts.3.out"}, "",
+            "layers.12.experts.20.out");
+    }
+
+    void dropsAmongManyLayers()
+    {
+        QFETCH(Names, from);
+        QFETCH(Names, to);
+        QFETCH(std::string, odd);
+        QFETCH(std::string, summary);
+        Names sources;
+        Names targets;
+        for (int at = 0; at < 1200; ++at) {
+            const std::string ours = "blocks." + std::to_string(at / 40) + ".moe." + std::to_string(at % 40);
+            const std::string theirs =
+                "layers." + std::to_string(at / 40) + ".experts." + std::to_string(at % 40);
+            sources.insert(sources.end(), {ours + ".gate 3 5", ours + ".up 3 5", ours + ".down 5 3"});
+            targets.insert(targets.end(), {theirs + ".gate_up 6 5",
+                                           theirs + (theirs + ".out" == odd ? ".out 5 4" : ".out 5 3")});
+        }
+        const Rooted source = model(sources, 1);
+        const Rooted target = model(targets, 1);
+        for (const LinkScope scope : {LinkScope::EveryLayer, LinkScope::TheseKeysOnly}) {
+            const LinkProposal proposal = proposeLink(source, target, from, to, scope);
+            QVERIFY2(proposal.fits, proposal.summary.c_str());
+            if (scope == LinkScope::EveryLayer)
+                VERIFY_CONTAINS(proposal.summary, summary);
+            else
+                QVERIFY(proposal.filled.size() <= 80);
+            const Plan plan = planOf(textOf(proposal.rules), source, target.checkpoint());
+            QCOMPARE(plan.tensors.size(), proposal.filled.size());
+            for (const std::string &key : proposal.filled)
+                QCOMPARE(plan.find(key)->tensor->shape(), target.findTensor(key)->shape());
+        }
+    }
+
     void fewDropsMapAPyramid()
     {
         const std::string folder = resourcePath("../tests/data/golden/pvt/");
