@@ -84,6 +84,7 @@ void reportUnused(const std::vector<const Item *> &unused, const ItemSet &source
     const std::unordered_set<const Item *> blended = blendedParts(plan, parts);
     // For each, whether some output has it by itself.
     std::unordered_map<const Tensor *, bool> read;
+    read.reserve(source.items().size() - unused.size());
     for (const Item *item : source.items()) {
         context.throwIfStopped();
         if (sourcesRead.contains(item))

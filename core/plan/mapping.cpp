@@ -216,6 +216,8 @@ void Mapper::take(const CompiledRule &rule)
 {
     const bool drops = rule.rule->kind == Rule::Kind::Drop;
     const bool takesValues = drops || (rule.steps.empty() && rule.inputs.size() == 1);
+    const bool joinsAcross =
+        std::ranges::any_of(rule.steps, [](const CompiledStep &step) { return !step.over.empty(); });
     std::vector<std::vector<Lane>> groups;
     std::map<Bindings, std::size_t> groupPositions;
     std::vector<const Item *> matched;
@@ -236,9 +238,9 @@ void Mapper::take(const CompiledRule &rule)
                      rule.outputKeys(chainOf(rule).scopeOf(match->lane), match->lane.inputKeys))
                     m_mapping.values.emplace_back(key, item);
             } else if (!drops) {
-                Bindings group = groupOf(rule, match->lane.bindings);
+                Bindings group = joinsAcross ? groupOf(rule, match->lane.bindings) : Bindings();
                 const std::size_t position =
-                    group.size() == match->lane.bindings.size()
+                    !joinsAcross || group.size() == match->lane.bindings.size()
                         ? groups.size()
                         : groupPositions.try_emplace(std::move(group), groups.size()).first->second;
                 groups.resize(std::max(groups.size(), position + 1));
@@ -352,9 +354,10 @@ void Mapper::add(Draft draft)
     m_mapping.drafts.push_back(std::move(draft));
 }
 
-bool Mapper::isWritten(const std::string &key) const
+bool Mapper::isWritten(std::string_view key) const
 {
-    return m_draftKeys.find(key, m_mapping.drafts, &Draft::key) || m_valueKeys.contains(key);
+    return m_draftKeys.find(key, m_mapping.drafts, &Draft::key) ||
+           (!m_valueKeys.empty() && m_valueKeys.contains(std::string(key)));
 }
 
 void Mapper::reportHalfMatches()
@@ -425,18 +428,26 @@ void Mapper::fillTies()
 {
     if (!m_destination || !std::exchange(m_hasTiesToFill, false))
         return;
+    std::vector<const Item *> unfilled;
+    for (const Item *item : m_destination->items()) {
+        m_scope.throwIfStopped();
+        if (item->isTensor() && !isWritten(m_destination->keyOf(*item)))
+            unfilled.push_back(item);
+    }
+    if (unfilled.empty())
+        return;
     std::unordered_map<const Tensor *, std::size_t> filled;
     filled.reserve(m_mapping.drafts.size());
     for (std::size_t i = 0; i < m_mapping.drafts.size(); ++i) {
         m_scope.throwIfStopped();
         filled.try_emplace(m_destination->findTensor(m_mapping.drafts[i].key).get(), i);
     }
-    for (const Item *item : m_destination->items()) {
+    for (const Item *item : unfilled) {
         m_scope.throwIfStopped();
-        const auto twin = item->isTensor() ? filled.find(item->tensor().get()) : filled.end();
-        const std::string key(m_destination->keyOf(*item));
-        if (twin == filled.end() || isWritten(key))
+        const auto twin = filled.find(item->tensor().get());
+        if (twin == filled.end())
             continue;
+        const std::string key(m_destination->keyOf(*item));
         Draft draft = m_mapping.drafts[twin->second];
         m_mapping.diagnostics.push_back(
             {Severity::Note, "tied",

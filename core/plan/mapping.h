@@ -87,7 +87,7 @@ private:
     bool holds(const CompiledRule &rule, const Lane &lane);
     void makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes);
     void add(Draft draft);
-    bool isWritten(const std::string &key) const;
+    bool isWritten(std::string_view key) const;
     void reportHalfMatches();
 
     const Recipe &m_recipe;

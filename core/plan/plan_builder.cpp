@@ -19,6 +19,17 @@ bool isLearntScalar(const Item &item)
     return item.node->typeName == "numpy.float32" || item.node->typeName == "numpy.float16";
 }
 
+bool hasTies(const Rooted &side)
+{
+    std::vector<const Tensor *> tensors;
+    for (const Item *item : side.items()) {
+        if (item->isTensor())
+            tensors.push_back(item->tensor().get());
+    }
+    std::ranges::sort(tensors);
+    return std::ranges::adjacent_find(tensors) != tensors.end();
+}
+
 class PlanBuilder {
 public:
     PlanBuilder(const Recipe &recipe, const AskedDType &floatingDType, Plan &plan, const Context &context)
@@ -127,20 +138,21 @@ private:
     {
         const bool rulesRan = !failsRequirement(m_plan.diagnostics);
         std::unordered_map<const Tensor *, const PlannedTensor *> ties;
+        const bool isTied = hasTies(*m_plan.target);
         for (const Item *item : m_plan.target->items()) {
             m_context.throwIfStopped();
             if (!item->isTensor())
                 continue;
-            const std::string key(m_plan.target->keyOf(*item));
+            const std::string_view key = m_plan.target->keyOf(*item);
             const PlannedTensor *planned = m_plan.find(key);
             if (!planned) {
-                m_plan.missing.push_back(key);
+                m_plan.missing.emplace_back(key);
                 if (rulesRan)
                     m_plan.diagnostics.push_back({Severity::Problem, "unfilled",
                                                   fmt::format("{}: nothing fills this {} of the target", key,
                                                               describe(*item->tensor())),
-                                                  key});
-            } else {
+                                                  std::string(key)});
+            } else if (isTied) {
                 checkTie(m_plan.tensors[planned - m_plan.tensors.data()],
                          *ties.try_emplace(item->tensor().get(), planned).first->second);
             }
