@@ -10,6 +10,7 @@ namespace tensorgraft {
 namespace {
 
 using merging::MergeSettings;
+using merging::RecordedMerge;
 
 /// `lora merge` gives its recipe this name, which goes into the stamp.
 constexpr std::string_view adaptersName = "merge adapters";
@@ -55,23 +56,17 @@ PlanRequest addAdapter(PlanRequest request, const PlanSource &adapter, double st
     return request;
 }
 
-struct Recorded {
-    MergeSettings settings;
-    /// What they give by themselves, which tells the merge's own config and files from the user's.
-    Recipe recipe;
-};
-
-Recorded recordedIn(const PlanRequest &request)
+/// The settings of a first merge where the recipe records none.
+RecordedMerge recordedIn(const PlanRequest &request)
 {
     const std::size_t models = request.sources.size();
     const std::optional<MergeSettings> settings =
         areModels(request.sources) ? merging::settingsIn(request.recipe, models) : std::nullopt;
-    const Recipe::Output &output = request.recipe.output;
-    Diagnostics found;
-    return {settings.value_or(merging::fittedTo({}, models)),
-            settings && output.config.size() + output.files.size() > 0
-                ? plainRecipeFor(*settings, request, found)
-                : Recipe()};
+    // It reads the tokenizers, so only where there is something to tell apart.
+    if (const Recipe::Output &output = request.recipe.output;
+        settings && output.config.size() + output.files.size() > 0)
+        return merging::checkRecordedMerge(request).value_or(RecordedMerge{*settings});
+    return {settings.value_or(merging::fittedTo({}, models))};
 }
 
 PlanRequest addModel(PlanRequest request, const PlanSource &model)
@@ -86,9 +81,9 @@ PlanRequest addModel(PlanRequest request, const PlanSource &model)
         append(request, model);
         return request;
     }
-    const Recorded former = recordedIn(request);
+    const RecordedMerge former = recordedIn(request);
     append(request, model);
-    request.recipe = recipeFor(fittedTo(former.settings, request.sources.size()), request, former.recipe);
+    request.recipe = recipeFor(fittedTo(former.settings, request.sources.size()), request, former.written);
     return request;
 }
 
@@ -146,7 +141,7 @@ PlanRequest removeSource(PlanRequest request, std::size_t position)
         throw Error("there is no such source");
     const bool mergesModels = areModels(request.sources);
     const std::size_t left = request.sources.size() - 1;
-    Recorded former = mergesModels && left > 1 ? recordedIn(request) : Recorded();
+    RecordedMerge former = mergesModels && left > 1 ? recordedIn(request) : RecordedMerge();
     std::vector<double> strengths = strengthsOf(request);
     std::vector<PlanSource> added(request.sources.begin() + 1, request.sources.end());
     added.erase(added.begin() + static_cast<std::ptrdiff_t>(position) - 1);
@@ -163,7 +158,7 @@ PlanRequest removeSource(PlanRequest request, std::size_t position)
             if (parameter.model && *parameter.model > position)
                 --*parameter.model;
         }
-        recipe = recipeFor(fittedTo(former.settings, left), request, former.recipe);
+        recipe = recipeFor(fittedTo(former.settings, left), request, former.written);
     } else {
         recipe = withoutMerge(recipe);
     }
@@ -214,9 +209,9 @@ Recipe changeMerge(const PlanRequest &request, const std::function<void(MergeSet
 {
     if (!areModels(request.sources))
         throw Error("a merge needs two models or more");
-    Recorded recorded = recordedIn(request);
+    RecordedMerge recorded = recordedIn(request);
     change(recorded.settings);
-    return recipeFor(fittedTo(recorded.settings, request.sources.size()), request, recorded.recipe);
+    return recipeFor(fittedTo(recorded.settings, request.sources.size()), request, recorded.written);
 }
 
 Recipe setMergeMethod(const PlanRequest &request, const std::string &method)
@@ -242,7 +237,7 @@ Recipe setMergeParameter(const PlanRequest &request, merging::MergeParameter par
 
 Recipe setOutputDType(const PlanRequest &request, const std::string &name)
 {
-    const std::optional<merging::RecordedMerge> merge = merging::checkRecordedMerge(request);
+    const std::optional<RecordedMerge> merge = merging::checkRecordedMerge(request);
     PlanRequest changed = request;
     changed.recipe = name.empty() ? removeField(request.recipe, {"output", "dtype"})
                                   : setField(request.recipe, {"output", "dtype"}, name);

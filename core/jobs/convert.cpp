@@ -52,11 +52,6 @@ PlanResultPtr planToWrite(const ConvertRequest &request, const Context &context)
     const PlanResult &given = *request.planned;
     const PlanRequest &asked = given.request;
     const bool isFolder = request.output.format.empty() && request.output.path.ends_with('/');
-    if (const Checkpoint &first = *asked.sources.front().checkpoint;
-        isFolder && first.contents().format == "gguf" && given.merge)
-        throw FileError(first.path(),
-                        "a merge of GGUF files has their names and no config; write it as .gguf, and "
-                        "convert that into a folder");
     if (!isFolder || asked.target || asked.sources.size() > 1 ||
         (!asked.recipe.text.empty() && !request.hasShortcut))
         return request.planned;
@@ -93,6 +88,15 @@ ConvertRequest convertRequestFrom(const Options &options, PlanResultPtr planned)
             std::ranges::any_of(options.all("SOURCE"), namesRanks) && !options.has("--join") &&
                 !namesRanks(options.text("--output")),
             options.has("--drop-layers")};
+}
+
+void checkMergeFits(const PlanResult &merge, const OutputRequest &output)
+{
+    const Checkpoint &first = *merge.request.sources.front().checkpoint;
+    if (first.contents().format == "gguf" && output.path.ends_with('/'))
+        throw FileError(first.path(),
+                        "a merge of GGUF files has their names and no config; write it as .gguf, and "
+                        "convert that into a folder");
 }
 
 void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput)
@@ -161,6 +165,8 @@ Value ConvertResult::json() const
 
 ConvertResult run(const ConvertRequest &request, const Context &context)
 {
+    if (request.planned->merge)
+        checkMergeFits(*request.planned, request.output);
     const PlanResultPtr written = planToWrite(request, context);
     const PlanResult &planned = *written;
     Policy policy(planned.request);

@@ -48,6 +48,9 @@ ConvertResult run(const ConvertRequest &request, const Context &context = {});
 /// From --output, --format, --force, --max-shard-size, --quantize and --part.
 OutputRequest outputRequestFrom(const Options &options);
 
+/// Throws FileError for an output that cannot describe a merge of these models.
+void checkMergeFits(const PlanResult &merge, const OutputRequest &output);
+
 /// For a job that works for long before it has a plan. Throws FileError for an output that is there already,
 /// has no format, or holds the recipe that is to be saved.
 void checkOutputEarly(const OutputRequest &output, const std::string &recipeOutput);

@@ -6,6 +6,7 @@
 #include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <utility>
 
@@ -180,12 +181,40 @@ std::vector<std::string> commandFor(const MergeSettings &settings, const PlanReq
     return words;
 }
 
-bool haveSameRules(const Recipe &a, const Recipe &b)
+std::string rulesOf(const Recipe &recipe)
 {
-    const auto textOf = [](const Recipe &recipe) {
-        return formatRecipe({.lets = recipe.lets, .rules = recipe.rules, .unmatched = recipe.unmatched});
-    };
-    return textOf(a) == textOf(b);
+    return formatRecipe({.lets = recipe.lets, .rules = recipe.rules, .unmatched = recipe.unmatched});
+}
+
+/// Of all that depends on the settings and on the models' keys and tokens.
+std::string digestOf(const Recipe &plain)
+{
+    Recipe::Output output{.files = plain.output.files, .config = plain.output.config};
+    std::erase_if(output.files, [](const Setting &file) { return file.value == Value(false); });
+    const std::string text = rulesOf(plain) + formatRecipe({.output = std::move(output)});
+    return fmt::format("x{:08x}", XXH32(text.data(), text.size(), 0));
+}
+
+struct Record {
+    MergeSettings settings;
+    std::string digest;
+    int line = 0;
+};
+
+std::optional<Record> recordIn(const Recipe &recipe, std::size_t models)
+{
+    const std::string_view text = recipe.text;
+    const std::size_t at = text.starts_with(recordMark) ? 0 : text.find('\n' + std::string(recordMark));
+    if (at == std::string_view::npos)
+        return std::nullopt;
+    const std::size_t start = text.find(recordMark, at) + recordMark.size();
+    const int line = static_cast<int>(std::ranges::count(text.substr(0, start), '\n')) + 1;
+    try {
+        const Value record = parseYamlValue(text.substr(start, text.find('\n', start) - start));
+        return Record{settingsFrom(record, models), record.at("digest").asText(), line};
+    } catch (const Error &error) {
+        throw RecipeError(recipe.path, line, std::string("the settings of the merge: ") + error.what());
+    }
 }
 
 } // namespace
@@ -240,31 +269,19 @@ MergeSettings fittedTo(MergeSettings settings, std::size_t models)
 
 std::optional<MergeSettings> settingsIn(const Recipe &recipe, std::size_t models)
 {
-    const std::string_view text = recipe.text;
-    const std::size_t at = text.starts_with(recordMark) ? 0 : text.find('\n' + std::string(recordMark));
-    if (at == std::string_view::npos)
-        return std::nullopt;
-    const std::size_t start = text.find(recordMark, at) + recordMark.size();
-    try {
-        return settingsFrom(parseYamlValue(text.substr(start, text.find('\n', start) - start)), models);
-    } catch (const Error &error) {
-        throw RecipeError(recipe.path, static_cast<int>(std::ranges::count(text.substr(0, start), '\n')) + 1,
-                          std::string("the settings of the merge: ") + error.what());
-    }
+    const std::optional<Record> record = recordIn(recipe, models);
+    return record ? std::optional(record->settings) : std::nullopt;
 }
 
-Recipe plainRecipeFor(const MergeSettings &settings, const PlanRequest &request, Diagnostics &found)
-{
-    return mergeRecipe(configFor(settings, request), membersOf(request), request.recipe.seed, found);
-}
-
-Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request, const Recipe &former)
+Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request, const Recipe::Output &former)
 {
     const Recipe &old = request.recipe;
     Diagnostics foundAgainByThePlan;
-    Recipe recipe =
-        parseRecipe(std::string(recordMark) + formatYaml(recordOf(settings, request.sources.size())) + '\n' +
-                    plainRecipeFor(settings, request, foundAgainByThePlan).text);
+    const Recipe plain =
+        mergeRecipe(configFor(settings, request), membersOf(request), old.seed, foundAgainByThePlan);
+    Value record = recordOf(settings, request.sources.size());
+    record.set("digest", digestOf(plain));
+    Recipe recipe = parseRecipe(std::string(recordMark) + formatYaml(record) + '\n' + plain.text);
     if (!old.sourceRoots.empty())
         recipe = setField(recipe, {"source", "root"}, Value::listOf(old.sourceRoots));
     if (!old.allow.empty())
@@ -278,7 +295,7 @@ Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request, cons
             const auto isSame = [&](const Setting &written) {
                 return written.name == setting.name && written.value == setting.value;
             };
-            if (std::ranges::none_of(former.output.*member, isSame))
+            if (std::ranges::none_of(former.*member, isSame))
                 recipe = setField(recipe, {"output", name, setting.name}, setting.value);
         }
     }
@@ -289,18 +306,30 @@ std::optional<RecordedMerge> checkRecordedMerge(const PlanRequest &request)
 {
     if (request.sources.size() < 2 || request.reverse)
         return std::nullopt;
-    std::optional<MergeSettings> settings = settingsIn(request.recipe, request.sources.size());
-    if (!settings)
+    const std::optional<Record> record = recordIn(request.recipe, request.sources.size());
+    if (!record)
         return std::nullopt;
     for (std::size_t at = 0; at < request.sources.size(); ++at) {
         if (request.sources[at].prefix != prefixOfModel(at))
             throw Error("the recipe is a merge; name its models in their order, as m0=MODEL m1=MODEL");
     }
-    RecordedMerge merge{std::move(*settings)};
+    RecordedMerge merge{record->settings};
     const Members members = membersOf(request);
     const Recipe plain =
         mergeRecipe(configFor(merge.settings, request), members, request.recipe.seed, merge.found);
-    merge.isIntact = haveSameRules(plain, request.recipe);
+    const bool isStale = digestOf(plain) != record->digest;
+    if (isStale) {
+        merge.found.push_back(
+            {.kind = "doubt",
+             .message = "the merge's rules were written from other settings than its comment has, or "
+                        "for models with other keys or tokens; write them anew",
+             .line = record->line});
+    }
+    merge.isIntact = !isStale && rulesOf(plain) == rulesOf(request.recipe);
+    merge.written = {.files = plain.output.files, .config = plain.output.config};
+    // An earlier tokenizer must not pass for the user's own.
+    if (isStale)
+        merge.written = {.files = request.recipe.output.files, .config = request.recipe.output.config};
     if (plain.hash == request.recipe.hash)
         merge.command = commandFor(merge.settings, request);
     merge.lists = mainListsOf(members[0]);

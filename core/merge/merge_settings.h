@@ -36,6 +36,8 @@ struct RecordedMerge {
     std::vector<std::string> command;
     /// The lists that curves run along: how many layers each has, by the start of its keys in the output.
     std::vector<std::pair<std::string, std::int64_t>> lists;
+    /// What the merge itself has put into the recipe's output, as against the user.
+    Recipe::Output written;
     Diagnostics found;
 
     /// The layer of an output key, and how many its list has; empty for a key in none.
@@ -56,10 +58,9 @@ MergeSettings fittedTo(MergeSettings settings, std::size_t models);
 std::optional<MergeSettings> settingsIn(const Recipe &recipe, std::size_t models);
 
 /// The recipe that merges the request's sources. It keeps what the request's recipe says of roots, the seed,
-/// allowed problems and the output; `former` is what that recipe was written from. Throws Error.
-Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request, const Recipe &former = {});
-/// What the settings give, with only the roots, the seed and the dtype of the request's recipe.
-Recipe plainRecipeFor(const MergeSettings &settings, const PlanRequest &request, Diagnostics &found);
+/// allowed problems and the output; `former` is the `written` of the merge that it records. Throws Error.
+Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request,
+                 const Recipe::Output &former = {});
 
 /// Empty unless the request has several models and its recipe records a merge. Throws Error.
 std::optional<RecordedMerge> checkRecordedMerge(const PlanRequest &request);

@@ -165,7 +165,7 @@ def test_vocabularies_and_configs_are_checked_as_merge_does(desktop, here):
         window.click("Remove other")
         add_folder(window, here / "grown")
         window.find("Conversion status", "problem")
-        pick(window, "Tokenizer", "the union of all")
+        pick(window, "Tokenizer", "union")
         window.find("Config changes", "vocab_size was 40, and is now 42")
         window.convert(f"{here}/out/")
         assert "union" in assert_replays(window, f"{here}/out/")

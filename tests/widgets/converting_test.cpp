@@ -88,6 +88,20 @@ private slots:
         QCOMPARE(namesIn(bench.path("")), QStringList{"source.safetensors"});
     }
 
+    void anObjectionTakesTheButton()
+    {
+        Workbench bench(fused());
+        ConvertBar &bar = bench.window.workspace().convertBar();
+        bar.open();
+        bar.setObjection("It is refuted.");
+        bench.typeInto("Output path", bench.path("out.safetensors"));
+        QTest::keyClick(bench.find("Output path"), Qt::Key_Return);
+        VERIFY_SHOWS(bench, "Conversion status", "It is refuted.\nWill write");
+        QVERIFY(!bar.isConverting() && !QFile::exists(bench.path("out.safetensors")));
+        bench.click("Convert Anyway");
+        VERIFY_SHOWS(bench, "Conversion status", "Wrote");
+    }
+
     void anEmptyFolderIsWrittenIntoWithoutItsSlash()
     {
         Workbench bench(fused());

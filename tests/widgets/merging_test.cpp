@@ -314,6 +314,85 @@ private slots:
         QCOMPARE(bench.document.fault().value().line, 1);
     }
 
+    void settingsThatTheRulesDoNotFollowAreAProblem()
+    {
+        Workbench bench(filledWith(2));
+        merge(bench, writeModel(bench, "other", filledWith(10)));
+        bench.setRecipe(QString::fromStdString(bench.document.text())
+                            .replace("m1.weight: 1.0", "m1.weight: 3")
+                            .toStdString());
+        QCOMPARE(bench.document.mapping()->problems, 1);
+        bench.click("Rewrite");
+        QCOMPARE(bench.document.mapping()->problems, 0);
+        QCOMPARE(valueOf(bench, 0), 8);
+    }
+
+    void aSavedRecipeAwaitsItsSources_data()
+    {
+        QTest::addColumn<bool>("hasAdapters");
+        QTest::addRow("models") << false;
+        QTest::addRow("adapters") << true;
+    }
+
+    void aSavedRecipeAwaitsItsSources()
+    {
+        QFETCH(const bool, hasAdapters);
+        Workbench bench(filledWith(2));
+        QStringList paths;
+        for (const char *name : {"a", "b"}) {
+            paths << (hasAdapters ? writeAdapter(bench, name, 4) : writeModel(bench, name, filledWith(8)));
+            merge(bench, paths.back());
+        }
+        setNumber(bench, hasAdapters ? "Strength of b" : "m2 weight", "4");
+        const std::string text = bench.document.text();
+        bench.document.saveRecipe(bench.path("saved.yaml"));
+        bench.document.newRecipe();
+        bench.document.openRecipe(bench.path("saved.yaml"));
+        bench.settle();
+        QVERIFY(bench.document.addedPaths().isEmpty());
+        for (const QString &path : paths)
+            merge(bench, path);
+        QCOMPARE(bench.document.text(), text);
+        QCOMPARE(valueOf(bench, 0), hasAdapters ? 22 : 7);
+    }
+
+    void aMergedWeightIsEditedAsAnyOther()
+    {
+        Workbench bench(filledWith(1));
+        merge(bench, writeAdapter(bench, "style", 4));
+        bench.select(Target, {"layers.0.proj.weight"});
+        bench.trigger("float16");
+        QCOMPARE(bench.document.mapping()->plan.find("layers.0.proj.weight")->tensor->dtype(),
+                 DType::Float16);
+        QCOMPARE(valueOf(bench, 0), 5);
+        bench.view(Source).select(
+            bench.view(Source).keys().tree()[bench.idOf(Source, "layers.1.proj.weight")].parent);
+        bench.trigger("Delete");
+        QVERIFY(bench.output("layers.1.proj.weight").empty());
+        QCOMPARE(valueOf(bench, 2), 5);
+        QCOMPARE(bench.document.mapping()->problems, 0);
+    }
+
+    void aWeightInPartsIsEditedByItsRow()
+    {
+        Workbench bench({{"conv.weight_g", floats({1, 1}, {10})},
+                         {"conv.weight_v", floats({1, 2}, {3, 4})},
+                         {"conv.bias", floats({1}, {0})}});
+        const auto selectWeight = [&] {
+            bench.view(Target).select(
+                bench.view(Target).keys().tree()[bench.idOf(Target, "conv.weight_g")].parent);
+        };
+        selectWeight();
+        bench.trigger("float16");
+        QCOMPARE(bench.document.mapping()->problems, 0);
+        for (const char *part : {"conv.weight_g", "conv.weight_v"})
+            QCOMPARE(bench.document.mapping()->plan.find(part)->tensor->dtype(), DType::Float16);
+        selectWeight();
+        bench.trigger("Delete");
+        QCOMPARE(bench.document.mapping()->problems, 0);
+        QCOMPARE(bench.document.mapping()->plan.tensors.size(), 1U);
+    }
+
     void whatCannotBeMergedSaysWhy()
     {
         Workbench bench(filledWith(2));

@@ -6,6 +6,7 @@
 
 #include <QApplication>
 #include <QElapsedTimer>
+#include <QFile>
 #include <QScrollBar>
 #include <QtTest/qtest.h>
 
@@ -154,6 +155,20 @@ int main(int argc, char **argv)
     };
     measure("compare", untilCompared("Compare"));
     measure("undo while comparing", untilCompared("Undo Link"));
+    bench.trigger("Map");
+    bench.click("Close");
+    bench.document.closeTarget();
+    bench.document.newRecipe();
+    bench.settle();
+    QFile::copy(bench.path("a.safetensors"), bench.path("tuned.safetensors"));
+    measure("merge a second model", [&] {
+        bench.window.workspace().dropFiles(
+            {bench.path("tuned.safetensors")},
+            bench.view(bench.view(Side::Source).isVisible() ? Side::Source : Side::Target)
+                .mapToGlobal(QPoint(20, 40)));
+        bench.click("Merge It");
+    });
+    measure("change its weight", [&] { QTest::keyClick(bench.find("m1 weight"), Qt::Key_Up); });
     std::printf("one drop linked %d tensors\n", linked);
     return holds && shown <= showBudgetMs ? 0 : 1;
 }

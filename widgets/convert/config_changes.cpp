@@ -49,6 +49,13 @@ ConfigChanges::ConfigChanges(QWidget *parent) : QScrollArea(parent), m_text(plai
     setWidget(m_text);
     setWidgetResizable(true);
     setFrameShape(NoFrame);
+    // The line below it, as under a message.
+    setViewportMargins(0, 0, 0, 1);
+    setAutoFillBackground(true);
+    setBackgroundRole(QPalette::Mid);
+    viewport()->setBackgroundRole(QPalette::Window);
+    m_text->setBackgroundRole(QPalette::Window);
+    m_text->setForegroundRole(QPalette::WindowText);
     setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     hide();
 }
@@ -58,7 +65,7 @@ void ConfigChanges::display(const jobs::ConvertResult *prepared)
     const QStringList lines = prepared ? linesFor(*prepared) : QStringList();
     m_text->setMinimumHeight(0);
     m_text->setText(lines.mid(0, linesInSight).join('\n'));
-    setFixedHeight(m_text->sizeHint().height());
+    setFixedHeight(m_text->sizeHint().height() + 1);
     m_text->setText(lines.join('\n'));
     m_text->setMinimumHeight(m_text->sizeHint().height());
     setVisible(!lines.isEmpty());

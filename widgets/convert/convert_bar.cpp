@@ -118,6 +118,14 @@ OutputRequest ConvertBar::output() const
     return output;
 }
 
+void ConvertBar::setObjection(const QString &sentence)
+{
+    if (std::exchange(m_objection, sentence) == sentence)
+        return;
+    m_showsOutcome = m_showsOutcome && sentence.isEmpty();
+    prepare();
+}
+
 void ConvertBar::keyPressEvent(QKeyEvent *event)
 {
     if (event->key() == Qt::Key_Escape)
@@ -163,7 +171,7 @@ void ConvertBar::prepare()
                 showPrepared(*outcome.value);
             else if (!m_showsOutcome)
                 m_status->setMessage({Tone::Error, asSentence(tr("Cannot write"), outcome.error)});
-            if (starts && m_prepared && !m_prepared->replaces)
+            if (starts && m_prepared && !m_prepared->replaces && m_objection.isEmpty())
                 convert();
         });
 }
@@ -219,8 +227,11 @@ void ConvertBar::showPrepared(const ResultPtr &prepared)
     if (prepared->replaces)
         text += tr("This replaces what is there. ");
     const QString warning = firstOf(prepared->diagnostics, Diagnostic::Severity::Warning, "warning");
-    m_status->setMessage(
-        {warning.isEmpty() && !prepared->replaces ? Tone::Plain : Tone::Warning, text + warning});
+    if (!m_objection.isEmpty())
+        m_status->setMessage({Tone::Error, m_objection + '\n' + text + warning});
+    else
+        m_status->setMessage(
+            {warning.isEmpty() && !prepared->replaces ? Tone::Plain : Tone::Warning, text + warning});
 }
 
 void ConvertBar::convert()
@@ -298,7 +309,9 @@ void ConvertBar::updateControls()
     m_progress->setVisible(isConverting());
     m_start->setEnabled(m_prepared && !isConverting());
     if (m_prepared)
-        m_start->setText(m_prepared->replaces ? tr("Replace") : tr("Write"));
+        m_start->setText(!m_objection.isEmpty() ? tr("Convert Anyway")
+                         : m_prepared->replaces ? tr("Replace")
+                                                : tr("Write"));
     m_cancel->setText(isConverting() ? tr("Cancel") : tr("Close"));
 }
 

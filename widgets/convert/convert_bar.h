@@ -30,6 +30,8 @@ public:
     bool isConverting() const { return m_writer.isRunning(); }
     /// Its path is absolute.
     OutputRequest output() const;
+    /// A reason not to write that only the button overrules. An empty one ends it.
+    void setObjection(const QString &sentence);
 
 signals:
     void problemsRequested();
@@ -64,6 +66,7 @@ private:
     bool m_startsWhenReady = false;
     /// The outcome of a conversion stays until something is changed.
     bool m_showsOutcome = false;
+    QString m_objection;
     QString m_deviceInUse;
     QElapsedTimer m_clock;
     JobRunner m_preparer;

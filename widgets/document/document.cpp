@@ -3,6 +3,7 @@
 #include "core/edit/source_edits.h"
 #include "core/jobs/save.h"
 #include "core/storage/hub_name.h"
+#include "widgets/common/freed_on_worker.h"
 
 #include <QElapsedTimer>
 #include <QFileInfo>
@@ -38,8 +39,11 @@ std::string readRecipeText(const std::string &path)
 std::vector<PlanSource> openAll(const QStringList &paths, const std::string &variant, const Context &context)
 {
     std::vector<PlanSource> opened;
-    for (const QString &path : paths)
-        opened.push_back(jobs::open(absolute(path).toStdString(), context, variant));
+    for (const QString &path : paths) {
+        PlanSource &source = opened.emplace_back(jobs::open(absolute(path).toStdString(), context, variant));
+        // An offer or an undo step may be the last to hold it, on the window's thread.
+        source.checkpoint = {freedOnWorker<CheckpointPtr>(source.checkpoint), source.checkpoint.get()};
+    }
     return opened;
 }
 

@@ -73,8 +73,8 @@ MergeForm::MergeForm(Document &document, LiveEdit &edits, QWidget *parent)
     m_tokenizer->setAccessibleName(tr("Tokenizer"));
     m_tokenizer->setToolTip(tr("Where the models' vocabularies differ, rows are matched by their tokens"));
     m_tokenizer->addItem(tr("the same in all"), "");
-    m_tokenizer->addItem(tr("that of m0"), "base");
-    m_tokenizer->addItem(tr("the union of all"), "union");
+    m_tokenizer->addItem(tr("base: that of m0"), "base");
+    m_tokenizer->addItem(tr("union: all models' tokens"), "union");
     m_rows->setVerticalSpacing(4);
     m_rows->addRow(tr("Method"), m_method);
     m_rows->addRow(m_description);
@@ -202,10 +202,13 @@ void MergeForm::showParameters()
 {
     for (std::size_t at = 0; at < m_parameters.size(); ++at) {
         const std::vector<double> &curve = m_parameters[at].curve;
-        if (auto *box = qobject_cast<QCheckBox *>(m_controls[at]))
+        if (auto *box = qobject_cast<QCheckBox *>(m_controls[at])) {
             box->setChecked(curve.front() != 0);
-        else if (auto *slider = qobject_cast<NumberSlider *>(m_controls[at]); slider && !slider->isDragging())
+        } else if (auto *slider = qobject_cast<NumberSlider *>(m_controls[at]);
+                   slider && !slider->isDragging()) {
             slider->setValue(meanOf(curve));
+            slider->setIsMean(curve.size() > 1);
+        }
     }
     showCurve();
 }

@@ -15,10 +15,6 @@ constexpr double largestFactor = 99;
 class NumberField : public QDoubleSpinBox {
 public:
     QString textFromValue(double value) const override { return QString::number(value); }
-    double valueFromText(const QString &text) const override
-    {
-        return QString(text).replace(',', '.').toDouble();
-    }
     QValidator::State validate(QString &text, int &position) const override
     {
         return QDoubleSpinBox::validate(text.replace(',', '.'), position);
@@ -40,7 +36,7 @@ NumberSlider::NumberSlider(const QString &name, bool isShare, QWidget *parent)
     m_field->setRange(isShare ? 0 : -largestFactor, isShare ? 1 : largestFactor);
     m_field->setSingleStep(0.05);
     m_field->setKeyboardTracking(false);
-    m_field->setFixedWidth(fontMetrics().horizontalAdvance("-0.0000") + 24);
+    m_field->setFixedWidth(fontMetrics().horizontalAdvance("≈0.0000") + 24);
     auto *layout = new QHBoxLayout(this);
     layout->setContentsMargins({});
     layout->addWidget(m_slider, 1);
@@ -72,6 +68,14 @@ void NumberSlider::setValue(double value)
     // Setting it again would undo what is being typed.
     if (m_field->value() != value)
         m_field->setValue(value);
+}
+
+void NumberSlider::setIsMean(bool isMean)
+{
+    if (const QString prefix = isMean ? "≈" : ""; m_field->prefix() != prefix)
+        m_field->setPrefix(prefix);
+    m_field->setToolTip(isMean ? tr("The mean of the curve's points. Changing it moves them all.")
+                               : QString());
 }
 
 bool NumberSlider::isDragging() const

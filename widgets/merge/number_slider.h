@@ -18,6 +18,8 @@ public:
     double value() const;
     /// Signals nothing.
     void setValue(double value);
+    /// Says that the number stands for a curve.
+    void setIsMean(bool isMean);
     bool isDragging() const;
 
 signals:
