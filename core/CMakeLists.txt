@@ -36,7 +36,7 @@ set_source_files_properties(formats/containers/compressed_file.cpp formats/hdf5/
 
 # These hold the per-element loops, which GCC 12 vectorises only at -O3.
 set_source_files_properties(tensor/cast.cpp tensor/halve_floats.cpp tensor/strided_copy.cpp
-                            ops/low_rank_kernel.cpp prove/trace/sketch.cpp
+                            diff/change_sample.cpp ops/low_rank_kernel.cpp prove/trace/sketch.cpp
                             PROPERTIES COMPILE_OPTIONS -O3)
 # Fused multiplications would make quantised bytes depend on the processor.
 set_source_files_properties(quantize/k_blocks.cpp quantize/plain_blocks.cpp

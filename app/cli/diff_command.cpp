@@ -119,6 +119,10 @@ Status diff(const Arguments &arguments, const Context &context)
             printMessage(
                 "hint",
                 "most names differ; `tensorgraft match` writes a recipe that --recipe compares through");
+        if (const std::int64_t rank = result.adapterRank(); rank > 0)
+            printMessage("hint", fmt::format("`tensorgraft lora extract A B --rank {} -o adapter/` makes an "
+                                             "adapter of the changes of low rank",
+                                             rank));
     });
 }
 

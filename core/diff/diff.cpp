@@ -1,6 +1,7 @@
 #include "core/diff/diff.h"
 
 #include "core/base/text.h"
+#include "core/diff/movement.h"
 #include "core/diff/renames.h"
 #include "core/stats/chunk_reader.h"
 #include "core/stats/pieces.h"
@@ -62,6 +63,8 @@ TensorDiff judge(const TensorPair &pair, const Difference &difference, const Tol
     }
     if (diff.status != DiffStatus::Identical && pair.a && pair.b)
         diff.explanation = explain(pair.a, pair.b, context, diff.difference ? &difference : nullptr);
+    if (diff.status == DiffStatus::Changed && diff.difference && !diff.explanation)
+        diff.explanation = explainMovement(pair.a, pair.b, context);
     return diff;
 }
 
@@ -71,7 +74,7 @@ void explainRenames(const TensorPairs &pairs, std::vector<TensorDiff> &diffs, co
     Tensors looseA(pairs.size());
     Tensors looseB(pairs.size());
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-        if (!diffs[i].agrees() && !diffs[i].explanation) {
+        if (!diffs[i].agrees() && (!diffs[i].explanation || diffs[i].explanation->isMovement())) {
             looseA[i] = pairs[i].a;
             looseB[i] = pairs[i].b;
         }

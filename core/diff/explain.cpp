@@ -208,10 +208,16 @@ void Explanation::append(const Explanation &next)
     exact = exact && next.exact;
 }
 
+std::int64_t Explanation::lowRank() const
+{
+    const auto rank = std::ranges::find(details, "rank", &Field::name);
+    return rank == details.end() ? 0 : rank->value.asInteger();
+}
+
 std::string_view kindName(Explanation::Kind kind)
 {
-    constexpr std::array names = {"transposed", "reordered", "reshaped", "extended",
-                                  "scaled",     "offset",    "cast",     "renamed"};
+    constexpr std::array names = {"transposed", "reordered", "reshaped", "extended", "scaled",  "offset",
+                                  "cast",       "renamed",   "rows",     "columns",  "low_rank"};
     return names.at(static_cast<std::size_t>(kind));
 }
 

@@ -9,7 +9,19 @@ struct Difference;
 
 /// What was done to one tensor to get another. It holds for every element.
 struct Explanation {
-    enum class Kind { Transposed, Reordered, Reshaped, Extended, Scaled, Offset, Cast, Renamed };
+    enum class Kind {
+        Transposed,
+        Reordered,
+        Reshaped,
+        Extended,
+        Scaled,
+        Offset,
+        Cast,
+        Renamed,
+        Rows,
+        Columns,
+        LowRank
+    };
 
     /// Where several things were done, the first of them in the order above.
     Kind kind = Kind::Cast;
@@ -21,6 +33,11 @@ struct Explanation {
     std::vector<OpStep> ops;
     /// Whether the ops are sure to give B bit for bit; otherwise they give it to rounding.
     bool exact = true;
+
+    /// Whether it tells where or how the values moved, which no op can repeat.
+    bool isMovement() const { return kind >= Kind::Rows; }
+    /// That of the difference, where it is low; otherwise 0.
+    std::int64_t lowRank() const;
 
     /// Goes on with what `next` does.
     void append(const Explanation &next);

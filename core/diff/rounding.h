@@ -20,6 +20,8 @@ public:
         const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & exponentBits);
         return std::max(power, m_smallestNormal) * m_halfStep;
     }
+    double halfStep() const { return m_halfStep; }
+    double smallestNormal() const { return m_smallestNormal; }
 
 private:
     double m_halfStep;

@@ -156,6 +156,16 @@ DiffRequest diffRequestFrom(const Options &options, PlanRequest files)
     return {std::move(files), {options.amount("--atol", 0), options.amount("--rtol", 0)}};
 }
 
+std::int64_t DiffResult::adapterRank() const
+{
+    std::int64_t rank = 0;
+    for (std::size_t i = 0; i < diffs.size() && !isThroughRecipe; ++i) {
+        if (diffs[i].explanation && !pairs[i].isOutsideRoots)
+            rank = std::max(rank, diffs[i].explanation->lowRank());
+    }
+    return rank;
+}
+
 JsonRows DiffResult::jsonRows() const
 {
     return {"tensors", pairs.size(), [this](std::size_t i) { return reportOf(pairs[i], diffs[i]); }};
@@ -195,6 +205,7 @@ DiffResult run(const DiffRequest &request, const Context &context)
 
     Log log(policy, context, Log::OnProblem::Continue);
     DiffResult result = needsPlan(files) ? pairUpByPlan(files, log) : pairUpByName(files, log);
+    result.isThroughRecipe = needsPlan(files) || files.sources.size() > 1;
     result.recipePath = files.recipe.path;
     // A root that the user names is all that they ask about.
     if (files.sourceRoot.empty() && files.targetRoot.empty())

@@ -14,11 +14,15 @@ struct DiffResult : Result {
     /// These two are reported, and do not change the answer.
     std::vector<ValueChange> values;
     std::vector<ValueChange> metadata;
+    /// Whether A is what a recipe makes, or several sources, and so no file.
+    bool isThroughRecipe = false;
     /// One for each of `pairs`.
     std::vector<TensorDiff> diffs;
     DiffSummary summary;
 
     bool ok() const { return summary.disagreeing() == 0 && Result::ok(); }
+    /// The rank at which `lora extract` holds every change of low rank between the two files; 0 for none.
+    std::int64_t adapterRank() const;
     Value json() const;
     /// The same in two parts, for printing within the memory budget.
     Value jsonWithoutRows() const;

@@ -211,7 +211,8 @@ private slots:
     {
         QFETCH(TensorPtr, a);
         QFETCH(TensorPtr, b);
-        QVERIFY(!diffOf(withElement(a, a->count() - 9, 77), b).explanation);
+        const auto left = diffOf(withElement(a, a->count() - 9, 77), b).explanation;
+        QVERIFY(!left || (left->isMovement() && left->ops.empty()));
     }
 
     void lostPrecisionIsNotCalledExact()
