@@ -6,6 +6,7 @@
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 
+#include <numeric>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -56,13 +57,34 @@ bool isAtOrUnder(std::string_view key, std::string_view row)
            (key.size() == row.size() || key[row.size()] == '.' || key[row.size()] == '/');
 }
 
+PartOrder orderOfParts(const Plan &plan, const LinkRequest &link)
+{
+    const bool splits = link.to.size() > 1;
+    const std::vector<std::string> &parts = splits ? link.to : link.from;
+    const std::vector<std::string> &whole = splits ? link.from : link.to;
+    if (parts.size() > 1 && (link.order == LinkRequest::Order::Swept ||
+                             (link.order == LinkRequest::Order::Picked && isAlphabetical(parts))))
+        return usualOrderOf(parts, whole.empty() ? "" : whole.front(), splits ? *plan.target : plan.source);
+    Permutation asGiven(parts.size());
+    std::iota(asGiven.begin(), asGiven.end(), 0);
+    return {asGiven};
+}
+
 LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
 {
+    const PartOrder parts = orderOfParts(plan, link);
+    std::vector<std::string> from = link.from;
+    std::vector<std::string> to = link.to;
+    std::vector<std::string> &keys = to.size() > 1 ? to : from;
+    keys = inOrder(keys, parts.order);
     const PlainPair views(plan.source, *plan.target, PlainPair::Purpose::Linking);
-    LinkProposal proposal =
-        proposeLink(views.source.rooted(), views.target.rooted(), views.source.plainKeys(link.from),
-                    views.target.plainKeys(link.to), link.scope);
+    LinkProposal proposal = proposeLink(views.source.rooted(), views.target.rooted(),
+                                        views.source.plainKeys(from), views.target.plainKeys(to), link.scope);
     proposal.filled = views.target.storedKeys(proposal.filled);
+    for (Rule &rule : proposal.rules) {
+        if (!partsOf(rule).empty())
+            rule.doubt = parts.doubt;
+    }
     return proposal;
 }
 
@@ -71,7 +93,7 @@ LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
     const Plan before = makePlan(request);
     if (!before.target)
         throw Error("there is no target to link to");
-    LinkResult result{request.recipe, previewLink(before, link)};
+    LinkResult result{request.recipe, previewLink(before, link), orderOfParts(before, link)};
     if (result.proposal.rules.empty())
         throw Error(result.proposal.summary);
     if (!before.tensors.empty())

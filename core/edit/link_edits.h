@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/edit/part_order.h"
 #include "core/match/link.h"
-#include "core/plan/plan.h"
 
 // What linking by hand does to a recipe. These plan, so they belong on a worker.
 namespace tensorgraft {
@@ -9,18 +9,29 @@ namespace tensorgraft {
 struct LinkRequest {
     /// What to do about links that are in the way.
     enum class Conflicts { Ask, Replace, KeepBoth };
+    /// What the order of several keys means.
+    enum class Order {
+        /// Nothing: they were selected together.
+        Swept,
+        /// They were picked one by one. That counts, unless it is the alphabet's.
+        Picked,
+        /// The user has set it.
+        Stated,
+    };
 
     /// As proposeLink() takes them.
     std::vector<std::string> from;
     std::vector<std::string> to;
     LinkScope scope = LinkScope::EveryLayer;
     Conflicts conflicts = Conflicts::Ask;
+    Order order = Order::Picked;
 };
 
 struct LinkResult {
     /// Unchanged when there is something to ask.
     Recipe recipe;
     LinkProposal proposal;
+    PartOrder parts;
     /// Target keys that other sources fill now.
     std::vector<std::string> taken;
     /// Other target keys that these sources fill now.
@@ -33,6 +44,10 @@ struct LinkResult {
 
 /// Whether `key` is the tensor or lies in the group that `row` names.
 bool isAtOrUnder(std::string_view key, std::string_view row);
+
+/// The order in which a link takes the parts of its split or join. Its other end may still be empty. The plan
+/// has a target.
+PartOrder orderOfParts(const Plan &plan, const LinkRequest &link);
 
 /// What addLink() would propose. The plan has a target.
 LinkProposal previewLink(const Plan &plan, const LinkRequest &link);

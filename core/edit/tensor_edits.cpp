@@ -1,6 +1,7 @@
 #include "core/edit/tensor_edits.h"
 
 #include "core/base/text.h"
+#include "core/edit/part_order.h"
 #include "core/edit/rule_placement.h"
 #include "core/model/plain_view.h"
 #include "core/ops/op.h"
@@ -324,6 +325,13 @@ Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string>
         if (plan.find(key) && std::ranges::count(keys, key) == 0)
             throw Error("there is already a key " + key);
         rule.to.push_back(escapePlaceholders(key));
+    }
+    // A range of rows comes in the tree's order, or against it.
+    const bool isListed = isAlphabetical(keys) || isAlphabetical({keys.rbegin(), keys.rend()});
+    if (keys.size() > 1 && !results.empty() && isListed && (step.name == "concat" || step.name == "stack")) {
+        const PartOrder usual = usualOrderOf(keys, results.front(), plan.source);
+        rule.from = inOrder(rule.from, usual.order);
+        rule.doubt = usual.doubt;
     }
     return placeRules(request, {rule});
 }

@@ -19,6 +19,7 @@ struct TensorChange {
 Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes);
 
 /// Makes `results` of `keys`, which must still be as the source has them, with an op that joins or splits.
+/// Keys in the order of the alphabet are joined in their usual order instead.
 Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string> &keys, const OpStep &step,
                       const std::vector<std::string> &results);
 
