@@ -1,4 +1,5 @@
 #include "core/recipe/format_recipe.h"
+#include "core/tensor/cast.h"
 #include "core/tensor/views.h"
 #include "tests/support/check.h"
 #include "tests/support/tensors.h"
@@ -7,13 +8,16 @@
 #include "widgets/compare/diff_tree_model.h"
 #include "widgets/compare/overview_model.h"
 #include "widgets/plots/heatmap.h"
+#include "widgets/plots/series_plot.h"
 
 #include <QAbstractItemModelTester>
 #include <QCheckBox>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
+#include <QScrollBar>
 #include <QSemaphore>
+#include <QTabWidget>
 #include <QTableView>
 #include <QTreeView>
 
@@ -56,11 +60,14 @@ TensorPtr transposed(const TensorPtr &matrix)
 struct Workbench {
     PlanRequest request;
     CompareView view;
-    QTreeView *tree = view.findChild<QTreeView *>();
+    QTreeView *tree = named<QTreeView>("Compared tensors");
+    QTreeView *mostChanged = named<QTreeView>("Most changed tensors");
+    QLineEdit *search = named<QLineEdit>("Search keys");
     OverviewModel *overview = view.findChild<OverviewModel *>();
     QAbstractItemModelTester treeTester{view.findChild<DiffTreeModel *>()};
     QAbstractItemModelTester filterTester{tree->model()};
     QAbstractItemModelTester overviewTester{overview};
+    QAbstractItemModelTester mostChangedTester{mostChanged->model()};
 
     Workbench(const NamedTensors &a, const NamedTensors &b)
         : request{.sources = {{checkpointOf(a)}}, .target = checkpointOf(b)}
@@ -72,11 +79,28 @@ struct Workbench {
             request.recipe = parseRecipe(formatRecipe(request.recipe));
             view.compare(request);
         });
-        view.resize(1300, 700);
+        view.resize(1600, 700);
         view.compare(request);
         view.show();
     }
 
+    template <typename Widget>
+    Widget *named(const QString &name) const
+    {
+        const QList<Widget *> all = view.findChildren<Widget *>();
+        return *std::ranges::find(all, name, &QWidget::accessibleName);
+    }
+    QStringList listed() const
+    {
+        QStringList keys;
+        for (int row = 0; row < mostChanged->model()->rowCount(); ++row)
+            keys << mostChanged->model()->index(row, 0).data().toString();
+        return keys;
+    }
+    std::vector<double> plotted(const char *name) const
+    {
+        return static_cast<SeriesPlot *>(view.findChild<QWidget *>(name))->values();
+    }
     QString label(const char *name) const { return view.findChild<QLabel *>(name)->text(); }
     QString finalSummary() const { return view.isComparing() ? QString() : label("summary"); }
     QPushButton *button(const char *name) const { return view.findChild<QPushButton *>(name); }
@@ -154,8 +178,51 @@ private slots:
         QTest::keyClick(atol, Qt::Key_Return);
         QTRY_COMPARE(bench.finalSummary(), "1 identical, 1 close, 1 changed, 1 only in A, 1 only in B");
         QCOMPARE(bench.rows(), "c d b");
-        QTest::keyClicks(bench.view.findChild<QLineEdit *>(), "B");
+        QTest::keyClicks(bench.search, "B");
         QTRY_COMPARE(bench.rows(), "b");
+    }
+
+    void theMostChangedAreListedAndShowHowTheyMoved()
+    {
+        const TensorPtr zeros = constantTensor(DType::Float32, {4, 3}, 0);
+        const Workbench bench({{"a.little", floats({2}, {1, 2})},
+                               {"a.same", weight(0)},
+                               {"b.rows", zeros},
+                               {"c.more", floats({2}, {1, 2})}},
+                              {{"a.little", floats({2}, {1, 2.01F})},
+                               {"a.same", weight(0)},
+                               {"b.rows", floats({4, 3}, {0, 0, 0, 3, 0, 4, 0, 0, 0, 0, 2, 0})},
+                               {"c.more", floats({2}, {1, 3})}});
+        QTRY_COMPARE(bench.finalSummary(), "1 identical, 3 changed");
+        QCOMPARE(bench.listed(), (QStringList{"b.rows", "c.more", "a.little"}));
+        QCOMPARE(bench.mostChanged->currentIndex().row(), 0);
+        VERIFY_CONTAINS(bench.label("explanation").toStdString(), "2 rows changed");
+        QTRY_COMPARE(bench.plotted("Norm by row"), (std::vector<double>{0, 5, 0, 2}));
+        QCOMPARE(bench.plotted("Norm by column"), (std::vector<double>{3, 2, 4}));
+        QTRY_COMPARE(bench.plotted("Spectrum").size(), 3U);
+        QCOMPARE(bench.plotted("Spectrum")[0], 5.0);
+        QCOMPARE(bench.plotted("Spectrum")[1], 2.0);
+
+        bench.named<QTabWidget>("Lists")->setCurrentWidget(bench.mostChanged);
+        QTest::keyClicks(bench.search, "MORE");
+        QTest::keyClick(bench.search, Qt::Key_Down);
+        QCOMPARE(bench.listed(), QStringList{"c.more"});
+        QCOMPARE(bench.view.focusWidget(), bench.mostChanged);
+        QCOMPARE(bench.tree->currentIndex().data().toString(), "c.more");
+        QTRY_COMPARE(bench.plotted("Norm by column"), (std::vector<double>{0, 1}));
+    }
+
+    void aNarrowViewGivesTheListsItsWidth()
+    {
+        Workbench bench({{"w", weight(0)}}, {{"w", weight(1)}});
+        const QWidget *overview = qobject_cast<QWidget *>(bench.overview->parent());
+        QTRY_COMPARE(bench.finalSummary(), "1 changed");
+        QVERIFY(overview->isVisible());
+        bench.view.resize(860, 620);
+        QTRY_VERIFY(!overview->isVisible());
+        QTRY_COMPARE(bench.tree->horizontalScrollBar()->maximum(), 0);
+        bench.view.resize(1600, 700);
+        QTRY_VERIFY(overview->isVisible() && bench.tree->isVisible());
     }
 
     void rowsFillInAndTheWorkCanBeStopped()

@@ -1,6 +1,12 @@
+#include "core/ops/op.h"
+#include "core/ops/presets.h"
 #include "tests/support/check.h"
 #include "tests/widgets/toy_models.h"
 #include "tests/widgets/workbench.h"
+#include "widgets/common/theme.h"
+
+#include <QComboBox>
+#include <QListWidget>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
@@ -14,6 +20,33 @@ QStringList topRows(const KeyView &view, int parent = 0)
     for (const int id : view.keys().shownChildren(parent))
         labels << view.keys().indexOf(id).data().toString();
     return labels;
+}
+
+void clickRow(Workbench &bench, Side side, const std::string &key, Qt::KeyboardModifiers modifiers = {})
+{
+    KeyView &view = bench.view(side);
+    QTest::mouseClick(view.viewport(), Qt::LeftButton, modifiers,
+                      view.visualRect(view.keys().indexOf(bench.idOf(side, key))).center());
+}
+
+/// Moves the first part of the open dialog down by one.
+void swapFirstParts(Workbench &bench)
+{
+    bench.click("Later");
+    bench.click("Use This Order");
+}
+
+void choose(Workbench &bench, const QString &field, const QString &text)
+{
+    auto *combo = qobject_cast<QComboBox *>(bench.find(field));
+    combo->setCurrentText(text);
+    emit combo->activated(combo->currentIndex());
+    bench.settle();
+}
+
+NamedTensors attention()
+{
+    return model({{"key", {2}}, {"query", {2}}, {"value", {2}}});
 }
 
 } // namespace
@@ -48,7 +81,7 @@ private slots:
             {{"b.weight", counting({2, 2})}});
         QVERIFY(bench.drop(Source, {"a.weight_mask"}, Target, "b.weight"));
         QCOMPARE(bench.output("b.weight"), (Floats{1, 0, 0, 4}));
-        QCOMPARE(bench.statusOf(Source, "a.weight_orig"), Status::Mapped);
+        QCOMPARE(bench.statusOf(Source, "a.weight_orig"), Status::Transformed);
         bench.trigger("Undo Link");
         bench.trigger("Auto-match");
         QTRY_COMPARE(bench.statusOf(Source, "a.weight_mask"), Status::Suggested);
@@ -81,6 +114,125 @@ private slots:
         fuse.select(Source, parts);
         fuse.trigger("Link");
         QCOMPARE(fuse.output("blocks.1.qkv"), (Floats{700, 701, 100, 101, 400, 401}));
+    }
+
+    void noWayToSelectJoinsOrSplitsByTheAlphabet_data()
+    {
+        QTest::addColumn<QString>("way");
+        QTest::addColumn<bool>("splits");
+        for (const char *way : {"shift down", "shift up", "keys down", "keys up", "all", "ctrl"}) {
+            QTest::addRow("%s, join", way) << way << false;
+            QTest::addRow("%s, split", way) << way << true;
+        }
+    }
+
+    void noWayToSelectJoinsOrSplitsByTheAlphabet()
+    {
+        QFETCH(QString, way);
+        QFETCH(bool, splits);
+        const NamedTensors whole = model({{"qkv", {6}}});
+        Workbench bench(splits ? whole : attention(), splits ? attention() : whole);
+        const Side side = splits ? Target : Source;
+        bench.select(opposite(side), {"qkv"});
+        const bool goesUp = way.endsWith("up");
+        clickRow(bench, side, goesUp ? "value" : "key");
+        if (way.startsWith("shift"))
+            clickRow(bench, side, goesUp ? "key" : "value", Qt::ShiftModifier);
+        if (way == "all")
+            QTest::keyClick(&bench.view(side), Qt::Key_A, Qt::ControlModifier);
+        for (const char *key : {"query", "value"}) {
+            if (way.startsWith("keys"))
+                QTest::keyClick(&bench.view(side), goesUp ? Qt::Key_Up : Qt::Key_Down, Qt::ShiftModifier);
+            if (way == "ctrl")
+                clickRow(bench, side, key, Qt::ControlModifier);
+        }
+        VERIFY_SHOWS(bench, "Link status", "In order: query, key, value");
+        const KeyView &view = bench.view(side);
+        QCOMPARE(inOrder(view.selectedParts(), view.shownOrder()).front(), bench.idOf(side, "query"));
+        bench.trigger("Link");
+        QCOMPARE(bench.output(splits ? "key" : "qkv"),
+                 (splits ? Floats{2, 3} : Floats{100, 101, 0, 1, 200, 201}));
+        QCOMPARE(bench.document.mapping()->problems, 0);
+    }
+
+    void theOrderCanBeChangedBeforeAndAfterTheLink()
+    {
+        Workbench bench(attention(), model({{"qkv", {6}}}));
+        bench.select(Target, {"qkv"});
+        bench.select(Source, {"key", "query", "value"});
+        bench.click("Change Order…");
+        swapFirstParts(bench);
+        VERIFY_SHOWS(bench, "Link status", "In order: key, query, value");
+        bench.trigger("Link");
+        QCOMPARE(bench.output("qkv"), (Floats{0, 1, 100, 101, 200, 201}));
+        bench.click("Change Order…");
+        swapFirstParts(bench);
+        QCOMPARE(bench.output("qkv"), (Floats{100, 101, 0, 1, 200, 201}));
+        bench.select(Target, {"qkv"});
+        bench.trigger("Order of Parts…");
+        swapFirstParts(bench);
+        QCOMPARE(bench.output("qkv"), (Floats{0, 1, 100, 101, 200, 201}));
+        QCOMPARE(bench.document.undoStack().count(), 3);
+    }
+
+    void anOrderThatNoNameStatesIsNotReady()
+    {
+        Workbench bench(model({{"left", {2}}, {"right", {2}}}), model({{"both", {4}}}));
+        bench.drop(Source, {"left", "right"}, Target, "both");
+        QCOMPARE(bench.document.mapping()->problems, 1);
+        QCOMPARE(bench.document.mapping()->diagnostics.front().kind, "doubt");
+        bench.click("The Order Is Right");
+        QCOMPARE(bench.document.mapping()->problems, 0);
+        QCOMPARE(bench.output("both"), (Floats{0, 1, 100, 101}));
+    }
+
+    void aPresetSetsTheArgumentsThatItStandsFor()
+    {
+        Workbench bench(model({{"pos", {1, 4, 2}}}), model({{"pos", {1, 9, 2}}}));
+        bench.setRecipe("tensorgraft: 1\nrules:\n  - from: pos\n    ops:\n      - resize_pos_embed: "
+                        "{prefix_tokens: 0, mode: bicubic, align_corners: false, antialias: false}\n");
+        bench.select(Target, {"pos"});
+        QTRY_VERIFY(bench.find("preset"));
+        const auto arguments = [&] { return bench.rules().front().ops.front().arguments; };
+        for (const std::string &preset : findOp("resize_pos_embed").findArgument("preset")->choices) {
+            choose(bench, "preset", QString::fromStdString(preset));
+            for (const Field &setting : argumentsOfPreset("resize_pos_embed", preset))
+                QCOMPARE(arguments().at(setting.name), setting.value);
+            QCOMPARE(bench.document.mapping()->problems, 0);
+        }
+        choose(bench, "mode", "bicubic");
+        QVERIFY(!arguments().find("preset") && arguments().at("align_corners").asBool());
+        QCOMPARE(bench.document.mapping()->problems, 0);
+    }
+
+    void enterAndDownLeaveTheSearchForWhatItFound()
+    {
+        for (const Qt::Key key : {Qt::Key_Return, Qt::Key_Down}) {
+            Workbench bench(fused(), separate());
+            bench.typeInto("Search", "classifier.weight");
+            QTest::keyClick(bench.find("Search"), key);
+            QCOMPARE(bench.window.focusWidget(), &bench.view(Target));
+            QCOMPARE(bench.window.workspace().map().currentNode()->key, "classifier.weight");
+        }
+    }
+
+    void theFocusShowsInBothThemes()
+    {
+        for (const Theme theme : {Theme::Dark, Theme::Light}) {
+            applyTheme(theme);
+            Workbench bench(fused(), separate());
+            bench.window.activateWindow();
+            QVERIFY(QTest::qWaitForWindowActive(&bench.window));
+            const auto edgeOf = [&](Side side) {
+                return bench.view(side).viewport()->grab().toImage().pixelColor(
+                    0, bench.view(side).viewport()->height() - 2);
+            };
+            bench.view(Source).setFocus();
+            for (const Side side : {Target, Source}) {
+                bench.trigger("Go to Other Tree");
+                QVERIFY(std::abs(edgeOf(side).lightness() - edgeOf(opposite(side)).lightness()) > 100);
+            }
+        }
     }
 
     void aGroupLinksItsChildren()

@@ -8,6 +8,7 @@
 #include <QPalette>
 #include <QProxyStyle>
 #include <QSettings>
+#include <QStyleOption>
 #include <QToolTip>
 
 #include <array>
@@ -40,7 +41,18 @@ QPalette paletteFor(bool dark)
     return palette;
 }
 
-/// Without the coloured icons that Fusion puts on the buttons of dialogs.
+void outlineFocus(QPainter &painter, const QRect &rect, const QPalette &palette)
+{
+    painter.save();
+    painter.setRenderHint(QPainter::Antialiasing);
+    painter.setPen(QPen(palette.link(), 1));
+    painter.setBrush(Qt::NoBrush);
+    painter.drawRoundedRect(QRectF(rect).adjusted(0.5, 0.5, -0.5, -0.5), 2, 2);
+    painter.restore();
+}
+
+/// Without the coloured icons that Fusion puts on the buttons of dialogs. Fusion also marks the focus in a
+/// darker shade of the highlight, which a dark window swallows.
 class PlainFusion : public QProxyStyle {
 public:
     PlainFusion() : QProxyStyle("Fusion") {}
@@ -51,6 +63,18 @@ public:
         return hint == SH_DialogButtonBox_ButtonsHaveIcons
                    ? 0
                    : QProxyStyle::styleHint(hint, option, widget, result);
+    }
+
+    void drawPrimitive(PrimitiveElement element, const QStyleOption *option, QPainter *painter,
+                       const QWidget *widget) const override
+    {
+        if (element != PE_FrameFocusRect)
+            QProxyStyle::drawPrimitive(element, option, painter, widget);
+        const bool byKeyboard = option->state.testFlag(State_KeyboardFocusChange);
+        if ((element == PE_FrameFocusRect && byKeyboard) ||
+            (option->state.testFlag(State_HasFocus) &&
+             (element == PE_FrameLineEdit || (element == PE_PanelButtonCommand && byKeyboard))))
+            outlineFocus(*painter, option->rect, option->palette);
     }
 };
 

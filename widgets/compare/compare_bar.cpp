@@ -2,6 +2,7 @@
 
 #include "core/base/amount.h"
 #include "widgets/common/plain_text.h"
+#include "widgets/common/search_field.h"
 #include "widgets/compare/comparison.h"
 #include "widgets/plots/elided_label.h"
 #include "widgets/plots/export.h"
@@ -14,7 +15,7 @@
 namespace tensorgraft {
 
 CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
-    : QWidget(parent), m_comparison(comparison), m_search(new QLineEdit),
+    : QWidget(parent), m_comparison(comparison), m_filterBox(new QWidget(this)), m_search(new SearchField),
       m_differencesOnly(new QCheckBox(tr("&Differences only"))), m_verdict(boldLabel({})),
       m_summary(new ElidedLabel(ElidedLabel::Look::Title)),
       m_progress(new ProgressMeter(tr("Progress of the comparison"))), m_stopOrResume(new QPushButton),
@@ -22,8 +23,7 @@ CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
 {
     m_search->setPlaceholderText(tr("Search keys"));
     m_search->setAccessibleName(m_search->placeholderText());
-    m_search->setClearButtonEnabled(true);
-    m_search->setFixedWidth(fontMetrics().averageCharWidth() * 26);
+    m_search->setFixedWidth(fontMetrics().averageCharWidth() * 30);
     m_progress->setFixedWidth(110);
     m_summary->setObjectName("summary");
     m_summary->setContentsMargins(0, 0, 8, 0);
@@ -31,10 +31,12 @@ CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     m_trouble->setObjectName("trouble");
     m_stopOrResume->setObjectName("stopOrResume");
 
+    auto *filters = new QHBoxLayout(m_filterBox);
+    filters->setContentsMargins(0, 0, 0, 2);
+    filters->addWidget(m_differencesOnly);
+    filters->addWidget(m_search);
+
     auto *row = new QHBoxLayout;
-    row->addWidget(m_search);
-    row->addWidget(m_differencesOnly);
-    row->addSpacing(8);
     row->addWidget(m_verdict);
     row->addWidget(m_summary, 1);
     row->addWidget(m_progress);
@@ -52,11 +54,8 @@ CompareBar::CompareBar(Comparison *comparison, QWidget *parent)
     const auto announceFilter = [this] {
         emit filterChanged(m_differencesOnly->isChecked(), m_search->text());
     };
-    auto *typingPause = new QTimer(this);
-    typingPause->setSingleShot(true);
-    typingPause->setInterval(150);
-    connect(m_search, &QLineEdit::textEdited, typingPause, qOverload<>(&QTimer::start));
-    connect(typingPause, &QTimer::timeout, this, announceFilter);
+    connect(m_search, &SearchField::changed, this, announceFilter);
+    connect(m_search, &SearchField::left, this, &CompareBar::searchLeft);
     connect(m_differencesOnly, &QCheckBox::clicked, this, announceFilter);
 
     connect(m_stopOrResume, &QPushButton::clicked, this, [this] {

@@ -13,8 +13,9 @@ class QPushButton;
 namespace tensorgraft {
 
 class Comparison;
+class SearchField;
 
-/// Above the comparison: the filter, the tolerances, how it stands, and its export.
+/// Above the comparison: how it stands, the tolerances, and its export.
 class CompareBar : public QWidget {
     Q_OBJECT
 
@@ -22,9 +23,13 @@ public:
     explicit CompareBar(Comparison *comparison, QWidget *parent = nullptr);
 
     Tolerance tolerance() const { return m_tolerance; }
+    /// The search and its switch, for the view to place beside the lists that they narrow.
+    QWidget *filterBox() const { return m_filterBox; }
 
 signals:
     void filterChanged(bool differencesOnly, const QString &search);
+    /// Enter or Down in the search, after filterChanged().
+    void searchLeft();
     /// The tolerance changed, or the user wants a stopped comparison to go on.
     void restartRequested();
 
@@ -34,7 +39,8 @@ private:
 
     Comparison *m_comparison;
     Tolerance m_tolerance;
-    QLineEdit *m_search;
+    QWidget *m_filterBox;
+    SearchField *m_search;
     QCheckBox *m_differencesOnly;
     QLabel *m_verdict;
     QLabel *m_summary;

@@ -5,6 +5,8 @@
 #include "widgets/compare/comparison.h"
 #include "widgets/compare/diff_style.h"
 #include "widgets/compare/diff_tree_model.h"
+#include "widgets/compare/extract_dialog.h"
+#include "widgets/compare/most_changed.h"
 #include "widgets/compare/overview.h"
 #include "widgets/compare/pair_view.h"
 
@@ -21,6 +23,8 @@ namespace tensorgraft {
 namespace {
 
 constexpr int largestTreeToOpen = 3000;
+/// In digits. In a narrower view it is a tab, so that the lists keep their columns.
+constexpr int narrowestWithOverviewBeside = 170;
 constexpr int rowsOpenAtFirst = 40;
 constexpr std::ptrdiff_t mostValuesShown = 1000;
 
@@ -41,10 +45,12 @@ QSplitter *split(Qt::Orientation orientation, QWidget *first, QWidget *second, i
 CompareView::CompareView(QWidget *parent)
     : QWidget(parent), m_comparison(new Comparison(this)), m_bar(new CompareBar(m_comparison)),
       m_filter(new DiffTreeFilter(m_comparison, this)), m_tree(new QTreeView),
-      m_overview(new Overview(m_comparison)), m_values(new QTableWidget(0, 3)), m_sideTabs(new QTabWidget),
+      m_mostChanged(new MostChangedModel(m_comparison, this)), m_mostChangedList(new QTreeView),
+      m_overview(new Overview(m_comparison)), m_values(new QTableWidget(0, 3)), m_lists(new QTabWidget),
       m_pairView(new PairView(m_comparison)), m_emptyOrFull(new QStackedLayout(this))
 {
     setUpTree();
+    setUpMostChanged();
     m_values->setAccessibleName(tr("Plain values that differ"));
     m_values->setHorizontalHeaderLabels({tr("Key"), "A", "B"});
     m_values->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
@@ -54,8 +60,12 @@ CompareView::CompareView(QWidget *parent)
     m_values->setTabKeyNavigation(false);
     m_values->setWordWrap(false);
     m_values->setFrameShape(QFrame::NoFrame);
-    m_sideTabs->addTab(m_overview, tr("Overview"));
-    m_sideTabs->addTab(m_values, {});
+    m_lists->setAccessibleName(tr("Lists"));
+    m_lists->addTab(m_tree, tr("All Keys"));
+    m_lists->addTab(m_mostChangedList, tr("Most Changed"));
+    m_lists->addTab(m_values, {});
+    m_lists->setCornerWidget(m_bar->filterBox());
+    m_upperPanes = split(Qt::Horizontal, m_lists, m_overview, 62);
 
     m_emptyOrFull->addWidget(
         hintLabel(tr("Open two checkpoints to compare them. The source is A, and the target is B.")));
@@ -63,16 +73,19 @@ CompareView::CompareView(QWidget *parent)
     auto *layout = new QVBoxLayout(full);
     layout->setContentsMargins(6, 6, 6, 4);
     layout->addWidget(m_bar);
-    layout->addWidget(split(Qt::Vertical, split(Qt::Horizontal, m_tree, m_sideTabs, 60), m_pairView, 50), 1);
+    layout->addWidget(split(Qt::Vertical, m_upperPanes, m_pairView, 48), 1);
     m_emptyOrFull->addWidget(full);
+    setFocusProxy(m_tree);
 
     connect(m_bar, &CompareBar::restartRequested, this, &CompareView::restart);
     connect(m_bar, &CompareBar::filterChanged, this, [this](bool differencesOnly, const QString &search) {
         m_filter->setFilter(differencesOnly, search);
+        m_mostChanged->setSearch(search);
         if ((differencesOnly || !search.isEmpty()) && m_comparison->files() &&
             m_comparison->files()->tree.size() <= largestTreeToOpen)
             m_tree->expandAll();
     });
+    connect(m_bar, &CompareBar::searchLeft, this, &CompareView::leaveSearch);
     connect(m_comparison, &Comparison::reset, this, &CompareView::showNewKeys);
     connect(m_comparison, &Comparison::pairsCompared, this, &CompareView::showResults);
     connect(m_comparison, &Comparison::stateChanged, this, [this] {
@@ -82,12 +95,14 @@ CompareView::CompareView(QWidget *parent)
     });
     connect(m_overview, &Overview::pairChosen, this, &CompareView::selectPair);
     connect(m_pairView, &PairView::mendRequested, this, &CompareView::mendRequested);
+    connect(m_pairView, &PairView::extractionRequested, this, &CompareView::extractAdapter);
 }
 
 void CompareView::setUpTree()
 {
     m_tree->setAccessibleName(tr("Compared tensors"));
     m_tree->setModel(m_filter);
+    m_tree->setFrameShape(QFrame::NoFrame);
     m_tree->setUniformRowHeights(true);
     m_tree->setAllColumnsShowFocus(true);
     m_tree->setIndentation(14);
@@ -95,7 +110,7 @@ void CompareView::setUpTree()
     m_tree->setSortingEnabled(true);
     const int digit = fontMetrics().horizontalAdvance('0');
     int column = 0;
-    for (const int digits : {27, 11, 12, 11, 10, 27})
+    for (const int digits : {31, 11, 11, 11, 9, 27})
         m_tree->setColumnWidth(column++, digits * digit);
     // What tells most comes first, for a narrow window.
     m_tree->header()->moveSection(DiffTreeModel::RelativeColumn, 2);
@@ -108,6 +123,69 @@ void CompareView::setUpTree()
                                  ->rows[selected.first().topLeft().data(DiffTreeModel::IdRole).toInt()]
                                  .pair);
             });
+}
+
+void CompareView::setUpMostChanged()
+{
+    m_mostChangedList->setAccessibleName(tr("Most changed tensors"));
+    m_mostChangedList->setModel(m_mostChanged);
+    m_mostChangedList->setFrameShape(QFrame::NoFrame);
+    m_mostChangedList->setUniformRowHeights(true);
+    m_mostChangedList->setAllColumnsShowFocus(true);
+    m_mostChangedList->setRootIsDecorated(false);
+    m_mostChangedList->setTextElideMode(Qt::ElideMiddle);
+    const int digit = fontMetrics().horizontalAdvance('0');
+    int column = 0;
+    for (const int digits : {50, 11, 12})
+        m_mostChangedList->setColumnWidth(column++, digits * digit);
+    connect(m_mostChanged, &MostChangedModel::modelReset, this, &CompareView::markInMostChanged);
+    connect(m_mostChangedList->selectionModel(), &QItemSelectionModel::selectionChanged, this,
+            [this](const QItemSelection &selected) {
+                if (!selected.isEmpty() && m_mostChanged->pairAt(selected.first().top()) != m_pair)
+                    selectPair(m_mostChanged->pairAt(selected.first().top()));
+            });
+}
+
+void CompareView::markInMostChanged()
+{
+    m_mostChangedList->selectionModel()->setCurrentIndex(
+        m_mostChanged->indexOf(m_pair), QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+}
+
+/// To the first tensor that was found.
+void CompareView::leaveSearch()
+{
+    QTreeView *list = m_lists->currentWidget() == m_mostChangedList ? m_mostChangedList : m_tree;
+    QModelIndex first = list->model()->index(0, 0);
+    if (!first.isValid())
+        return;
+    while (list->model()->rowCount(first) > 0)
+        first = list->model()->index(0, 0, first);
+    m_lists->setCurrentWidget(list);
+    list->setCurrentIndex(first);
+    list->scrollTo(first);
+    list->setFocus();
+}
+
+void CompareView::extractAdapter()
+{
+    const jobs::LoraExtractRequest request{
+        .base = m_request.sources.front(), .tuned = {m_request.target}, .rank = m_comparison->adapterRank()};
+    (new ExtractDialog(request, m_device, this))->open();
+}
+
+void CompareView::resizeEvent(QResizeEvent * /*event*/)
+{
+    const bool isWide = width() >= narrowestWithOverviewBeside * fontMetrics().horizontalAdvance('0');
+    if (isWide == (m_lists->indexOf(m_overview) < 0))
+        return;
+    if (isWide) {
+        m_upperPanes->addWidget(m_overview);
+        m_overview->show();
+        m_upperPanes->setSizes({6200, 3800});
+    } else {
+        m_lists->insertTab(2, m_overview, tr("Overview"));
+    }
 }
 
 void CompareView::compare(const PlanRequest &request, const std::string &device)
@@ -181,9 +259,8 @@ void CompareView::showValues()
 {
     const auto &files = m_comparison->files();
     const std::ptrdiff_t count = files ? std::ssize(files->values) : 0;
-    m_sideTabs->setTabText(1, tr("Values (%L1)").arg(count));
-    m_sideTabs->setTabVisible(1, count > 0);
-    m_sideTabs->tabBar()->setVisible(count > 0);
+    m_lists->setTabText(m_lists->indexOf(m_values), tr("Values (%L1)").arg(count));
+    m_lists->setTabVisible(m_lists->indexOf(m_values), count > 0);
     m_values->setRowCount(static_cast<int>(std::min(count, mostValuesShown)));
     for (int row = 0; row < m_values->rowCount(); ++row) {
         const ValueChange &change = files->values[row];
@@ -213,11 +290,12 @@ void CompareView::selectMostTelling()
         if (!diff || diff->agrees())
             continue;
         const double change = sizeOfChange(m_comparison->summaryOf(m_comparison->files()->leaves[pair]));
-        if (diff->explanation || change > largest) {
+        const bool isMendable = diff->explanation && !diff->explanation->isMovement();
+        if (isMendable || change > largest) {
             best = pair;
             largest = change;
         }
-        if (diff->explanation)
+        if (isMendable)
             break;
     }
     if (best && !m_tree->selectionModel()->hasSelection())
@@ -237,6 +315,7 @@ void CompareView::showPair(std::optional<std::size_t> pair)
     m_pair = pair;
     m_selectedKey = pair ? m_comparison->files()->pairs[*pair].key : std::string();
     m_overview->select(pair);
+    markInMostChanged();
     m_pairView->display(pair, m_device);
 }
 

@@ -5,6 +5,7 @@
 
 #include <QWidget>
 
+class QSplitter;
 class QStackedLayout;
 class QTableWidget;
 class QTabWidget;
@@ -15,6 +16,7 @@ namespace tensorgraft {
 class CompareBar;
 class Comparison;
 class DiffTreeFilter;
+class MostChangedModel;
 class Overview;
 class PairView;
 
@@ -39,9 +41,14 @@ signals:
 
 protected:
     void showEvent(QShowEvent *event) override;
+    void resizeEvent(QResizeEvent *event) override;
 
 private:
     void setUpTree();
+    void setUpMostChanged();
+    void markInMostChanged();
+    void leaveSearch();
+    void extractAdapter();
     void restart();
     void showNewKeys();
     void openTopRows();
@@ -62,9 +69,13 @@ private:
     CompareBar *m_bar;
     DiffTreeFilter *m_filter;
     QTreeView *m_tree;
+    MostChangedModel *m_mostChanged;
+    QTreeView *m_mostChangedList;
     Overview *m_overview;
     QTableWidget *m_values;
-    QTabWidget *m_sideTabs;
+    QTabWidget *m_lists;
+    /// The lists, and in a wide view the overview beside them.
+    QSplitter *m_upperPanes = nullptr;
     PairView *m_pairView;
     QStackedLayout *m_emptyOrFull;
 };

@@ -60,6 +60,7 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
 {
     m_trouble.clear();
     m_agrees.reset();
+    m_adapterRank = 0;
     m_inbox = nullptr;
     m_runner.start(
         [this, request, tolerance, device,
@@ -70,6 +71,7 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
         [this](const Outcome<Verdict> &outcome) {
             if (outcome.value) {
                 m_agrees = outcome.value->agrees;
+                m_adapterRank = outcome.value->adapterRank;
                 m_found.isClean = !hasProblems(outcome.value->diagnostics);
             }
             m_trouble = outcome.value ? troubleIn(outcome.value->diagnostics)
@@ -111,7 +113,7 @@ Comparison::Verdict Comparison::compare(jobs::DiffRequest request, const Found &
         inbox->put(pair, std::make_shared<const TensorDiff>(diff));
     };
     jobs::DiffResult result = jobs::run(request, context);
-    return {result.ok(), std::move(result.diagnostics)};
+    return {result.ok(), result.adapterRank(), std::move(result.diagnostics)};
 }
 
 void Comparison::stop()
@@ -127,6 +129,7 @@ void Comparison::clear()
     m_inbox = nullptr;
     m_trouble.clear();
     m_agrees.reset();
+    m_adapterRank = 0;
     stop();
     collect();
 }

@@ -25,6 +25,9 @@ public:
     /// What `diff` would answer; empty until a run has finished.
     std::optional<bool> agrees() const { return m_agrees; }
 
+    /// As DiffResult has it; 0 until a run has finished.
+    std::int64_t adapterRank() const { return m_adapterRank; }
+
     /// Null until the keys are known.
     const std::shared_ptr<const ComparedFiles> &files() const { return m_found.files; }
     /// Null until the pair is compared.
@@ -57,6 +60,7 @@ private:
     };
     struct Verdict {
         bool agrees = false;
+        std::int64_t adapterRank = 0;
         Diagnostics diagnostics;
     };
     class Inbox;
@@ -69,6 +73,7 @@ private:
     Found m_found;
     QString m_trouble;
     std::optional<bool> m_agrees;
+    std::int64_t m_adapterRank = 0;
     /// Null until m_found belongs to the running job.
     std::shared_ptr<Inbox> m_inbox;
     QTimer m_collector;

@@ -5,6 +5,8 @@
 #include <QGuiApplication>
 #include <QPalette>
 
+#include <cmath>
+
 namespace tensorgraft {
 
 QString glyphOf(DiffStatus status)
@@ -47,6 +49,15 @@ double sizeOfChange(const DiffSummary &summary)
         (summary.difference ? summary.difference->nonFiniteMismatches > 0 : worst > DiffStatus::Close))
         return std::numeric_limits<double>::infinity();
     return summary.difference ? summary.difference->relativeL2() : 0;
+}
+
+QVariant tintFor(double change)
+{
+    if (change == 0)
+        return {};
+    QColor tint = colourOf(DiffStatus::Changed);
+    tint.setAlphaF(static_cast<float>(0.05 + 0.4 * std::clamp(1 + std::log10(change) / 6, 0.0, 1.0)));
+    return QBrush(tint);
 }
 
 } // namespace tensorgraft

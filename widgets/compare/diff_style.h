@@ -3,6 +3,7 @@
 #include "core/diff/diff.h"
 
 #include <QColor>
+#include <QVariant>
 
 // How Compare's views show a status: always by glyph as well as by colour.
 namespace tensorgraft {
@@ -17,5 +18,7 @@ QColor colourOf(DiffStatus status);
 std::optional<DiffStatus> worstOf(const DiffSummary &summary);
 /// For sorting: the relative L2, and infinity for a disagreement that has no measure.
 double sizeOfChange(const DiffSummary &summary);
+/// The background for a relative L2: deeper for each power of ten, from a millionth to the whole.
+QVariant tintFor(double change);
 
 } // namespace tensorgraft

@@ -29,16 +29,6 @@ QVariant alignmentOf(int column)
     return static_cast<int>(across | Qt::AlignVCenter);
 }
 
-/// Deeper for each power of ten, from a millionth to the whole.
-QVariant tintFor(double change)
-{
-    if (change == 0)
-        return {};
-    QColor tint = colourOf(DiffStatus::Changed);
-    tint.setAlphaF(static_cast<float>(0.05 + 0.4 * std::clamp(1 + std::log10(change) / 6, 0.0, 1.0)));
-    return QBrush(tint);
-}
-
 } // namespace
 
 DiffTreeModel::DiffTreeModel(const Comparison *comparison, QObject *parent)

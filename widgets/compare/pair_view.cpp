@@ -7,15 +7,20 @@
 #include "widgets/common/plain_text.h"
 #include "widgets/compare/comparison.h"
 #include "widgets/compare/diff_style.h"
+#include "widgets/compare/movement_view.h"
 #include "widgets/plots/elided_label.h"
 #include "widgets/plots/heatmap_row.h"
 #include "widgets/plots/histogram_view.h"
 
 #include <QBoxLayout>
 #include <QPushButton>
+#include <QStackedWidget>
+#include <QTabBar>
 
 namespace tensorgraft {
 namespace {
+
+enum Page { ValuesPage, MovementPage };
 
 Surface surfaceOf(const TensorPtr &tensor, const char *whenAbsent)
 {
@@ -45,28 +50,14 @@ Surface differenceSurface(const TensorPtr &a, const TensorPtr &b)
     return surface;
 }
 
-QWidget *titled(const QString &title, QWidget *content)
-{
-    auto *frame = new QWidget;
-    auto *layout = new QVBoxLayout(frame);
-    layout->setContentsMargins({});
-    layout->setSpacing(2);
-    auto *label = new ElidedLabel(ElidedLabel::Look::Title);
-    label->setText(title);
-    layout->addWidget(label);
-    layout->addWidget(content, 1);
-    // As under a heatmap, so that the plots line up.
-    layout->addWidget(new ElidedLabel(ElidedLabel::Look::Quiet));
-    return frame;
-}
-
 } // namespace
 
 PairView::PairView(const Comparison *comparison, QWidget *parent)
     : QWidget(parent), m_comparison(comparison), m_title(new ElidedLabel(ElidedLabel::Look::Title)),
       m_explanation(new ElidedLabel(ElidedLabel::Look::Plain)), m_mend(new QPushButton(tr("Add to Reci&pe"))),
-      m_mendAll(new QPushButton), m_pictures(new QWidget), m_heatmaps(new HeatmapRow),
-      m_histogram(new HistogramView),
+      m_mendAll(new QPushButton), m_extract(new QPushButton(tr("Extract Adapter…"))), m_pageBar(new QTabBar),
+      m_pages(new QStackedWidget), m_heatmaps(new HeatmapRow), m_histogram(new HistogramView),
+      m_movement(new MovementView),
       m_hint(plainLabel(tr("Select a tensor to see A, B and their difference.")))
 {
     auto *heading = new QGridLayout;
@@ -75,17 +66,31 @@ PairView::PairView(const Comparison *comparison, QWidget *parent)
     heading->addWidget(m_explanation, 1, 0);
     heading->addWidget(m_mend, 0, 1, 2, 1);
     heading->addWidget(m_mendAll, 0, 2, 2, 1);
+    heading->addWidget(m_extract, 0, 3, 2, 1);
+    heading->addWidget(m_pageBar, 0, 4, 2, 1, Qt::AlignVCenter);
     heading->setColumnStretch(0, 1);
 
-    auto *pictures = new QHBoxLayout(m_pictures);
+    auto *values = new QWidget;
+    auto *pictures = new QHBoxLayout(values);
     pictures->setContentsMargins({});
     pictures->addWidget(m_heatmaps, 7);
-    pictures->addWidget(titled(tr("Histograms"), m_histogram), 2);
+    pictures->addWidget(titledPlot(tr("Histograms"), m_histogram), 2);
+    m_pages->addWidget(values);
+    m_pages->addWidget(m_movement);
+    m_pageBar->setAccessibleName(tr("Pictures"));
+    m_pageBar->setDrawBase(false);
+    m_pageBar->setUsesScrollButtons(false);
+    m_pageBar->addTab(tr("A and B"));
+    m_pageBar->addTab(tr("How It Moved"));
+    connect(m_pageBar, &QTabBar::currentChanged, this, [this] {
+        m_isPageChosen = true;
+        drawPage();
+    });
 
     auto *layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 4, 0, 0);
     layout->addLayout(heading);
-    layout->addWidget(m_pictures, 1);
+    layout->addWidget(m_pages, 1);
     layout->addWidget(m_hint, 1);
     m_hint->setAlignment(Qt::AlignCenter);
     m_hint->setEnabled(false);
@@ -99,17 +104,22 @@ PairView::PairView(const Comparison *comparison, QWidget *parent)
                 emit mendRequested(mends);
         });
     }
+    m_extract->setToolTip(tr("Write the changes of low rank as a LoRA"));
+    connect(m_extract, &QPushButton::clicked, this, &PairView::extractionRequested);
     display(std::nullopt, {});
 }
 
 void PairView::display(std::optional<std::size_t> pair, const std::string &device)
 {
     m_pair = pair;
-    m_pictures->setVisible(pair.has_value());
+    m_device = device;
+    m_pages->setVisible(pair.has_value());
+    m_pageBar->setVisible(pair.has_value());
     m_hint->setVisible(!pair);
     describePair();
     if (!pair) {
-        drawPictures(nullptr, nullptr, device);
+        m_tensors = {};
+        drawPage();
         return;
     }
     const TensorPairs &pairs = m_comparison->files()->pairs;
@@ -117,8 +127,15 @@ void PairView::display(std::optional<std::size_t> pair, const std::string &devic
     const bool hasNewName =
         diff && diff->explanation && diff->explanation->kind == Explanation::Kind::Renamed;
     // A key that one side lacks is shown with the one that holds its values.
-    drawPictures(pairs[hasNewName && !pairs[*pair].a ? diff->renamedFrom : *pair].a,
-                 pairs[hasNewName && !pairs[*pair].b ? diff->renamedTo : *pair].b, device);
+    m_tensors = {pairs[hasNewName && !pairs[*pair].a ? diff->renamedFrom : *pair].a,
+                 pairs[hasNewName && !pairs[*pair].b ? diff->renamedTo : *pair].b};
+    if (diff && !m_isPageChosen) {
+        const bool hasMoved = diff->status == DiffStatus::Changed && diff->difference &&
+                              (!diff->explanation || diff->explanation->isMovement());
+        const QSignalBlocker notByTheUser(m_pageBar);
+        m_pageBar->setCurrentIndex(hasMoved ? MovementPage : ValuesPage);
+    }
+    drawPage();
 }
 
 void PairView::describePair()
@@ -126,6 +143,9 @@ void PairView::describePair()
     const TensorDiff *diff = m_pair ? m_comparison->diffOf(*m_pair) : nullptr;
     const std::size_t own = m_pair ? m_comparison->mendsFor(*m_pair, false).size() : 0;
     const std::size_t alike = own > 0 ? m_comparison->mendsFor(*m_pair, true).size() : 0;
+    const std::int64_t rank = diff && diff->explanation ? diff->explanation->lowRank() : 0;
+    m_movement->markRank(rank);
+    m_extract->setVisible(rank > 0 && m_comparison->adapterRank() > 0);
     m_mend->setVisible(own > 0);
     m_mendAll->setVisible(alike > own);
     m_mendAll->setText(tr("Add for A&ll %L1 Like It").arg(alike));
@@ -148,21 +168,32 @@ void PairView::describePair()
     m_explanation->setText(parts.join("  ·  "));
 }
 
-void PairView::drawPictures(const TensorPtr &a, const TensorPtr &b, const std::string &device)
+void PairView::drawPage()
 {
-    if (std::exchange(m_drawn, {a, b}) == std::pair(a, b))
-        return;
-    const TensorPtr realA = a ? realParts(a) : nullptr;
-    const TensorPtr realB = b ? realParts(b) : nullptr;
+    m_pages->setCurrentIndex(m_pageBar->currentIndex());
+    for (const Page page : {ValuesPage, MovementPage}) {
+        const auto tensors = page == m_pageBar->currentIndex() ? m_tensors : decltype(m_tensors)();
+        if (std::exchange(m_drawn[page], tensors) == tensors)
+            continue;
+        const TensorPtr a = tensors.first ? realParts(tensors.first) : nullptr;
+        const TensorPtr b = tensors.second ? realParts(tensors.second) : nullptr;
+        if (page == ValuesPage)
+            drawValues(a, b);
+        else
+            m_movement->display(a, b, m_device);
+    }
+}
+
+void PairView::drawValues(const TensorPtr &a, const TensorPtr &b)
+{
     std::vector<HeatmapSource> sources;
     if (a || b) {
-        sources = {
-            {"A", [realA](const Context &) { return surfaceOf(realA, "A has no such tensor"); }, device},
-            {"B", [realB](const Context &) { return surfaceOf(realB, "B has no such tensor"); }, device},
-            {"A − B", [realA, realB](const Context &) { return differenceSurface(realA, realB); }, device}};
+        sources = {{"A", [a](const Context &) { return surfaceOf(a, "A has no such tensor"); }, m_device},
+                   {"B", [b](const Context &) { return surfaceOf(b, "B has no such tensor"); }, m_device},
+                   {"A − B", [a, b](const Context &) { return differenceSurface(a, b); }, m_device}};
     }
     m_heatmaps->display(sources, m_title->text());
-    m_histogram->display({{"A", realA}, {"B", realB}}, device);
+    m_histogram->display({{"A", a}, {"B", b}}, m_device);
 }
 
 } // namespace tensorgraft

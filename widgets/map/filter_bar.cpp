@@ -1,32 +1,27 @@
 #include "widgets/map/filter_bar.h"
 
 #include "widgets/common/actions.h"
-#include "widgets/common/theme.h"
+#include "widgets/common/search_field.h"
 #include "widgets/map/status_style.h"
 
 #include <QHBoxLayout>
-#include <QLineEdit>
 #include <QLocale>
 #include <QToolButton>
 
 namespace tensorgraft {
 
 FilterBar::FilterBar(QWidget *parent)
-    : QWidget(parent), m_search(new QLineEdit),
+    : QWidget(parent), m_search(new SearchField),
       m_fold(makeAction(
           this, tr("&Fold Identical Layers"), Qt::CTRL | Qt::Key_J, [this] { emit changed(); }, "fold"))
 {
     m_fold->setCheckable(true);
     m_search->setAccessibleName(tr("Search"));
     m_search->setPlaceholderText(tr("Name, dtype or size"));
-    m_search->setClearButtonEnabled(true);
-    m_search->addAction(themedIcon("search"), QLineEdit::LeadingPosition);
     m_search->setMinimumWidth(110);
     m_search->setMaximumWidth(300);
-    m_typingPause.setSingleShot(true);
-    m_typingPause.setInterval(120);
-    connect(m_search, &QLineEdit::textEdited, &m_typingPause, qOverload<>(&QTimer::start));
-    connect(&m_typingPause, &QTimer::timeout, this, &FilterBar::changed);
+    connect(m_search, &SearchField::changed, this, &FilterBar::changed);
+    connect(m_search, &SearchField::left, this, &FilterBar::searchLeft);
 
     auto *layout = new QHBoxLayout(this);
     layout->setContentsMargins(13, 4, 13, 2);

@@ -2,14 +2,14 @@
 
 #include "widgets/map/key_filter.h"
 
-#include <QTimer>
 #include <QWidget>
 
 class QAction;
-class QLineEdit;
 class QToolButton;
 
 namespace tensorgraft {
+
+class SearchField;
 
 /// The search field, a switch with a count for each status, and the folding of layers.
 class FilterBar : public QWidget {
@@ -27,12 +27,13 @@ public:
 
 signals:
     void changed();
+    /// By Enter or Down.
+    void searchLeft();
 
 private:
-    QLineEdit *m_search;
+    SearchField *m_search;
     std::vector<std::pair<Status, QToolButton *>> m_switches;
     QAction *m_fold;
-    QTimer m_typingPause;
 };
 
 } // namespace tensorgraft

@@ -20,11 +20,6 @@ constexpr int tickMs = 60;
 constexpr int ticksBeforeExpanding = 15;
 constexpr int scrollMargin = 12;
 
-bool isLinkable(const KeyView &view, int id)
-{
-    return view.keys().flags(view.keys().indexOf(id)).testFlag(Qt::ItemIsDragEnabled);
-}
-
 QPixmap tagFor(const QString &text, const QWidget &like)
 {
     const QFontMetrics metrics = like.fontMetrics();
@@ -47,7 +42,7 @@ std::vector<std::string> linkableKeys(const MapView &map, Side side)
     const KeyView &view = map.view(side);
     std::vector<std::string> keys;
     for (const int id : view.selectedIds()) {
-        if (isLinkable(view, id))
+        if (view.isLinkable(id))
             keys.push_back(view.keys().tree()[id].key);
     }
     return keys;
@@ -102,7 +97,7 @@ std::optional<KeyDrop> KeyDrag::dropFor(Side side, const QDropEvent &event) cons
     const QByteArrayList fields = event.mimeData()->data(keysFormat).split(' ');
     const KeyView &view = m_map.view(side);
     const int id = KeyModel::idOf(view.indexAt(event.position().toPoint()));
-    if (fields.size() < 3 || fields[0] != m_identity || !isLinkable(view, id))
+    if (fields.size() < 3 || fields[0] != m_identity || !view.isLinkable(id))
         return std::nullopt;
     KeyDrop drop{.fromSide = fields[1] == "0" ? Side::Source : Side::Target, .ontoSide = side};
     // Keys move within the output; with a target, a drag leads from one tree to the other.

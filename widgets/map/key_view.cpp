@@ -1,7 +1,9 @@
 #include "widgets/map/key_view.h"
 
+#include "core/edit/source_edits.h"
 #include "widgets/common/theme.h"
 
+#include <QGuiApplication>
 #include <QHeaderView>
 #include <QKeyEvent>
 #include <QPainter>
@@ -10,6 +12,7 @@
 #include <QStyledItemDelegate>
 
 #include <deque>
+#include <numeric>
 #include <unordered_set>
 
 namespace tensorgraft {
@@ -40,7 +43,9 @@ const Checkpoint *fileOf(const KeyModel &model)
     if (!model.mapping())
         return nullptr;
     const Plan &plan = model.mapping()->plan;
-    return (model.side() == Side::Target && plan.target ? *plan.target : plan.source).checkpoint().get();
+    // With several sources, each plan joins them anew.
+    return model.side() == Side::Target && plan.target ? plan.target->checkpoint().get()
+                                                       : plan.inputs.front().get();
 }
 
 } // namespace
@@ -87,7 +92,11 @@ void KeyView::display(const MappedPlanPtr &mapping, const KeyFilter &filter)
     const KeyTree &tree = m_model->tree();
     const KeyTree *oldTree = old ? &old->tree(m_model->side()) : nullptr;
     const auto follow = [&](int id) {
-        return id == 0 || oldTree == &tree ? id : std::max(tree.findLike((*oldTree)[id]), 0);
+        if (id == 0 || oldTree == &tree)
+            return id;
+        const int same = tree.findLike((*oldTree)[id]);
+        return same > 0 || m_model->side() == Side::Source ? std::max(same, 0)
+                                                           : rowAfterEdit(*old, *mapping, id);
     };
     const auto followAll = [&](const std::vector<bool> &open) {
         std::vector<bool> followed(tree.size());
@@ -101,7 +110,9 @@ void KeyView::display(const MappedPlanPtr &mapping, const KeyFilter &filter)
     m_openUnfiltered = followAll(m_openUnfiltered);
 
     const std::vector<bool> reopened = filter.narrows() && sameFilter ? followAll(wasOpen) : m_openUnfiltered;
-    const bool isNew = fileOf(*m_model) != oldFile || old->hasTarget() != mapping->hasTarget();
+    const bool isNew = fileOf(*m_model) != oldFile || old->hasTarget() != mapping->hasTarget() ||
+                       (m_model->side() == Side::Source &&
+                        areModels(old->request.sources) != areModels(mapping->request.sources));
     if (oldTree != &tree)
         fitColumns();
     // While a layout is pending, expand() only takes note.
@@ -129,6 +140,7 @@ void KeyView::display(const MappedPlanPtr &mapping, const KeyFilter &filter)
     selectionModel()->setCurrentIndex(m_model->indexOf(follow(current)), QItemSelectionModel::NoUpdate);
     setAutoScroll(true);
     m_selected = kept;
+
     if (const int row = rowFor(follow(sameFilter ? top : current)); row > 0 && !isNew)
         scrollTo(m_model->indexOf(row), sameFilter ? PositionAtTop : EnsureVisible);
     emit rowsMoved();
@@ -164,7 +176,8 @@ void KeyView::expandWithin(int rows, bool skipsLaterLayers)
         expand(m_model->indexOf(id));
         for (const int child : children) {
             // A weight and its bias are linked together, so one row serves them both.
-            const bool isSkipped = m_model->mapped().rows[child].foldedInto != child ||
+            const bool isSkipped = tree[child].kind == KeyNode::Kind::Weight ||
+                                   m_model->mapped().rows[child].foldedInto != child ||
                                    tree[child].section != KeyNode::Section::Root ||
                                    (m_model->mapping()->hasTarget() && mainTensorOf(tree, child) > 0);
             if (!tree[child].isLeaf() && !(skipsLaterLayers && isSkipped))
@@ -205,6 +218,43 @@ int KeyView::currentId() const
 {
     const int current = KeyModel::idOf(currentIndex());
     return m_selected.empty() ? 0 : std::ranges::count(m_selected, current) > 0 ? current : m_selected.back();
+}
+
+bool KeyView::isLinkable(int id) const
+{
+    return m_model->flags(m_model->indexOf(id)).testFlag(Qt::ItemIsDragEnabled);
+}
+
+std::vector<int> KeyView::selectedParts() const
+{
+    std::vector<int> parts;
+    if (!m_selected.empty() && m_selected.size() <= mostNumberedRows && m_model->mapping()->hasTarget())
+        std::ranges::copy_if(m_selected, std::back_inserter(parts),
+                             [this](int id) { return isLinkable(id); });
+    return parts.size() > 1 ? parts : std::vector<int>();
+}
+
+Permutation KeyView::shownOrder() const
+{
+    Permutation asSelected(selectedParts().size());
+    std::iota(asSelected.begin(), asSelected.end(), 0);
+    return m_shownOrder.size() == asSelected.size() ? m_shownOrder : asSelected;
+}
+
+void KeyView::showOrder(Permutation order)
+{
+    m_shownOrder = std::move(order);
+    viewport()->update();
+}
+
+void KeyView::stateOrder(const Permutation &order)
+{
+    const std::vector<int> parts = inOrder(selectedParts(), order);
+    std::erase_if(m_selected, [this](int id) { return isLinkable(id); });
+    m_selected.insert(m_selected.end(), parts.begin(), parts.end());
+    m_order = LinkRequest::Order::Stated;
+    m_shownOrder.clear();
+    emit picked();
 }
 
 bool KeyView::select(int id)
@@ -287,6 +337,14 @@ void KeyView::selectionChanged(const QItemSelection &selected, const QItemSelect
             now.insert(m_model->shownChildren(KeyModel::idOf(range.parent()))[row]);
     }
     std::erase_if(m_selected, [&](int id) { return now.erase(id) == 0; });
+    // A range, a sweep of the mouse and Select All take rows in an order that nobody chose.
+    const bool isSwept = now.size() > 1 || state() == DragSelectingState ||
+                         QGuiApplication::keyboardModifiers().testFlag(Qt::ShiftModifier);
+    if (m_selected.size() + now.size() < 2)
+        m_order = LinkRequest::Order::Picked;
+    else if (isSwept && !now.empty())
+        m_order = LinkRequest::Order::Swept;
+    m_shownOrder.clear();
     const auto added = m_selected.insert(m_selected.end(), now.begin(), now.end());
     std::sort(added, m_selected.end());
     emit picked();
@@ -305,6 +363,14 @@ void KeyView::keyPressEvent(QKeyEvent *event)
         clearSelection();
     else
         QTreeView::keyPressEvent(event);
+}
+
+void KeyView::focusInEvent(QFocusEvent *event)
+{
+    QTreeView::focusInEvent(event);
+    // The commands act on the tree that the keyboard has gone to.
+    if (event->reason() == Qt::ShortcutFocusReason && !m_selected.empty())
+        emit picked();
 }
 
 void KeyView::scrollContentsBy(int dx, int dy)
@@ -327,17 +393,19 @@ void KeyView::drawRow(QPainter *painter, const QStyleOptionViewItem &option, con
         painter->setPen(QPen(palette().link(), 1.5));
         painter->drawRoundedRect(QRectF(rect).adjusted(1, 1, -1, -1), 3, 3);
     }
-    // The order of a selection is the order of a split's or a fuse's parts.
-    const auto place = std::ranges::find(m_selected, id);
-    if (m_model->mapping()->hasTarget() && m_selected.size() > 1 && m_selected.size() <= mostNumberedRows &&
-        place != m_selected.end()) {
+    if (hasFocus() && id == KeyModel::idOf(currentIndex())) {
+        painter->setPen(QPen(palette().link(), 1));
+        painter->drawRoundedRect(QRectF(rect).adjusted(0.5, 0.5, -0.5, -0.5), 2, 2);
+    }
+    const std::vector<int> parts = inOrder(selectedParts(), shownOrder());
+    if (const auto place = std::ranges::find(parts, id); place != parts.end()) {
         const QRect badge(columnWidth(KeyModel::NameColumn) - rect.height() - 6, rect.top() + 2,
                           rect.height() + 2, rect.height() - 4);
         painter->setPen(Qt::NoPen);
         painter->setBrush(palette().link());
         painter->drawRoundedRect(badge, 7, 7);
         painter->setPen(palette().base().color());
-        painter->drawText(badge, Qt::AlignCenter, QString::number(place - m_selected.begin() + 1));
+        painter->drawText(badge, Qt::AlignCenter, QString::number(place - parts.begin() + 1));
     }
     painter->restore();
 }
@@ -345,9 +413,14 @@ void KeyView::drawRow(QPainter *painter, const QStyleOptionViewItem &option, con
 void KeyView::paintEvent(QPaintEvent *event)
 {
     QTreeView::paintEvent(event);
+    QPainter painter(viewport());
+    // At the sides only, which scrolling leaves as they are.
+    for (const int x : {0, viewport()->width() - 2}) {
+        if (hasFocus())
+            painter.fillRect(x, 0, 2, viewport()->height(), palette().link());
+    }
     if (!m_model->mapping() || m_model->rowCount() > 0)
         return;
-    QPainter painter(viewport());
     painter.setPen(palette().placeholderText().color());
     painter.drawText(viewport()->rect(), Qt::AlignCenter,
                      m_model->filter().narrows() ? tr("No key passes the filter") : tr("No keys"));

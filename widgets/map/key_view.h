@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/edit/link_edits.h"
 #include "widgets/map/key_model.h"
 
 #include <QTreeView>
@@ -27,6 +28,16 @@ public:
 
     /// In the order in which they were selected.
     const std::vector<int> &selectedIds() const { return m_selected; }
+    LinkRequest::Order orderOfSelection() const { return m_order; }
+    bool isLinkable(int id) const;
+    /// The selected rows that may be the parts of a link, and so have numbers; none for one row, or very
+    /// many.
+    std::vector<int> selectedParts() const;
+    /// The order in which a link would take them, as indices into selectedParts().
+    Permutation shownOrder() const;
+    void showOrder(Permutation order);
+    /// The user has put them in this order.
+    void stateOrder(const Permutation &order);
     /// The selected row that has the cursor, or else the last one selected; 0 for none.
     int currentId() const;
     /// Selects the row, or the one that it is folded into. False when the filter hides it.
@@ -58,6 +69,7 @@ protected:
     void selectionChanged(const QItemSelection &selected, const QItemSelection &deselected) override;
     void startDrag(Qt::DropActions actions) override;
     void keyPressEvent(QKeyEvent *event) override;
+    void focusInEvent(QFocusEvent *event) override;
     void scrollContentsBy(int dx, int dy) override;
     void drawRow(QPainter *painter, const QStyleOptionViewItem &option,
                  const QModelIndex &index) const override;
@@ -74,6 +86,9 @@ private:
     /// What was open before a filter narrowed the tree.
     std::vector<bool> m_openUnfiltered;
     std::vector<int> m_selected;
+    LinkRequest::Order m_order = LinkRequest::Order::Picked;
+    /// Empty until it is known.
+    Permutation m_shownOrder;
     std::vector<int> m_partners;
     int m_dropRow = 0;
     bool m_restoring = false;

@@ -20,32 +20,26 @@ LinkRequest requestFor(const KeyDrop &drop)
                                          : LinkRequest{drop.onto, drop.dragged};
 }
 
-/// The order of a split's or a fuse's parts, which the shapes often cannot confirm.
-QString orderOf(const LinkRequest &request)
-{
-    std::vector<std::string> parts = request.to.size() > 1 ? request.to : request.from;
-    if (parts.size() < 2)
-        return {};
-    const std::size_t cut = groupOf(parts).size();
-    for (std::string &part : parts)
-        part.erase(0, cut);
-    return Linker::tr(" In order: %1.").arg(displayText(listSome(parts, 6)));
-}
-
-Message messageFor(const QString &verb, const LinkRequest &request, const LinkProposal &proposal)
+Message messageFor(const QString &verb, const LinkRequest &request, const LinkProposal &proposal,
+                   const PartOrder &parts)
 {
     if (proposal.rules.empty())
         return {Tone::Error, asSentence(Linker::tr("Cannot link"), QString::fromStdString(proposal.summary))};
-    QString text = asSentence(verb, QString::fromStdString(proposal.summary)) + orderOf(request);
+    QString text =
+        asSentence(verb, QString::fromStdString(proposal.summary)) + describeOrder(request, parts.order);
+    if (!parts.doubt.empty())
+        text += ' ' + asSentence(Linker::tr("Check"), QString::fromStdString(parts.doubt));
     if (!proposal.doubts.empty())
         text += ' ' + asSentence(Linker::tr("Check"), QString::fromStdString(describe(proposal.doubts)));
-    return {proposal.fits && proposal.doubts.empty() ? Tone::Good : Tone::Warning, text};
+    return {proposal.fits && proposal.doubts.empty() && parts.doubt.empty() ? Tone::Good : Tone::Warning,
+            text};
 }
 
 } // namespace
 
 Linker::Linker(Document &document, MapView &map, KeyDrag &drag)
     : QObject(&map), m_document(document), m_map(map), m_drag(drag),
+      m_orderer(new PartOrderer(document, map)),
       m_link(makeAction(
           this, tr("&Link"), Qt::CTRL | Qt::Key_L, [this] { linkSelection(LinkScope::EveryLayer); }, "link")),
       m_linkOnly(makeAction(this, tr("Link &Only These Keys"), Qt::CTRL | Qt::SHIFT | Qt::Key_L,
@@ -62,7 +56,7 @@ Linker::Linker(Document &document, MapView &map, KeyDrag &drag)
     connect(&drag, &KeyDrag::left, this, [this] { m_previews.cancel(); });
     connect(&drag, &KeyDrag::dropped, this, [this](const KeyDrop &drop) {
         if (hasTarget())
-            link(requestFor(drop));
+            link(m_orderer->withOrder(requestFor(drop)));
     });
     enableActions();
 }
@@ -90,11 +84,20 @@ void Linker::preview(const KeyDrop &drop)
 {
     if (!hasTarget())
         return;
+    const LinkRequest request = m_orderer->withOrder(requestFor(drop));
     m_previews.start(
-        [mapping = m_document.mapping(), request = requestFor(drop)](const Context &) {
-            return messageFor(tr("Link"), request, previewLink(mapping->plan, request)).text;
+        [mapping = m_document.mapping(), request](const Context &) {
+            const PartOrder parts = orderOfParts(mapping->plan, request);
+            return std::pair(messageFor(tr("Link"), request, previewLink(mapping->plan, request), parts).text,
+                             parts.order);
         },
-        [this](const Outcome<QString> &outcome) { m_drag.showHint(outcome.value.value_or(outcome.error)); });
+        [this, side = request.to.size() > 1 ? Side::Target : Side::Source](
+            const Outcome<std::pair<QString, Permutation>> &outcome) {
+            m_drag.showHint(outcome.value ? outcome.value->first : outcome.error);
+            // The name of the whole may state another order than the usual one.
+            if (outcome.value && outcome.value->second.size() > 1)
+                m_map.view(side).showOrder(outcome.value->second);
+        });
 }
 
 void Linker::link(const LinkRequest &request)
@@ -115,7 +118,9 @@ void Linker::link(const LinkRequest &request)
 
 void Linker::report(const LinkRequest &request, const LinkResult &result)
 {
-    Message news = messageFor(tr("Linked"), request, result.proposal);
+    Message news = messageFor(tr("Linked"), request, result.proposal, result.parts);
+    if (result.parts.order.size() > 1 && !result.proposal.filled.empty())
+        news.choices = m_orderer->choicesFor(result.proposal.filled.front(), !result.parts.doubt.empty());
     // The news ends when the text changes, so the step on top of the stack is still this link.
     if (result.canNarrow && m_document.undoStack().undoText() == tr("Link") &&
         m_document.mapping()->request.recipe.text != result.recipe.text) {
@@ -131,9 +136,8 @@ void Linker::report(const LinkRequest &request, const LinkResult &result)
 void Linker::ask(const LinkRequest &request, const LinkResult &result)
 {
     const auto again = [this, request](LinkRequest::Conflicts conflicts) {
-        return [this, answered = LinkRequest{request.from, request.to, request.scope, conflicts}] {
-            link(answered);
-        };
+        return [this, answered = LinkRequest{request.from, request.to, request.scope, conflicts,
+                                             request.order}] { link(answered); };
     };
     Message question{Tone::Warning, {}, {{tr("Replace"), again(LinkRequest::Conflicts::Replace)}}};
     if (!result.taken.empty())
@@ -148,7 +152,7 @@ void Linker::ask(const LinkRequest &request, const LinkResult &result)
 
 void Linker::linkSelection(LinkScope scope)
 {
-    link({linkableKeys(m_map, Side::Source), linkableKeys(m_map, Side::Target), scope});
+    link(m_orderer->withOrder({linkableKeys(m_map, Side::Source), linkableKeys(m_map, Side::Target), scope}));
 }
 
 void Linker::unlink()

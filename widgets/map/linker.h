@@ -2,6 +2,7 @@
 
 #include "core/edit/link_edits.h"
 #include "widgets/jobs/job_runner.h"
+#include "widgets/map/part_orderer.h"
 
 #include <QAction>
 
@@ -21,7 +22,7 @@ public:
 
     QList<QAction *> actions() const
     {
-        return {m_link, m_linkOnly, m_unlink, m_ignore, m_keep, m_initialise};
+        return {m_link, m_linkOnly, m_orderer->action(), m_unlink, m_ignore, m_keep, m_initialise};
     }
     QAction *linkAction() const { return m_link; }
     QAction *ignoreAction() const { return m_ignore; }
@@ -42,6 +43,7 @@ private:
     Document &m_document;
     MapView &m_map;
     KeyDrag &m_drag;
+    PartOrderer *m_orderer;
     QAction *m_link;
     QAction *m_linkOnly;
     QAction *m_unlink;

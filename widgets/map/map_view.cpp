@@ -47,7 +47,11 @@ MapView::MapView(Document &document, QAction *openSource, QAction *openTarget, Q
         makeAction(
             this, tr("&Search"), QKeySequence::Find, [this] { m_filters->focusSearch(); }, "search"),
         makeAction(this, tr("Go to &Other Tree"), Qt::Key_F6,
-                   [this] { view(view(Side::Source).hasFocus() ? Side::Target : Side::Source).setFocus(); }),
+                   [this] {
+                       KeyView &other = view(view(Side::Source).hasFocus() ? Side::Target : Side::Source);
+                       if (other.isVisibleTo(this))
+                           other.setFocus(Qt::ShortcutFocusReason);
+                   }),
         m_next,
         m_previous,
         makeSeparator(this),
@@ -72,6 +76,7 @@ MapView::MapView(Document &document, QAction *openSource, QAction *openTarget, Q
     connect(&document, &Document::mappingChanged, this, &MapView::showMapping);
     connect(&document, &Document::textChanged, this, [this] { setNews({}); });
     connect(m_filters, &FilterBar::changed, this, &MapView::showMapping);
+    connect(m_filters, &FilterBar::searchLeft, this, &MapView::leaveSearch);
 }
 
 void MapView::showMapping()
@@ -89,6 +94,23 @@ void MapView::showMapping()
     markPartners(false);
     update();
     emit currentChanged();
+}
+
+/// To the first key that was found, in the tree that was last used if that has any.
+void MapView::leaveSearch()
+{
+    for (const Side side : {m_activeSide, opposite(m_activeSide)}) {
+        KeyView &keys = view(side);
+        if (!keys.isVisible() || !keys.keys().mapping() || keys.keys().shownChildren(0).empty())
+            continue;
+        int first = keys.keys().shownChildren(0).front();
+        while (!keys.keys().shownChildren(first).empty())
+            first = keys.keys().shownChildren(first).front();
+        if (keys.keys().filter().narrows() || keys.currentId() == 0)
+            keys.select(first);
+        keys.setFocus();
+        return;
+    }
 }
 
 void MapView::pick(Side side)

@@ -41,6 +41,7 @@ public:
     void setDescription(const Message &message);
     /// Stays until another row is picked or the recipe changes. An empty text ends it.
     void setNews(const Message &message);
+    bool hasNews() const { return m_hasNews; }
 
 signals:
     /// The selection, or the mapping under it.
@@ -50,6 +51,7 @@ signals:
 private:
     const PlannedTensor *outputOf(int id) const;
     void showMapping();
+    void leaveSearch();
     void pick(Side side);
     void markPartners(bool scrollsThere);
     void revealRow(Side side, int id);

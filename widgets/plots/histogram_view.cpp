@@ -141,7 +141,7 @@ protected:
 
     void updateLayout() override
     {
-        xAxis->ticker()->setTickCount(std::clamp(width() / 110, 2, 10));
+        xAxis->ticker()->setTickCount(std::clamp(width() / 110, 3, 10));
         yAxis->ticker()->setTickCount(std::clamp(height() / 60, 2, 8));
         PlotCanvas::updateLayout();
     }

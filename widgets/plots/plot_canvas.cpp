@@ -95,7 +95,7 @@ void PlotCanvas::paintEvent(QPaintEvent *event)
         painter.setPen(faded(palette(), 0.3));
         painter.drawText(rect().adjusted(12, 0, -12, 0), Qt::AlignCenter | Qt::TextWordWrap, m_message);
     }
-    painter.setPen(hasFocus() ? palette().color(QPalette::Highlight) : faded(palette(), 0.8));
+    painter.setPen(hasFocus() ? palette().color(QPalette::Link) : faded(palette(), 0.8));
     painter.drawRect(rect().adjusted(0, 0, -1, -1));
 }
 

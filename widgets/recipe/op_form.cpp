@@ -1,5 +1,6 @@
 #include "widgets/recipe/op_form.h"
 
+#include "core/edit/op_arguments.h"
 #include "core/ops/op.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/recipe/value_field.h"
@@ -32,7 +33,10 @@ OpForm::OpForm(const OpStep &step, QWidget *parent) : QWidget(parent), m_step(st
         label->setToolTip(plainToolTip(help));
         field->setToolTip(label->toolTip());
         layout->addRow(label, field);
-        connect(field, &ValueField::committed, this, &OpForm::committed);
+        connect(field, &ValueField::committed, this, [this, name] {
+            settlePreset(name.toStdString());
+            emit committed();
+        });
         connect(field, &ValueField::typed, this, &OpForm::typed);
     };
 
@@ -57,6 +61,23 @@ OpForm::OpForm(const OpStep &step, QWidget *parent) : QWidget(parent), m_step(st
     }
     m_sizes = new ValueField(tr("sizes"), sizes, {}, false);
     addField(tr("sizes"), m_sizes, tr("The sizes of named axes, such as {h: 12, two: 2}."));
+}
+
+void OpForm::settlePreset(const std::string &changed)
+{
+    OpStep given{m_step.name};
+    for (const auto &[name, field] : m_fields) {
+        // A field that cannot be read yet is told of when the form is applied.
+        if (field->isReadable() && !field->value().isNull())
+            given.arguments.set(name, field->value());
+    }
+    const OpStep settled = withPresetSettled(given, changed);
+    for (const auto &[name, field] : m_fields) {
+        const Value *value = settled.arguments.find(name);
+        const Value *old = given.arguments.find(name);
+        if (value && old ? *value != *old : value != old)
+            field->setValue(value ? *value : Value());
+    }
 }
 
 OpStep OpForm::step() const

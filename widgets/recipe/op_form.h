@@ -23,6 +23,8 @@ signals:
     void typed();
 
 private:
+    void settlePreset(const std::string &changed);
+
     OpStep m_step;
     std::vector<std::pair<std::string, ValueField *>> m_fields;
     /// For an op that takes sizes of any name; otherwise null.

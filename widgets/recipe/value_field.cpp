@@ -67,6 +67,16 @@ Value ValueField::value() const
     return text.empty() ? Value() : m_isText ? Value(text) : parseYamlValue(text);
 }
 
+bool ValueField::isReadable() const
+{
+    try {
+        value();
+        return true;
+    } catch (const Error &) {
+        return false;
+    }
+}
+
 void ValueField::setValue(const Value &value)
 {
     if (m_edit && m_edit->isModified())

@@ -20,6 +20,7 @@ public:
 
     /// Throws Error for text that is not YAML.
     Value value() const;
+    bool isReadable() const;
     /// Leaves alone a field that is being typed in.
     void setValue(const Value &value);
 
