@@ -6,6 +6,7 @@ option(TENSORGRAFT_COMPUTE "Build the LibTorch module" ON)
 option(TENSORGRAFT_TESTS "Build the tests" ON)
 option(TENSORGRAFT_PYTHON "Build the Python package" ${TENSORGRAFT_TESTS})
 option(TENSORGRAFT_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(TENSORGRAFT_PRECOMPILE "Precompile core's common headers, which ccache and clang-tidy cannot follow" OFF)
 option(TENSORGRAFT_WERROR "Treat compiler warnings as errors" OFF)
 
 include(packaging/cmake/Toolchain.cmake)

@@ -45,6 +45,18 @@ set_source_files_properties(quantize/k_blocks.cpp quantize/plain_blocks.cpp
 set_source_files_properties(ops/merging/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
 set_source_files_properties(base/installation.cpp PROPERTIES COMPILE_DEFINITIONS TENSORGRAFT_VERSION="${PROJECT_VERSION}")
 
+if(TENSORGRAFT_PRECOMPILE)
+    target_precompile_headers(tensorgraft-core PRIVATE <algorithm> <array> <cmath> <filesystem> <map> <mutex> <numeric> <set>
+                              <unordered_map> <unordered_set> <fmt/core.h> base/text.h checkpoint/root.h)
+    # A header serves only files with its own options.
+    foreach(source IN LISTS sources)
+        get_source_file_property(options ${source} COMPILE_OPTIONS)
+        if(options)
+            set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+        endif()
+    endforeach()
+endif()
+
 if(TENSORGRAFT_COMPUTE)
     add_subdirectory(compute/torch)
     get_directory_property(torch_root DIRECTORY compute/torch DEFINITION torch_root)

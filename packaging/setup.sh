@@ -28,7 +28,7 @@ system_packages() {
         ;;
     lint) echo git clang-format-19 shellcheck "$(newest_clang_tidy)" ;;
     package) echo dpkg-dev patchelf zstd ;;
-    fuzz) echo clang-19 libclang-rt-19-dev ;;
+    sanitizers) echo clang-19 libclang-rt-19-dev ;;
     esac
 }
 
@@ -84,7 +84,7 @@ install_llama_cpp() {
     fi
 }
 
-# need GROUP…, from: build, test, lint, fuzz, bench, package.
+# need GROUP…, from: build, test, lint, sanitizers, bench, package.
 need() {
     local group packages=()
     for group in "$@"; do

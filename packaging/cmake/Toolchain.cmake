@@ -16,6 +16,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 raises these inside std::string and std::variant when it optimises (GCC bugs 105329, 80635).
     add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # libstdc++ 12 calls its own deprecated functions.
+    add_compile_options(-Wno-deprecated-declarations)
 endif()
 if(TENSORGRAFT_WERROR)
     add_compile_options(-Werror)

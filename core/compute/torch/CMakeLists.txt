@@ -17,7 +17,10 @@ target_include_directories(tensorgraft-compute SYSTEM
     PRIVATE ${torch_root}/include ${torch_root}/include/torch/csrc/api/include)
 target_link_libraries(tensorgraft-compute
     PRIVATE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so ${CMAKE_DL_LIBS})
-target_link_options(tensorgraft-compute PRIVATE -Wl,--no-undefined)
+# Clang links a sanitizer's runtime into the program alone.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+    target_link_options(tensorgraft-compute PRIVATE -Wl,--no-undefined)
+endif()
 set_target_properties(tensorgraft-compute PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Whatever links the core may load the module.
