@@ -27,6 +27,7 @@ Command mergeCommand()
         {
             {"MODEL", "", "A mergekit config, or with --method the models", AtLeastOne},
             {"-o,--output", "OUT", "Its extension picks the format; OUT/ is a model's folder", Required},
+            {"--format", "F", "Write OUT as a folder of orbax or pytorch-distributed"},
             {"--method", "M",
              "linear, slerp, task_arithmetic, ties, dare_linear, dare_ties, della, della_linear, model_stock "
              "or passthrough"},

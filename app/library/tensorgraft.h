@@ -95,8 +95,8 @@ struct Source {
 /// A file or a folder, of any format. Reads headers only.
 Checkpoint open(const std::string &path);
 
-/// Reads no tensor data. Options: recipe, set, root, dtype, drop-layers, add-tokens, keep-rest, reverse; with
-/// a target, target-root.
+/// Reads no tensor data. Options: recipe, set, root, dtype, drop-layers, add-tokens, keep-rest, reverse,
+/// allow; with a target, target-root.
 Plan plan(const Checkpoint &source, const Options &options = {});
 Plan plan(const Checkpoint &source, const Checkpoint &target, const Options &options = {});
 Plan plan(const std::vector<Source> &sources, const Options &options = {});
@@ -107,7 +107,7 @@ Plan plan(const std::vector<Source> &sources, const Checkpoint &target, const Op
 [[nodiscard]] Report convert(const Plan &plan, const std::string &output, const Options &options = {},
                              const Progress &progress = {});
 
-/// Options: recipe, set, root, target-root, atol, rtol, device.
+/// Options: recipe, set, root, target-root, atol, rtol, device, allow.
 [[nodiscard]] Report diff(const Checkpoint &a, const Checkpoint &b, const Options &options = {},
                           const Progress &progress = {});
 

@@ -5,12 +5,11 @@
 #include "core/jobs/planned_source.h"
 #include "core/jobs/policy.h"
 #include "core/merge/merge_recipe.h"
+#include "core/merge/merge_settings.h"
 #include "core/model/config/token_ids.h"
 #include "core/model/config/weights.h"
 #include "core/model/model.h"
 #include "core/storage/hub_scope.h"
-
-#include <fmt/core.h>
 
 namespace tensorgraft::jobs {
 namespace {
@@ -40,7 +39,7 @@ PlanSource openMember(const merging::ModelName &name, const std::string &variant
     if (modelOf(*source.checkpoint).adapter)
         throw FileError(name.path,
                         "it is or holds an adapter; merge that into its base with `tensorgraft lora "
-                        "merge`, or name it as BASE+ADAPTER in a config");
+                        "merge`, or name it as BASE+ADAPTER");
     if (name.adapter.empty())
         return source;
     const PlanSource adapter = open(name.adapter, context);
@@ -81,7 +80,7 @@ PlanResult run(const MergeRequest &request, const Context &context)
     PlanRequest plan{.sources = request.sources, .sourceRoot = request.root, .allow = request.allow};
     merging::Members members;
     for (PlanSource &source : plan.sources) {
-        source.prefix = fmt::format("m{}", members.size());
+        source.prefix = merging::prefixOfModel(members.size());
         members.emplace_back(request.config.models.at(members.size()).shown(), source,
                              wantedRoots(request.root));
     }
@@ -89,19 +88,11 @@ PlanResult run(const MergeRequest &request, const Context &context)
     plan.recipe = merging::mergeRecipe(request.config, members, request.seed, found);
 
     PlanResult result = run(std::move(plan), context);
-    // Nobody has seen the recipe, so its lines say nothing, and its faults only follow from those of the
-    // merge.
+    // Nobody has seen the recipe, so its lines say nothing.
     Diagnostics &all = result.plan.diagnostics;
-    if (std::ranges::count_if(
-            found, [](const Diagnostic &one) { return one.isProblem() && one.kind == "merge"; }) > 0)
-        std::erase_if(all, [](const Diagnostic &one) { return one.kind == "op"; });
-    // A merge may well be merged again in the same way.
-    std::erase_if(all, [](const Diagnostic &one) {
-        return one.kind == "applied_twice" || (one.kind == "root" && one.message.ends_with("the root '/'"));
-    });
     for (Diagnostic &diagnostic : all)
         diagnostic.line = 0;
-    all.insert(all.begin(), found.begin(), found.end());
+    merging::addFindings(all, found);
     Log log(Policy(result.request), context);
     log.add(all);
     result.diagnostics = log.diagnostics();
@@ -111,11 +102,7 @@ PlanResult run(const MergeRequest &request, const Context &context)
 ConvertRequest mergeConversionFrom(const Options &options, PlanResultPtr planned)
 {
     ConvertRequest request = convertRequestFrom(options, std::move(planned));
-    const Checkpoint &first = *request.planned->request.sources.front().checkpoint;
-    if (first.contents().format == "gguf" && request.output.path.ends_with('/'))
-        throw FileError(first.path(),
-                        "a merge of GGUF files has their names and no config; write it as .gguf, and "
-                        "convert that into a folder");
+    checkMergeFits(*request.planned, request.output);
     if (!options.has("--method"))
         request.alsoRead.others.push_back(options.text("MODEL"));
     return request;

@@ -53,6 +53,15 @@ void shareOut(const Value::List &values, const std::string &option, const std::s
         models[at]->parameters.push_back({.name = parameter, .gradient = {values[at % values.size()]}});
 }
 
+/// MODEL+ADAPTER, where both are there and nothing has the whole name.
+merging::ModelName modelNamed(const std::string &text)
+{
+    const std::vector<std::string> parts = splitText(text, '+');
+    if (parts.size() == 2 && !isNameTaken(text) && std::ranges::all_of(parts, isNameTaken))
+        return {parts[0], parts[1]};
+    return {text};
+}
+
 MergeConfig spelledOut(const Options &options)
 {
     MergeConfig config{.method = &merging::methodNamed(options.text("--method"))};
@@ -65,11 +74,11 @@ MergeConfig spelledOut(const Options &options)
     std::optional<std::size_t> base;
     // Between two models, the first is where the path starts.
     if (options.has("--base") || (method.hasBase && method.mostModels == 2))
-        base = config.add({options.text("--base", paths.at(0))});
+        base = config.add(modelNamed(options.text("--base", paths.at(0))));
 
     merging::Slice slice;
     for (const std::string &path : paths)
-        slice.sources.push_back({config.add({path})});
+        slice.sources.push_back({config.add(modelNamed(path))});
     std::vector<merging::SliceSource *> weighed;
     for (merging::SliceSource &source : slice.sources) {
         if (source.model != base)

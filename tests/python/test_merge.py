@@ -279,6 +279,16 @@ def test_an_adapter_brings_the_tokenizer_that_it_was_trained_with(family):
     assert "fold it in first" in refusal("merge", "merge.yml", "-o", "again/")
 
 
+def test_a_member_with_its_adapter(family):
+    import peft
+
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(loaded("a"), config)
+    adapted.save_pretrained("adapter")
+    merge("a+adapter", "b", "--method", "linear", "--weights", "1,0")
+    torch.testing.assert_close(loaded().state_dict(), adapted.merge_and_unload().state_dict())
+
+
 @pytest.mark.parametrize("options", [[], ["--quantize", "fp8"]])
 def test_an_adapter_with_a_head_of_its_own_is_no_member(here, options):
     import peft

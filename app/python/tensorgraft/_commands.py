@@ -62,6 +62,7 @@ def merge(
     model: Sources,
     output: Path,
     *,
+    format: str | None = None,
     method: str | None = None,
     base: Weights | None = None,
     weights: float | Sequence[float] | None = None,
