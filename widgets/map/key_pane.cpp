@@ -1,6 +1,6 @@
 #include "widgets/map/key_pane.h"
 
-#include "core/recipe/edit_recipe.h"
+#include "core/edit/root_change.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/common/theme.h"
@@ -189,8 +189,8 @@ void KeyPane::showFile()
 void KeyPane::chooseRoot(const QString &root)
 {
     m_document.edit(tr("Change Root"), [side = m_side, root](const PlanRequest &request) {
-        return setField(request.recipe, {side == Side::Source ? "source" : "target", "root"},
-                        root.toStdString());
+        return changeRoot(request, side == Side::Source ? RootOf::Source : RootOf::Target,
+                          root.toStdString());
     });
 }
 
