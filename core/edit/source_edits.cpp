@@ -196,8 +196,7 @@ std::vector<std::string> loraCommandFor(const PlanRequest &request)
     for (const PlanSource &source : request.sources)
         words.push_back(source.checkpoint->path());
     std::vector<std::string> numbers;
-    for (const double strength : request.recipe.strengths)
-        numbers.push_back(formatYaml(strength));
+    std::ranges::transform(request.recipe.strengths, std::back_inserter(numbers), formatYaml);
     if (!numbers.empty())
         words.insert(words.end(), {"--strengths", joinText(numbers, ",")});
     for (const std::string &kind : request.recipe.allow)

@@ -29,9 +29,8 @@ PlanResult run(PlanRequest request, const Context &context)
     if (merge)
         merging::addFindings(plan.diagnostics, merge->found);
     log.add(plan.diagnostics);
-    return {{log.diagnostics(), request.recipe.path},
-            std::move(request),
-            std::move(plan),
+    Result judged{log.diagnostics(), request.recipe.path};
+    return {std::move(judged), std::move(request), std::move(plan),
             merge ? std::make_shared<merging::RecordedMerge>(std::move(*merge)) : nullptr};
 }
 

@@ -136,6 +136,7 @@ std::optional<std::vector<std::string>> optionsFor(const std::vector<MergeParame
 {
     const std::string &name = alike[0].name;
     std::vector<std::string> values;
+    values.reserve(alike.size());
     for (const MergeParameter &parameter : alike)
         values.push_back(formatYaml(valueOf(parameter)));
     const bool areFlat =
@@ -181,9 +182,14 @@ std::vector<std::string> commandFor(const MergeSettings &settings, const PlanReq
     return words;
 }
 
+/// With all else that writing them anew would replace.
 std::string rulesOf(const Recipe &recipe)
 {
-    return formatRecipe({.lets = recipe.lets, .rules = recipe.rules, .unmatched = recipe.unmatched});
+    return formatRecipe({.params = recipe.params,
+                         .lets = recipe.lets,
+                         .rules = recipe.rules,
+                         .unmatched = recipe.unmatched,
+                         .output = {.tokens = recipe.output.tokens}});
 }
 
 /// Of all that depends on the settings and on the models' keys and tokens.
@@ -325,7 +331,8 @@ std::optional<RecordedMerge> checkRecordedMerge(const PlanRequest &request)
                         "for models with other keys or tokens; write them anew",
              .line = record->line});
     }
-    merge.isIntact = !isStale && rulesOf(plain) == rulesOf(request.recipe);
+    merge.isIntact =
+        !isStale && request.recipe.requirements.empty() && rulesOf(plain) == rulesOf(request.recipe);
     merge.written = {.files = plain.output.files, .config = plain.output.config};
     // An earlier tokenizer must not pass for the user's own.
     if (isStale)

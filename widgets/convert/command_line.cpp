@@ -15,10 +15,10 @@ namespace {
 using Words = std::vector<std::string>;
 
 /// `merge` or `lora merge`, which need no recipe; empty unless one of them does just what the document does.
-Words mergingCommand(const Document &document, const OutputRequest &output)
+Words mergingCommand(const Document &document)
 {
     const MappedPlanPtr &mapping = document.mapping();
-    if (!mapping || document.isBusy() || document.fault() || mapping->hasTarget() || !output.format.empty())
+    if (!mapping || document.isBusy() || document.fault() || mapping->hasTarget())
         return {};
     return mapping->merge ? mapping->merge->command : loraCommandFor(mapping->request);
 }
@@ -43,7 +43,7 @@ Words convertingCommand(const Document &document)
 
 QString commandLineFor(const Document &document, const OutputRequest &output)
 {
-    Words words = mergingCommand(document, output);
+    Words words = mergingCommand(document);
     if (words.empty())
         words = convertingCommand(document);
     words.insert(words.begin(), "tensorgraft");
@@ -66,7 +66,7 @@ Message copyCommandLine(const Document &document, const OutputRequest &output, Q
     const QString command = commandLineFor(document, output);
     QGuiApplication::clipboard()->setText(command);
     const QString copied = QObject::tr("Copied: ") + displayText(command.toStdString());
-    if (document.isBlank() || !document.savedRecipe().isEmpty() || !mergingCommand(document, output).empty())
+    if (document.isBlank() || !document.savedRecipe().isEmpty() || !mergingCommand(document).empty())
         return {Message::Tone::Good, copied};
     return {Message::Tone::Warning,
             copied +

@@ -50,7 +50,7 @@ QString titleOf(const OutputKind &kind)
 
 QString suggestedPath(const Document &document, const OutputKind &kind)
 {
-    const QString source = document.path(Side::Source);
+    const QString &source = document.path(Side::Source);
     const QString layout = document.path(Side::Target).isEmpty() ? source : document.path(Side::Target);
     const QString name = withoutEnding(source.section('/', -1, -1, QString::SectionSkipEmpty));
     const char *role = document.sources().size() > 1 ? "-merged"
