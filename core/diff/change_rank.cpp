@@ -281,7 +281,8 @@ std::int64_t rankOfBlock(const Block &block, const Roundings &roundings, bool ne
         sample.readingOf(eigensystemOf(gram, block.height, Parts::Values, context));
     // A block that is hardly larger than the rank blurs its gap, but shows the directions about equally
     // strong.
-    const bool mayHaveGap = reading.gap > 1.5 || (reading.explained > 0.97 && reading.decay < 8);
+    const bool isEven = reading.decay < (2 * reading.rank > block.height ? 8 : 4);
+    const bool mayHaveGap = reading.gap > 1.5 || (reading.explained > 0.97 && isEven);
     return mayHaveGap && reading.rest < 1.5 && (!needsErrors || reading.rest > 0.1) ? reading.rank : 0;
 }
 

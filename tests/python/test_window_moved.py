@@ -123,7 +123,6 @@ def test_the_timm_preset_resamples_as_timm_does(desktop, tmp_path):
         window.link("pos_embed", "pos_embed")
         window.click("Rules: pos_embed")
         window.find("antialias", "false")
-        window.find("preset")
         window.press("F9")
         window.click("preset")
         window.click(": timm")
@@ -147,7 +146,7 @@ def test_the_rules_follow_another_root(desktop, tmp_path):
     with Window(desktop, tmp_path, "a.pth", "b.safetensors") as window:
         window.link("fc.weight", "head.weight")
         window.click("Source root")
-        window.click(": whole file")
+        window.click(": /")
         window.find("Plan", "Ready")
         window.choose("Edit", "Undo Change Root")
         window.find("Source root", "model")

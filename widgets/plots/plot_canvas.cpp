@@ -20,6 +20,8 @@ QColor faded(const QPalette &palette, double share)
 PlotCanvas::PlotCanvas(QWidget *parent) : QCustomPlot(parent)
 {
     setFocusPolicy(Qt::StrongFocus);
+    // QCustomPlot keeps mouse events to itself, and with them the request for its owner's context menu.
+    setAttribute(Qt::WA_NoMousePropagation, false);
     setMinimumSize(90, 70);
     setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     axisRect()->setMinimumMargins({6, 8, 6, 6});
