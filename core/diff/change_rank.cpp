@@ -146,28 +146,27 @@ ChangeSample sampleOfRows(const Matrices &matrices, std::int64_t height, const R
     return sample;
 }
 
+struct Sampled {
+    ChangeSample::Reading reading;
+    /// Empty unless the rank stands clear.
+    std::optional<RowSpace> space;
+};
+
 /// `roundings` has its scales.
-std::optional<RowSpace> findRowSpace(const Matrices &matrices, std::int64_t expectedRank,
-                                     const Roundings &roundings)
+Sampled findRowSpace(const Matrices &matrices, std::int64_t height, const Roundings &roundings)
 {
-    const std::int64_t highest = highestRankFor(matrices.a->shape());
-    for (const std::int64_t wanted : {5 * expectedRank / 2 + 32, 12 * expectedRank + 96}) {
-        const std::int64_t height = std::min({wanted, 3 * highest + 64, mostRowsOf(matrices)});
-        const ChangeSample sample = sampleOfRows(matrices, height, roundings);
-        if (!sample.isFinite())
-            break;
-        const Eigensystem system =
-            eigensystemOf(sample.gram(), sample.height(), Parts::ValuesAndVectors, matrices.context);
-        const auto [rank, gap, decay, explained, rest] = sample.readingOf(system);
-        if (rank == 0 || rank > highest)
-            break;
-        if (gap >= leastGapAfter(rank) && explained >= 0.5 && 2 * rank <= height)
-            return RowSpace{sample.directions(system, rank), system.values, sample.columnNoise()};
-        // More rows lift the weak directions of a strong change clear of the rounding.
-        if (height < wanted || explained < 0.9 || rest > 1)
-            break;
-    }
-    return std::nullopt;
+    const ChangeSample sample = sampleOfRows(matrices, height, roundings);
+    if (!sample.isFinite())
+        return {};
+    const Eigensystem system =
+        eigensystemOf(sample.gram(), sample.height(), Parts::ValuesAndVectors, matrices.context);
+    const ChangeSample::Reading reading = sample.readingOf(system);
+    const std::int64_t rank = reading.rank;
+    if (rank == 0 || rank > highestRankFor(matrices.a->shape()))
+        return {};
+    if (reading.gap < leastGapAfter(rank) || reading.explained < 0.5 || 2 * rank > height)
+        return {reading};
+    return {reading, RowSpace{sample.directions(system, rank), system.values, sample.columnNoise()}};
 }
 
 /// Tests rows against a space.
@@ -187,13 +186,8 @@ public:
             }
             m_onto.setRow(column, across);
         }
-        for (std::int64_t k = 0; k < m_rank; ++k) {
+        for (std::int64_t k = 0; k < m_rank; ++k)
             m_back.setRow(k, space.directions[k]);
-            double noise = 0;
-            for (std::int64_t column = 0; column < m_width; ++column)
-                noise += space.directions[k][column] * space.directions[k][column] * m_columnNoise[column];
-            m_noisiest = std::max(m_noisiest, static_cast<float>(noise));
-        }
     }
 
     /// `a` and `b` are whole rows, and are overwritten.
@@ -215,20 +209,24 @@ public:
             double leak = 0;
             for (std::int64_t k = 0; k < m_rank; ++k)
                 leak += std::pow(static_cast<double>(along[row * m_rank + k]), 2) / m_energies[k];
-            const Misfit misfit = misfitOf(
-                &changes[row * m_width], &variances[row * m_width], m_width,
-                {.constant = arithmeticNoise * sums[row].squares / width,
-                 .leak = static_cast<float>(leak),
-                 .columnNoise = m_columnNoise.data(),
-                 .rowNoise = (m_noisiest * sums[row].variances + arithmeticNoise * sums[row].squares) / width,
-                 .leverages = m_leverages.data()});
-            // Rounding gives each element a misfit of 1 on average, at the most.
-            if (!(misfit.sum < 1.5F * width + 12 * std::sqrt(width) && misfit.largest < 100))
+            const Misfit misfit =
+                misfitOf(&changes[row * m_width], &variances[row * m_width], m_width,
+                         {.constant = arithmeticNoise * sums[row].squares / width,
+                          .leak = static_cast<float>(leak),
+                          .columnNoise = m_columnNoise.data(),
+                          .rowNoise = std::max(sums[row].variances / width,
+                                               weightedSum(&variances[row * m_width], m_leverages) /
+                                                   static_cast<float>(m_rank)) +
+                                      arithmeticNoise * sums[row].squares / width,
+                          .leverages = m_leverages.data()});
+            // Rounding gives an element a misfit of 1 on average, at the most. Within a row, the error of one
+            // huge weight can spread to all the others.
+            if (!(misfit.sum < 5 * width + 50 && misfit.largest < 150))
                 return false;
             m_excess += misfit.sum - 1.15 * width;
         }
         m_count += rows * m_width;
-        return m_excess < 12 * std::sqrt(m_count);
+        return m_excess < 12 * std::sqrt(m_count) + 8 * width;
     }
 
 private:
@@ -239,7 +237,7 @@ private:
     Floats m_columnNoise;
     /// How much of each column lies in the space, and so takes on the rounding of the others.
     Floats m_leverages;
-    float m_noisiest = 1;
+
     /// Their product takes away what lies in the space.
     PackedFactor m_onto;
     PackedFactor m_back;
@@ -282,7 +280,8 @@ std::int64_t rankOfBlock(const Block &block, const Roundings &roundings, bool ne
     // A block that is hardly larger than the rank blurs its gap, but shows the directions about equally
     // strong.
     const bool isEven = reading.decay < (2 * reading.rank > block.height ? 8 : 4);
-    const bool mayHaveGap = reading.gap > 1.5 || (reading.explained > 0.97 && isEven);
+    const bool mayHaveGap =
+        reading.gap > (reading.rank <= 4 ? 1.25 : 1.5) || (reading.explained > 0.97 && isEven);
     return mayHaveGap && reading.rest < 1.5 && (!needsErrors || reading.rest > 0.1) ? reading.rank : 0;
 }
 
@@ -316,11 +315,17 @@ std::optional<std::int64_t> findRankOfChange(const TensorPtr &a, const TensorPtr
     if (expected == 0 || expected > highest)
         return std::nullopt;
     roundings = sampleOfRows(matrices, std::min(rowsForScales, mostRowsOf(matrices)), roundings).evened();
-    std::optional<RowSpace> space = findRowSpace(matrices, expected, roundings);
-    if (!space)
-        return std::nullopt;
-    const std::int64_t rank = std::ssize(space->directions);
-    return holdsEveryRow(matrices, std::move(*space), roundings) ? std::optional(rank) : std::nullopt;
+    const std::int64_t most = std::min({12 * expected + 96, 3 * highest + 64, mostRowsOf(matrices)});
+    for (const std::int64_t rows : {std::min(5 * expected / 2 + 32, most), most}) {
+        auto [reading, space] = findRowSpace(matrices, rows, roundings);
+        // Below a direction that barely stands clear there may be weaker ones, which more rows lift.
+        if (space && (rows == most || reading.gap >= 4) &&
+            holdsEveryRow(matrices, std::move(*space), roundings))
+            return reading.rank;
+        if (rows == most || reading.explained < 0.65 || reading.rest > 1.3)
+            break;
+    }
+    return std::nullopt;
 }
 
 } // namespace tensorgraft

@@ -97,6 +97,19 @@ RowSums subtractAll(const float *a, const float *b, std::size_t count, const Rou
     return sums;
 }
 
+float dotOfFloats(const float *a, const float *b, std::size_t count)
+{
+    const hn::ScalableTag<float> lanes;
+    auto sums = hn::Zero(lanes);
+    std::size_t at = 0;
+    for (; at + hn::Lanes(lanes) <= count; at += hn::Lanes(lanes))
+        sums = hn::MulAdd(hn::LoadU(lanes, a + at), hn::LoadU(lanes, b + at), sums);
+    float sum = hn::GetLane(hn::SumOfLanes(lanes, sums));
+    for (; at < count; ++at)
+        sum += a[at] * b[at];
+    return sum;
+}
+
 Misfit wholeMisfit(const float *rests, const float *variances, std::size_t count,
                    const FurtherVariance &further)
 {
@@ -116,6 +129,11 @@ RowSums subtractRow(const float *a, const float *b, std::size_t count, const Rou
                     float *changes, float *variances)
 {
     return BEST_KERNEL(subtractAll)(a, b, count, roundings, changes, variances);
+}
+
+float weightedSum(const float *values, std::span<const float> weights)
+{
+    return BEST_KERNEL(dotOfFloats)(values, weights.data(), weights.size());
 }
 
 Misfit misfitOf(const float *rests, const float *variances, std::size_t count, const FurtherVariance &further)

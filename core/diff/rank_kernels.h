@@ -2,6 +2,8 @@
 
 #include "core/diff/rounding.h"
 
+#include <span>
+
 // The inner loops of finding the rank of a change. NaN and Inf show as a sum that is not finite.
 namespace tensorgraft {
 
@@ -23,6 +25,8 @@ struct RowSums {
 /// Writes B - A times the scales, and the variance that rounding alone gives each element of it.
 RowSums subtractRow(const float *a, const float *b, std::size_t count, const Roundings &roundings,
                     float *changes, float *variances);
+
+float weightedSum(const float *values, std::span<const float> weights);
 
 /// The variance that a row's rest has besides that of its own rounding: `constant`, and two terms that each
 /// have a factor for the row and one for each column.

@@ -88,6 +88,17 @@ def test_full_tuning_has_no_low_rank(tmp_path, dtype):
     assert {key: one["rank"] for key, one in found.items()} == {"(24, 48) one element more": 5}
 
 
+def test_huge_weights_and_a_faint_direction_leave_the_rank(tmp_path):
+    base = weight(1500, 400)
+    spiky = base * torch.where(torch.rand(base.shape) < 1e-3, 100, 1)
+    pairs = {
+        "huge": (spiky, spiky + update(base, torch.logspace(0, -0.5, 8), 0.03)),
+        "faint": (base, base + update(base, torch.logspace(0, -0.7, 4), 0.003)),
+    }
+    rounded = {key: (a.bfloat16(), b.bfloat16()) for key, (a, b) in pairs.items()}
+    assert summaries(tmp_path, rounded) == {"huge": "rank 8", "faint": "rank 4"}
+
+
 def test_training_is_told_from_a_lora(tmp_path):
     def trained(rank):
         torch.manual_seed(1)
