@@ -282,7 +282,10 @@ std::int64_t rankOfBlock(const Block &block, const Roundings &roundings, bool ne
     const bool isEven = reading.decay < (2 * reading.rank > block.height ? 8 : 4);
     const bool mayHaveGap =
         reading.gap > (reading.rank <= 4 ? 1.25 : 1.5) || (reading.explained > 0.97 && isEven);
-    return mayHaveGap && reading.rest < 1.5 && (!needsErrors || reading.rest > 0.1) ? reading.rank : 0;
+    return mayHaveGap && reading.rest < (2 * reading.rank > block.height ? 2.5 : 1.5) &&
+                   (!needsErrors || reading.rest > 0.1)
+               ? reading.rank
+               : 0;
 }
 
 } // namespace

@@ -82,8 +82,14 @@ LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
                                         views.source.plainKeys(from), views.target.plainKeys(to), link.scope);
     proposal.filled = views.target.storedKeys(proposal.filled);
     for (Rule &rule : proposal.rules) {
-        if (!partsOf(rule).empty())
-            rule.doubt = parts.doubt;
+        if (partsOf(rule).empty())
+            continue;
+        rule.doubt = parts.doubt;
+        // Linking two groups decides that they belong together, and not the order of what is fused in them.
+        if (parts.order.size() < 2 && rule.comment.find(unstatedOrder) != std::string::npos) {
+            rule.doubt = unstatedOrder;
+            rule.comment.clear();
+        }
     }
     return proposal;
 }

@@ -16,8 +16,6 @@ using matching::hasWord;
 using matching::vocabulary;
 using matching::Words;
 
-constexpr std::string_view unstatedOrder = "the names do not say in which order its parts go";
-
 /// The words for parts, such as `query`, in the last segment that has any.
 Words partWordsOf(std::string_view name)
 {

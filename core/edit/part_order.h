@@ -8,6 +8,9 @@ namespace tensorgraft {
 /// Which of the parts comes at each place.
 using Permutation = std::vector<std::size_t>;
 
+/// The doubt about a guessed order, as auto-match words it.
+constexpr std::string_view unstatedOrder = "the names do not say in which order the parts are fused";
+
 struct PartOrder {
     Permutation order;
     /// Why it may be wrong, as a rule's `doubt`; empty when the names state it.

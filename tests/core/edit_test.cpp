@@ -201,6 +201,22 @@ private slots:
         QCOMPARE(recipe.rules[2].to, (Keys{"a.bias", "b.bias"}));
     }
 
+    void linkedGroupsLeaveAGuessedOrderInDoubt()
+    {
+        const auto doubtsOf = [](const Keys &parts, const std::string &whole) {
+            const PlanRequest request{
+                .recipe = recipeOf(""),
+                .sources = {{checkpointOf({{parts[0], counting({4, 6})},
+                                           {parts[1], counting({4, 6})},
+                                           {"a.norm.weight", counting({6})}})}},
+                .target = checkpointOf({{whole, counting({8, 6})}, {"b.norm.weight", counting({6})}})};
+            const Plan plan = planWith(request, addLink(request, {{"a"}, {"b"}}).recipe);
+            return plan.find(whole) ? std::ranges::count(plan.diagnostics, "doubt", &Diagnostic::kind) : -1;
+        };
+        QCOMPARE(doubtsOf({"a.left.weight", "a.right.weight"}, "b.both.weight"), 1);
+        QCOMPARE(doubtsOf({"a.key.weight", "a.value.weight"}, "b.kv.weight"), 0);
+    }
+
     void theEditorJoinsNothingByTheAlphabet()
     {
         const Keys keys = {"key", "query", "value"};
