@@ -111,9 +111,12 @@ Recipe ReviewOutcome::withoutSettledDoubts(const PlanRequest &request) const
         isProved() && judgement.covers(now) && std::ranges::none_of(review.found.rules, isDoubtfulDrop);
     std::map<int, bool> isSettled;
     for (const PlannedTensor &planned : now.plan.tensors) {
+        const bool isUndoubted =
+            review.undoubted.contains(planned.key) &&
+            areMadeAlike(&planned, now, judgement.plan->plan.find(planned.key), *judgement.plan);
         if (planned.rule >= 0)
             isSettled.try_emplace(planned.rule, true).first->second &=
-                verdictOn(planned, now, &judgement).kind == Kind::Proved;
+                isUndoubted || verdictOn(planned, now, &judgement).kind == Kind::Proved;
     }
     Recipe recipe = request.recipe;
     for (int index = 0; index < std::ssize(recipe.rules); ++index) {

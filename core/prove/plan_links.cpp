@@ -51,6 +51,8 @@ std::optional<TensorLink> linkOf(const Rule &rule, Made outputs, const Models &m
     // Only the expressions number the parts.
     std::ranges::stable_sort(outputs, naturalLess, &PlannedTensor::expression);
     TensorLink link{.method = std::make_shared<LinkMethod>(LinkMethod{rule.ops})};
+    if (!rule.doubt.empty())
+        matching::ownMethod(link).doubts = {{Doubt::Kind::Inherited, rule.doubt}};
     for (const std::string &key : models.teacher.view.plainKeys(outputs[0]->sources)) {
         if (!source.findTensor(key))
             return std::nullopt;
@@ -129,8 +131,8 @@ bool startFromPlan(const Recipe &recipe, const Plan &plan, const Models &models,
                                     guess->method->ops,
                                     {guess->from.begin(), guess->from.end()},
                                     {guess->to.begin(), guess->to.end()}};
-            matching::ownMethod(link).doubts = {
-                {Doubt::Kind::Rival, "auto-match links it otherwise", {other}}};
+            matching::ownMethod(link).doubts.push_back(
+                {Doubt::Kind::Rival, "auto-match links it otherwise", {other}});
         }
         filled.insert(link.to.begin(), link.to.end());
         own.push_back(std::move(link));

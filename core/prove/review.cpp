@@ -98,6 +98,13 @@ public:
             checkAsItStands();
         std::ranges::for_each(m_read, [&](const Read &one) { judge(one); });
         judgeUnread();
+        for (const auto &[key, verdict] : m_review.links) {
+            const PlannedTensor *found = m_found.find(key);
+            if (holds() && verdict.kind == Kind::Guessed && found &&
+                (found->rule < 0 || m_review.found.rules[found->rule].doubt.empty()) &&
+                areSame(m_plan.find(key), found, m_review.found))
+                m_review.undoubted.insert(key);
+        }
         for (const std::string &key : m_plan.missing) {
             if (valuesOf(m_found.find(key)) && (holds() || m_borneOut.contains(key)))
                 m_review.lacking.push_back(key);

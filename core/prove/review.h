@@ -48,6 +48,9 @@ struct Review {
     /// The target's keys that it fills with other values than the recipe, and those that only it fills.
     std::vector<std::string> refuted;
     std::vector<std::string> lacking;
+    /// Keys that no run covers, such as a norm's counter, and that it fills as the recipe does, without a
+    /// doubt.
+    std::set<std::string> undoubted;
 
     /// With the recipe's tensors, and for what it lacks the ones that were found.
     std::vector<LayerError> layers;

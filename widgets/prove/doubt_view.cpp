@@ -52,7 +52,7 @@ DoubtView::DoubtView(Document &document, MapView &map)
     m_choice->setAccessibleName(tr("Alternatives"));
     m_choice->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     auto *take = new QPushButton(tr("Accept This"));
-    take->setToolTip(tr("Put it into the recipe, for every layer, and settle the doubt"));
+    take->setToolTip(tr("Put it into the recipe, and settle the doubt"));
     auto *row = new QHBoxLayout;
     row->addWidget(m_choice, 1);
     row->addWidget(take);

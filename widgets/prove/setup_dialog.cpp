@@ -60,8 +60,14 @@ SetupDialog::SetupDialog(Document &document, const ProofSetup &setup, const Setu
     layout->addWidget(plainLabel(tr("Proving runs this code, so name only what you trust.")));
     layout->addWidget(buttons);
     prove->setDefault(true);
-    const int wide = fontMetrics().averageCharWidth() * 100;
-    resize(wide, std::max(layout->totalHeightForWidth(wide), minimumSizeHint().height()));
+    resize(fontMetrics().averageCharWidth() * 110, 0);
+    fitHeight();
+}
+
+void SetupDialog::fitHeight()
+{
+    layout()->activate();
+    resize(width(), layout()->totalHeightForWidth(width()));
 }
 
 ProofSetup SetupDialog::setup() const
@@ -111,8 +117,8 @@ void SetupDialog::addRow(const QString &label, QLineEdit *field, const QList<QWi
         return;
     QLabel *note = faintLabel(help);
     note->setWordWrap(true);
-    note->setContentsMargins(0, 0, 0, 6);
-    m_form->addRow(QString(), note);
+    note->setContentsMargins(0, 0, 0, 8);
+    m_form->addRow(note);
 }
 
 void SetupDialog::writeTemplate(Side side, const QString &path)
@@ -133,12 +139,14 @@ void SetupDialog::writeTemplate(Side side, const QString &path)
             if (!outcome.value) {
                 m_news->setMessage(
                     {Message::Tone::Error, asSentence(tr("Nothing was written"), outcome.error)});
+                fitHeight();
                 return;
             }
             m_code[static_cast<std::size_t>(side)]->setText(path + ':' + displayText(jobs::templateFunction));
             m_news->setMessage(
                 {Message::Tone::Good, tr("Wrote %1. Fill it in with your editor, and then press Prove.")
                                           .arg(displayText(path.toStdString()))});
+            fitHeight();
         });
 }
 

@@ -39,6 +39,7 @@ public:
 private:
     void addCodeRow(Side side);
     void addRow(const QString &label, QLineEdit *field, const QList<QWidget *> &buttons, const QString &help);
+    void fitHeight();
     void writeTemplate(Side side, const QString &path);
 
     Document &m_document;

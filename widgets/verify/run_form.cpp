@@ -167,10 +167,9 @@ void RunForm::addBuilding()
                        QString::fromStdString(ModelOptions().python), PathKind::File);
     connect(m_python, &QLineEdit::textChanged, this,
             [](const QString &python) { rememberPython(python.trimmed()); });
-    QComboBox *trust =
-        addChoice(tr("Own code"), tr("A folder's own code"),
-                  {tr("Of a folder never runs"), tr("Of these folders may run")},
-                  [](RunSettings &settings, int index) { settings.trustsFolders = index == 1; });
+    QComboBox *trust = addChoice(
+        tr("Folder's code"), tr("A folder's own code"), {tr("Never runs"), tr("May run, for these models")},
+        [](RunSettings &settings, int index) { settings.trustsFolders = index == 1; });
     for (const QLineEdit *model : std::as_const(m_models))
         connect(model, &QLineEdit::textChanged, trust, [trust] { trust->setCurrentIndex(0); });
 }
