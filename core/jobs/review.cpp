@@ -90,6 +90,13 @@ LinkVerdict verdictOn(const PlannedTensor &planned, const PlanResult &plan, cons
     return verdict;
 }
 
+bool ReviewOutcome::showsDifference() const
+{
+    const auto isOfCode = [](const Diagnostic &one) { return one.isProblem() && one.kind == "code"; };
+    return !review.refuted.empty() || !review.report.failure.empty() ||
+           std::ranges::any_of(diagnostics, isOfCode);
+}
+
 Recipe ReviewOutcome::repaired(const PlanRequest &request) const
 {
     const PlanResult now = planOnSameFiles(request, judgement);

@@ -44,6 +44,8 @@ struct ReviewOutcome : Result {
     std::vector<FileStamp> files;
 
     bool isProved() const { return review.isProved() && Result::ok(); }
+    /// Whether the models disagree, by their weights or by their code.
+    bool showsDifference() const;
     bool canRepair() const { return !review.refuted.empty() || !review.lacking.empty(); }
 
     // These two plan, and throw Error when the files are no longer those of the proof.

@@ -122,6 +122,11 @@ private slots:
         QVERIFY(review.layers[first].error > 0.1);
         QVERIFY(review.layers.back().error > 0.01);
 
+        VERIFY_SHOWS(bench, "Plan", "6 refuted links");
+        bench.trigger("Convert…");
+        VERIFY_SHOWS(bench, "Conversion status", "6 refuted links");
+        QVERIFY(bench.find("Convert Anyway"));
+
         bench.click("First divergence");
         QCOMPARE(bench.view(Side::Target).selectedIds().size(), 2);
         VERIFY_SHOWS(bench, "Link status", "Evidence: refuted");
@@ -132,6 +137,7 @@ private slots:
         VERIFY_SHOWS(bench, "Proof status", "Proved: with all 27 weights");
         QCOMPARE(bench.keysWith(Verdict::Proved).size(), 27);
         QCOMPARE(bench.rules().size(), 6);
+        QTRY_VERIFY(!bench.find("Convert Anyway"));
         for (const QString &line : before.split('\n')) {
             if (line.contains('#') || line.contains("from:"))
                 QVERIFY2(bench.text().contains(line), qPrintable(line));

@@ -121,6 +121,8 @@ Message ProofBar::verdict() const
     } else if (!review.lacking.empty()) {
         message.text = tr("Not complete. Running the models has found %1.")
                            .arg(countOf(std::ssize(review.lacking), "missing link"));
+    } else if (report.failure.empty() && outcome.showsDifference()) {
+        message = {Tone::Error, tr("The weights fit, but the code of the two models differs.")};
     } else if (report.failure.empty() && report.inputs > 0) {
         message.text = tr("In part: the run bears out %1 of %2.")
                            .arg(QString::number(report.proved),

@@ -2,6 +2,7 @@
 
 #include "widgets/common/actions.h"
 #include "widgets/common/freed_on_worker.h"
+#include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
 #include "widgets/verify/path_button.h"
 #include "widgets/verify/python_setting.h"
@@ -33,6 +34,13 @@ bool Prover::isCurrent() const
 {
     return m_review && m_evidence && m_evidence->judgement == m_judgement && m_evidence->isCovered &&
            m_evidence->mapping == m_document.mapping() && !m_document.fault();
+}
+
+QString Prover::objection() const
+{
+    if (const int refuted = m_evidence ? m_evidence->total(Verdict::Refuted) : 0; refuted > 0)
+        return countOf(refuted, "refuted link");
+    return isCurrent() && m_review->showsDifference() ? tr("The models differ") : QString();
 }
 
 void Prover::start()

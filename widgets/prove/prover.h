@@ -37,6 +37,8 @@ public:
     const LinkEvidencePtr &evidence() const { return m_evidence; }
     /// Whether the review is of the recipe as it stands.
     bool isCurrent() const;
+    /// Why the recipe should not be converted, in a few words; empty when no run speaks against it.
+    QString objection() const;
 
     void cancel();
     /// Proves again, and lets the open folders run the code that they bring along, until other files are

@@ -33,6 +33,14 @@ void attachProving(Workspace &workspace)
             gutter->setEvidence(prover->evidence());
             explainer->setEvidence(prover->evidence());
         });
+    QObject::connect(prover, &Prover::changed, prover, [prover, &workspace] {
+        const QString objection = prover->objection();
+        workspace.setObjection(objection);
+        workspace.convertBar().setObjection(
+            objection.isEmpty()
+                ? objection
+                : Prover::tr("%1: the output would not compute what the source does.").arg(objection));
+    });
 
     auto *pane = new ProofPane(*prover);
     auto *layer = new LayerView(*prover, pane->plot(), map, workspace.recipeTabs());
