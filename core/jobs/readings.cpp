@@ -6,12 +6,14 @@
 #include "core/recipe/edit_recipe.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tensorgraft::jobs {
 namespace {
 
 /// Each costs a plan, and nobody looks through more.
 constexpr std::size_t mostReadings = 40;
+constexpr std::size_t mostHeadSizes = 8;
 
 /// The matcher writes a number of heads as `<768//head_size>`.
 Value withHeadSize(const Value &value, std::int64_t size)
@@ -37,7 +39,12 @@ std::vector<Reading> candidatesOf(const Suggestion &suggestion)
     std::vector<Reading> all{{{}, suggestion.rule}};
     for (const Doubt &doubt : suggestion.doubts) {
         for (const Alternative &other : doubt.alternatives) {
-            for (const std::int64_t size : other.headSizes.empty() ? Shape{1} : other.headSizes) {
+            // Heads of about 64 channels are the commonest.
+            Shape sizes = other.headSizes.empty() ? Shape{1} : other.headSizes;
+            std::ranges::stable_sort(sizes, {},
+                                     [](std::int64_t size) { return std::abs(std::log2(size / 64.0)); });
+            sizes.resize(std::min(sizes.size(), mostHeadSizes));
+            for (const std::int64_t size : sizes) {
                 Alternative sized = other;
                 for (OpStep &op : sized.ops)
                     op.arguments = withHeadSize(op.arguments, size);

@@ -5,7 +5,6 @@
 #include "widgets/document/document.h"
 #include "widgets/map/key_view.h"
 #include "widgets/map/map_view.h"
-#include "widgets/plots/elided_label.h"
 
 #include <QBoxLayout>
 #include <QComboBox>
@@ -45,19 +44,15 @@ std::shared_ptr<const Suggestion> doubtfulFor(const std::string &key, const Docu
 } // namespace
 
 DoubtView::DoubtView(Document &document, MapView &map)
-    : m_document(document), m_map(map), m_doubt(new ElidedLabel(ElidedLabel::Look::Plain)),
-      m_choice(new QComboBox)
+    : m_document(document), m_map(map), m_choice(new QComboBox)
 {
-    m_doubt->setAccessibleName(tr("Doubt"));
     m_choice->setAccessibleName(tr("Alternatives"));
     m_choice->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     auto *take = new QPushButton(tr("Accept This"));
     take->setToolTip(tr("Put it into the recipe, and settle the doubt"));
-    auto *row = new QHBoxLayout;
-    row->addWidget(m_choice, 1);
-    row->addWidget(take);
-    header().addWidget(m_doubt);
-    header().addLayout(row);
+    header().addWidget(boldLabel(tr("In doubt")));
+    header().addWidget(m_choice, 1);
+    header().addWidget(take);
     connect(take, &QPushButton::clicked, this, &DoubtView::accept);
     connect(m_choice, &QComboBox::activated, this, &DoubtView::showReading);
     connect(&map, &MapView::currentChanged, this, &DoubtView::follow);
@@ -84,7 +79,6 @@ void DoubtView::follow()
         },
         [this](const Outcome<std::vector<jobs::Reading>> &outcome) {
             m_readings = outcome.value.value_or(std::vector<jobs::Reading>());
-            m_doubt->setText(tr("Doubt: %1").arg(displayText(m_suggestion->rule.doubt)));
             m_choice->clear();
             for (const jobs::Reading &reading : m_readings)
                 m_choice->addItem(

@@ -5,7 +5,6 @@
 #include "widgets/prove/side_by_side.h"
 
 class QComboBox;
-class QLabel;
 
 namespace tensorgraft {
 
@@ -26,7 +25,6 @@ private:
 
     Document &m_document;
     MapView &m_map;
-    QLabel *m_doubt;
     QComboBox *m_choice;
     SuggestionPtr m_suggestion;
     std::string m_key;

@@ -135,7 +135,8 @@ void ErrorPlot::paintEvent(QPaintEvent * /*event*/)
     if (count() == 0) {
         painter.setPen(colorOf(Hue::Grey));
         painter.drawText(rect(), Qt::AlignCenter | Qt::TextWordWrap,
-                         tr("No layer of the two models could be compared"));
+                         m_review ? tr("No layer of the two models could be compared")
+                                  : tr("Drawn when the search has ended"));
         return;
     }
     paintAxes(painter);

@@ -19,11 +19,9 @@ LayerView::LayerView(Prover &prover, ErrorPlot &plot, MapView &map, RecipeTabs &
       m_title(new ElidedLabel(ElidedLabel::Look::Plain))
 {
     m_title->setAccessibleName(tr("Layer"));
-    auto *row = new QHBoxLayout;
-    row->addWidget(m_title, 1);
-    row->addWidget(
+    header().addWidget(m_title, 1);
+    header().addWidget(
         buttonFor(makeAction(this, tr("Back to the Inspector"), {}, [this] { dismiss(); }, "close")));
-    header().addLayout(row);
     connect(&plot, &ErrorPlot::picked, this, &LayerView::showLayer);
     for (const Side side : {Side::Source, Side::Target})
         connect(&map.view(side), &KeyView::picked, this, &LayerView::dismiss);

@@ -107,9 +107,10 @@ Message ProofBar::verdict() const
     Message message{Tone::Warning};
     if (outcome.isProved()) {
         message = {Tone::Good,
-                   tr("Proved: with all %1, the models agree on %2 to a relative %3.")
+                   tr("Proved: with all %1, the models agree on %2 %3.")
                        .arg(countOf(report.proved, "weight"), countOf(report.inputs, "fresh input"),
-                            numberText(report.error, 1)),
+                            report.error == 0 ? tr("exactly")
+                                              : tr("to a relative %1").arg(numberText(report.error, 1))),
                    {{tr("Write the Output…"), m_steps.convert}}};
     } else if (!review.refuted.empty()) {
         message = {

@@ -62,7 +62,7 @@ void ProofPane::refresh()
         badge->setVisible(total > 0);
     }
     m_plot->display(m_prover.review(), m_prover.isCurrent());
-    setVisible(m_prover.review() != nullptr);
+    setVisible(m_prover.review() || m_prover.state() == Prover::State::Searching);
 }
 
 } // namespace tensorgraft

@@ -7,7 +7,7 @@
 
 namespace tensorgraft {
 
-SideBySide::SideBySide() : m_header(new QVBoxLayout), m_row(new HeatmapRow)
+SideBySide::SideBySide() : m_header(new QHBoxLayout), m_row(new HeatmapRow)
 {
     auto *layout = new QVBoxLayout(this);
     layout->setContentsMargins(6, 4, 6, 2);
