@@ -34,7 +34,7 @@ def rotate_halves(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([a * cos - b * sin, a * sin + b * cos], dim=-1)
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.norm1 = nn.RMSNorm(WIDTH, eps=1e-6)
@@ -50,7 +50,7 @@ class Block(nn.Module):
         return x + mixed
 
 
-class Original(nn.Module):
+class Original(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.tokens = nn.Embedding(VOCABULARY, WIDTH)
@@ -67,7 +67,7 @@ class Original(nn.Module):
         return logits
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.norm1 = nn.RMSNorm(WIDTH, eps=1e-6)
@@ -86,7 +86,7 @@ class Layer(nn.Module):
         return x + mixed
 
 
-class Rewrite(nn.Module):
+class Rewrite(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.embeddings = nn.Embedding(VOCABULARY, WIDTH)

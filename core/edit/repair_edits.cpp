@@ -231,6 +231,10 @@ private:
         });
         const Keys dropped(m_wanted.dropped.begin(), m_wanted.dropped.end());
         std::vector<std::string> keys = m_plan.unused;
+        for (const Diagnostic &told : m_plan.diagnostics) {
+            if (told.kind == "unmatched")
+                keys.push_back(told.sourceKey);
+        }
         std::erase_if(keys, [&](const std::string &key) { return !dropped.contains(key); });
         if (!hasDoubt && !keys.empty())
             attempt({}, {}, [&] { return dropSources(m_request, keys); });
