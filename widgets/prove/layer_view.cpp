@@ -65,8 +65,9 @@ void LayerView::select(const std::vector<std::string> &keys)
     // Revealing opens the groups on the way, and the first keeps the cursor.
     constexpr std::size_t most = 16;
     const std::span shown(keys.data(), std::min(keys.size(), most));
-    for (auto key = shown.rbegin(); key != shown.rend(); ++key)
-        m_map.reveal(Side::Target, *key);
+    for (const std::string &key : shown.subspan(1))
+        m_map.reveal(Side::Target, key);
+    m_map.reveal(Side::Target, shown.front());
     for (const std::string &key : shown) {
         if (const int id = view.keys().tree().findLeaf(key); id > 0)
             view.selectionModel()->select(view.keys().indexOf(view.keys().representative(id)),
