@@ -35,7 +35,6 @@ void attachProving(Workspace &workspace)
         });
     QObject::connect(prover, &Prover::changed, prover, [prover, &workspace] {
         const QString objection = prover->objection();
-        workspace.setObjection(objection);
         workspace.convertBar().setObjection(
             objection.isEmpty()
                 ? objection
