@@ -26,7 +26,7 @@ constexpr std::int64_t rowsForScales = 32;
 /// Training gives singular values that fall off smoothly, through the level of rounding too.
 double leastGapAfter(std::int64_t rank)
 {
-    return std::max(2.0, std::pow(1 + 1 / static_cast<double>(rank), 2));
+    return std::max(2.0, std::pow(1 + 1 / static_cast<double>(rank), 3));
 }
 
 /// The block's cost grows with the cube of this, and must stay below that of reading the matrix.
