@@ -1,4 +1,4 @@
-# One link is left for you: drag `head` onto `classifier`. Then press Prove.
+# One link is left for you: drag `head.weight` onto `classifier.weight`. Then press Prove.
 tensorgraft: 1
 description: The demo pair, one small language model that was written twice
 rules:

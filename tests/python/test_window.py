@@ -135,7 +135,7 @@ def test_the_demo_is_finished_by_one_drag_and_survives_a_crash(desktop, tmp_path
     with Window(desktop, tmp_path) as window:
         window.click("Open the Demo Pair")
         window.find("Plan", "2 problems")
-        window.link("head", "classifier")
+        window.link("head.weight", "classifier.weight")
         window.press("ctrl+z")
         window.find("Plan", "2 problems")
         window.press("ctrl+shift+z")
