@@ -1,10 +1,15 @@
 #include "core/jobs/overview.h"
 
 #include "core/formats/gguf/tensor_types.h"
+#include "core/formats/open/candidates.h"
+#include "core/formats/open/libraries.h"
+#include "core/io/paths.h"
 #include "core/match/structure/model_order.h"
+#include "core/model/folders/members.h"
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace tensorgraft::jobs {
 
@@ -23,6 +28,31 @@ std::int64_t storedBytesOf(const TensorPtr &tensor)
 {
     const auto blocks = tensor->storedAs().empty() ? std::nullopt : gguf::storedFormOf(tensor);
     return (blocks ? blocks->bytes : tensor)->bytes();
+}
+
+bool isModelFolder(const std::string &path, const Context &context)
+{
+    const Folder folder(path);
+    return !needsChoice(path, context) || !membersBeside(folder).empty() ||
+           std::ranges::any_of(folder.list(),
+                               [](const std::string &name) { return isStandardWeightsName(name); });
+}
+
+std::vector<std::string> variantsIn(const std::string &path)
+{
+    if (!isFolderAt(path))
+        return {};
+    const Folder folder(path);
+    std::vector<Member> members = membersBeside(folder);
+    members.emplace_back();
+    std::set<std::string> variants;
+    for (const Member &member : members) {
+        for (const std::string &name : folder.list(member.prefix + '.')) {
+            if (const auto parsed = parseWeightsName(name); parsed && !parsed->variant.empty())
+                variants.insert(parsed->variant);
+        }
+    }
+    return {variants.begin(), variants.end()};
 }
 
 } // namespace tensorgraft::jobs

@@ -1,0 +1,55 @@
+#include "core/edit/setting_edits.h"
+
+#include "core/edit/tensor_edits.h"
+#include "core/recipe/edit_recipe.h"
+
+namespace tensorgraft {
+namespace {
+
+std::vector<std::string> pathOf(SettingKind kind, const std::string &name)
+{
+    return {"output", kind == SettingKind::OfConfig ? "config" : "metadata", name};
+}
+
+std::vector<std::string> statedNames(const Recipe &recipe, SettingKind kind, const std::string &name)
+{
+    const bool isConfig = kind == SettingKind::OfConfig;
+    std::vector<std::string> names;
+    for (const Setting &setting : isConfig ? recipe.output.config : recipe.output.metadata) {
+        if (setting.name == name || (isConfig && setting.name.starts_with(name + '.')))
+            names.push_back(setting.name);
+    }
+    return names;
+}
+
+} // namespace
+
+Recipe changeSetting(const Recipe &recipe, SettingKind kind, const std::string &name, const Value &value)
+{
+    // At the end, where it overrules what the recipe says of the map around it.
+    return setField(revertSetting(recipe, kind, name), pathOf(kind, name), asLiteral(value));
+}
+
+Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &name)
+{
+    Recipe reverted = recipe;
+    for (const std::string &stated : statedNames(recipe, kind, name))
+        reverted = removeField(reverted, pathOf(kind, stated));
+    return reverted;
+}
+
+bool statesSetting(const Recipe &recipe, SettingKind kind, const std::string &name)
+{
+    return !statedNames(recipe, kind, name).empty();
+}
+
+bool holdsEdits(const Recipe &recipe)
+{
+    const Recipe::Output &output = recipe.output;
+    return !recipe.rules.empty() || recipe.unmatched != Recipe::Unmatched::Copy || !recipe.params.empty() ||
+           !recipe.lets.empty() || !output.dtype.value.isNull() || !output.root.value.isNull() ||
+           !output.tokens.value.isNull() || !output.values.empty() || !output.metadata.empty() ||
+           !output.files.empty() || !output.config.empty();
+}
+
+} // namespace tensorgraft

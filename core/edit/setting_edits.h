@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/recipe/recipe.h"
+
+// What editing a config or the metadata does to a recipe.
+namespace tensorgraft {
+
+enum class SettingKind { OfConfig, OfMetadata };
+
+/// `name` is as `output.config` or `output.metadata` has it. Null removes the field from the output.
+Recipe changeSetting(const Recipe &recipe, SettingKind kind, const std::string &name, const Value &value);
+/// Takes back what the recipe says of that field, and of those inside it.
+Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &name);
+/// Whether the recipe itself sets that field, or one inside it.
+bool statesSetting(const Recipe &recipe, SettingKind kind, const std::string &name);
+
+/// False for one that at most chooses a root, and so holds no work that could be lost.
+bool holdsEdits(const Recipe &recipe);
+
+} // namespace tensorgraft
