@@ -45,6 +45,7 @@ void parseArguments(QCommandLineParser &parser, const QStringList &arguments)
                        {"root", "The part of the source that holds the weights.", "P"},
                        {"target-root", "The same for the target.", "P"},
                        {"set", "Sets one of the recipe's params; V is YAML.", "K=V"},
+                       {"variant", "Picks among a folder's weights, such as fp16.", "V"},
                        {{"h", "help"}, "Shows this."}});
     parser.addPositionalArgument("SOURCE", "The checkpoint to inspect, edit or convert.", "[SOURCE");
     parser.addPositionalArgument("TARGET", "The checkpoint to fill or compare with.", "[TARGET]]");
@@ -85,7 +86,7 @@ void openArguments(Document &document, const QCommandLineParser &parser)
     for (const QString &path : parser.positionalArguments())
         (isRecipePath(path) ? recipes : files) << path;
     for (int i = 0; i < files.size(); ++i)
-        document.open(i == 0 ? Side::Source : Side::Target, files[i]);
+        document.open(i == 0 ? Side::Source : Side::Target, files[i], parser.value("variant"));
     if (!recipes.isEmpty())
         document.openRecipe(recipes.front());
     if (parser.isSet("root") || parser.isSet("target-root") || parser.isSet("set")) {

@@ -116,7 +116,7 @@ def test_a_head_is_deleted_and_the_rest_saved_intact(desktop, tmp_path):
     before = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 7, "run": "<b>"}
     torch.save(before, tmp_path / "training.pth")
     with Window(desktop, tmp_path, "training.pth") as window:
-        window.click("Source keys: head", button=3)
+        window.click("Target keys: head", button=3)
         window.click("Item: Delete")
         window.find("Plan", "2 tensors")
         output = write_and_replay(window, tmp_path, tmp_path / "training.pth", name="out.pth")

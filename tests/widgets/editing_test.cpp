@@ -141,6 +141,19 @@ private slots:
         QCOMPARE(bench.document.mapping()->plan.tensors.size(), 6U);
     }
 
+    void aRenamedGroupStaysOpenAndSelected()
+    {
+        Workbench bench(fused());
+        bench.select(Target, {"blocks.1.qkv"});
+        bench.select(Target, {"blocks"});
+        bench.trigger("Rename…");
+        answer(bench, "Rename", "layers");
+        QCOMPARE(bench.view(Target).currentId(), bench.idOf(Target, "layers"));
+        QVERIFY(bench.view(Target).isOpen(bench.idOf(Target, "layers")));
+        QVERIFY(bench.view(Target).isOpen(bench.idOf(Target, "layers.1")));
+        QVERIFY(!bench.view(Target).isOpen(bench.idOf(Target, "layers.2")));
+    }
+
     void editsChangeOnlyTheirTensor()
     {
         Workbench bench(fused());

@@ -16,6 +16,7 @@
 #include <QPlainTextEdit>
 #include <QSocketNotifier>
 #include <QTabBar>
+#include <QTextEdit>
 
 #include <cstdio>
 #include <unistd.h>
@@ -39,6 +40,8 @@ QString textOf(const QWidget *widget)
         return field->text();
     if (const auto *editor = qobject_cast<const QPlainTextEdit *>(widget))
         return editor->toPlainText();
+    if (const auto *page = qobject_cast<const QTextEdit *>(widget))
+        return page->toPlainText();
     if (const auto *combo = qobject_cast<const QComboBox *>(widget))
         return combo->currentText();
     return widget->isWindow() ? widget->windowTitle() : QString();

@@ -59,7 +59,9 @@ Workbench::Workbench(const NamedTensors &source, const NamedTensors &target) : W
 
 void Workbench::settle()
 {
-    require(QTest::qWaitFor([this] { return !document.isBusy(); }, patienceMs), "the document stays busy");
+    const auto isBusy = [](const Workspace *tab) { return tab->document().isBusy(); };
+    require(QTest::qWaitFor([&] { return std::ranges::none_of(window.workspaces(), isBusy); }, patienceMs),
+            "a document stays busy");
     QTest::qWait(1);
 }
 
@@ -118,7 +120,11 @@ bool Workbench::drop(Side fromSide, const std::vector<std::string> &dragged, Sid
 
 QAction *Workbench::action(const QString &text) const
 {
-    QList<QAction *> all = window.findChildren<QAction *>();
+    // Those of the current tab come first.
+    QList<QAction *> all = window.workspace().findChildren<QAction *>();
+    for (const QWidget *widget : window.workspace().findChildren<QWidget *>())
+        all += widget->actions();
+    all += window.findChildren<QAction *>();
     for (const QWidget *widget : window.findChildren<QWidget *>())
         all += widget->actions();
     const auto found = std::ranges::find_if(

@@ -1,8 +1,10 @@
 #include "widgets/common/file_dialogs.h"
 
 #include "core/jobs/convert.h"
+#include "core/jobs/overview.h"
 #include "core/storage/hub_name.h"
 #include "widgets/common/plain_text.h"
+#include "widgets/jobs/job_runner.h"
 
 #include <QFileDialog>
 #include <QImageReader>
@@ -15,10 +17,40 @@ namespace {
 const char *const lastFolderKey = "lastFolder";
 const char *const recipeFilter = "Recipes (*.yaml *.yml);;All files (*)";
 
+/// Asked for a file, it also takes a model's folder, where another would only go into it.
+class CheckpointDialog : public QFileDialog {
+public:
+    using QFileDialog::QFileDialog;
+
+protected:
+    void accept() override
+    {
+        const QString path = selectedFiles().value(0);
+        if (fileMode() == Directory || !QFileInfo(path).isDir()) {
+            QFileDialog::accept();
+            return;
+        }
+        m_runner.start(
+            [path](const Context &context) { return jobs::isModelFolder(path.toStdString(), context); },
+            [this, path](const Outcome<bool> &outcome) {
+                if (!outcome.value.value_or(false)) {
+                    QFileDialog::accept();
+                    return;
+                }
+                emit fileSelected(QDir::cleanPath(path));
+                done(Accepted);
+            });
+    }
+
+private:
+    JobRunner m_runner;
+};
+
+template <typename Dialog = QFileDialog>
 QFileDialog *makeDialog(QWidget *parent, const QString &title, const QString &filter,
                         const PathChosen &chosen)
 {
-    auto *dialog = new QFileDialog(parent, title, QSettings().value(lastFolderKey).toString(), filter);
+    auto *dialog = new Dialog(parent, title, QSettings().value(lastFolderKey).toString(), filter);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     // A link's name matters: the files of a Hugging Face snapshot lead to nameless blobs.
     dialog->setOption(QFileDialog::DontResolveSymlinks);
@@ -34,7 +66,7 @@ QFileDialog *makeDialog(QWidget *parent, const QString &title, const QString &fi
 void chooseCheckpoint(QWidget *parent, const QString &title, bool folder, const PathChosen &chosen)
 {
     // Formats are told by content, so no file is hidden.
-    QFileDialog *dialog = makeDialog(parent, title, {}, chosen);
+    QFileDialog *dialog = makeDialog<CheckpointDialog>(parent, title, {}, chosen);
     dialog->setFileMode(folder ? QFileDialog::Directory : QFileDialog::ExistingFile);
     dialog->open();
 }
@@ -94,15 +126,6 @@ void chooseOutput(QWidget *parent, const QString &title, const QString &suggeste
     dialog->setOption(QFileDialog::DontConfirmOverwrite, !confirmsReplacing);
     dialog->selectFile(suggested);
     dialog->open();
-}
-
-QString outputExtensionFor(const QString &path)
-{
-    for (const std::string_view extension : jobs::outputExtensions()) {
-        if (path.endsWith(displayText(extension)))
-            return displayText(extension);
-    }
-    return ".safetensors";
 }
 
 QString withHomeExpanded(QString path)

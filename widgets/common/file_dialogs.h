@@ -20,8 +20,6 @@ void chooseRecipeToSave(QWidget *parent, const QString &suggested, const PathCho
 void chooseOutput(QWidget *parent, const QString &title, const QString &suggested, bool confirmsReplacing,
                   const PathChosen &chosen);
 
-/// The extension of `path` if a format is written with it, and otherwise ".safetensors".
-QString outputExtensionFor(const QString &path);
 bool isRecipePath(const QString &path);
 /// For a typed path, which may start with `~/`.
 QString withHomeExpanded(QString path);

@@ -2,20 +2,24 @@
 
 #include "core/base/installation.h"
 #include "core/base/text.h"
+#include "core/jobs/overview.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/file_dialogs.h"
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
+#include "widgets/window/main_window.h"
 #include "widgets/window/recent_files.h"
+#include "widgets/window/saving.h"
+#include "widgets/window/workspace.h"
 
 #include <QMenu>
-#include <QMessageBox>
 
 namespace tensorgraft {
 namespace {
 
 using Tone = Message::Tone;
+using Variants = std::vector<std::string>;
 
 const char *const errorTopic = "Error";
 const char *const openingTopic = "Opening";
@@ -27,19 +31,33 @@ constexpr int patienceMs = 400;
 
 } // namespace
 
-FileCommands::FileCommands(Document &document, Notices &notices, QWidget &window)
-    : m_document(document), m_notices(notices), m_window(window),
-      m_recovery(document, notices, [this](const auto &action) { whenRecipeMayBeLost(action); }),
-      m_watch(document)
+FileCommands::FileCommands(Workspace &workspace)
+    : m_workspace(workspace), m_document(workspace.document()), m_notices(workspace.notices()),
+      m_watch(m_document)
 {
     makeActions();
+    makeRecipeActions();
     reportProgress();
     offerReloads();
-    connect(&document, &Document::opened, this, &noteRecentFile);
-    connect(&document, &Document::failed, this, [this](const QString &message) {
-        m_notices.post(errorTopic, {Tone::Error, asSentence(tr("Not done"), message)});
+    connect(&m_document, &Document::opening, this, [this](const QString &path) { m_openingPath = path; });
+    connect(&m_document, &Document::opened, this, [this](const QString &path) {
+        m_openingPath.clear();
+        noteRecentFile(path);
+        if (!m_document.path(Side::Source).isEmpty())
+            m_opener.clear();
     });
-    connect(&document.undoStack(), &QUndoStack::indexChanged, this, [this](int index) {
+    connect(&m_document, &Document::busyChanged, this,
+            [this](bool busy) { m_awaitsSource = m_awaitsSource && busy; });
+    connect(&m_document, &Document::failed, this, [this](const QString &message) {
+        const QString path = std::exchange(m_openingPath, {});
+        if (m_opener && !path.isEmpty()) {
+            m_opener->reportFailure(message, path, Side::Source);
+            m_workspace.host().removeTab(m_workspace);
+            return;
+        }
+        reportFailure(message, path, m_document.path(Side::Source).isEmpty() ? Side::Source : Side::Target);
+    });
+    connect(&m_document.undoStack(), &QUndoStack::indexChanged, this, [this](int index) {
         if (index > 0)
             m_notices.dismiss(errorTopic);
     });
@@ -49,13 +67,13 @@ void FileCommands::makeActions()
 {
     const auto opener = [this](Side side, bool folder) {
         return [this, side, folder] {
-            chooseCheckpoint(&m_window, side == Side::Source ? tr("Open Source") : tr("Open Target"), folder,
-                             [this, side](const QString &path) { openPaths({path}, side); });
+            chooseCheckpoint(&m_workspace, side == Side::Source ? tr("Open Source") : tr("Open Target"),
+                             folder, [this, side](const QString &path) { openPaths({path}, side); });
         };
     };
     const auto hubOpener = [this](Side side) {
         return [this, side] {
-            chooseOnHub(&m_window, side == Side::Source ? tr("Open Source") : tr("Open Target"),
+            chooseOnHub(&m_workspace, side == Side::Source ? tr("Open Source") : tr("Open Target"),
                         [this, side](const QString &name) { openPaths({name}, side); });
         };
     };
@@ -69,8 +87,14 @@ void FileCommands::makeActions()
     closeTarget->setEnabled(false);
     connect(&m_document, &Document::pathsChanged, this,
             [this, closeTarget] { closeTarget->setEnabled(!m_document.path(Side::Target).isEmpty()); });
-    auto *recent = new QMenu(tr("Open &Recent"), &m_window);
+    auto *recent = new QMenu(tr("Open &Recent"), &m_workspace);
     connect(recent, &QMenu::aboutToShow, this, [this, recent] { fillRecent(*recent); });
+    auto *variants = new QMenu(tr("Open V&ariant"), &m_workspace);
+    variants->menuAction()->setVisible(false);
+    connect(&m_document, &Document::opened, this, [this, variants](const QString &path) {
+        if (path == m_document.path(Side::Source))
+            fillVariants(*variants);
+    });
     m_fileActions = {m_openSource,
                      m_openSourceFolder,
                      makeAction(this, tr("Open Source from the &Hub…"), {}, hubOpener(Side::Source)),
@@ -78,20 +102,57 @@ void FileCommands::makeActions()
                      makeAction(this, tr("Open Tar&get Folder…"), {}, opener(Side::Target, true)),
                      makeAction(this, tr("Open Target from the H&ub…"), {}, hubOpener(Side::Target)),
                      recent->menuAction(),
+                     variants->menuAction(),
                      m_demo,
                      closeTarget};
+}
 
-    auto *builtIns = new QMenu(tr("&Built-in Recipes"), &m_window);
+void FileCommands::makeRecipeActions()
+{
+    auto *builtIns = new QMenu(tr("&Built-in Recipes"), &m_workspace);
     fillBuiltIns(*builtIns);
-    m_saveRecipe =
-        makeAction(this, tr("&Save Recipe"), QKeySequence::Save, [this] { saveRecipe(false); }, "save");
     m_recipeActions = {
         makeAction(this, tr("&New Recipe"), QKeySequence::New,
-                   [this] { whenRecipeMayBeLost([this] { m_document.newRecipe(); }); }),
+                   [this] { m_workspace.saving().whenWorkMayBeLost([this] { m_document.newRecipe(); }); }),
         makeAction(this, tr("&Open Recipe…"), Qt::CTRL | Qt::Key_R,
-                   [this] { chooseRecipe(&m_window, [this](const QString &path) { openRecipe(path); }); }),
-        builtIns->menuAction(), m_saveRecipe,
-        makeAction(this, tr("&Export Recipe As…"), Qt::CTRL | Qt::Key_E, [this] { saveRecipe(true); })};
+                   [this] { chooseRecipe(&m_workspace, [this](const QString &path) { openRecipe(path); }); }),
+        builtIns->menuAction()};
+
+    const auto addReplay = [this](const QString &text, Side side, bool folder) {
+        QAction *action = makeAction(this, text, {}, [this, text, side, folder] {
+            chooseCheckpoint(&m_workspace, QString(text).remove('&').remove("…"), folder,
+                             [this, side](const QString &path) { replay(side, path); });
+        });
+        action->setEnabled(false);
+        connect(&m_document, &Document::pathsChanged, action, [this, action, side] {
+            action->setEnabled(!m_document.path(Side::Source).isEmpty() && !m_document.path(side).isEmpty());
+        });
+        m_replayActions << action;
+    };
+    addReplay(tr("&Replay on Another Source…"), Side::Source, false);
+    addReplay(tr("Replay on Another Source &Folder…"), Side::Source, true);
+    addReplay(tr("Replay on Another &Target…"), Side::Target, false);
+}
+
+void FileCommands::reportFailure(const QString &message, const QString &path, Side side)
+{
+    const QString text = asSentence(tr("Not done"), message);
+    m_notices.post(errorTopic, {Tone::Error, text});
+    if (path.isEmpty() || !message.contains("--variant"))
+        return;
+    m_variantFinder.start(
+        [path](const Context &) { return jobs::variantsIn(path.toStdString()); },
+        [this, path, side](const Outcome<Variants> &outcome) {
+            Message choice{
+                Tone::Warning,
+                tr("%1 holds only variants of its weights. Which one is to be opened?").arg(shortPath(path))};
+            for (const std::string &variant : outcome.value.value_or(Variants()))
+                choice.choices.push_back({displayText(variant), [this, side, path, variant] {
+                                              open(side, path, QString::fromStdString(variant));
+                                          }});
+            if (!choice.choices.empty())
+                m_notices.post(errorTopic, choice);
+        });
 }
 
 void FileCommands::reportProgress()
@@ -143,7 +204,7 @@ void FileCommands::offerReloads()
     const auto reloadCheckpoints = [this] {
         for (const Side side : {Side::Source, Side::Target}) {
             if (!m_document.path(side).isEmpty())
-                m_document.open(side, m_document.path(side));
+                m_document.open(side, m_document.path(side), m_document.variant(side));
         }
     };
     const auto changed = [](const QString &path) {
@@ -171,65 +232,122 @@ void FileCommands::openPaths(const QStringList &paths, Side side)
             {Tone::Error, tr("Open a source and a target at most. For a model in shards, open its folder.")});
         return;
     }
-    if (checkpoints.size() == 2)
-        m_document.open(Side::Source, checkpoints.front());
-    if (!checkpoints.isEmpty())
-        m_document.open(checkpoints.size() == 2 ? Side::Target : side, checkpoints.back());
-    if (const auto recipe = std::ranges::find_if(paths, isRecipePath); recipe != paths.end())
-        openRecipe(*recipe);
+    const auto found = std::ranges::find_if(paths, isRecipePath);
+    const QString recipe = found == paths.end() ? QString() : *found;
+    if (checkpoints.isEmpty()) {
+        if (!recipe.isEmpty())
+            openRecipe(recipe);
+        return;
+    }
+    if (checkpoints.size() == 1 && recipe.isEmpty()) {
+        open(side, checkpoints.front());
+        return;
+    }
+    const bool hasNewSource = checkpoints.size() == 2 || side == Side::Source;
+    const auto opening = [checkpoints, side, recipe](FileCommands &tab) {
+        if (checkpoints.size() == 2)
+            tab.openHere(Side::Source, checkpoints.front());
+        tab.openHere(checkpoints.size() == 2 ? Side::Target : side, checkpoints.back());
+        if (!recipe.isEmpty())
+            tab.openRecipe(recipe);
+    };
+    if (hasNewSource && hasSource())
+        openInNewTab(opening);
+    else
+        opening(*this);
+}
+
+bool FileCommands::hasSource() const
+{
+    return m_awaitsSource || !m_document.path(Side::Source).isEmpty();
+}
+
+bool FileCommands::isUnused() const
+{
+    return !hasSource() && m_document.path(Side::Target).isEmpty() && m_document.isBlank() &&
+           !m_document.isBusy();
+}
+
+void FileCommands::open(Side side, const QString &path, const QString &variant)
+{
+    // The edits of one file go on as the start of its mapping, but rules for one target are not for another.
+    const bool hasRulesForTarget = !m_document.path(Side::Target).isEmpty() && !m_document.isBlank();
+    if (!hasSource() || (side == Side::Target && !hasRulesForTarget))
+        openHere(side, path, variant);
+    else if (side == Side::Source)
+        openInNewTab([&](FileCommands &tab) { tab.openHere(side, path, variant); });
+    else
+        openInNewTab([&](FileCommands &tab) { tab.openLike(m_document, side, path, variant); });
+}
+
+void FileCommands::openHere(Side side, const QString &path, const QString &variant)
+{
+    m_document.open(side, path, variant);
+    m_awaitsSource = m_awaitsSource || side == Side::Source;
+}
+
+void FileCommands::openInNewTab(const Opening &opening)
+{
+    FileCommands &tab = m_workspace.host().addTab().files();
+    tab.m_opener = this;
+    opening(tab);
+}
+
+void FileCommands::openLike(const Document &other, Side side, const QString &path, const QString &variant)
+{
+    for (const Side each : {Side::Source, Side::Target}) {
+        if (each == side)
+            openHere(each, path, variant);
+        else if (!other.path(each).isEmpty())
+            openHere(each, other.path(each), other.variant(each));
+    }
+}
+
+void FileCommands::replay(Side side, const QString &path)
+{
+    openInNewTab([&](FileCommands &tab) {
+        tab.openLike(m_document, side, path);
+        // A copy, so that saving it does not replace the recipe of the other tab.
+        tab.m_document.recoverRecipe(m_document.text(), {});
+        if (const QStringList added = m_document.addedPaths(); !added.isEmpty())
+            tab.m_document.restoreSources(added);
+    });
 }
 
 void FileCommands::openRecipe(const QString &fileOrName)
 {
-    whenRecipeMayBeLost([this, fileOrName] { m_document.openRecipe(fileOrName); });
+    m_workspace.saving().whenWorkMayBeLost([this, fileOrName] { m_document.openRecipe(fileOrName); });
 }
 
 void FileCommands::openDemo()
 {
-    whenRecipeMayBeLost([this] {
+    const auto opening = [](FileCommands &tab) {
         const auto demo = [](const char *name) {
             return QString::fromStdString(resourcePath(std::string("demo/") + name));
         };
-        openPaths({demo("original.pt2"), demo("rewrite.pt2")}, Side::Source);
-        m_document.openRecipe(demo("port.yaml"), true);
-    });
-}
-
-void FileCommands::saveRecipe(bool asksForPath, const std::function<void()> &then)
-{
-    const auto save = [this, then](const QString &path) {
-        m_document.saveRecipe(path, [this, then](const QString &error) {
-            if (!error.isEmpty())
-                emit m_document.failed(error);
-            else if (then)
-                then();
-        });
+        tab.openPaths({demo("original.pt2"), demo("rewrite.pt2")}, Side::Source);
+        tab.m_document.openRecipe(demo("port.yaml"), true);
     };
-    const QString path = m_document.recipePath();
-    if (asksForPath || path.isEmpty())
-        chooseRecipeToSave(&m_window, path.isEmpty() ? "recipe.yaml" : path, save);
+    if (isUnused())
+        opening(*this);
     else
-        save(path);
+        openInNewTab(opening);
 }
 
-void FileCommands::whenRecipeMayBeLost(const std::function<void()> &action)
+void FileCommands::fillVariants(QMenu &menu)
 {
-    if (!m_document.isModified()) {
-        action();
-        return;
-    }
-    auto *question = new QMessageBox(
-        QMessageBox::NoIcon, tr("Unsaved Recipe"), tr("The recipe has changes that are not saved."),
-        QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, &m_window);
-    question->setAttribute(Qt::WA_DeleteOnClose);
-    question->setDefaultButton(QMessageBox::Save);
-    connect(question, &QDialog::finished, this, [this, action](int answer) {
-        if (answer == QMessageBox::Save)
-            saveRecipe(false, action);
-        else if (answer == QMessageBox::Discard)
-            action();
-    });
-    question->open();
+    const QString path = m_document.path(Side::Source);
+    m_variantLister.start([path](const Context &) { return jobs::variantsIn(path.toStdString()); },
+                          [this, &menu, path](const Outcome<Variants> &outcome) {
+                              menu.clear();
+                              for (const std::string &variant : outcome.value.value_or(Variants()))
+                                  menu.addAction(makeAction(&menu, withoutMnemonics(displayText(variant)), {},
+                                                            [this, path, variant] {
+                                                                open(Side::Source, path,
+                                                                     QString::fromStdString(variant));
+                                                            }));
+                              menu.menuAction()->setVisible(!menu.isEmpty());
+                          });
 }
 
 void FileCommands::fillRecent(QMenu &menu)

@@ -1,6 +1,6 @@
 #include "widgets/window/main_window.h"
 
-#include "core/base/installation.h"
+#include "core/base/text.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
@@ -8,10 +8,16 @@
 #include "widgets/document/document.h"
 #include "widgets/window/device_status.h"
 #include "widgets/window/file_commands.h"
+#include "widgets/window/help.h"
+#include "widgets/window/recent_files.h"
+#include "widgets/window/recovery.h"
+#include "widgets/window/saving.h"
 #include "widgets/window/workspace.h"
 
 #include <QActionGroup>
+#include <QBoxLayout>
 #include <QCloseEvent>
+#include <QFile>
 #include <QMenuBar>
 #include <QMimeData>
 #include <QScreen>
@@ -53,7 +59,7 @@ MainWindow::~MainWindow()
     // Before the documents, which are children too.
     for (Workspace *each : workspaces()) {
         each->document().disconnect(this);
-        each->document().undoStack().disconnect(this);
+        each->saving().disconnect(this);
     }
     qDeleteAll(workspaces());
 }
@@ -69,7 +75,14 @@ void MainWindow::build()
     m_tabs->setTabsClosable(true);
     m_tabs->setMovable(true);
     m_tabs->setElideMode(Qt::ElideMiddle);
-    setCentralWidget(m_tabs);
+    m_tabs->tabBar()->setSelectionBehaviorOnRemove(QTabBar::SelectPreviousTab);
+    m_notices = new Notices;
+    setCentralWidget(new QWidget);
+    auto *layout = new QVBoxLayout(centralWidget());
+    layout->setContentsMargins({});
+    layout->setSpacing(0);
+    layout->addWidget(m_notices);
+    layout->addWidget(m_tabs, 1);
     connect(m_tabs, &QTabWidget::currentChanged, this, &MainWindow::showCurrentTab);
     connect(m_tabs, &QTabWidget::tabCloseRequested, this,
             [this](int index) { closeTab(*workspaces().at(index)); });
@@ -91,13 +104,10 @@ void MainWindow::build()
         makeAction(this, tr("Close Ta&b"), Qt::CTRL | Qt::Key_W, [this] { closeTab(workspace()); }),
         makeAction(this, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); })};
     m_theme = makeThemeMenu();
-    m_help = new QMenu(tr("&Help"), this);
-    m_help->addAction(makeAction(this, tr("&About"), {}, [this] {
-        workspace().notices().post(
-            tr("About"), {Message::Tone::Plain,
-                          tr("Tensorgraft %1, on Qt %2. Free software under the GNU GPL, version 3 or later.")
-                              .arg(displayText(programVersion()), qVersion())});
-    }));
+    // They work also while a tab has switched its menus off.
+    addActions(m_fileActions);
+    m_help = makeHelpMenu(*this, *m_notices);
+    offerRecovery();
 
     if (!restoreGeometry(QSettings().value("geometry").toByteArray())) {
         constexpr QSize roomy(1680, 980);
@@ -143,15 +153,14 @@ Workspace &MainWindow::addTab()
 
 Workspace &MainWindow::addTabFor(Document &document)
 {
-    auto *added = new Workspace(document);
+    auto *added = new Workspace(document, *this);
     added->addToMenu(Workspace::Menu::File, m_fileActions);
     added->addToMenu(Workspace::Menu::View, {m_theme});
     if (m_tabs->count() > 0 && workspace().document().mapping())
         workspace().saveLayout();
     added->restoreLayout(size());
-    connect(&document, &Document::pathsChanged, this, &MainWindow::showTitles);
+    connect(&added->saving(), &Saving::changed, this, &MainWindow::showTitles);
     connect(&document, &Document::deviceChanged, this, &MainWindow::showCurrentTab);
-    connect(&document.undoStack(), &QUndoStack::cleanChanged, this, &MainWindow::showTitles);
     m_tabs->setCurrentIndex(m_tabs->addTab(added, {}));
     return *added;
 }
@@ -171,14 +180,44 @@ void MainWindow::removeTab(Workspace &closed)
         return;
     if (m_tabs->count() == 1)
         addTab();
-    closed.files().closeInOrder();
+    closed.recovery().discardCopy();
     m_tabs->removeTab(m_tabs->indexOf(&closed));
     Document &document = closed.document();
     document.disconnect(this);
-    document.undoStack().disconnect(this);
+    closed.saving().disconnect(this);
     if (document.parent() == this)
         connect(&closed, &QObject::destroyed, &document, &QObject::deleteLater);
     closed.deleteLater();
+}
+
+void MainWindow::offerRecovery()
+{
+    using Copies = std::vector<AbandonedCopy>;
+    m_finder.start(
+        [](const Context &) { return findAbandonedCopies(); },
+        [this](const Outcome<Copies> &outcome) {
+            const Copies copies = outcome.value.value_or(Copies());
+            if (copies.empty())
+                return;
+            const auto recover = [this, copies] {
+                for (const AbandonedCopy &copy : copies)
+                    (workspace().files().isUnused() ? workspace() : addTab()).recovery().adopt(copy);
+            };
+            const auto discard = [copies] {
+                QThreadPool::globalInstance()->start([copies] {
+                    for (const AbandonedCopy &copy : copies)
+                        QFile::remove(copy.path);
+                });
+            };
+            std::vector<std::string> names;
+            for (const AbandonedCopy &copy : copies)
+                names.push_back(copy.sourcePath().isEmpty() ? "a recipe"
+                                                            : nameOfFile(copy.sourcePath()).toStdString());
+            m_notices->post(tr("Recovery"), {Message::Tone::Warning,
+                                             tr("Tensorgraft ended before the work on %1 was saved.")
+                                                 .arg(QString::fromStdString(listSome(names))),
+                                             {{tr("Recover"), recover}, {tr("Discard"), discard}}});
+        });
 }
 
 void MainWindow::showCurrentTab()
@@ -197,12 +236,12 @@ void MainWindow::showTitles()
         const int index = m_tabs->indexOf(each);
         const QString title = each->title();
         m_tabs->setTabText(index, (title.isEmpty() ? tr("New Tab") : withoutMnemonics(title)) +
-                                      (each->document().isModified() ? "*" : ""));
+                                      (each->saving().hasUnsavedWork() ? "*" : ""));
         m_tabs->setTabToolTip(index, plainToolTip(each->document().path(Side::Source)));
     }
     const QString title = workspace().title().replace("[*]", "[*][*]");
     setWindowTitle(title + (title.isEmpty() ? "[*]" : "[*] — ") + "Tensorgraft");
-    setWindowModified(workspace().document().isModified());
+    setWindowModified(workspace().saving().hasUnsavedWork());
 }
 
 QAction *MainWindow::makeThemeMenu()
@@ -237,7 +276,7 @@ void MainWindow::closeEvent(QCloseEvent *event)
         return;
     }
     for (const Workspace *each : workspaces())
-        each->files().closeInOrder();
+        each->recovery().discardCopy();
     QSettings().setValue("geometry", saveGeometry());
     workspace().saveLayout();
 }

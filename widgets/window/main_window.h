@@ -1,6 +1,7 @@
 #pragma once
 
 #include "widgets/jobs/input_holder.h"
+#include "widgets/jobs/job_runner.h"
 
 #include <QMainWindow>
 
@@ -11,6 +12,7 @@ namespace tensorgraft {
 class DeviceStatus;
 class Document;
 class MapView;
+class Notices;
 class Workspace;
 
 /// A tab for each document, and the commands that concern them all.
@@ -27,6 +29,8 @@ public:
     MapView &map() const;
     /// Blank, and current.
     Workspace &addTab();
+    /// Without asking.
+    void removeTab(Workspace &closed);
     /// Of all tabs.
     jobs::InputFiles inputFiles() const override;
 
@@ -39,18 +43,21 @@ private:
     void build();
     Workspace &addTabFor(Document &document);
     void closeTab(Workspace &closed);
-    void removeTab(Workspace &closed);
+    void offerRecovery();
     void showCurrentTab();
     void showTitles();
     QAction *makeThemeMenu();
 
     QTabWidget *m_tabs = nullptr;
+    /// For what concerns no one tab.
+    Notices *m_notices = nullptr;
     DeviceStatus *m_status = nullptr;
     QList<QAction *> m_fileActions;
     QAction *m_theme = nullptr;
     QMenu *m_help = nullptr;
     /// The tabs whose work the user has given up, in the attempt to quit that is under way.
     QList<const Workspace *> m_givenUp;
+    JobRunner m_finder;
 };
 
 } // namespace tensorgraft

@@ -30,6 +30,12 @@ PlanSummary::PlanSummary(Document &document, QWidget *parent) : QToolButton(pare
     });
 }
 
+void PlanSummary::setObjection(const QString &brief)
+{
+    if (std::exchange(m_objection, brief) != brief && !m_document.isBusy())
+        summarise();
+}
+
 void PlanSummary::summarise()
 {
     const MappedPlanPtr &mapping = m_document.mapping();
@@ -40,12 +46,21 @@ void PlanSummary::summarise()
         setText(m_document.fault() ? tr("The recipe has a fault") : countOf(mapping->problems, "problem"));
         return;
     }
+    if (!m_objection.isEmpty()) {
+        setIcon(glyphOf(Status::Mismatch));
+        setText(m_objection);
+        return;
+    }
     const auto warnings = countWith(Diagnostic::Severity::Warning, mapping->diagnostics);
     setIcon(glyphOf(warnings > 0 ? Status::Unused : Status::Mapped));
-    setText(
-        tr("Ready: %1, %2")
-            .arg(countOf(mapping->outputTensors, "tensor"), displayText(formatBytes(mapping->outputBytes))) +
-        (warnings > 0 ? ", " + countOf(warnings, "warning") : QString()));
+    const std::vector<RowSize> &sizes = mapping->side(Side::Target).sizes;
+    QString content = countOf(mapping->outputTensors, "tensor");
+    if (!sizes.empty())
+        content =
+            tr("%1 parameters in %2").arg(displayText(formatParameters(sizes.front().parameters)), content);
+    const std::int64_t bytes = sizes.empty() ? mapping->outputBytes : sizes.front().bytes;
+    setText(tr("Ready: %1, %2").arg(content, displayText(formatBytes(bytes))) +
+            (warnings > 0 ? ", " + countOf(warnings, "warning") : QString()));
 }
 
 } // namespace tensorgraft

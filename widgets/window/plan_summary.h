@@ -12,10 +12,14 @@ class PlanSummary : public QToolButton {
 public:
     explicit PlanSummary(Document &document, QWidget *parent = nullptr);
 
+    /// Stands in the place of "Ready" until it is empty again.
+    void setObjection(const QString &brief);
+
 private:
     void summarise();
 
     Document &m_document;
+    QString m_objection;
     QTimer m_patience;
 };
 

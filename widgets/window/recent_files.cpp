@@ -30,6 +30,11 @@ void noteRecentFile(const QString &path)
     QSettings().setValue(settingsKey, paths.mid(0, mostRecentFiles));
 }
 
+QString nameOfFile(const QString &path)
+{
+    return displayText(path.section('/', -1, -1, QString::SectionSkipEmpty).toStdString());
+}
+
 QString shortPath(const QString &path)
 {
     const bool isAtHome = path.startsWith(QDir::homePath() + '/');

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "widgets/jobs/job_runner.h"
-
+#include <QJsonObject>
+#include <QThreadPool>
 #include <QTimer>
 
 class QLockFile;
@@ -9,34 +9,40 @@ class QLockFile;
 namespace tensorgraft {
 
 class Document;
-class Notices;
 
-/// Keeps a copy of an unsaved recipe on disk, and offers the copies of windows that did not close in order.
+/// The copy of a document whose window did not close in order.
+struct AbandonedCopy {
+    QString path;
+    QJsonObject content;
+
+    QString sourcePath() const { return content["source"].toString(); }
+};
+
+/// The oldest first. For a worker.
+std::vector<AbandonedCopy> findAbandonedCopies();
+
+/// Keeps a copy of a document's unsaved recipe on disk.
 class Recovery : public QObject {
 public:
-    /// Runs an action once the recipe that is open may be lost.
-    using Guard = std::function<void(const std::function<void()> &)>;
-
-    Recovery(Document &document, Notices &notices, Guard guard, QObject *parent = nullptr);
+    explicit Recovery(Document &document);
     ~Recovery() override;
 
+    /// Opens it in the document. Its file stays until this one has a copy of its own.
+    void adopt(const AbandonedCopy &copy);
     /// For an orderly close.
     void discardCopy();
 
 private:
     void writeCopy();
-    void offerAbandoned();
 
     Document &m_document;
-    Notices &m_notices;
-    Guard m_guard;
     QString m_path;
+    QString m_adoptedPath;
     /// Tells other windows that the copy's owner is alive. Used only by `m_writer`.
     std::unique_ptr<QLockFile> m_lock;
     QTimer m_pause;
     /// One thread, so that writes keep their order and none is skipped.
     QThreadPool m_writer;
-    JobRunner m_finder;
 };
 
 } // namespace tensorgraft

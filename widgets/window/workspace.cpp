@@ -23,12 +23,15 @@
 #include "widgets/window/inspection.h"
 #include "widgets/window/plan_summary.h"
 #include "widgets/window/proving.h"
+#include "widgets/window/recent_files.h"
+#include "widgets/window/recovery.h"
+#include "widgets/window/saving.h"
 #include "widgets/window/sources.h"
+#include "widgets/window/viewing.h"
 #include "widgets/window/welcome_page.h"
 
 #include <QActionGroup>
 #include <QBoxLayout>
-#include <QFileInfo>
 #include <QMenu>
 #include <QPushButton>
 #include <QSettings>
@@ -40,9 +43,11 @@
 
 namespace tensorgraft {
 
-Workspace::Workspace(Document &document)
-    : m_document(document), m_notices(new Notices),
-      m_files(std::make_unique<FileCommands>(document, *m_notices, *this)),
+Workspace::Workspace(Document &document, MainWindow &host)
+    : m_host(host), m_document(document), m_notices(new Notices),
+      m_files(std::make_unique<FileCommands>(*this)),
+      m_saving(std::make_unique<Saving>(document, *m_notices, *this)),
+      m_recovery(std::make_unique<Recovery>(document)),
       m_map(new MapView(document, m_files->openAction(Side::Source), m_files->openAction(Side::Target))),
       m_matcher(new AutoMatcher(document, this)), m_convertBar(new ConvertBar(document)),
       m_tabs(new RecipeTabs(document, *m_map, *m_matcher)), m_verify(new VerifyView(document)),
@@ -55,11 +60,8 @@ Workspace::Workspace(Document &document)
     buildViews();
     buildCommands();
     m_matcher->reportTo(*m_map, *m_notices);
-    addCloseGuard([this] {
-        return m_convertBar->isConverting()
-                   ? tr("The output is still being written. Wait for it, or cancel it, and then close.")
-                   : QString();
-    });
+    connectSaving();
+    attachViewing(*this);
     attachSources(*this);
     attachProving(*this);
 }
@@ -70,6 +72,28 @@ Workspace::~Workspace()
     // The latest first: what was attached uses the views, and they use the file commands.
     while (!children().isEmpty())
         delete children().last();
+}
+
+void Workspace::connectSaving()
+{
+    const CheckpointSaver &saver = m_saving->saver();
+    connect(m_convertBar, &ConvertBar::written, m_saving.get(), &Saving::noteWritten);
+    connect(&saver, &CheckpointSaver::saveAsRequested, m_convertBar, &ConvertBar::open);
+    connect(&saver, &CheckpointSaver::problemsRequested, this, &Workspace::showProblems);
+    // An edit made meanwhile would be lost with the recipe.
+    connect(&saver, &CheckpointSaver::savingChanged, this, [this](bool isSaving) {
+        for (QWidget *part : std::initializer_list<QWidget *>{m_toolBar, m_convertBar, m_screens})
+            part->setEnabled(!isSaving);
+        for (QMenu *each : m_menus)
+            each->setEnabled(!isSaving);
+        if (!isSaving)
+            focusTree();
+    });
+    addCloseGuard([this, &saver] {
+        return m_convertBar->isConverting() || saver.isSaving()
+                   ? tr("The output is still being written. Wait for it, or cancel it, and then close.")
+                   : QString();
+    });
 }
 
 void Workspace::buildViews()
@@ -127,11 +151,11 @@ void Workspace::buildCommands()
         this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
     QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [this] {
         m_notices->post(tr("Command line"),
-                        copyCommandLine(m_document, m_convertBar->output(), m_files->saveRecipeAction()));
+                        copyCommandLine(m_document, m_convertBar->output(), m_saving->saveRecipeAction()));
     });
     const auto follow = [this, convert, copy] {
         const MappedPlanPtr &mapping = m_document.mapping();
-        convert->setText(!mapping || mapping->hasTarget() ? tr("&Convert…") : tr("Save &As…"));
+        convert->setText(!mapping || !mapping->isOneFile() ? tr("&Convert…") : tr("Save &As…"));
         convert->setToolTip(tr("Write the output (Ctrl+Shift+S)"));
         convert->setEnabled(mapping != nullptr);
         copy->setEnabled(mapping != nullptr);
@@ -145,13 +169,15 @@ void Workspace::buildCommands()
     m_menus = {new QMenu(tr("&File"), this), new QMenu(tr("&Edit"), this), new QMenu(tr("&Map"), this),
                new QMenu(tr("&Recipe"), this), new QMenu(tr("&View"), this)};
     addToMenu(Menu::File, m_files->fileActions());
-    addToMenu(Menu::File, {convert, copy});
+    addToMenu(Menu::File, {m_saving->saveAction(), convert, copy});
     addToMenu(Menu::Edit, {undo, redo});
     addToMenu(Menu::Edit, edits);
     addToMenu(Menu::Map, m_linker->actions());
     addToMenu(Menu::Map, {m_matcher->matchAction(), m_matcher->acceptAllAction(),
                           m_matcher->acceptSureAction(), m_matcher->rejectAllAction()});
-    addToMenu(Menu::Recipe, m_files->recipeActions());
+    addToMenu(Menu::Recipe,
+              m_files->recipeActions() + QList{m_saving->saveRecipeAction(), m_saving->exportAction()});
+    addToMenu(Menu::Recipe, m_files->replayActions());
     addToMenu(Menu::View, m_pageActions->actions());
     m_endOfPageItems = menu(Menu::View).addSeparator();
     addToMenu(Menu::View, m_map->viewActions());
@@ -169,7 +195,7 @@ void Workspace::buildToolBar(const QList<QAction *> &history, QAction *convert)
     for (QAction *action : m_pageActions->actions())
         m_toolBar->addWidget(buttonFor(action, true));
     m_endOfPageButtons = m_toolBar->addSeparator();
-    for (QAction *action : QList{m_files->saveRecipeAction()} + history)
+    for (QAction *action : QList{m_saving->saveAction()} + history)
         m_toolBar->addWidget(buttonFor(action));
     m_toolBar->addSeparator();
     m_endOfTools = m_toolBar->addSeparator();
@@ -181,9 +207,9 @@ void Workspace::buildToolBar(const QList<QAction *> &history, QAction *convert)
     auto *gap = new QWidget;
     gap->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
     m_toolBar->addWidget(gap);
-    auto *summary = new PlanSummary(m_document);
-    connect(summary, &QToolButton::clicked, this, &Workspace::showProblems);
-    m_toolBar->addWidget(summary);
+    m_summary = new PlanSummary(m_document);
+    connect(m_summary, &QToolButton::clicked, this, &Workspace::showProblems);
+    m_toolBar->addWidget(m_summary);
     auto *write = new QPushButton(convert->icon(), {});
     connect(write, &QPushButton::clicked, convert, &QAction::trigger);
     connect(convert, &QAction::changed, write, [write, convert] {
@@ -243,6 +269,8 @@ QAction *Workspace::makePageAction(const QString &text, const QString &icon, QWi
     const auto choose = [this, page] {
         m_chosenPage = page;
         showPage();
+        if (page == m_compare)
+            page->setFocus();
     };
     QAction *action = m_pageActions->addAction(makeAction(this, text, shortcut, choose, icon));
     action->setCheckable(true);
@@ -300,12 +328,40 @@ void Workspace::showPage()
         return;
     }
     m_pages->setCurrentWidget(m_chosenPage);
+    makeRoomForCompare();
     const int screen = m_document.mapping() ? 1 : 0;
     if (screen == m_screens->currentIndex())
         return;
     m_screens->setCurrentIndex(screen);
-    if (isVisible())
-        m_map->view(Side::Source).setFocus();
+    focusTree();
+}
+
+/// In a small window, a recipe without rules gives way.
+void Workspace::makeRoomForCompare()
+{
+    constexpr int roomyWidth = 1500;
+    const MappedPlanPtr &mapping = m_document.mapping();
+    const bool needsRoom =
+        m_chosenPage == m_compare && width() < roomyWidth && mapping && mapping->request.recipe.rules.empty();
+    if (std::exchange(m_needsRoom, needsRoom) == needsRoom)
+        return;
+    if (needsRoom) {
+        m_hasGivenWay = !m_tabs->isHidden();
+        m_tabs->hide();
+    } else if (m_hasGivenWay) {
+        m_tabs->show();
+    }
+}
+
+void Workspace::focusTree()
+{
+    if (const MappedPlanPtr &mapping = m_document.mapping(); mapping && isVisible())
+        m_map->view(mapping->isOneFile() ? Side::Target : Side::Source).setFocus();
+}
+
+void Workspace::setObjection(const QString &brief)
+{
+    m_summary->setObjection(brief);
 }
 
 void Workspace::showMap()
@@ -338,24 +394,26 @@ QAction *Workspace::makePanelSwitch(const QString &text, const QKeySequence &sho
 
 QString Workspace::title() const
 {
-    const auto nameOf = [](const QString &path) {
-        return displayText(QFileInfo(path.endsWith('/') ? path.chopped(1) : path).fileName().toStdString());
-    };
-    QString names = nameOf(m_document.path(Side::Source));
+    QString names = nameOfFile(m_document.path(Side::Source));
+    for (const QString &added : m_document.addedPaths())
+        names += " + " + nameOfFile(added);
     if (!names.isEmpty() && !m_document.path(Side::Target).isEmpty())
-        names += " → " + nameOf(m_document.path(Side::Target));
+        names += " → " + nameOfFile(m_document.path(Side::Target));
     if (!m_document.recipePath().isEmpty())
-        names += " (" + nameOf(m_document.recipePath()) + ')';
+        names += " (" + nameOfFile(m_document.recipePath()) + ')';
     return names.trimmed();
 }
 
 void Workspace::dropFiles(const QStringList &paths, const QPoint &globalPosition)
 {
+    if (m_saving->saver().isSaving())
+        return;
+    const bool isAlone = m_map->view(Side::Source).parentWidget()->isHidden();
     std::optional<Side> onto;
     for (const Side side : {Side::Source, Side::Target}) {
         const QWidget *pane = m_map->view(side).parentWidget();
         if (pane->isVisible() && pane->rect().contains(pane->mapFromGlobal(globalPosition)))
-            onto = side;
+            onto = isAlone ? Side::Source : side;
     }
     if (std::ranges::none_of(m_dropHandlers, [&](const DropHandler &takes) { return takes(paths, onto); }))
         m_files->openPaths(paths, onto.value_or(Side::Source));
@@ -372,7 +430,7 @@ QString Workspace::reasonToStay() const
 
 bool Workspace::mayClose() const
 {
-    return reasonToStay().isEmpty() && !m_verify->hasUnsavedWork() && !m_document.isModified();
+    return reasonToStay().isEmpty() && !m_verify->hasUnsavedWork() && !m_saving->hasUnsavedWork();
 }
 
 void Workspace::askToClose(const std::function<void()> &close)
@@ -380,13 +438,13 @@ void Workspace::askToClose(const std::function<void()> &close)
     if (const QString reason = reasonToStay(); !reason.isEmpty()) {
         m_notices->post(tr("Closing"), {Message::Tone::Warning, reason});
     } else if (m_verify->hasUnsavedWork()) {
-        const auto closeAnyway = [this, close] { m_files->whenRecipeMayBeLost(close); };
+        const auto closeAnyway = [this, close] { m_saving->whenWorkMayBeLost(close); };
         m_notices->post(tr("Closing"), {Message::Tone::Warning,
                                         tr("The weights that distilling has found are not saved."),
                                         {{tr("Show Them"), [this] { m_showVerify->trigger(); }},
                                          {tr("Discard and Quit"), closeAnyway}}});
     } else {
-        m_files->whenRecipeMayBeLost(close);
+        m_saving->whenWorkMayBeLost(close);
     }
 }
 

@@ -26,9 +26,13 @@ class FileCommands;
 class KeyDrag;
 class KeyEditor;
 class Linker;
+class MainWindow;
 class MapView;
 class Notices;
+class PlanSummary;
 class RecipeTabs;
+class Recovery;
+class Saving;
 class TensorInspector;
 class VerifyView;
 
@@ -41,12 +45,15 @@ public:
     /// them to know takes them, and hands them to `files().openPaths` if they are not its own.
     using DropHandler = std::function<bool(const QStringList &paths, std::optional<Side> onto)>;
 
-    explicit Workspace(Document &document);
+    Workspace(Document &document, MainWindow &host);
     ~Workspace() override;
 
+    MainWindow &host() const { return m_host; }
     Document &document() const { return m_document; }
     Notices &notices() const { return *m_notices; }
     FileCommands &files() const { return *m_files; }
+    Saving &saving() const { return *m_saving; }
+    Recovery &recovery() const { return *m_recovery; }
     MapView &map() const { return *m_map; }
     KeyDrag &drag() const { return *m_drag; }
     Linker &linker() const { return *m_linker; }
@@ -76,6 +83,8 @@ public:
     /// While `reason` gives a sentence, it is shown in place of closing the tab.
     void addCloseGuard(std::function<QString()> reason);
 
+    /// What speaks against a plan without problems, in a few words; the tool bar shows it for "Ready".
+    void setObjection(const QString &brief);
     void showMap();
     void showProblems();
 
@@ -93,17 +102,23 @@ public:
 private:
     void buildViews();
     void buildCommands();
+    void connectSaving();
     void buildToolBar(const QList<QAction *> &history, QAction *convert);
     QAction *makePageAction(const QString &text, const QString &icon, QWidget *page);
     QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
     QMenu &menu(Menu which) const { return *m_menus[static_cast<std::size_t>(which)]; }
     void showPage();
+    void makeRoomForCompare();
+    void focusTree();
     void showContextMenu(const QPoint &position);
     QString reasonToStay() const;
 
+    MainWindow &m_host;
     Document &m_document;
     Notices *m_notices;
     std::unique_ptr<FileCommands> m_files;
+    std::unique_ptr<Saving> m_saving;
+    std::unique_ptr<Recovery> m_recovery;
     MapView *m_map;
     AutoMatcher *m_matcher;
     ConvertBar *m_convertBar;
@@ -118,6 +133,7 @@ private:
     std::array<QMenu *, 5> m_menus{};
     QList<QList<QAction *>> m_contextGroups;
     QToolBar *m_toolBar;
+    PlanSummary *m_summary = nullptr;
     /// What further pages and tools are put in front of.
     QAction *m_endOfPageItems = nullptr;
     QAction *m_endOfPageButtons = nullptr;
@@ -126,6 +142,9 @@ private:
     QAction *m_showMap = nullptr;
     QAction *m_showVerify = nullptr;
     QWidget *m_chosenPage = nullptr;
+    /// Whether Compare wants the room of the recipe panel, and whether that was hidden for it.
+    bool m_needsRoom = false;
+    bool m_hasGivenWay = false;
     /// The welcome page, `m_columns` with `m_pages` in it, and the Verify view.
     QStackedWidget *m_screens;
     QStackedWidget *m_pages;
