@@ -122,6 +122,7 @@ private slots:
         QVERIFY(review.layers[first].error > 0.1);
         QVERIFY(review.layers.back().error > 0.01);
 
+        VERIFY_SHOWS(bench, "Plan", "6 refuted links");
         bench.trigger("Convert…");
         VERIFY_SHOWS(bench, "Conversion status", "6 refuted links");
         QVERIFY(bench.find("Convert Anyway"));

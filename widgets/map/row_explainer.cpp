@@ -73,7 +73,7 @@ void RowExplainer::explain()
             {Tone::Plain,
              hasTarget
                  ? tr("Drag a key or a group onto its partner to link them in every layer. To split or fuse, "
-                      "first Ctrl-click the parts in their order.")
+                      "first select the parts.")
                  : tr("Right-click a key to rename, delete, cast or export it. Open a target to map this "
                       "file "
                       "onto another model, or to compare the two.")});
@@ -88,9 +88,12 @@ void RowExplainer::explain()
     Message message =
         (*side.tree)[leaf].isLeaf() ? explainLeaf((*side.tree)[leaf], status) : explainGroup(id);
     if (const auto &weight = (*side.tree)[leaf].weight) {
-        message.text += '\n' + tr("It is one of %1 parts of the %2 weight %3.")
-                                   .arg(QString::number(weight->parts.size()), displayText(weight->encoding),
-                                        displayText(weight->key));
+        const QString parts = QString::number(weight->parts.size());
+        const QString encoding = displayText(weight->encoding);
+        message.text += '\n' + (leaf != id || !node->isLeaf()
+                                    ? tr("A %1 weight, stored in %2 parts.").arg(encoding, parts)
+                                    : tr("It is one of %1 parts of the %2 weight %3.")
+                                          .arg(parts, encoding, displayText(weight->key)));
         if (!weight->value)
             message.text +=
                 ' ' + asSentence(tr("That cannot be decoded"), QString::fromStdString(weight->obstacle));

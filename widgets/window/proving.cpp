@@ -35,6 +35,7 @@ void attachProving(Workspace &workspace)
         });
     QObject::connect(prover, &Prover::changed, prover, [prover, &workspace] {
         const QString objection = prover->objection();
+        workspace.setObjection(objection);
         workspace.convertBar().setObjection(
             objection.isEmpty()
                 ? objection
