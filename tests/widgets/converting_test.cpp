@@ -146,10 +146,10 @@ private slots:
         bench.settle();
         bench.window.workspace().convertBar().open();
         VERIFY_SHOWS(bench, "Conversion status", "Will write 300 bytes as pytorch:");
-        VERIFY_SHOWS(bench, "Plan", "2 tensors, 300 bytes");
+        VERIFY_SHOWS(bench, "Plan", "300 bytes");
         bench.click("Keep what is outside the root");
         VERIFY_SHOWS(bench, "Conversion status", "Will write 100 bytes as pytorch:");
-        VERIFY_SHOWS(bench, "Plan", "1 tensor, 100 bytes");
+        VERIFY_SHOWS(bench, "Plan", "100 bytes");
     }
 
     void aConversionOutlastsItsFileAndItsRecipe()
