@@ -2,9 +2,11 @@
 
 #include "core/edit/rule_placement.h"
 #include "core/edit/tensor_edits.h"
+#include "core/model/model.h"
 #include "core/model/plain_pair.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
+#include "core/recipe/pattern.h"
 
 #include <numeric>
 #include <unordered_set>
@@ -37,6 +39,46 @@ void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &r
             result.abandoned.push_back(old.key);
         }
     }
+}
+
+std::vector<CheckpointPtr> inputsOf(const PlanRequest &request)
+{
+    std::vector<CheckpointPtr> inputs;
+    for (const PlanSource &source : request.sources)
+        inputs.push_back(source.checkpoint);
+    inputs.push_back(request.target);
+    return inputs;
+}
+
+/// Whether the link joins only unused sources to missing targets. It is then in no rule's way, which spares
+/// the three plans that would tell.
+bool touchesNothing(const Plan &before, const LinkProposal &proposal)
+{
+    const auto isFilled = [&](const std::string &key) { return before.find(key) != nullptr; };
+    // Rules see a weight in parts under another key.
+    if (!modelOf(*before.source.checkpoint()).composites.empty() ||
+        std::ranges::any_of(proposal.filled, isFilled))
+        return false;
+    std::vector<Pattern> patterns;
+    for (const Rule &rule : proposal.rules) {
+        for (const std::string &text : rule.from) {
+            patterns.push_back(Pattern::parse(text));
+            if (std::ranges::any_of(patterns.back().parts,
+                                    [](const Pattern::Part &part) { return part.expression.has_value(); }))
+                return false;
+        }
+    }
+    // Both lists are in the file's order.
+    auto unused = before.unused.begin();
+    for (const Item *item : before.source.items()) {
+        const std::string_view key = before.source.keyOf(*item);
+        if (unused != before.unused.end() && *unused == key)
+            ++unused;
+        else if (std::ranges::any_of(patterns,
+                                     [&](const Pattern &pattern) { return pattern.match(key).has_value(); }))
+            return false;
+    }
+    return true;
 }
 
 /// A part of a weight stands for all of them.
@@ -94,15 +136,18 @@ LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
     return proposal;
 }
 
-LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
+LinkResult addLink(const PlanRequest &request, const LinkRequest &link, const Plan *known)
 {
-    const Plan before = makePlan(request);
+    std::optional<Plan> made;
+    const Plan &before =
+        known && known->inputs == inputsOf(request) ? *known : made.emplace(makePlan(request));
     if (!before.target)
         throw Error("there is no target to link to");
     LinkResult result{request.recipe, previewLink(before, link), orderOfParts(before, link)};
     if (result.proposal.rules.empty())
         throw Error(result.proposal.summary);
-    if (!before.tensors.empty())
+    const bool isApart = touchesNothing(before, result.proposal);
+    if (!isApart && !before.tensors.empty())
         findConflicts(request, before, result);
     if (result.hasConflicts() && link.conflicts == LinkRequest::Conflicts::Ask)
         return result;
@@ -115,6 +160,8 @@ LinkResult addLink(const PlanRequest &request, const LinkRequest &link)
         for (Rule &rule : rules)
             rule.also = true;
         result.recipe = insertRules(cleared.recipe, 0, rules);
+    } else if (isApart) {
+        result.recipe = insertRules(request.recipe, request.recipe.rules.size(), rules);
     } else {
         result.recipe = placeRules(cleared, rules);
     }

@@ -52,8 +52,9 @@ PartOrder orderOfParts(const Plan &plan, const LinkRequest &link);
 /// What addLink() would propose. The plan has a target.
 LinkProposal previewLink(const Plan &plan, const LinkRequest &link);
 
-/// Throws Error, with the reason, for a link that is refused.
-LinkResult addLink(const PlanRequest &request, const LinkRequest &link);
+/// Throws Error, with the reason, for a link that is refused. `known` is a plan of the same recipe, which
+/// saves making one if it is of the same files too.
+LinkResult addLink(const PlanRequest &request, const LinkRequest &link, const Plan *known = nullptr);
 
 /// Takes the sources away from these target keys.
 Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &targetKeys);

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace tensorgraft {
 namespace {
@@ -211,7 +212,7 @@ KeyTree::KeyTree(std::vector<KeyNode> leaves, bool keepsOrder)
     m_searchKeys.reserve(m_nodes.size());
     for (int id = 0; id < size(); ++id) {
         m_searchKeys.push_back(m_nodes[id].isLeaf() ? lowerCase(m_nodes[id].key) : std::string());
-        m_indexes[indexFor(m_nodes[id])].emplace(m_nodes[id].key, id);
+        m_indexes[indexFor(m_nodes[id])].add(m_nodes[id].key, id, m_nodes, &KeyNode::key);
     }
 }
 
@@ -223,17 +224,20 @@ std::vector<int> KeyTree::childrenOf(int id) const
     return children;
 }
 
+int KeyTree::find(const KeyIndex &index, std::string_view key) const
+{
+    const KeyNode *found = index.find(key, m_nodes, &KeyNode::key);
+    return found ? static_cast<int>(found - m_nodes.data()) : -1;
+}
+
 int KeyTree::findLeaf(std::string_view key) const
 {
-    const auto found = m_indexes.front().find(key);
-    return found == m_indexes.front().end() ? -1 : found->second;
+    return find(m_indexes.front(), key);
 }
 
 int KeyTree::findLike(const KeyNode &node) const
 {
-    const Index &index = m_indexes[indexFor(node)];
-    const auto found = index.find(node.key);
-    return found == index.end() ? -1 : found->second;
+    return find(m_indexes[indexFor(node)], node.key);
 }
 
 std::size_t KeyTree::indexFor(const KeyNode &node)

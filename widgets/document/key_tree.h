@@ -1,9 +1,9 @@
 #pragma once
 
+#include "core/base/key_index.h"
 #include "core/checkpoint/node.h"
 
 #include <array>
-#include <unordered_map>
 
 namespace tensorgraft {
 
@@ -70,12 +70,12 @@ public:
     int findLike(const KeyNode &node) const;
 
 private:
-    using Index = std::unordered_map<std::string_view, int>;
+    int find(const KeyIndex &index, std::string_view key) const;
     static std::size_t indexFor(const KeyNode &node);
 
     std::vector<KeyNode> m_nodes;
     std::vector<std::string> m_searchKeys;
-    std::array<Index, 12> m_indexes;
+    std::array<KeyIndex, 12> m_indexes;
 };
 
 using KeyTreePtr = std::shared_ptr<const KeyTree>;

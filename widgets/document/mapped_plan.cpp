@@ -127,7 +127,8 @@ public:
         const Plan &plan = m_mapping.plan;
         for (const PlannedTensor &planned : plan.tensors) {
             const Status status = statusOf(planned);
-            mark(m_target, planned.key, status);
+            if (planned.sources.empty())
+                mark(m_target, planned.key, status);
             for (const std::string &source : planned.sources)
                 link(source, planned.key, status);
         }
@@ -244,6 +245,13 @@ void countOutput(MappedPlan &mapping)
     }
 }
 
+void finishRows(MappedSide &side)
+{
+    std::ranges::sort(side.links);
+    rollUp(side);
+    findIdenticalLayers(side);
+}
+
 } // namespace
 
 std::span<const MappedSide::Link> MappedSide::linksOf(int id) const
@@ -289,11 +297,9 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
     for (MappedSide &side : mapping->sides)
         side.rows.resize(side.tree->size());
     Marker(*mapping).markAll();
-    for (MappedSide &side : mapping->sides) {
-        std::ranges::sort(side.links);
-        rollUp(side);
-        findIdenticalLayers(side);
-    }
+    auto sourceRows = std::async(std::launch::async, finishRows, std::ref(source));
+    finishRows(target);
+    sourceRows.get();
     countOutput(*mapping);
     mapping->problems = static_cast<int>(countWith(Diagnostic::Severity::Problem, mapping->diagnostics));
     return mapping;

@@ -105,7 +105,10 @@ void Linker::link(const LinkRequest &request)
     const auto result = std::make_shared<LinkResult>();
     m_document.edit(
         tr("Link"),
-        [request, result](const PlanRequest &plan) { return (*result = addLink(plan, request)).recipe; },
+        [request, result, shown = m_document.mapping()](const PlanRequest &plan) {
+            const bool isCurrent = shown && shown->request.recipe.text == plan.recipe.text;
+            return (*result = addLink(plan, request, isCurrent ? &shown->plan : nullptr)).recipe;
+        },
         [this, request, result](const QString &error) {
             if (!error.isEmpty())
                 m_map.setNews({Tone::Error, asSentence(tr("Cannot link"), error)});
