@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 import torch
@@ -38,9 +39,8 @@ def test_walkthrough(hub, tmp_path, monkeypatch):
     hub("google/vit-base-patch16-224")
     monkeypatch.chdir(tmp_path)
     exec(walkthrough.GET_MODELS, {})
-    match, conversion = walkthrough.COMMANDS
-    run(*match)
-    assert "warning" not in run(*conversion).stderr
+    (port,) = walkthrough.COMMANDS
+    assert "eps" in run(*port, "--python", sys.executable).stderr
     exec(walkthrough.CHECK_RESULT, {})
 
 
