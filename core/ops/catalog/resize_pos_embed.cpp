@@ -3,37 +3,23 @@
 #include "core/ops/arguments.h"
 #include "core/ops/arithmetic.h"
 #include "core/ops/grids.h"
+#include "core/ops/presets.h"
 #include "core/ops/rounded.h"
 
 #include <fmt/core.h>
 
-#include <array>
-
 namespace tensorgraft {
 namespace {
 
-struct Settings {
-    std::string_view preset;
-    std::string_view mode;
-    bool alignCorners;
-    bool antialias;
-};
-
-constexpr std::array<Settings, 4> presets = {{{"transformers", "bicubic", false, false},
-                                              {"timm", "bicubic", false, true},
-                                              {"torchvision", "bicubic", true, false},
-                                              {"scenic", "bilinear", true, false}}};
-
-Settings settingsOf(const OpCall &call)
+/// The arguments that a preset stands for: as they are given, or else as it has them.
+Value settingsOf(const OpCall &call)
 {
-    Settings settings =
-        call.has("preset") ? *std::ranges::find(presets, call.text("preset"), &Settings::preset) : presets[0];
-    if (call.has("mode"))
-        settings.mode = call.text("mode");
-    if (call.has("align_corners"))
-        settings.alignCorners = call.flag("align_corners");
-    if (call.has("antialias"))
-        settings.antialias = call.flag("antialias");
+    Value::Map settings =
+        argumentsOfPreset("resize_pos_embed", call.has("preset") ? call.text("preset") : "transformers");
+    for (Field &setting : settings) {
+        if (call.has(setting.name))
+            setting.value = call.argument(setting.name);
+    }
     return settings;
 }
 
@@ -41,15 +27,12 @@ void checkPreset(const OpCall &call)
 {
     if (!call.has("preset"))
         return;
-    const Settings &preset = *std::ranges::find(presets, call.text("preset"), &Settings::preset);
-    for (const Field &setting : Value::Map{{"mode", preset.mode},
-                                           {"align_corners", preset.alignCorners},
-                                           {"antialias", preset.antialias}}) {
+    for (const Field &setting : argumentsOfPreset("resize_pos_embed", call.text("preset"))) {
         if (call.has(setting.name) && call.argument(setting.name) != setting.value) {
             call.tell(
                 {Diagnostic::Severity::Problem, "preset",
                  fmt::format("the preset {} sets '{}' to {}, and the op gives {}; leave out one of the two",
-                             preset.preset, setting.name, describe(setting.value),
+                             call.text("preset"), setting.name, describe(setting.value),
                              describe(call.argument(setting.name)))});
         }
     }
@@ -57,8 +40,9 @@ void checkPreset(const OpCall &call)
 
 compute::Interpolation interpolationFor(const OpCall &call, std::size_t axes)
 {
-    const Settings settings = settingsOf(call);
-    return interpolationOf(settings.mode, settings.alignCorners, settings.antialias, axes);
+    const Value settings = settingsOf(call);
+    return interpolationOf(settings.at("mode").asText(), settings.at("align_corners").asBool(),
+                           settings.at("antialias").asBool(), axes);
 }
 
 std::size_t gridAxes(const OpCall &call)
@@ -67,7 +51,7 @@ std::size_t gridAxes(const OpCall &call)
         if (call.has(name) && call.argument(name).isList())
             return call.argument(name).asList().size();
     }
-    const std::string_view mode = settingsOf(call).mode;
+    const std::string mode = settingsOf(call).at("mode").asText();
     return mode == "linear" ? 1 : mode == "trilinear" ? 3 : 2;
 }
 
