@@ -2,6 +2,7 @@
 
 #include "core/match/names/numbered_key.h"
 #include "core/model/model.h"
+#include "core/prove/idle.h"
 #include "core/prove/proof.h"
 #include "core/prove/repair/pieces.h"
 #include "core/prove/unread.h"
@@ -232,19 +233,27 @@ private:
 
     void judge(JudgedWays &ways, const Proof &proof)
     {
-        const std::set<std::string> shown = proof.holds() ? proof.reached : settledKeys();
+        const std::set<std::string> idle = idleWeightsOf(student(), m_round->alignment.ways());
+        std::set<std::string> shown = proof.holds() ? proof.reached : settledKeys();
+        std::erase_if(shown, [&](const std::string &key) { return idle.contains(key); });
         for (const Item *item : student().weights().items()) {
             const std::string key(student().weights().keyOf(*item));
             if (!student().uses.contains(key))
                 continue;
             const auto found = ways.find(key);
             const bool isResized =
-                found != ways.end() && (found->second.way.isResized || isCutShort(found->second.way, key));
+                found != ways.end() && (found->second.way.isResized || isCutShort(key, ways));
             const bool isOpen = found != ways.end() && m_round->result.interchangeable.contains(key) &&
                                 !isNamed(key, found->second.way);
             if (found != ways.end() && shown.contains(key) && !isResized && !isOpen) {
                 found->second = {found->second.way, {Evidence::Kind::Run}};
                 ++m_report.proved;
+                continue;
+            }
+            if (proof.holds() && found != ways.end() && idle.contains(key) &&
+                isLikeProved(key, ways, shown)) {
+                found->second = {found->second.way, {Evidence::Kind::Place}};
+                m_report.unreadInTarget.push_back(key);
                 continue;
             }
             m_report.unproved.push_back(key);
@@ -268,8 +277,9 @@ private:
     }
 
     /// Whether it is a part of a table, the rest of which no weight gets. Some tables begin with unused rows.
-    bool isCutShort(const Way &way, const std::string &key) const
+    bool isCutShort(const std::string &key, const JudgedWays &ways) const
     {
+        const Way &way = ways.at(key).way;
         constexpr std::int64_t mostUnused = 2;
         const TensorPtr own = student().weights().findTensor(key);
         if (way.from.size() != 1 || way.ops.empty() || way.ops[0].name != "slice" || own->rank() < 2 ||
@@ -282,9 +292,13 @@ private:
             arguments.find("dim") ? arguments.at("dim").asInteger() : 0, whole->rank())];
         const bool skipsUnused =
             start > 0 && start <= mostUnused && (rows - start) * (whole->count() / rows) == own->count();
-        return !skipsUnused && std::ranges::count_if(m_round->alignment.ways(), [&](const auto &entry) {
-                                   return std::ranges::count(entry.second.from, way.from[0]) > 0;
-                               }) <= 1;
+        const bool skipsLost = std::ranges::any_of(teacher().layers.singles, [&](const Layer &layer) {
+            return layer.main().keys == way.from && losesOutputs(layer, teacher().flow);
+        });
+        return !skipsUnused && !skipsLost &&
+               std::ranges::count_if(ways, [&](const auto &entry) {
+                   return std::ranges::count(entry.second.way.from, way.from[0]) > 0;
+               }) <= 1;
     }
 
     /// The twin's ways hold for the student, but for the tables whose size follows the input's.

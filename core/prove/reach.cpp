@@ -66,10 +66,7 @@ std::vector<ValueId> Reach::inputsThatMatter(NodeId id) const
         if (m_isAllTrue[flow.origin(*condition)] && opName(node) == "where")
             without("other");
         // A stored switch is not watched, so either branch may be the idle one.
-        const auto weighted = std::ranges::count_if(
-            inputs, [&](ValueId value) -> bool { return flow.dependsOnWeights[value]; });
-        if (opName(node) == "where" && !flow.isActive[flow.origin(*condition)] &&
-            (weighted > 1 || elementCount(flow.shapeOf(*condition)) == 1))
+        if (!flow.isActive[flow.origin(*condition)] && isSwitch(node, flow.graph, flow.dependsOnWeights))
             return {};
     }
     // A matrix that multiplies zeros, such as a recurrent cell's first state, shows nothing.

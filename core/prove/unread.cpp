@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/buffers.h"
 #include "core/match/names/numbered_key.h"
+#include "core/prove/idle.h"
 
 #include <algorithm>
 
@@ -43,7 +44,68 @@ std::set<std::string> refutedKinds(const Alignment &alignment, const Guesses &gu
     return kinds;
 }
 
+/// The one way that the same weight of other blocks has, with this block's number in its sources.
+std::optional<Way> wayOfOtherBlocks(const std::string &key, const Alignment &alignment,
+                                    const std::set<std::string> &idle)
+{
+    const matching::NumberedKey own(key);
+    constexpr int mostBlocks = 3;
+    int blocks = 0;
+    std::map<std::string, Way> found;
+    for (const auto &[other, way] : alignment.ways()) {
+        const matching::NumberedKey theirs(other);
+        const int at = theirs.skeleton == own.skeleton && !idle.contains(other)
+                           ? matching::differingNumber(key, other)
+                           : -1;
+        if (at < 0 ||
+            !std::equal(own.numbers.begin() + at + 1, own.numbers.end(), theirs.numbers.begin() + at + 1))
+            continue;
+        if (++blocks > mostBlocks)
+            break;
+        if (way.kind != Way::Kind::Link || way.part >= 0)
+            return std::nullopt;
+        Way moved = way;
+        for (std::string &source : moved.from) {
+            const matching::NumberedKey old(source);
+            const auto isCounterpart = [&](const auto &entry) {
+                matching::NumberedKey next(entry.second);
+                const int place =
+                    next.skeleton == old.skeleton ? matching::differingNumber(source, entry.second) : -1;
+                if (place >= 0)
+                    next.numbers[place] -= own.numbers[at] - theirs.numbers[at];
+                return place >= 0 && next.numbers == old.numbers;
+            };
+            const auto &keys = alignment.teacher().firstKeys;
+            if (std::ranges::count_if(keys, isCounterpart) != 1)
+                return std::nullopt;
+            source = std::ranges::find_if(keys, isCounterpart)->second;
+        }
+        found.try_emplace(moved.signature(), moved);
+    }
+    try {
+        return found.size() == 1 && alignment.maker().make(key, found.begin()->second)
+                   ? std::optional(found.begin()->second)
+                   : std::nullopt;
+    } catch (const Error &) {
+        // This block's sizes are others.
+        return std::nullopt;
+    }
+}
+
 } // namespace
+
+bool isLikeProved(const std::string &key, const JudgedWays &ways, const std::set<std::string> &proved)
+{
+    const Way &way = ways.at(key).way;
+    const auto isAlike = [&](const std::string &other) {
+        return ways.contains(other) && kindOf(other) == kindOf(key) &&
+               matching::sameSteps(ways.at(other).way.ops, way.ops) &&
+               std::ranges::equal(ways.at(other).way.from, way.from, {}, kindOf, kindOf);
+    };
+    return way.kind == Way::Kind::Link && std::ranges::any_of(proved, isAlike) &&
+           std::ranges::count(ways, way.signature(),
+                              [](const auto &entry) { return entry.second.way.signature(); }) == 1;
+}
 
 std::vector<std::string> unreadWeightsOf(const Side &side)
 {
@@ -86,8 +148,9 @@ JudgedWays completed(const Alignment &alignment, const Guesses &guesses)
     });
 
     JudgedWays ways;
+    const std::set<std::string> idle = idleWeightsOf(student, alignment.ways());
     for (const auto &[key, way] : alignment.ways())
-        ways[key] = {way};
+        ways[key] = {idle.contains(key) ? wayOfOtherBlocks(key, alignment, idle).value_or(way) : way};
     for (const Item *item : student.weights().items()) {
         const std::string key(student.weights().keyOf(*item));
         if (!item->isTensor() || ways.contains(key) || student.firstTiedTo(key) != key)
@@ -109,6 +172,10 @@ JudgedWays completed(const Alignment &alignment, const Guesses &guesses)
                 !student.uses.contains(key) && !alignment.maker().models.studentsBuffers.contains(key);
             if (isOwn && tensor.hasData())
                 link = own;
+        } else if (const std::optional<Way> like = wayOfOtherBlocks(key, alignment, idle)) {
+            if (!link || link->way.signature() != like->signature())
+                link = {*like};
+            link->doubts.clear();
         } else {
             if (link && !link->doubts.empty() && std::ranges::any_of(link->way.from, isTaken))
                 link.reset();

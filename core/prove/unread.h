@@ -15,4 +15,8 @@ Replacements linkedBuffers(const matching::TensorLinks &links, const Models &mod
 /// The ways that the search chose, and for the student's other tensors the matcher's, or their own values.
 JudgedWays completed(const Alignment &alignment, const Guesses &guesses);
 
+/// Whether the way is one that held for a like layer among the `proved`, from a source of its own. That is
+/// all that can speak for an idle weight.
+bool isLikeProved(const std::string &key, const JudgedWays &ways, const std::set<std::string> &proved);
+
 } // namespace tensorgraft::proving

@@ -4,7 +4,8 @@ from copy import deepcopy
 
 import pytest
 import torch
-from port_rewrites import IMAGE, REWRITES, Layer
+from port_habits import HABITS, computed_positions, decoder_from_zeros, frozen_positions
+from port_rewrites import IMAGE, REWRITES, SEQUENCE, Layer
 from safetensors.torch import load_file, save_file
 from support import convert, report
 from torch import nn
@@ -15,30 +16,48 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:The tensor attributes"),
 ]
 
-CASES = [(name, False) for name in REWRITES] + [(name, True) for name in REWRITES if REWRITES[name][-1]]
+ALL = REWRITES | HABITS
+CASES = [(name, False) for name in ALL] + [(name, True) for name in ALL if ALL[name][-1]]
 
 
 @torch.no_grad()
 def assert_ported(teacher, student, shape):
     blank = deepcopy(student)
     for weight in blank.parameters():
-        weight.normal_()
+        if weight.requires_grad:
+            weight.normal_()
     export(teacher, "teacher.pt2", (torch.randn(shape),))
     export(blank, "student.pt2", (torch.randn(shape),))
     said = report("port", "teacher.pt2", "student.pt2", "-o", "out.safetensors")
     assert said["proved"] and not said["warnings"]
     torch.testing.assert_close(load_file("out.safetensors"), dict(student.state_dict()))
+    return said
 
 
 @pytest.mark.parametrize(("name", "backwards"), CASES)
 @torch.no_grad()
 def test_the_true_tensors_are_found(name, backwards):
-    build, rewrite, shape, _ = REWRITES[name]
+    build, rewrite, shape, _ = ALL[name]
     torch.manual_seed(0)
     model = as_if_trained(build().eval())
     rewritten, x = rewrite(deepcopy(model)).eval(), torch.randn(shape)
     torch.testing.assert_close(rewritten(x), model(x), atol=1e-4, rtol=1e-4)
     assert_ported(*[model, rewritten][:: -1 if backwards else 1], shape)
+
+
+def test_a_frozen_table_that_the_teacher_computes_stays_the_students_own():
+    teacher = as_if_trained(computed_positions().eval())
+    assert_ported(teacher, frozen_positions(teacher), SEQUENCE)
+
+
+def test_idle_weights_are_linked_like_those_of_later_blocks_and_else_unproved():
+    model = as_if_trained(decoder_from_zeros(2).eval())
+    idle = [f"blocks.0.{key}" for key in ("q.weight", "q.bias", "k.weight", "k.bias", "v.weight")]
+    assert assert_ported(model, model, SEQUENCE)["proof"]["unread_in_target"] == idle
+    for path in ("teacher.pt2", "student.pt2"):
+        export(as_if_trained(decoder_from_zeros(1).eval()), path, (torch.randn(SEQUENCE),))
+    said = report("port", "teacher.pt2", "student.pt2", "-o", "alone.safetensors", status=1)
+    assert set(said["proof"]["unproved"]) == {"places", *idle}
 
 
 def test_an_image_with_equal_sizes_goes_in_as_the_code_takes_it():

@@ -40,6 +40,31 @@ Term withBatchNorm(const Channelwise &norm, const char *into, const std::optiona
     return joined(terms, std::move(op), terms.back().shape);
 }
 
+/// Empty unless the argument is a number, or a constant with a few along one axis.
+std::vector<double> numbersIn(const GraphNode &node, const char *argument, const Dataflow &flow)
+{
+    if (const std::optional<double> number = flow.numberIn(node, argument))
+        return {*number};
+    const std::optional<ValueId> value = valueArgument(node, argument);
+    const auto found = value ? flow.numbers.find(flow.origin(*value)) : flow.numbers.end();
+    return found != flow.numbers.end() &&
+                   std::ranges::count(flow.shapeOf(*value), std::ssize(found->second)) > 0
+               ? found->second
+               : std::vector<double>();
+}
+
+Term constant(const std::vector<double> &numbers, const Unit &anchor)
+{
+    Value::List places;
+    for (std::int64_t place = 0; place < std::ssize(numbers); ++place)
+        places.emplace_back(Value::List{place});
+    return Term{{anchor.keys[0]}, {}, anchor.shape}
+        .reshaped({anchor.count()})
+        .sliced(0, 0, std::ssize(numbers))
+        .then(step("cast", {{"dtype", "float32"}}))
+        .then(step("set", {{"at", places}, {"value", Value::listOf(numbers)}}));
+}
+
 /// What the map makes of an input that is the same at every position, without its bias.
 Term responseTo(const AffineMap &map, const Term &input)
 {
@@ -75,46 +100,7 @@ Shape summedAxes(const GraphNode &node, ValueId operand, std::size_t rank)
     return axes;
 }
 
-} // namespace
-
-std::int64_t Channelwise::width() const
-{
-    return scale ? scale->count() : shift ? shift->count() : 1;
-}
-
-std::optional<Channelwise> channelwiseAt(NodeId id, const Dataflow &flow, const Terms &terms)
-{
-    const GraphNode &node = flow.node(id);
-    if (isNorm(node)) {
-        Channelwise norm{flat(terms.ofArgument(node, "weight")), flat(terms.ofArgument(node, "bias"))};
-        const std::optional<Term> mean = flat(terms.ofArgument(node, "running_mean"));
-        const std::optional<Term> variance = flat(terms.ofArgument(node, "running_var"));
-        if (!mean || !variance)
-            return norm.scale || norm.shift ? std::optional(norm) : std::nullopt;
-        norm.batchNorm = {norm.scale.value_or(mean->then(step("fill", {{"value", 1}}))),
-                          norm.shift.value_or(mean->then(step("fill", {{"value", 0}}))), *mean, *variance};
-        norm.epsilon = numberArgument(node, "eps").value_or(1e-5);
-        norm.scale = withBatchNorm(norm, "weight", std::nullopt);
-        norm.shift = withBatchNorm(norm, "bias", std::nullopt);
-        return norm;
-    }
-    if (!isOneOf(node, {"add", "sub", "mul", "div"}))
-        return std::nullopt;
-    const bool commutes = isOneOf(node, {"add", "mul"});
-    const std::optional<ValueId> first = valueArgument(node, "self");
-    const char *operand = commutes && first && !flow.isActive[*first] ? "self" : "other";
-    const std::optional<Term> vector = flat(terms.ofArgument(node, operand));
-    if (isOneOf(node, {"add", "sub"}))
-        return vector ? std::optional(Channelwise{.shift = commutes ? *vector : vector->then({"negate"})})
-                      : std::nullopt;
-    if (vector)
-        return Channelwise{commutes ? *vector : vector->then(step("power", {{"exponent", -1}}))};
-    const std::optional<double> number = flow.numberIn(node, operand);
-    return number && std::isnormal(*number)
-               ? std::optional(Channelwise{.factor = commutes ? *number : 1 / *number})
-               : std::nullopt;
-}
-
+/// `kernel` is the operand of the node that holds it, and `term` what it is.
 std::optional<AffineMap> productAt(NodeId id, ValueId kernel, const Term &term, const Dataflow &flow,
                                    const Terms &terms)
 {
@@ -159,6 +145,71 @@ std::optional<AffineMap> productAt(NodeId id, ValueId kernel, const Term &term, 
     return map;
 }
 
+} // namespace
+
+std::int64_t Channelwise::width() const
+{
+    return scale ? scale->count() : shift ? shift->count() : 1;
+}
+
+std::optional<Channelwise> channelwiseAt(NodeId id, const Dataflow &flow, const Terms &terms,
+                                         const Unit &anchor)
+{
+    const GraphNode &node = flow.node(id);
+    if (isNorm(node)) {
+        Channelwise norm{flat(terms.ofArgument(node, "weight")), flat(terms.ofArgument(node, "bias"))};
+        const std::optional<Term> mean = flat(terms.ofArgument(node, "running_mean"));
+        const std::optional<Term> variance = flat(terms.ofArgument(node, "running_var"));
+        if (!mean || !variance)
+            return norm.scale || norm.shift ? std::optional(norm) : std::nullopt;
+        norm.batchNorm = {norm.scale.value_or(mean->then(step("fill", {{"value", 1}}))),
+                          norm.shift.value_or(mean->then(step("fill", {{"value", 0}}))), *mean, *variance};
+        norm.epsilon = numberArgument(node, "eps").value_or(1e-5);
+        norm.scale = withBatchNorm(norm, "weight", std::nullopt);
+        norm.shift = withBatchNorm(norm, "bias", std::nullopt);
+        return norm;
+    }
+    if (!isOneOf(node, {"add", "sub", "mul", "div"}))
+        return std::nullopt;
+    const bool commutes = isOneOf(node, {"add", "mul"});
+    const std::optional<ValueId> first = valueArgument(node, "self");
+    const char *operand = commutes && first && !flow.isActive[*first] ? "self" : "other";
+    if (!commutes && first && !flow.isActive[*first])
+        return std::nullopt;
+    std::optional<Term> vector = flat(terms.ofArgument(node, operand));
+    const std::vector<double> numbers = numbersIn(node, operand, flow);
+    if (!vector && numbers.size() > (isOneOf(node, {"add", "sub"}) ? 0 : 1) &&
+        std::ssize(numbers) <= anchor.count())
+        vector = constant(numbers, anchor);
+    if (isOneOf(node, {"add", "sub"}))
+        return vector ? std::optional(Channelwise{.shift = commutes ? *vector : vector->then({"negate"})})
+                      : std::nullopt;
+    if (vector)
+        return Channelwise{commutes ? *vector : vector->then(step("power", {{"exponent", -1}}))};
+    const std::optional<double> number = flow.numberIn(node, operand);
+    return number && std::isnormal(*number)
+               ? std::optional(Channelwise{.factor = commutes ? *number : 1 / *number})
+               : std::nullopt;
+}
+
+std::optional<AffineMap> productOf(const Layer &layer, const Dataflow &flow, const Terms &terms)
+{
+    const NodeId id = layer.nodes[0];
+    ValueId operand = -1;
+    for (const ValueId value : flow.data[id]) {
+        if (!flow.isActive[value] && flow.dependsOnWeights[value] &&
+            (operand < 0 || elementCount(flow.shapeOf(value)) > elementCount(flow.shapeOf(operand))))
+            operand = value;
+    }
+    if (operand < 0 || !layer.mixes || layer.main().members() > 1)
+        return std::nullopt;
+    std::optional<Term> kernel = terms.of(operand);
+    // A weight that is stored in parts is shown as the one that the code makes of them.
+    if (!kernel && layer.main().shape == flow.shapeOf(operand))
+        kernel = Term{layer.main().keys, {}, layer.main().shape};
+    return kernel ? productAt(id, operand, *kernel, flow, terms) : std::nullopt;
+}
+
 std::optional<Term> sumOf(const std::optional<Term> &a, const std::optional<Term> &b)
 {
     return a && b && a->shape == b->shape ? combined("add", *a, *b) : a ? a : b;
@@ -195,6 +246,21 @@ std::optional<AffineMap> AffineMap::precededBy(const Channelwise &before) const
 
 std::optional<AffineMap> AffineMap::followedBy(const AffineMap &next) const
 {
+    if (next.inputs() == outputs() && next.kernel.count() > next.outputs() * outputs() &&
+        kernel.count() == outputs() * inputs() && outputAxis == 0 && next.outputAxis == 0 &&
+        next.inputAxis == 1U) {
+        Shape order(next.kernel.shape.size());
+        std::iota(order.begin(), order.end(), 0);
+        std::swap(order[1], order.back());
+        const Term inputsLast = next.kernel.permuted(order);
+        Shape shape = inputsLast.shape;
+        shape.back() = inputs();
+        AffineMap map = next;
+        map.kernel =
+            joined({inputsLast, kernel.reshaped({outputs(), inputs()})}, {"matmul"}, shape).permuted(order);
+        map.bias = sumOf(next.bias, bias ? std::optional(responseTo(next, *bias)) : std::nullopt);
+        return map;
+    }
     if (next.inputs() != outputs() || next.kernel.count() != next.outputs() * outputs() ||
         (outputAxis > 0 && kernel.shape.size() > 2) || next.inputAxis == next.outputAxis ||
         (bias && bias->count() != outputs()))
@@ -231,6 +297,15 @@ std::optional<AffineMap> AffineMap::plus(const AffineMap &other) const
     AffineMap map = *this;
     map.kernel = combined("add", own, theirs);
     map.bias = sumOf(bias, other.bias);
+    return map;
+}
+
+AffineMap AffineMap::negated() const
+{
+    AffineMap map = *this;
+    map.kernel = kernel.then({"negate"});
+    if (bias)
+        map.bias = bias->then({"negate"});
     return map;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/prove/trace/terms.h"
+#include "core/prove/trace/layers.h"
 
 // The algebra of layers that only multiply and add, and so can be folded into one.
 namespace tensorgraft::proving {
@@ -20,7 +20,9 @@ struct Channelwise {
 };
 
 /// None for a node that does anything else to its active input. Of a layer norm, it is the last step.
-std::optional<Channelwise> channelwiseAt(NodeId id, const Dataflow &flow, const Terms &terms);
+/// Numbers of the code are written into elements of `anchor`, since a rule starts from a tensor.
+std::optional<Channelwise> channelwiseAt(NodeId id, const Dataflow &flow, const Terms &terms,
+                                         const Unit &anchor);
 
 /// A product and its bias.
 struct AffineMap {
@@ -38,18 +40,18 @@ struct AffineMap {
     // Each is none where the shapes do not fit.
     std::optional<AffineMap> followedBy(const Channelwise &after) const;
     std::optional<AffineMap> precededBy(const Channelwise &before) const;
-    /// `next` has no window.
+    /// One of the two has no window.
     std::optional<AffineMap> followedBy(const AffineMap &next) const;
     /// With a branch that takes the same input. Windows are centred.
     std::optional<AffineMap> plus(const AffineMap &other) const;
+    AffineMap negated() const;
     /// One of its shape that passes the input on.
     std::optional<AffineMap> identity() const;
     AffineMap withOutputs(std::int64_t start, std::int64_t size) const;
 };
 
-/// `kernel` is the operand of the node that holds it, and `term` what it is.
-std::optional<AffineMap> productAt(NodeId id, ValueId kernel, const Term &term, const Dataflow &flow,
-                                   const Terms &terms);
+/// Of the layer's first node. None for a layer that is no product with one kernel.
+std::optional<AffineMap> productOf(const Layer &layer, const Dataflow &flow, const Terms &terms);
 
 /// Either may be none.
 std::optional<Term> sumOf(const std::optional<Term> &a, const std::optional<Term> &b);

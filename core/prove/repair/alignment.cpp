@@ -30,7 +30,7 @@ Alignment::Alignment(const WayMaker &maker)
       m_trace(teacher().flow,
               [&](const Watcher &watcher) { return maker.models.runTeacher(0, maker.varied, watcher); }),
       m_teacherDepths(teacher().layers.depths(teacher().flow, [](const Layer &) { return true; }, {})),
-      m_derivedLayers(derivedLayersOf(teacher())),
+      m_derivedLayers(derivedLayersOf(teacher())), m_likeness(maker.models),
       m_evaluator(student().flow, *maker.models.interpreter, keptBytes, quiet(maker.models.context))
 {
     m_now.partners.resize(student().flow.graph.values.size());
@@ -175,6 +175,11 @@ bool Alignment::isChosen(const Layer &layer) const
 {
     return std::ranges::all_of(layer.main().keys,
                                [&](const std::string &key) { return m_ways.contains(key); });
+}
+
+Output Alignment::elementsOf(ValueId value)
+{
+    return outputOf({}, *m_evaluator.valueOf(value), *m_maker.models.interpreter);
 }
 
 ValueId Alignment::partnerOf(ValueId value) const

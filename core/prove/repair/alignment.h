@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/prove/repair/derived_layers.h"
+#include "core/prove/repair/likeness.h"
 #include "core/prove/repair/way.h"
 #include "core/prove/trace/teacher_trace.h"
 #include <array>
@@ -44,11 +45,14 @@ public:
     const Side &student() const { return m_maker.models.student; }
     const TeacherTrace &trace() const { return m_trace; }
     const std::vector<DerivedLayer> &derivedLayers() const { return m_derivedLayers; }
+    const Likeness &likeness() const { return m_likeness; }
     const Standing &now() const { return m_now; }
     const Ways &ways() const { return m_ways; }
     Ways waysOf(const Layer &layer) const;
     bool isChosen(const Layer &layer) const;
     bool isKnown(ValueId value) const { return m_evaluator.isKnown(value); }
+    /// Of a known value.
+    Output elementsOf(ValueId value);
     /// -1 for none.
     ValueId partnerOf(ValueId value) const;
     /// Whether the two values, the student's and the teacher's, have the same elements.
@@ -66,6 +70,7 @@ private:
     TeacherTrace m_trace;
     std::vector<int> m_teacherDepths;
     std::vector<DerivedLayer> m_derivedLayers;
+    Likeness m_likeness;
     Evaluator m_evaluator;
     Ways m_ways;
     Standing m_now;

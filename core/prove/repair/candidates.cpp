@@ -87,6 +87,7 @@ private:
             add(whole, {step("add", {{"amount", amount}})});
         whole.cost += 2;
         for (const Steps &ops : std::initializer_list<Steps>{{{"negate"}},
+                                                             {{"negate"}, step("add", {{"amount", 1}})},
                                                              {{"exp"}},
                                                              {{"log"}},
                                                              {{"exp"}, {"negate"}},

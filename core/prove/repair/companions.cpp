@@ -14,15 +14,36 @@ OpStep padding(std::size_t axis, const char *side, std::int64_t size, std::size_
     return op;
 }
 
+/// What is left of a tensor for a second weight of the layer, as of a class token and the registers.
+Candidates endsOf(const Unit &source, std::size_t axis, const Unit &target)
+{
+    const std::int64_t size = target.count() / (source.count() / source.shape[axis]);
+    Candidates all;
+    for (const std::int64_t start : {std::int64_t{0}, source.shape[axis] - size}) {
+        if (size > 0 && size < source.shape[axis])
+            append(
+                all,
+                finished({{&source}, {slicing(axis, start, size)}, withSize(source.shape, axis, size), 0.15},
+                         target));
+    }
+    return all;
+}
+
 } // namespace
 
 Candidates Companions::kept(const Unit &unit) const
 {
     Candidate own{0.9};
     for (const std::string &key : unit.keys) {
-        if (m_student.flow.graph.stored[m_student.uses.at(key)[0]].kind !=
-            compute::Graph::Stored::Kind::Buffer)
+        const bool isBuffer = m_student.flow.graph.stored[m_student.uses.at(key)[0]].kind ==
+                              compute::Graph::Stored::Kind::Buffer;
+        // A parameter may be a frozen table of positions, which the teacher computes as it goes.
+        const bool isTable = !isVector(unit) && m_layer.units.size() == 1 &&
+                             (!m_layer.mixes || isOneOf(m_student.flow.node(m_layer.nodes[0]),
+                                                        {"embedding", "index", "index_select"}));
+        if (!isBuffer && !isTable)
             return {};
+        own.cost = isBuffer ? own.cost : 3;
         own.ways[key] = {Way::Kind::Keep};
     }
     return {own};
@@ -178,6 +199,8 @@ Candidates Companions::forUnit(const Unit &target, const Pattern &pattern) const
                                      target));
         }
         append(all, aroundKeyBias(target, *pattern.layers[i]));
+        append(all, pattern.along && !m_layer.mixes ? endsOf(*pattern.mains[i], pattern.axis, target)
+                                                    : Candidates());
     }
     for (const Offer &offer : std::span(m_offers).first(std::min(nearest, m_offers.size()))) {
         for (const Unit &source : offer.layer->units) {

@@ -103,6 +103,11 @@ private:
             return startAt(*layer);
         if (inputs.size() == 2 && opName(node) == "add")
             return followSum(id, inputs[0], inputs[1]);
+        if (inputs.size() == 2 && opName(node) == "sub" && sumAt(inputs[0])) {
+            if (Sum sum = *sumAt(inputs[0]); takesInSkip(sum, inputs[1], true))
+                reach(id, std::move(sum));
+            return;
+        }
         const Sum *sum = inputs.size() == 1 ? sumAt(inputs[0]) : nullptr;
         if (!sum)
             return;
@@ -113,7 +118,8 @@ private:
             m_sums[node.results[0]] = *sum;
             return;
         }
-        const std::optional<Channelwise> after = channelwiseAt(id, m_flow, m_terms);
+        const std::optional<Channelwise> after =
+            channelwiseAt(id, m_flow, m_terms, sum->branches[0].base->main());
         if (!after || (isNorm(node) && after->batchNorm.empty()))
             return;
         const bool isShift = !after->scale && after->shift;
@@ -134,24 +140,11 @@ private:
     void startAt(const Layer &layer)
     {
         const NodeId id = layer.nodes[0];
-        ValueId operand = -1;
-        for (const ValueId value : m_flow.data[id]) {
-            if (!m_flow.isActive[value] && m_flow.dependsOnWeights[value] &&
-                (operand < 0 || elementCount(m_flow.shapeOf(value)) > elementCount(m_flow.shapeOf(operand))))
-                operand = value;
-        }
-        if (operand < 0 || layer.main().members() > 1)
-            return;
-        std::optional<Term> kernel = m_terms.of(operand);
-        // A weight that is stored in parts is shown as the one that the code makes of them.
-        if (!kernel && layer.main().shape == m_flow.shapeOf(operand))
-            kernel = Term{layer.main().keys, {}, layer.main().shape};
-        const std::optional<AffineMap> map =
-            kernel ? productAt(id, operand, *kernel, m_flow, m_terms) : std::nullopt;
+        const std::optional<AffineMap> map = productOf(layer, m_flow, m_terms);
         if (!map)
             return;
         m_products.insert(&layer);
-        Branch branch{*map, *map, &layer, layer.input, id, costOf(*kernel)};
+        Branch branch{*map, *map, &layer, layer.input, id, costOf(map->kernel)};
         const Sum *before = m_chains && layer.input >= 0 ? sumAt(layer.input) : nullptr;
         if (before && !before->hasRest && before->branches.size() == 1 && before->branches[0].input >= 0 &&
             m_flow.dependsOnWeights[layer.input] && !m_flow.cuts[m_flow.maker[layer.input]]) {
@@ -235,12 +228,14 @@ private:
     }
 
     /// Adds the value to the branch whose input it is, perhaps after a batch norm.
-    bool takesInSkip(Sum &sum, ValueId value) const
+    bool takesInSkip(Sum &sum, ValueId value, bool subtracts = false) const
     {
         value = m_flow.origin(value);
         const NodeId maker = m_flow.maker[value];
         const std::optional<Channelwise> norm =
-            maker < 0 ? std::nullopt : channelwiseAt(maker, m_flow, m_terms);
+            maker < 0 || sum.branches.empty()
+                ? std::nullopt
+                : channelwiseAt(maker, m_flow, m_terms, sum.branches[0].base->main());
         return std::ranges::any_of(sum.branches, [&](Branch &own) {
             std::optional<AffineMap> skip = own.plain.identity();
             if (skip && own.input != value) {
@@ -248,6 +243,8 @@ private:
                                       m_flow.origin(activeInputsOf(maker).at(0)) == own.input;
                 skip = isNormed ? skip->followedBy(*norm) : std::nullopt;
             }
+            if (skip && subtracts)
+                skip = skip->negated();
             return skip && takesIn(own, {*skip, *skip, own.base, own.input, own.start, own.cost + 0.1});
         });
     }
@@ -300,7 +297,7 @@ private:
             // Averaging, or picking a token, may come between.
             if (isOneOf(node, {"mean", "adaptive_avg_pool2d", "avg_pool2d", "select", "slice"}))
                 continue;
-            const std::optional<Channelwise> before = channelwiseAt(id, m_flow, m_terms);
+            const std::optional<Channelwise> before = channelwiseAt(id, m_flow, m_terms, branch.base->main());
             const std::optional<AffineMap> map = before ? branch.map.precededBy(*before) : std::nullopt;
             const Layer *layer = layerAt(id);
             if (!map || (layer && layer->mixes))
@@ -403,7 +400,9 @@ private:
 
     bool add(const Branch &branch, ValueId output, Kind kind)
     {
-        const AffineMap &map = branch.map;
+        AffineMap map = branch.map;
+        if (map.bias && isOneOf(m_flow.node(branch.base->nodes[0]), {"embedding"}))
+            map.kernel = combined("add", map.kernel, *std::exchange(map.bias, std::nullopt));
         DerivedLayer derived{*branch.base, kind,        branch.base,
                              branch.start, branch.cost, map.kernel.signature()};
         derived.layer.units = {unitOf(map.kernel, "weight")};

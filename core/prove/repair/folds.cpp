@@ -152,6 +152,73 @@ void addIdentityNorms(Candidates &all, const Layer &layer, const Offers &offers,
         4);
 }
 
+/// The value with which a norm's weight of that role changes nothing.
+std::optional<double> neutralFor(const Unit &unit, const GraphNode &norm)
+{
+    if (unit.role == "running_var")
+        return numberArgument(norm, "eps") ? std::optional(1 - numberArgument(norm, "eps").value_or(0))
+                                           : std::nullopt;
+    if (unit.role == "weight")
+        return 1;
+    return unit.role == "bias" || unit.role == "running_mean" ? std::optional(0.0) : std::nullopt;
+}
+
+/// One model adds what the other subtracts, or multiplies where it divides.
+std::optional<Route> inverseFor(const Unit &unit, const Layer &own, const Layer &theirs)
+{
+    for (const auto &[a, b] : {std::pair("bias", "running_mean"), {"weight", "divisor"}}) {
+        const char *other = unit.role == a ? b : unit.role == b ? a : nullptr;
+        const Unit *source = other && !unitWith(other, own) ? unitWith(other, theirs) : nullptr;
+        const bool isShift = unit.role == "bias" || unit.role == "running_mean";
+        if (source)
+            return Route{{source},
+                         {isShift ? OpStep{"negate"} : step("power", {{"exponent", -1}})},
+                         source->shape,
+                         0.3};
+    }
+    return std::nullopt;
+}
+
+/// Each of a norm's weights from the one with its role, also where the teacher's norm has fewer. The bias of
+/// the product before may go into the mean.
+void addNormsByRole(Candidates &all, const Layer &layer, const Offer &offer, const Alignment &alignment)
+{
+    const Side &teacher = alignment.teacher();
+    const NodeId maker = offer.layer->input < 0 ? -1 : teacher.flow.maker[offer.layer->input];
+    const int before = maker < 0 ? -1 : teacher.layers.at[maker];
+    const Unit *bias = before >= 0 && teacher.layers.singles[before].mixes
+                           ? biasOf(teacher.layers.singles[before])
+                           : nullptr;
+    std::vector<Candidates> lists;
+    std::size_t taken = 0;
+    for (const Unit &unit : layer.units) {
+        const Unit *source = unitWith(unit.role, *offer.layer);
+        if (const std::optional<Route> inverse =
+                source ? std::nullopt : inverseFor(unit, layer, *offer.layer)) {
+            lists.push_back(finished(*inverse, unit));
+            ++taken;
+            continue;
+        }
+        const std::optional<double> neutral = neutralFor(unit, alignment.student().flow.node(layer.nodes[0]));
+        if (!neutral && !source)
+            return;
+        lists.push_back(source ? finished(routeOf(*source, 0), unit)
+                               : Candidates{filled(unit, neutral.value_or(0), 0.1)});
+        if (source && bias && unit.role == "running_mean" && bias->shape == source->shape)
+            append(lists.back(),
+                   finished({{source, bias},
+                             {step("combine", {{"operation", "subtract"}})},
+                             source->shape,
+                             alignment.arePartners(layer.input, offer.layer->input) ? 0.5 : 0.05},
+                            unit));
+        taken += source ? 1 : 0;
+    }
+    Candidates found;
+    if (taken == offer.layer->units.size())
+        addCombinations(found, std::move(lists), 2);
+    append(all, std::move(found), offer.cost);
+}
+
 } // namespace
 
 Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &alignment)
@@ -159,6 +226,10 @@ Candidates foldsFor(const Layer &layer, const Offers &offers, const Alignment &a
     const Side &teacher = alignment.teacher();
     Candidates all;
     addIdentityNorms(all, layer, offers, alignment);
+    for (const Offer &offer : offers) {
+        if (!layer.mixes && !offer.layer->mixes && layer.units.size() > 1)
+            addNormsByRole(all, layer, offer, alignment);
+    }
     if (!layer.mixes && layer.units.size() == 2)
         addAffineNorms(all, layer, offers, teacher);
     if (!layer.mixes && layer.units.size() == 1)

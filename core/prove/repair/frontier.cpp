@@ -1,17 +1,22 @@
 #include "core/prove/repair/frontier.h"
 
+#include "core/match/names/numbered_key.h"
 #include "core/prove/repair/candidates.h"
 #include "core/prove/repair/exchanges.h"
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 namespace tensorgraft::proving {
 
 using Direction = Dataflow::Direction;
 
+constexpr std::ptrdiff_t mostWeighed = 48;
+
 Frontier::Frontier(const Alignment &alignment, const Guesses &guesses, bool trustsGuesses)
     : m_alignment(alignment), m_guesses(guesses), m_student(alignment.student()),
-      m_trustsGuesses(trustsGuesses), m_precedents(alignment)
+      m_trustsGuesses(trustsGuesses), m_precedents(alignment), m_roles(alignment)
 {
     survey();
 }
@@ -20,6 +25,7 @@ void Frontier::survey()
 {
     m_window.emplace(m_alignment);
     m_generated.clear();
+    m_advice.clear();
 
     const std::vector<int> depths = m_student.layers.depths(
         m_student.flow, [&](const Layer &layer) { return !m_alignment.isChosen(layer); }, {});
@@ -109,11 +115,20 @@ std::vector<Pending> Frontier::upcoming(std::size_t count, bool bundles) const
     return next;
 }
 
+bool Frontier::passOver()
+{
+    return !m_pending.empty() && std::exchange(m_passedOver, m_pending[0].layer) != m_pending[0].layer;
+}
+
 std::vector<Pending> Frontier::ready() const
 {
     constexpr std::size_t most = 4;
     std::vector<Pending> all;
-    std::ranges::copy_if(m_pending, std::back_inserter(all), [&](const Pending &next) {
+    const bool looksFar = !m_pending.empty() && m_pending[0].layer == m_passedOver;
+    const auto end =
+        looksFar ? m_pending.end()
+                 : std::ranges::find_if(m_pending, [](const Pending &next) { return next.depth > 1; });
+    std::ranges::copy_if(m_pending.begin(), end, std::back_inserter(all), [&](const Pending &next) {
         return next.depth == 0 && (!next.layer->isBlind || &next == m_pending.data());
     });
     std::ranges::stable_partition(all,
@@ -128,6 +143,16 @@ std::vector<Pending> Frontier::ready() const
     return first;
 }
 
+bool Frontier::isMisplaced(const Layer &layer, const Ways &ways) const
+{
+    constexpr double mostMisfit = 0.25;
+    const Way &way = ways.at(layer.main().keys[0]);
+    return std::ranges::any_of(m_alignment.teacher().layers.singles, [&](const Layer &other) {
+        return other.main().keys == way.from && m_alignment.arePartners(layer.input, other.input) &&
+               m_alignment.likeness().misfit(layer, other) > mostMisfit;
+    });
+}
+
 Candidates Frontier::trusted(const Pending &next)
 {
     const std::vector<const Layer *> like = m_precedents.layersLike(*next.layer);
@@ -138,12 +163,16 @@ Candidates Frontier::trusted(const Pending &next)
                                return first && first->signature() == entry.second.signature();
                            });
     Candidates all;
-    if (!guess.empty())
+    if (!guess.empty() && (m_trustsGuesses || !isMisplaced(*next.layer, guess)))
         all.push_back({guessHeld ? -3.0 : -0.5, guess});
     const Offers offers = like.empty() ? Offers() : m_window->offersFor(*next.layer, next.depth, 12);
     for (std::size_t i = 0; i < like.size(); ++i)
         append(all, m_precedents.carriedOver(*like[i], *next.layer, offers),
                -2 + 0.3 * static_cast<double>(i));
+    // Only the same layer of another block has shown what role this one has.
+    if (!like.empty() && matching::NumberedKey(like[0]->main().keys[0]).skeleton !=
+                             matching::NumberedKey(next.layer->main().keys[0]).skeleton)
+        std::erase_if(all, [&](const Candidate &one) { return doubtByRoles(*next.layer, one.ways) > 0.5; });
     sortByCost(all);
     return all;
 }
@@ -160,6 +189,8 @@ const Candidates &Frontier::generated(const Pending &next, std::size_t offers)
     for (Ways &ways : m_guesses.alternativesFor(
              next.layer->keys(), hintsFor(*next.layer, nullptr, Direction::Downstream, m_alignment).sizes))
         all.push_back({0.3, std::move(ways)});
+    if (Ways guess = m_guesses.forAll(next.layer->keys()); !guess.empty())
+        all.push_back({0.3, std::move(guess)});
     // The guesses for two layers side by side may be right, but for each other.
     constexpr std::size_t neighbours = 6;
     const std::vector<std::string> own = next.layer->keys();
@@ -190,7 +221,63 @@ const Candidates &Frontier::generated(const Pending &next, std::size_t offers)
             signature += way.signature();
         return !seen.insert(signature).second;
     });
+    for (Candidate &candidate : all | std::views::take(mostWeighed))
+        candidate.cost += doubtByRoles(*next.layer, candidate.ways);
+    sortByCost(all);
     return all;
+}
+
+const Frontier::Advice &Frontier::adviceFor(const Layer &layer)
+{
+    const auto [at, isNew] = m_advice.try_emplace(&layer);
+    Advice &advice = at->second;
+    if (!isNew || m_trustsGuesses)
+        return advice;
+    const std::string &main = layer.main().keys[0];
+    advice.likeliest = m_roles.likeliestFor(layer, *m_window);
+    std::erase_if(advice.likeliest, [&](const Candidate &one) { return !one.ways.contains(main); });
+    std::unordered_set<std::string> seen;
+    for (const Candidate &one : advice.likeliest) {
+        if (seen.insert(one.ways.at(main).signature()).second)
+            advice.kernels.emplace_back(one.ways.at(main), one.cost - advice.likeliest[0].cost);
+    }
+    return advice;
+}
+
+double Frontier::doubtByRoles(const Layer &layer, const Ways &ways)
+{
+    const std::string &main = layer.main().keys[0];
+    for (const auto &[kernel, dearer] : adviceFor(layer).kernels) {
+        if (m_alignment.maker().seemEqual(main, kernel, ways.at(main)))
+            return std::min(0.7, 3 * dearer);
+    }
+    return 0;
+}
+
+Candidates Frontier::onlyByRoles(const Pending &next)
+{
+    constexpr double clearMargin = 0.1;
+    const Advice &advice = adviceFor(*next.layer);
+    if (advice.likeliest.empty() || m_roles.isOfCell(*next.layer))
+        return advice.likeliest;
+    const auto agrees = [&](const Candidate &candidate) {
+        return std::ranges::all_of(next.layer->keys(), [&](const std::string &key) {
+            return m_alignment.maker().seemEqual(key, advice.likeliest[0].ways.at(key),
+                                                 candidate.ways.at(key));
+        });
+    };
+    const bool isClear = advice.kernels.size() > 1 && advice.kernels[1].second >= clearMargin;
+    return isClear && std::ranges::none_of(generated(next, 16) | std::views::take(mostWeighed), agrees)
+               ? advice.likeliest
+               : Candidates();
+}
+
+Candidates Frontier::byRoles()
+{
+    Suspects layers;
+    std::ranges::transform(ready(), std::back_inserter(layers), &Pending::layer);
+    layers.insert(m_open.empty() ? layers.end() : layers.begin(), m_suspects.begin(), m_suspects.end());
+    return m_roles.around(layers, *m_window);
 }
 
 const Layer *Frontier::sourceLayerOf(const Candidate &candidate, const Layer &layer) const

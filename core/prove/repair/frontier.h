@@ -3,6 +3,7 @@
 #include "core/prove/repair/guesses.h"
 #include "core/prove/repair/precedents.h"
 #include "core/prove/repair/revisions.h"
+#include "core/prove/repair/roles.h"
 
 namespace tensorgraft::proving {
 
@@ -39,11 +40,19 @@ public:
     const Layer *bundleWith(const Layer &layer) const;
     /// The first layers that wait, with a bundle in the place of its members if `bundles`.
     std::vector<Pending> upcoming(std::size_t count, bool bundles) const;
+    /// Lets later blocks go on while the first layer waits. Until then, they could take what it needs.
+    /// Returns false if they could already.
+    bool passOver();
     /// Those that could run now. One that has found nothing before, such as a head that is new, comes last.
     std::vector<Pending> ready() const;
     /// What held for like layers: the first guess if it did, and else their own ways.
     Candidates trusted(const Pending &next);
     const Candidates &generated(const Pending &next, std::size_t offers);
+    /// What the roles of its parts say of the layer and those beside it, where that is clear and none of the
+    /// generated ways agrees.
+    Candidates onlyByRoles(const Pending &next);
+    /// All that roles suggest for the suspects and the layers that are ready.
+    Candidates byRoles();
     const Layer *sourceLayerOf(const Candidate &candidate, const Layer &layer) const;
     Candidates revisions(CostRange range) const;
     Candidates factorsAndOffsets() const;
@@ -51,11 +60,27 @@ public:
     Candidates exchangesOfHeads() const;
 
 private:
+    /// What the roles of a layer's parts say.
+    struct Advice {
+        Candidates likeliest;
+        /// Each way for its kernel among those, and how much dearer it is than the first.
+        std::vector<std::pair<Way, double>> kernels;
+    };
+
+    const Advice &adviceFor(const Layer &layer);
+    /// A cost for ways that give the layer a part with another role.
+    double doubtByRoles(const Layer &layer, const Ways &ways);
+    /// Whether a layer beside their source fits far better.
+    bool isMisplaced(const Layer &layer, const Ways &ways) const;
+
     const Alignment &m_alignment;
     const Guesses &m_guesses;
     const Side &m_student;
     bool m_trustsGuesses;
     Precedents m_precedents;
+    Roles m_roles;
+    /// The first layer that waited when later ones were last let ahead of it.
+    const Layer *m_passedOver = nullptr;
     std::unordered_set<const Layer *> m_fruitless;
 
     std::optional<Window> m_window;
@@ -64,6 +89,7 @@ private:
     std::vector<NodeId> m_roots;
     Suspects m_suspects;
     std::map<std::pair<const Layer *, std::size_t>, Candidates> m_generated;
+    std::map<const Layer *, Advice> m_advice;
 };
 
 } // namespace tensorgraft::proving

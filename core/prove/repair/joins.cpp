@@ -64,7 +64,8 @@ private:
             const Unit &source = offer.layer->main();
             Offers &pool = pools[source.members()];
             if (pool.size() < poolSize && source.count() < countNeeded(source, m_layer.main()) &&
-                isVector(source) == isVector(m_layer.main()))
+                (isVector(source) == isVector(m_layer.main()) ||
+                 (isVector(source) && !m_layer.mixes && !offer.layer->mixes)))
                 pool.push_back(offer);
         }
         for (auto &[members, pool] : pools) {

@@ -61,6 +61,29 @@ Steps leadingTo(const Arrangement &moved, const Shape &wanted)
     return ops;
 }
 
+/// A kernel for an image that is cut into interleaved parts, and the larger one with a stride.
+void addInterleavedParts(std::vector<CostedSteps> &layouts, const Shape &shape, const Shape &wanted)
+{
+    if (shape.size() != 4 || wanted.size() != 4 || shape[0] != wanted[0] || shape[1] == wanted[1])
+        return;
+    const bool gathers = shape[1] > wanted[1];
+    const Shape &narrow = gathers ? shape : wanted;
+    const Shape &wide = gathers ? wanted : shape;
+    const std::int64_t stride = narrow[2] > 0 ? wide[2] / narrow[2] : 0;
+    if (stride < 2 ||
+        wide != Shape{narrow[0], narrow[1] / stride / stride, narrow[2] * stride, narrow[3] * stride})
+        return;
+    for (const char *channels : {"x y c", "y x c", "c y x", "c x y"}) {
+        const std::string parts = std::string("o (") + channels + ") h w";
+        const std::string whole = "o c (h y) (w x)";
+        layouts.push_back(
+            {0.4,
+             {step("rearrange", {{"pattern", gathers ? parts + " -> " + whole : whole + " -> " + parts},
+                                 {"y", stride},
+                                 {"x", stride}})}});
+    }
+}
+
 } // namespace
 
 std::vector<CostedSteps> layoutsBetween(const Shape &shape, const Shape &wanted)
@@ -93,6 +116,7 @@ std::vector<CostedSteps> layoutsBetween(const Shape &shape, const Shape &wanted)
             layouts.push_back({0.3 + costOf(moved.turns) + costOf(cut.turns), std::move(ops)});
         }
     }
+    addInterleavedParts(layouts, shape, wanted);
     std::ranges::stable_sort(layouts, {}, &CostedSteps::cost);
     return layouts;
 }

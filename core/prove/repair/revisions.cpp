@@ -22,6 +22,11 @@ void addTo(Ways &ways, const Unit &unit, const Ways &before, const Steps &ops, b
 {
     for (const std::string &key : unit.keys) {
         Way way = before.at(key);
+        // Before a split, a reshape has no target to take its shape from.
+        for (OpStep &op : way.ops) {
+            if (op.name == "reshape" && !op.arguments.find("shape") && !ops.empty() && ops[0].name == "split")
+                op.arguments = Value::Map{{"shape", Value::listOf(unit.shape)}};
+        }
         const Steps last = isRotary && endsByGrouping(way) ? Steps{way.ops.back()} : Steps();
         way.ops.resize(way.ops.size() - last.size());
         ways[key] = way.then(ops).then(last);
@@ -69,11 +74,6 @@ bool addToOther(Ways &ways, const Layer &other, std::int64_t size, const Reorder
     return !ops.empty();
 }
 
-bool isDepthwise(const Layer &layer)
-{
-    return layer.main().shape.size() > 2 && layer.main().shape[1] == 1;
-}
-
 /// Of all but two axes, from `first` on.
 Steps flipping(const Shape &shape, std::size_t first)
 {
@@ -93,6 +93,21 @@ Steps onPart(OpStep op, const Shape &sizes, std::size_t part, std::size_t axis)
     op.when = "part == " + std::to_string(part);
     return {step("split", {{"dim", axis}, {"sizes", Value::listOf(sizes)}}), std::move(op),
             step("concat", {{"dim", axis}})};
+}
+
+/// For queries, keys and values along an axis of their own. Empty where the layer has none such.
+Ways turnedButForValues(const Layer &layer, const Ways &ways, std::int64_t size, std::size_t axis,
+                        const Reordering &how)
+{
+    Ways turned = ways;
+    for (const Unit &unit : layer.units) {
+        const std::optional<std::size_t> parts = axisOfSize(unit, 3);
+        const std::optional<std::size_t> own = &unit == &layer.main() ? axis : axisOfSize(unit, size);
+        if (!parts || !own || parts == own)
+            return {};
+        addTo(turned, unit, ways, onPart(how.along(*own).at(0), {2, 1}, 0, *parts));
+    }
+    return turned;
 }
 
 using JoinedParts = std::vector<std::pair<ValueId, std::int64_t>>;
@@ -300,6 +315,9 @@ Candidates reorderedOutputs(const Layer &layer, const Ways &ways, const Suspects
             addTo(alone, main, ways, how.along(axis), how.forHeads != nullptr);
             addToCompanions(alone, layer, ways, size, how);
             all.push_back({cost, alone});
+            if (Ways stacked = how.forHeads ? turnedButForValues(layer, ways, size, axis, how) : Ways();
+                !stacked.empty())
+                all.push_back({cost - 0.03, std::move(stacked)});
 
             Ways followed = alone;
             Ways together = alone;

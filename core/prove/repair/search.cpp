@@ -3,6 +3,7 @@
 #include "core/match/names/numbered_key.h"
 #include "core/prove/repair/cells.h"
 #include "core/prove/repair/combinations.h"
+#include "core/prove/repair/input_orders.h"
 
 #include <algorithm>
 
@@ -25,7 +26,7 @@ public:
     Search(Alignment &alignment, const Guesses &guesses, const SearchOptions &options)
         : m_alignment(alignment), m_options(options), m_student(alignment.student()),
           m_frontier(alignment, guesses, options.blamesCodeFirst), m_combinations(m_frontier, alignment),
-          m_comparer(alignment)
+          m_comparer(alignment), m_inputOrders(alignment)
     {
     }
 
@@ -67,17 +68,19 @@ private:
         if (tryTrusted() || tryKnownCode() || tryCell() || tryNext(16, 48) || tryCopies())
             return true;
         if (m_frontier.lacksSources())
-            return tryTogether(2, 48) || tryVariants(2, 96);
+            return tryLaterBlocks() || tryTogether(2, 48) || tryVariants(2, 96) || tryRoles(48) ||
+                   tryTogether(3, 64);
         if ((!m_frontier.open().empty() || m_frontier.pending().empty()) &&
             (tryRevisions({0, 1}, 160) || tryFactorsAndCode()))
             return true;
-        return tryTogether(2, 48) || tryEach(m_combinations.alike()) || tryTogether(3, 64) ||
+        return tryTogether(2, 48) || tryRoles(48) || tryEach(m_combinations.alike()) || tryTogether(3, 64) ||
                tryNext(16, 160) || tryEach(m_combinations.exchangeAndNext()) || tryVariants(2, 96) ||
-               tryEach(m_combinations.chosenAgain(64)) || tryEach(m_combinations.revisionAndNext(100)) ||
-               tryNext(48, 400) || tryGuessingFar() || tryEach(m_combinations.reorderedAndNext(500)) ||
-               tryRevisions({0, 1}, 400) || tryFactorsAndCode() || tryVariants(6, 600) ||
-               tryRevisions({1, 4}, 600) || tryTogether(4, 200) || tryTogether(2, 600) ||
-               tryEach(m_combinations.chosenAgain(400)) || tryEach(m_combinations.revisionAndNext(500)) ||
+               tryRoles(300) || tryEach(m_combinations.chosenAgain(64)) || tryLaterBlocks() ||
+               tryEach(m_combinations.revisionAndNext(100)) || tryNext(48, 400) || tryGuessingFar() ||
+               tryEach(m_combinations.reorderedAndNext(500)) || tryRevisions({0, 1}, 400) ||
+               tryFactorsAndCode() || tryVariants(6, 600) || tryRevisions({1, 4}, 600) ||
+               tryTogether(4, 200) || tryTogether(2, 600) || tryEach(m_combinations.chosenAgain(400)) ||
+               tryEach(m_combinations.revisionAndNext(500)) || tryInputOrders() ||
                tryEach(m_combinations.twoRevisions(800)) || tryTogether(3, 800) || tryTogether(6, 200) ||
                tryNext(m_alignment.teacher().layers.singles.size(), 1500);
     }
@@ -211,6 +214,23 @@ private:
         return best.has_value();
     }
 
+    /// An order that queries and keys need may have been given to the values too, where nothing shows it yet.
+    Trial withFewestRevised(Trial trial)
+    {
+        for (const Layer *layer : m_frontier.suspects()) {
+            Ways fewer = trial.ways;
+            std::ranges::for_each(layer->keys(), [&](const std::string &key) { fewer.erase(key); });
+            const auto own = trial.ways.find(layer->main().keys[0]);
+            if (!layer->mixes || fewer.empty() || own == trial.ways.end() ||
+                std::ranges::count(own->second.ops, "rotary", &OpStep::name) == 0)
+                continue;
+            if (std::optional<Trial> other = m_alignment.attempt(std::move(fewer));
+                other && other->standing.score >= trial.standing.score)
+                trial = std::move(*other);
+        }
+        return trial;
+    }
+
     Trial withFewestTurned(Trial trial)
     {
         const auto asGood = [&](Ways ways) {
@@ -231,7 +251,7 @@ private:
     /// Without the layers that had no part in the gain.
     void commit(Trial trial)
     {
-        trial = withFewestTurned(std::move(trial));
+        trial = withFewestTurned(withFewestRevised(std::move(trial)));
         const std::string &first = trial.ways.begin()->first;
         const bool fills = std::ranges::any_of(
             trial.ways, [](const auto &entry) { return entry.second.kind == Way::Kind::Fill; });
@@ -284,6 +304,8 @@ private:
     bool tryNext(std::size_t offers, std::size_t most)
     {
         return std::ranges::any_of(m_frontier.ready(), [&](const Pending &next) {
+            if (tryEach(m_frontier.onlyByRoles(next)))
+                return true;
             const Candidates &all = m_frontier.generated(next, offers);
             if (tryEach({all.begin(), all.begin() + static_cast<std::ptrdiff_t>(std::min(most, all.size()))}))
                 return true;
@@ -355,6 +377,26 @@ private:
         });
     }
 
+    bool tryRoles(std::size_t most) { return tryEach(cheapest(m_frontier.byRoles(), most)); }
+
+    bool tryLaterBlocks()
+    {
+        return m_frontier.passOver() && (tryTrusted() || tryNext(16, 48) || tryCopies());
+    }
+
+    bool tryInputOrders()
+    {
+        constexpr std::size_t bases = 8;
+        for (const Pending &next : m_frontier.ready()) {
+            for (const Candidate &base : cheapest(m_frontier.generated(next, 16), bases)) {
+                const Layer *source = m_frontier.sourceLayerOf(base, *next.layer);
+                if (source && tryEach(m_inputOrders.applied(*next.layer, base.ways, *source)))
+                    return true;
+            }
+        }
+        return false;
+    }
+
     bool tryRevisions(CostRange range, std::size_t most)
     {
         return tryEach(cheapest(m_frontier.revisions(range), most));
@@ -393,6 +435,7 @@ private:
     Frontier m_frontier;
     Combinations m_combinations;
     CodeComparer m_comparer;
+    InputOrders m_inputOrders;
     SearchResult m_result;
     bool m_hasTriedCode = false;
     std::vector<Turn> m_turns;

@@ -4,6 +4,7 @@
 #include "core/plan/op_chain.h"
 #include "core/recipe/format_recipe.h"
 #include "core/run/program/stored_tensor.h"
+#include "core/tensor/cast.h"
 
 #include <fmt/core.h>
 
@@ -210,6 +211,25 @@ TensorPtr WayMaker::make(const std::string &key, const Way &way) const
     if (flows.size() != 1 || flows[0]->shape() != target->shape() || !flows[0]->hasData())
         throw Error(fmt::format("{} cannot be made in this way", key));
     return flows[0];
+}
+
+bool WayMaker::seemEqual(const std::string &key, const Way &a, const Way &b) const
+{
+    constexpr std::int64_t samples = 37;
+    try {
+        const TensorPtr first = make(key, a);
+        const TensorPtr second = make(key, b);
+        for (std::int64_t sample = 0; sample < samples; ++sample) {
+            const std::int64_t at = first->count() * sample / samples;
+            if (readFloats(*first, at, 1, models.context) != readFloats(*second, at, 1, models.context))
+                return false;
+        }
+        return true;
+    } catch (const FileError &) {
+        throw;
+    } catch (const Error &) {
+        return false;
+    }
 }
 
 Change WayMaker::changeFor(const Ways &ways) const

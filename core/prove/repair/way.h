@@ -65,6 +65,8 @@ struct WayMaker {
     /// For a link that gives that shape: the same, without ops that depend on a target or a capture.
     Term termOf(const Way &way, const Shape &shape) const;
     TensorPtr make(const std::string &key, const Way &way) const;
+    /// Whether both make the same weight, going by a few of its elements. False where one cannot be made.
+    bool seemEqual(const std::string &key, const Way &a, const Way &b) const;
     /// For the student's graph, which may read a weight as its parts.
     Change changeFor(const Ways &ways) const;
 };

@@ -58,6 +58,9 @@ Offer Window::offerOf(const Layer &layer, int depth, const Layer &other, NodeId 
     cost += isStack ? -0.3 : other.main().members() == layer.main().members() ? 0 : 0.1;
     // An expert beside the others is not the one that all tokens share.
     cost += isOneOfMany(layer, m_alignment.student()) == isOneOfMany(other, teacher) || isStack ? 0 : 0.12;
+    cost += sharesInput || (layer.input < 0 && other.input < 0)
+                ? 0.5 * m_alignment.likeness().misfit(layer, other)
+                : 0;
     if (!isSettled) {
         const int apart = std::abs(depthOf({.nodes = {start}}, teacher.flow, m_depths) - depth);
         const bool picks = picksExperts(layer, m_alignment.student()) || picksExperts(other, teacher);

@@ -20,29 +20,21 @@ bool isLayerOp(const GraphNode &node, bool takesConstant)
 
 bool startsFromZeros(const Dataflow &flow, NodeId id)
 {
-    const auto isZeros = [&](ValueId value) {
-        NodeId maker = flow.maker[flow.origin(value)];
-        while (maker >= 0 && cutsElements(flow.node(maker)) && !flow.data[maker].empty())
-            maker = flow.maker[flow.origin(flow.data[maker][0])];
-        return flow.isBlind[value] ||
-               (maker >= 0 && isOneOf(flow.node(maker), {"zeros", "new_zeros", "zeros_like"}));
-    };
-    return std::ranges::any_of(flow.data[id], isZeros);
+    return std::ranges::any_of(flow.data[id],
+                               [&](ValueId value) { return flow.isBlind[value] || flow.isZeros(value); });
 }
 
-/// Those of each `cond`, and of each `where` that may keep weights from the output: not a mask over scores.
+/// Those of each `cond` and each switch.
 std::vector<bool> conditionsOfBranches(const compute::Graph &graph, std::vector<bool> isWeighted)
 {
     std::vector<bool> isCondition(graph.values.size());
     for (const GraphNode &node : graph.nodes) {
-        const std::vector<ValueId> data = dataInputsOf(node);
-        const auto weighted =
-            std::ranges::count_if(data, [&](ValueId value) -> bool { return isWeighted[value]; });
+        const bool weighted =
+            std::ranges::any_of(dataInputsOf(node), [&](ValueId value) -> bool { return isWeighted[value]; });
         for (const ValueId result : node.results)
-            isWeighted[result] = weighted > 0;
+            isWeighted[result] = weighted;
         const std::optional<ValueId> condition = valueArgument(node, "condition");
-        if (condition && (node.op == compute::condOp ||
-                          weighted > (elementCount(graph.values[*condition].shape) == 1 ? 0 : 1)))
+        if (condition && (node.op == compute::condOp || isSwitch(node, graph, isWeighted)))
             isCondition[*condition] = true;
     }
     // A view is watched at its origin.
@@ -52,6 +44,23 @@ std::vector<bool> conditionsOfBranches(const compute::Graph &graph, std::vector<
             isCondition[dataInputsOf(node).front()] = true;
     }
     return isCondition;
+}
+
+/// What a linear layer takes as its input, before any rearranging. A sum there is data even if weights alone
+/// make it.
+std::vector<bool> inputsOfLayers(const compute::Graph &graph)
+{
+    std::vector<bool> isInput(graph.values.size());
+    for (const GraphNode &node : graph.nodes | std::views::reverse) {
+        if (const auto input = valueArgument(node, "input"); input && isOneOf(node, {"linear"}))
+            isInput[*input] = true;
+        if (node.results.size() == 1 && isInput[node.results[0]] && keepsElements(node) &&
+            !dataInputsOf(node).empty()) {
+            isInput[node.results[0]] = false;
+            isInput[dataInputsOf(node).front()] = true;
+        }
+    }
+    return isInput;
 }
 
 } // namespace
@@ -77,6 +86,7 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
     // Only active values are watched, and which branch is taken must be known even when no input decides it.
     const std::vector<bool> isCondition = conditionsOfBranches(graph, dependsOnWeights);
 
+    const std::vector<bool> isInput = inputsOfLayers(graph);
     for (NodeId id = 0; id < nodeCount(); ++id) {
         node(id).forEachInput([&](ValueId value) {
             if (!users[value].empty() && users[value].back() == id)
@@ -98,14 +108,18 @@ Dataflow::Dataflow(compute::Graph code, std::vector<std::string> keys)
             std::ranges::copy_if(carried[value], std::back_inserter(weights),
                                  [&](std::size_t weight) { return seen.insert(weight).second; });
         }
+        const bool isLayersInput =
+            isOneOf(node(id), {"add"}) && node(id).results.size() == 1 && isInput[node(id).results[0]];
         const bool blind =
             meetsData ? std::ranges::all_of(data[id],
                                             [&](ValueId value) { return !isActive[value] || isBlind[value]; })
-                      : takesConstant;
+                      : takesConstant && !isLayersInput;
         const bool isReturned =
             std::ranges::any_of(node(id).results, [&](ValueId result) { return outputs.contains(result); });
-        meetsData = meetsData || (!weights.empty() && (isReturned || isLayerOp(node(id), takesConstant))) ||
-                    (node(id).results.size() == 1 && isCondition[node(id).results[0]]);
+        meetsData =
+            meetsData ||
+            (!weights.empty() && (isReturned || isLayersInput || isLayerOp(node(id), takesConstant))) ||
+            (node(id).results.size() == 1 && isCondition[node(id).results[0]]);
         for (const ValueId result : node(id).results) {
             maker[result] = id;
             isActive[result] = meetsData;
@@ -126,11 +140,19 @@ ValueId Dataflow::origin(ValueId value) const
     return value;
 }
 
+bool Dataflow::isZeros(ValueId value) const
+{
+    NodeId id = maker[origin(value)];
+    while (id >= 0 && cutsElements(node(id)) && !data[id].empty())
+        id = maker[origin(data[id][0])];
+    return id >= 0 && isOneOf(node(id), {"zeros", "new_zeros", "zeros_like"});
+}
+
 std::optional<double> Dataflow::numberIn(const GraphNode &taker, std::string_view argument) const
 {
     const std::optional<ValueId> value = valueArgument(taker, argument);
-    if (value && numbers.contains(origin(*value)))
-        return numbers.at(origin(*value));
+    if (value && numbers.contains(origin(*value)) && numbers.at(origin(*value)).size() == 1)
+        return numbers.at(origin(*value))[0];
     const NodeId id = value ? maker[origin(*value)] : -1;
     if (id < 0)
         return numberArgument(taker, argument);

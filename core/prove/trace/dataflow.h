@@ -28,8 +28,8 @@ struct Dataflow {
     /// Made by a layer from zeros, such as a recurrent cell's first state. It shows only the bias.
     std::vector<bool> isBlind;
 
-    /// The stored constants that hold one number.
-    std::map<ValueId, double> numbers;
+    /// The stored constants that hold a few numbers, such as a factor or an image's means.
+    std::map<ValueId, std::vector<double>> numbers;
 
     /// For each node: its inputs, each once, and those among them whose elements matter.
     std::vector<std::vector<ValueId>> inputs;
@@ -45,6 +45,8 @@ struct Dataflow {
     bool isActiveNode(NodeId id) const { return !node(id).results.empty() && isActive[node(id).results[0]]; }
     /// The value that this one only rearranges, or itself.
     ValueId origin(ValueId value) const;
+    /// Whether the code makes it as zeros, whatever the inputs and the weights are.
+    bool isZeros(ValueId value) const;
     /// The argument, when it is a literal or a tensor that is filled with one.
     std::optional<double> numberIn(const GraphNode &taker, std::string_view argument) const;
     /// What a `cat` joins, with their sizes along its axis. Empty for any other node.

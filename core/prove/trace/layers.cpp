@@ -3,6 +3,7 @@
 #include "core/match/names/numbered_key.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <span>
@@ -13,6 +14,33 @@ namespace {
 using matching::NumberedKey;
 using Family = std::vector<std::string>;
 
+/// In the words of torch's norms, for a vector that a norm or a bias is written out with.
+const char *roleInFormula(const Dataflow &flow, NodeId id, ValueId weight)
+{
+    constexpr std::size_t longest = 12;
+    const auto isOnTheWay = [&](NodeId before) { return !flow.isActiveNode(before); };
+    std::vector<NodeId> nodes = flow.walk({id}, Dataflow::Direction::Upstream, longest, isOnTheWay);
+    std::erase_if(nodes, std::not_fn(isOnTheWay));
+    nodes.push_back(id);
+    std::ranges::sort(nodes);
+    std::set<ValueId> made = {weight};
+    for (const NodeId at : nodes) {
+        const GraphNode &node = flow.node(at);
+        if (std::ranges::none_of(flow.data[at], [&](ValueId value) { return made.contains(value); }))
+            continue;
+        if (isOneOf(node, {"sqrt", "rsqrt"}) || std::abs(numberArgument(node, "exponent").value_or(0)) == 0.5)
+            return "running_var";
+        if (isOneOf(node, {"sub"}) && made.contains(valueArgument(node, "other").value_or(-1)))
+            return "running_mean";
+        made.insert(node.results.begin(), node.results.end());
+    }
+    if (isOneOf(flow.node(id), {"div"}))
+        return "divisor";
+    return isOneOf(flow.node(id), {"mul"})          ? "weight"
+           : isOneOf(flow.node(id), {"add", "sub"}) ? "bias"
+                                                    : nullptr;
+}
+
 std::string roleAt(const Dataflow &flow, NodeId id, ValueId weight, const std::string &key)
 {
     const GraphNode &node = flow.node(id);
@@ -20,7 +48,11 @@ std::string roleAt(const Dataflow &flow, NodeId id, ValueId weight, const std::s
         if (const auto given = valueArgument(node, name); given && flow.origin(*given) == weight)
             return name;
     }
-    return std::string(matching::lastSegment(key));
+    const bool isOfChannels = isVector({{key}, flow.shapeOf(weight)});
+    if (isOfChannels && isOneOf(node, {"addmm"}))
+        return "bias";
+    const char *role = isOfChannels && isPointwise(node) ? roleInFormula(flow, id, weight) : nullptr;
+    return std::string(role ? role : matching::lastSegment(key));
 }
 
 std::optional<std::size_t> outputAxisOf(const Dataflow &flow, NodeId id, const Unit &main)
@@ -175,7 +207,10 @@ void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool
             layers.at[id] = layers.at[product->nodes[0]];
             product->nodes.push_back(id);
             product->output = layer.output;
-            std::ranges::copy(layer.units, std::back_inserter(product->units));
+            for (const Unit &unit : layer.units) {
+                if (std::ranges::count(product->units, unit.keys, &Unit::keys) == 0)
+                    product->units.push_back(unit);
+            }
         } else {
             layers.at[id] = static_cast<int>(layers.singles.size());
             layers.singles.push_back(std::move(layer));
@@ -188,6 +223,11 @@ void addLayers(Layers &layers, const Dataflow &flow, const Rooted &weights, bool
 bool isVector(const Unit &unit)
 {
     return unit.shape.empty() || std::ranges::max(unit.shape) == unit.count();
+}
+
+bool isDepthwise(const Layer &layer)
+{
+    return layer.main().shape.size() > 2 && layer.main().shape[1] == 1;
 }
 
 std::vector<std::string> Layer::keys() const

@@ -9,7 +9,8 @@ struct Unit {
     std::vector<std::string> keys;
     /// Of each.
     Shape shape;
-    /// The argument that it is given as, such as "bias" or "running_var", or else the end of its key.
+    /// The argument that it is given as or would be, such as "bias" or "running_var", or else the end of its
+    /// key.
     std::string role;
     /// For one of a derived layer: what it is made of.
     std::optional<Term> term;
@@ -43,6 +44,8 @@ struct Layer {
     /// Unit by unit.
     std::vector<std::string> keys() const;
 };
+
+bool isDepthwise(const Layer &layer);
 
 struct Layers {
     /// `eachUse` gives a weight a layer wherever it is used; otherwise only the first use has one.

@@ -73,14 +73,16 @@ Side::Side(const Program &given, const PlainView &plain, bool isTeacher)
     : program(prepared(given)), view(plain), firstKeys(firstKeysOf(weights())),
       flow(program.graph, weightKeysOf(*this)), layers(flow, weights(), isTeacher)
 {
+    constexpr std::int64_t mostNumbers = 32;
     for (std::size_t i = 0; i < flow.weightKeys.size(); ++i) {
         if (!flow.weightKeys[i].empty() && !flow.users[flow.graph.stored[i].value].empty())
             uses[flow.weightKeys[i]].push_back(i);
         const Stored &stored = flow.graph.stored[i];
         const compute::GraphValue &value = flow.graph.values[stored.value];
         if (flow.weightKeys[i].empty() && !flow.users[stored.value].empty() && isFloating(value.dtype) &&
-            elementCount(value.shape) == 1 && !program.isRecorded())
-            flow.numbers[stored.value] = readDoubles(*storedTensor(program, stored), 0, 1)[0];
+            elementCount(value.shape) <= mostNumbers && !program.isRecorded())
+            flow.numbers[stored.value] =
+                readDoubles(*storedTensor(program, stored), 0, elementCount(value.shape));
     }
 }
 

@@ -59,6 +59,16 @@ bool isRouting(const GraphNode &node)
     return isOneOf(node, {"topk", "argmax"}) || node.op == "aten.max.dim";
 }
 
+bool isSwitch(const GraphNode &node, const compute::Graph &graph, const std::vector<bool> &dependsOnWeights)
+{
+    const std::optional<ValueId> condition = valueArgument(node, "condition");
+    if (!condition)
+        return false;
+    const Shape &shape = graph.values[*condition].shape;
+    return std::ranges::count_if(dataInputsOf(node), [&](ValueId value) { return dependsOnWeights[value]; }) >
+           (std::ranges::count(shape, 1) == std::ssize(shape) ? 0 : 1);
+}
+
 std::vector<ValueId> dataInputsOf(const GraphNode &node)
 {
     std::vector<ValueId> inputs;

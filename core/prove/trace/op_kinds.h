@@ -28,6 +28,9 @@ bool isPointwise(const GraphNode &node);
 /// It chooses among the positions of an axis, as a router does among experts.
 bool isRouting(const GraphNode &node);
 
+/// Whether it is a `where` that may keep weights from the output, and so no mask over scores.
+bool isSwitch(const GraphNode &node, const compute::Graph &graph, const std::vector<bool> &dependsOnWeights);
+
 /// The inputs whose elements matter, and not only their shape or dtype.
 std::vector<ValueId> dataInputsOf(const GraphNode &node);
 /// The argument, when it is one value of the graph.

@@ -48,30 +48,10 @@ Shape axesIn(const GraphNode &node, std::string_view argument, std::size_t rank)
 
 std::optional<Term> moved(const Term &input, const GraphNode &node, const Shape &result)
 {
-    const std::size_t rank = input.shape.size();
-    Shape order(rank);
-    std::iota(order.begin(), order.end(), 0);
-    if (isOneOf(node, {"movedim", "view_as_complex", "view_as_real"}) ||
-        elementCount(result) != input.count())
-        return std::nullopt;
-    if (isOneOf(node, {"permute"})) {
-        const Shape axes = axesIn(node, "dims", rank);
-        if (!std::ranges::is_permutation(axes, order))
-            return std::nullopt;
-        order = axes;
-    } else if (isOneOf(node, {"t", "numpy_T"})) {
-        std::ranges::reverse(order);
-    } else if (isOneOf(node, {"mT"}) && rank > 1) {
-        std::swap(order[rank - 2], order[rank - 1]);
-    } else if (isOneOf(node, {"transpose", "swapaxes"})) {
-        const bool isSwap = opName(node) == "swapaxes";
-        const Shape a = axesIn(node, isSwap ? "axis0" : "dim0", rank);
-        const Shape b = axesIn(node, isSwap ? "axis1" : "dim1", rank);
-        if (a.empty() || b.empty())
-            return std::nullopt;
-        std::swap(order[a[0]], order[b[0]]);
-    }
-    return input.permuted(order).reshaped(result);
+    const std::optional<Shape> order = axisOrderOf(node, input.shape.size());
+    return order && elementCount(result) == input.count()
+               ? std::optional(input.permuted(*order).reshaped(result))
+               : std::nullopt;
 }
 
 std::optional<Term> reduction(const Term &input, const GraphNode &node)
@@ -116,7 +96,8 @@ std::optional<Term> function(Term input, const GraphNode &node)
           step("scale", {{"factor", 2}}),
           adding(-1)}},
         // Only a guard against dividing by zero passes the proof like this.
-        {"clamp_min", {}}};
+        {"clamp_min", {}},
+        {"clamp", {}}};
     if (const std::optional<double> exponent = numberArgument(node, "exponent");
         exponent && opName(node) == "pow")
         return input.then(raising(*exponent));
@@ -167,6 +148,8 @@ Term Term::permuted(const Shape &order) const
     Shape result;
     for (const std::int64_t axis : order)
         result.push_back(shape[axis]);
+    if (order == Shape{1, 0} && !ops.empty() && ops.back().name == "permute" && ops.back().when.empty())
+        return {from, {ops.begin(), ops.end() - 1}, result};
     return std::ranges::is_sorted(order) ? *this
                                          : then(step("permute", {{"order", Value::listOf(order)}}), result);
 }
@@ -257,7 +240,48 @@ bool appliesTo(const OpStep &op, std::size_t part)
     return op.when.empty() || std::ranges::any_of(words, namesIt);
 }
 
+std::optional<Shape> axisOrderOf(const GraphNode &node, std::size_t rank)
+{
+    Shape all(rank);
+    std::iota(all.begin(), all.end(), 0);
+    Shape order = all;
+    if (isOneOf(node, {"view_as_complex", "view_as_real"}))
+        return std::nullopt;
+    if (isOneOf(node, {"permute"})) {
+        order = axesIn(node, "dims", rank);
+    } else if (isOneOf(node, {"t", "numpy_T"})) {
+        std::ranges::reverse(order);
+    } else if (isOneOf(node, {"mT"}) && rank > 1) {
+        std::swap(order[rank - 2], order[rank - 1]);
+    } else if (isOneOf(node, {"transpose", "swapaxes"})) {
+        const bool isSwap = opName(node) == "swapaxes";
+        const Shape a = axesIn(node, isSwap ? "axis0" : "dim0", rank);
+        const Shape b = axesIn(node, isSwap ? "axis1" : "dim1", rank);
+        if (a.empty() || b.empty())
+            return std::nullopt;
+        std::swap(order[a[0]], order[b[0]]);
+    } else if (isOneOf(node, {"movedim"})) {
+        const Shape moving = axesIn(node, "source", rank);
+        const Shape places = axesIn(node, "destination", rank);
+        if (moving.empty() || moving.size() != places.size())
+            return std::nullopt;
+        std::erase_if(order, [&](std::int64_t axis) { return std::ranges::count(moving, axis) > 0; });
+        for (const std::int64_t place : all) {
+            if (const auto at = std::ranges::find(places, place);
+                at != places.end() && place <= std::ssize(order))
+                order.insert(order.begin() + place, moving[at - places.begin()]);
+        }
+    }
+    return std::ranges::is_permutation(order, all) ? std::optional(order) : std::nullopt;
+}
+
 std::optional<Cut> cutOf(const Dataflow &flow, ValueId value)
+{
+    const std::optional<Cut> cut = steppedCutOf(flow, value);
+    return cut && cut->step == 1 ? cut : std::nullopt;
+}
+
+std::optional<Cut> steppedCutOf(const Dataflow &flow, ValueId value)
 {
     const NodeId id = flow.maker[value];
     if (id < 0 || !flow.cuts[id] || flow.data[id].size() != 1)
@@ -265,7 +289,8 @@ std::optional<Cut> cutOf(const Dataflow &flow, ValueId value)
     const GraphNode &node = flow.node(id);
     const Shape &whole = flow.shapeOf(flow.data[id][0]);
     const Shape axes = node.find("dim") || whole.empty() ? axesIn(node, "dim", whole.size()) : Shape{0};
-    if (axes.empty() || numberArgument(node, "step").value_or(1) != 1)
+    const std::int64_t stride = node.find("step") ? node.find("step")->integer : 1;
+    if (axes.empty() || stride < 1)
         return std::nullopt;
     const auto sizeOf = [&](ValueId part) {
         return flow.shapeOf(part).size() == whole.size() ? flow.shapeOf(part)[axes[0]] : 1;
@@ -275,9 +300,10 @@ std::optional<Cut> cutOf(const Dataflow &flow, ValueId value)
     start += start < 0 ? whole[axes[0]] : 0;
     for (auto part = node.results.begin(); *part != value; ++part)
         start += sizeOf(*part);
-    if (start < 0 || sizeOf(value) < 1 || sizeOf(value) > whole[axes[0]] - start)
+    if (start < 0 || sizeOf(value) < 1 || start >= whole[axes[0]] ||
+        sizeOf(value) - 1 > (whole[axes[0]] - start - 1) / stride)
         return std::nullopt;
-    return Cut{static_cast<std::size_t>(axes[0]), start, sizeOf(value)};
+    return Cut{static_cast<std::size_t>(axes[0]), start, sizeOf(value), stride};
 }
 
 Terms::Terms(const Dataflow &flow, const Rooted &weights) : m_flow(flow)

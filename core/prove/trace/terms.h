@@ -47,10 +47,16 @@ struct Cut {
     std::size_t axis;
     std::int64_t start;
     std::int64_t size;
+    std::int64_t step = 1;
 };
 
 /// None for a value that no cut makes, or one with steps or bounds that are not known.
 std::optional<Cut> cutOf(const Dataflow &flow, ValueId value);
+/// The same, with steps too.
+std::optional<Cut> steppedCutOf(const Dataflow &flow, ValueId value);
+
+/// For a node that keeps the elements: the input's axis that goes to each place, before any reshaping.
+std::optional<Shape> axisOrderOf(const GraphNode &node, std::size_t rank);
 
 /// What the code makes of its weights before they meet the data.
 class Terms {
