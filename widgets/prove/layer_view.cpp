@@ -62,6 +62,7 @@ void LayerView::select(const std::vector<std::string> &keys)
     KeyView &view = m_map.view(Side::Target);
     if (keys.empty() || !view.keys().mapping())
         return;
+    m_map.view(Side::Source).clearSelection();
     // Revealing opens the groups on the way, and the first keeps the cursor.
     constexpr std::size_t most = 16;
     const std::span shown(keys.data(), std::min(keys.size(), most));
