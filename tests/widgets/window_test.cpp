@@ -186,6 +186,18 @@ private slots:
         QVERIFY(bench.window.close());
     }
 
+    void aClosedTabHearsNoMoreFromItsDocument()
+    {
+        Workbench bench(fused());
+        Workspace &closed = bench.window.workspace();
+        bool isHeard = false;
+        bench.document.openAside({}, [&](const std::vector<PlanSource> &) { isHeard = true; });
+        bench.window.removeTab(closed);
+        QCoreApplication::sendPostedEvents(&closed, QEvent::DeferredDelete);
+        QTRY_VERIFY(!bench.document.isBusy());
+        QVERIFY(!isHeard);
+    }
+
     void everyAbandonedCopyIsRecoveredIntoATab()
     {
         const QDir folder = recoveryFolder();

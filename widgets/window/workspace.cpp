@@ -69,6 +69,9 @@ Workspace::Workspace(Document &document, MainWindow &host)
 Workspace::~Workspace()
 {
     m_document.disconnect(this);
+    // The document lives on, and what it still has to do would report to the views.
+    const QSignalBlocker quiet(m_document);
+    m_document.cancel();
     // The latest first: what was attached uses the views, and they use the file commands.
     while (!children().isEmpty())
         delete children().last();
@@ -438,11 +441,14 @@ void Workspace::askToClose(const std::function<void()> &close)
     if (const QString reason = reasonToStay(); !reason.isEmpty()) {
         m_notices->post(tr("Closing"), {Message::Tone::Warning, reason});
     } else if (m_verify->hasUnsavedWork()) {
-        const auto closeAnyway = [this, close] { m_saving->whenWorkMayBeLost(close); };
+        const auto closeAnyway = [this, close] {
+            // Writing may have begun while the notice stood.
+            reasonToStay().isEmpty() ? m_saving->whenWorkMayBeLost(close) : askToClose(close);
+        };
         m_notices->post(tr("Closing"), {Message::Tone::Warning,
                                         tr("The weights that distilling has found are not saved."),
                                         {{tr("Show Them"), [this] { m_showVerify->trigger(); }},
-                                         {tr("Discard and Quit"), closeAnyway}}});
+                                         {tr("Discard and Close"), closeAnyway}}});
     } else {
         m_saving->whenWorkMayBeLost(close);
     }
