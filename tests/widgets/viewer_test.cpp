@@ -193,6 +193,9 @@ private slots:
             answer(bench, "Edit Field", typed);
             QTRY_COMPARE(pickField(bench, name), shown);
         }
+        bench.trigger("Edit Field…");
+        answer(bench, "Edit Field", "null");
+        VERIFY_SHOWS(bench, "Error", "cannot set rope.theta to null");
         bench.trigger("Revert Field");
         QTRY_COMPARE(pickField(bench, "rope.theta"), "10");
         pickField(bench, "old");

@@ -201,6 +201,10 @@ void SettingsPage::askForValue(const SettingRow &row)
         m_document.edit(row.kind == SettingKind::OfConfig ? tr("Edit Config") : tr("Edit Metadata"),
                         [row, isText, typed](const PlanRequest &request) {
                             const Value value = isText ? Value(typed) : parseYamlValue(typed);
+                            // A library takes its default for an absent field, which need not be null.
+                            if (value.isNull() && value != row.before && value != row.after)
+                                throw Error("a recipe cannot set " + row.name +
+                                            " to null, only remove it; Remove Field does that");
                             return value == row.before && statesSetting(request.recipe, row.kind, row.name)
                                        ? revertSetting(request.recipe, row.kind, row.name)
                                    : value == row.after
