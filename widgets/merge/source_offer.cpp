@@ -65,9 +65,7 @@ void SourceOffer::offer(const std::vector<PlanSource> &sources, bool areAdapters
                         : isOne      ? tr("%1 is an adapter. Merge it into %2?")
                                      : tr("%1 are adapters. Merge them into %2?"))
                            .arg(namesOf(sources), base);
-    if (const MappedPlanPtr &mapping = m_document.mapping(); !areAdapters && mapping &&
-                                                             !mapping->request.recipe.rules.empty() &&
-                                                             !(mapping->merge && mapping->merge->isIntact))
+    if (!areAdapters && wouldReplaceRules())
         question += tr(" The merge's rules take the place of the recipe's.");
     m_question->setText(question);
     m_merge->setText(isOne ? tr("Merge It") : tr("Merge Them"));
@@ -78,6 +76,12 @@ void SourceOffer::offer(const std::vector<PlanSource> &sources, bool areAdapters
     m_byItself->setVisible(isOne);
     show();
     m_merge->setFocus();
+}
+
+bool SourceOffer::wouldReplaceRules() const
+{
+    const MappedPlanPtr &mapping = m_document.mapping();
+    return mapping && !mapping->request.recipe.rules.empty() && !(mapping->merge && mapping->merge->isIntact);
 }
 
 std::vector<PlanSource> SourceOffer::take()

@@ -22,6 +22,8 @@ public:
     void offer(const std::vector<PlanSource> &sources, bool areAdapters);
     /// Without asking, in one undo step.
     void add(const std::vector<PlanSource> &sources, double strength = 1);
+    /// Whether merging a model would replace rules that no merge has written.
+    bool wouldReplaceRules() const;
 
 signals:
     void added();
