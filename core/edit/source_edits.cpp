@@ -240,7 +240,7 @@ Recipe setOutputDType(const PlanRequest &request, const std::string &name)
     PlanRequest changed = request;
     changed.recipe = name.empty() ? removeField(request.recipe, {"output", "dtype"})
                                   : setField(request.recipe, {"output", "dtype"}, name);
-    return merge && merge->isIntact ? changeMerge(changed, [](MergeSettings &) {}) : changed.recipe;
+    return merge && merge->isIntact ? recipeFor(merge->settings, changed, merge->written) : changed.recipe;
 }
 
 } // namespace tensorgraft

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/merge/merge_recipe.h"
+#include "core/model/model.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
 
@@ -111,9 +112,12 @@ MergeConfig configFor(const MergeSettings &settings, const PlanRequest &request)
 Members membersOf(const PlanRequest &request)
 {
     Members members;
-    for (const PlanSource &source : request.sources)
+    for (const PlanSource &source : request.sources) {
+        if (modelOf(*source.checkpoint).adapter)
+            throw FileError(source.checkpoint->path(), "it holds an adapter; fold that into its base first");
         members.emplace_back(source.checkpoint->path(), source,
                              wantedRoots(request.sourceRoot, request.recipe.sourceRoots));
+    }
     return members;
 }
 
