@@ -198,6 +198,20 @@ private slots:
         QVERIFY(!isHeard);
     }
 
+    void recoverySaysThatTheCheckpointHasChanged()
+    {
+        const QTemporaryDir files;
+        const QString path = files.filePath("saved.npz");
+        writeCheckpoint(path, checkpointOf(fused()));
+        QVERIFY(recoveryFolder().mkpath("."));
+        const QJsonObject copy{{"source", path}, {"files", QJsonObject{{path, "1 1"}}}, {"text", ""}};
+        QFile file(recoveryFolder().filePath("saved.json"));
+        QVERIFY(file.open(QIODevice::WriteOnly) && file.write(QJsonDocument(copy).toJson()) > 0);
+        file.close();
+        Workbench bench;
+        VERIFY_SHOWS(bench, "Recovery", "may hold the edits already");
+    }
+
     void everyAbandonedCopyIsRecoveredIntoATab()
     {
         const QDir folder = recoveryFolder();

@@ -138,6 +138,9 @@ void CheckpointSaver::ask(const MappedPlanPtr &mapping, const Saved &prepared)
 
 void CheckpointSaver::write(const MappedPlanPtr &mapping)
 {
+    // A second question may have been answered, and its job would silence the first.
+    if (m_isSaving)
+        return;
     setSaving(true);
     const auto showProgress = [this](qint64 done, qint64 total) {
         m_notices.post(topic,

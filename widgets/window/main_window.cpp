@@ -213,9 +213,11 @@ void MainWindow::offerRecovery()
             for (const AbandonedCopy &copy : copies)
                 names.push_back(copy.sourcePath().isEmpty() ? "a recipe"
                                                             : nameOfFile(copy.sourcePath()).toStdString());
-            m_notices->post(tr("Recovery"), {Message::Tone::Warning,
-                                             tr("Tensorgraft ended before the work on %1 was saved.")
-                                                 .arg(QString::fromStdString(listSome(names))),
+            QString text = tr("Tensorgraft ended before the work on %1 was saved.")
+                               .arg(QString::fromStdString(listSome(names)));
+            if (std::ranges::any_of(copies, &AbandonedCopy::isOutdated))
+                text += tr(" A checkpoint has changed since, and may hold the edits already.");
+            m_notices->post(tr("Recovery"), {Message::Tone::Warning, text,
                                              {{tr("Recover"), recover}, {tr("Discard"), discard}}});
         });
 }

@@ -1,5 +1,6 @@
 #include "widgets/window/recovery.h"
 
+#include "core/storage/hub_name.h"
 #include "widgets/document/document.h"
 
 #include <QDir>
@@ -28,6 +29,29 @@ std::unique_ptr<QLockFile> lockFor(const QString &copy)
     return lock;
 }
 
+QString versionOf(const FileStamp &file)
+{
+    return QString("%1 %2").arg(file.size).arg(file.modifiedNanoseconds);
+}
+
+QJsonObject versionsOf(const std::vector<FileStamp> &files)
+{
+    QJsonObject versions;
+    for (const FileStamp &file : files) {
+        if (!isHubPath(file.path))
+            versions.insert(QString::fromStdString(file.path), versionOf(file));
+    }
+    return versions;
+}
+
+bool hasChangedFiles(const QJsonObject &versions)
+{
+    return std::ranges::any_of(versions.keys(), [&](const QString &path) {
+        const std::optional<FileStamp> file = FileStamp::of(path.toStdString());
+        return !file || versionOf(*file) != versions[path].toString();
+    });
+}
+
 } // namespace
 
 std::vector<AbandonedCopy> findAbandonedCopies()
@@ -40,7 +64,7 @@ std::vector<AbandonedCopy> findAbandonedCopies()
             continue;
         if (const QJsonObject copy = QJsonDocument::fromJson(file.readAll()).object();
             copy["text"].isString())
-            copies.push_back({entry.filePath(), copy});
+            copies.push_back({entry.filePath(), copy, hasChangedFiles(copy["files"].toObject())});
     }
     return copies;
 }
@@ -106,6 +130,7 @@ void Recovery::writeCopy()
                            {"added", QJsonArray::fromStringList(m_document.addedPaths())},
                            {"target", m_document.path(Side::Target)},
                            {"target_variant", m_document.variant(Side::Target)},
+                           {"files", versionsOf(m_document.checkpointStamps())},
                            {"recipe", m_document.recipePath()},
                            {"text", QString::fromStdString(m_document.text())}};
     m_writer.start([this, copy, adopted = std::exchange(m_adoptedPath, {})] {

@@ -14,6 +14,8 @@ class Document;
 struct AbandonedCopy {
     QString path;
     QJsonObject content;
+    /// Its checkpoints have changed since, perhaps by saving these very edits.
+    bool isOutdated = false;
 
     QString sourcePath() const { return content["source"].toString(); }
 };
