@@ -217,8 +217,9 @@ void MainWindow::offerRecovery()
                                .arg(QString::fromStdString(listSome(names)));
             if (std::ranges::any_of(copies, &AbandonedCopy::isOutdated))
                 text += tr(" A checkpoint has changed since, and may hold the edits already.");
-            m_notices->post(tr("Recovery"), {Message::Tone::Warning, text,
-                                             {{tr("Recover"), recover}, {tr("Discard"), discard}}});
+            m_notices->post(
+                tr("Recovery"),
+                {Message::Tone::Warning, text, {{tr("Recover"), recover}, {tr("Discard"), discard}}});
         });
 }
 

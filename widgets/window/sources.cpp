@@ -51,7 +51,8 @@ private:
     {
         const auto add = [this](const QString &path) {
             m_document.openAside({path}, [this](const Sources &opened) {
-                if (isAdapter(opened.front()) || !m_offer->wouldReplaceRules() || !offer(opened, Side::Source))
+                if (isAdapter(opened.front()) || !m_offer->wouldReplaceRules() ||
+                    !offer(opened, Side::Source))
                     m_offer->add(opened);
             });
         };
