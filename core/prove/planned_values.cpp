@@ -20,6 +20,15 @@ std::string makingOf(const PlannedTensor &planned, const Recipe &recipe)
         making += std::to_string(recipe.seed);
     if (planned.origin == PlannedTensor::Origin::Initialised)
         making += " initialised";
+    if (planned.rule >= 0) {
+        const Rule &rule = recipe.rules[planned.rule];
+        // A split takes its sizes from the target, so where a middle part begins depends on the others.
+        if (rule.to.size() > 2 && expression.find(" | part ") != std::string::npos)
+            making += '\n' + joinText(rule.to, "\n");
+        // The sources list a repeated key once.
+        if (rule.from.size() > planned.sources.size())
+            making += '\n' + joinText(rule.from, "\n");
+    }
 
     // An expression is for people: it leaves out most inputs of a long join, and the end of a long one.
     constexpr std::size_t longestWhole = 1000;

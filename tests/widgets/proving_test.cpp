@@ -1,6 +1,7 @@
 #include "core/base/installation.h"
 #include "core/jobs/readings.h"
 #include "core/jobs/review.h"
+#include "core/prove/planned_values.h"
 #include "tests/widgets/workbench.h"
 #include "widgets/prove/prover.h"
 
@@ -223,6 +224,22 @@ private slots:
         bench.document.open(Side::Target, bench.path("rewrite.pt2"));
         bench.settle();
         QVERIFY(bench.keysWith(Verdict::Proved).isEmpty());
+    }
+
+    void aMiddlePartIsMadeOtherwiseWhenItsNeighboursChangePlaces()
+    {
+        Workbench bench({{"qkv", counting({8})}},
+                        {{"q", counting({4})}, {"k", counting({2})}, {"v", counting({2})}});
+        const auto makingOfKeys = [&](const std::string &order) {
+            bench.setRecipe("tensorgraft: 1\nrules:\n  - {from: qkv, to: [" + order +
+                            "], ops: [split: {dim: 0}]}\n");
+            const MappedPlanPtr mapping = bench.document.mapping();
+            return makingOf(*mapping->plan.find("k"), mapping->request.recipe);
+        };
+        const std::string right = makingOfKeys("q, k, v");
+        const auto values = bench.output("k");
+        QVERIFY(makingOfKeys("v, k, q") != right);
+        QVERIFY(bench.output("k") != values);
     }
 
     void aFileThatChangesTakesAllProof()
