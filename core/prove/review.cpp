@@ -111,6 +111,8 @@ public:
         }
         if (m_proof)
             restateReport();
+        else if (holds())
+            reportDoubtfulLinks();
         measure();
         return std::move(m_review);
     }
@@ -312,6 +314,20 @@ private:
                                     ? LinkVerdict{Kind::Refuted, "the target ties it to " + read.stored.key}
                                     : LinkVerdict{Kind::Doubtful, "it differs from " + read.stored.key});
         }
+    }
+
+    /// The report is of what was found, and must not call a recipe proved whose links are in doubt.
+    void reportDoubtfulLinks()
+    {
+        ProofReport &report = m_review.report;
+        std::set<std::string> unproved(report.unproved.begin(), report.unproved.end());
+        for (const Read &read : m_read) {
+            if (read.own && !read.weight.empty() &&
+                m_review.links.at(read.stored.key).kind == Kind::Doubtful &&
+                unproved.insert(read.weight).second)
+                report.unproved.push_back(read.weight);
+        }
+        report.proved = std::min(report.proved, std::ssize(student().uses) - std::ssize(unproved));
     }
 
     /// The recipe has passed a proof of its own.
