@@ -180,6 +180,8 @@ void MainWindow::removeTab(Workspace &closed)
         return;
     if (m_tabs->count() == 1)
         addTab();
+    // The document outlives the views, which its queued edits would call back.
+    closed.document().cancel();
     closed.recovery().discardCopy();
     m_tabs->removeTab(m_tabs->indexOf(&closed));
     Document &document = closed.document();
