@@ -89,7 +89,7 @@ Message ProofBar::failure() const
         return {
             Tone::Warning,
             tr("%1 is built by Python code that it brings along. Nothing of that has run. Read it first: it "
-               "can do anything that you can.")
+               "can do anything that you can. If the other model brings code too, that will run as well.")
                 .arg(displayText(error.section(": ", 0, 0).toStdString())),
             {{tr("Trust and Run Its Code"), [this] { m_prover.trustAndProve(); }}}};
     return {Tone::Error,
