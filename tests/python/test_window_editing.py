@@ -201,6 +201,7 @@ def test_a_gguf_file_keeps_its_blocks_and_entries(desktop, tmp_path):
     blocks = gguf.quantize(np.arange(2048, dtype=np.float32).reshape(32, 64), kind)
     writer = gguf.GGUFWriter(tmp_path / "m.gguf", "llama")
     writer.add_name("Old")
+    writer.add_context_length(128)
     writer.add_token_list([f"t{number}" for number in range(300)])
     writer.add_tensor("token_embd.weight", blocks, raw_dtype=kind)
     writer.write_header_to_file()
@@ -209,13 +210,15 @@ def test_a_gguf_file_keeps_its_blocks_and_entries(desktop, tmp_path):
     writer.close()
     with Window(desktop, tmp_path, "m.gguf") as window:
         window.click("Config")
-        window.click("Config fields: general.name")
-        window.click("Edit Field…")
-        answer(window, "Edit Field", "New")
-        window.find("Config fields: general.name", "New")
+        for name, typed in {"general.name": "007", "llama.context_length": "256"}.items():
+            window.click(f"Config fields: {name}")
+            window.click("Edit Field…")
+            answer(window, "Edit Field", typed)
+            window.find(f"Config fields: {name}", typed)
         save_in_place(window, "m.gguf")
     reader = gguf.GGUFReader(tmp_path / "m.gguf")
-    assert reader.fields["general.name"].contents() == "New"
+    assert reader.fields["general.name"].contents() == "007"
+    assert reader.fields["llama.context_length"].contents() == 256
     assert reader.fields["tokenizer.ggml.tokens"].contents() == [f"t{number}" for number in range(300)]
     assert reader.tensors[0].tensor_type == kind and reader.tensors[0].data.tobytes() == blocks.tobytes()
 

@@ -83,6 +83,11 @@ void CheckpointSaver::prepare()
     const MappedPlanPtr mapping = m_document.mapping();
     if (!mapping)
         return;
+    if (m_isBeingRead && m_isBeingRead()) {
+        m_notices.post(topic, {Tone::Warning, tr("Not saved: a copy is still being written from this "
+                                                 "checkpoint. Wait for it, or cancel it.")});
+        return;
+    }
     if (m_document.fault()) {
         m_notices.post(topic, {Tone::Error, asSentence(tr("Not saved, as the recipe has a fault"),
                                                        m_document.fault()->message)});

@@ -18,6 +18,8 @@ class CheckpointSaver : public QObject {
 public:
     CheckpointSaver(Document &document, Notices &notices, QWidget &window);
 
+    /// Tells whether a conversion is reading the file, which saving would spoil.
+    void setReaderCheck(std::function<bool()> isBeingRead) { m_isBeingRead = std::move(isBeingRead); }
     /// `then` runs only once the file holds the edits.
     void save(std::function<void()> then = {});
     /// Until the saved file is open. The recipe must not change meanwhile.
@@ -42,6 +44,7 @@ private:
     Document &m_document;
     Notices &m_notices;
     QWidget &m_window;
+    std::function<bool()> m_isBeingRead;
     std::function<void()> m_then;
     /// What to do when the document has caught up.
     std::function<void()> m_whenIdle;

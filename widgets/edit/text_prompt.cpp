@@ -3,6 +3,7 @@
 #include <QInputDialog>
 #include <QLabel>
 #include <QLineEdit>
+#include <QPlainTextEdit>
 
 namespace tensorgraft {
 
@@ -13,6 +14,7 @@ void askForText(QWidget *parent, const QString &title, const QString &label, con
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     dialog->setWindowTitle(title);
     dialog->setLabelText(label);
+    dialog->setOption(QInputDialog::UsePlainTextEditForTextInput, initial.contains('\n'));
     dialog->setTextValue(initial);
     dialog->resize(520, dialog->sizeHint().height());
     for (QLabel *shown : dialog->findChildren<QLabel *>()) {
@@ -24,6 +26,8 @@ void askForText(QWidget *parent, const QString &title, const QString &label, con
         field->setMaxLength(std::numeric_limits<int>::max());
         field->setText(initial);
     }
+    for (QPlainTextEdit *field : dialog->findChildren<QPlainTextEdit *>())
+        field->setAccessibleName(title);
     QObject::connect(dialog, &QInputDialog::textValueSelected, parent,
                      [answered](const QString &text) { answered(text.toStdString()); });
     dialog->open();

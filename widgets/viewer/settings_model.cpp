@@ -5,7 +5,7 @@
 #include "widgets/common/plain_text.h"
 #include "widgets/common/theme.h"
 
-#include <QFont>
+#include <QFontMetrics>
 
 #include <unordered_map>
 
@@ -150,6 +150,7 @@ QVariant SettingsModel::data(const QModelIndex &index, int role) const
     case Qt::ToolTipRole: return plainToolTip(textOf(index.column()));
     case Qt::AccessibleTextRole: return textOf(index.column() == NameColumn ? ValueColumn : index.column());
     case Qt::UserRole: return row.isSheet() ? row.label : QString::fromStdString(row.name);
+    case Qt::SizeHintRole: return QSize(100, QFontMetrics(QFont()).height() + 5);
     case Qt::FontRole: {
         QFont font;
         font.setBold(row.isSheet() && index.column() == NameColumn);

@@ -17,7 +17,7 @@ public:
     QAction *saveAction() const { return m_save; }
     QAction *saveRecipeAction() const { return m_saveRecipe; }
     QAction *exportAction() const { return m_export; }
-    const CheckpointSaver &saver() const { return m_saver; }
+    CheckpointSaver &saver() { return m_saver; }
 
     /// An output has been written with the recipe of that text.
     void noteWritten(const std::string &recipeText);

@@ -42,6 +42,11 @@
 #include <QToolButton>
 
 namespace tensorgraft {
+namespace {
+
+constexpr int roomyWidth = 1500;
+
+} // namespace
 
 Workspace::Workspace(Document &document, MainWindow &host)
     : m_host(host), m_document(document), m_notices(new Notices),
@@ -79,7 +84,8 @@ Workspace::~Workspace()
 
 void Workspace::connectSaving()
 {
-    const CheckpointSaver &saver = m_saving->saver();
+    CheckpointSaver &saver = m_saving->saver();
+    saver.setReaderCheck([this] { return m_convertBar->isConverting(); });
     connect(m_convertBar, &ConvertBar::written, m_saving.get(), &Saving::noteWritten);
     connect(&saver, &CheckpointSaver::saveAsRequested, m_convertBar, &ConvertBar::open);
     connect(&saver, &CheckpointSaver::problemsRequested, this, &Workspace::showProblems);
@@ -202,8 +208,10 @@ void Workspace::buildToolBar(const QList<QAction *> &history, QAction *convert)
         m_toolBar->addWidget(buttonFor(action));
     m_toolBar->addSeparator();
     m_endOfTools = m_toolBar->addSeparator();
-    for (QAction *action : m_editor->mainActions())
-        addToToolBar(action, Shown::WithoutTarget);
+    for (QAction *action : m_editor->mainActions()) {
+        m_editButtons << buttonFor(action, true);
+        addTool(m_editButtons.last(), Shown::WithoutTarget);
+    }
     for (QAction *action : {m_linker->linkAction(), m_matcher->matchAction()})
         addToToolBar(action, Shown::WithTarget);
     m_toolBar->addActions({m_map->previousProblemAction(), m_map->nextProblemAction()});
@@ -255,14 +263,23 @@ void Workspace::showContextMenu(const QPoint &position)
 
 void Workspace::addToToolBar(QAction *action, Shown shown)
 {
-    QAction *holder = m_toolBar->insertWidget(m_endOfTools, buttonFor(action, true));
-    const auto follow = [this, holder, action, shown] {
+    addTool(buttonFor(action, true), shown);
+}
+
+void Workspace::addTool(QToolButton *button, Shown shown)
+{
+    QAction *holder = m_toolBar->insertWidget(m_endOfTools, button);
+    const QAction *action = button->defaultAction();
+    // These act on the selection in the trees.
+    const bool needsMap = m_editButtons.contains(button);
+    const auto follow = [this, holder, action, shown, needsMap] {
         const MappedPlanPtr &mapping = m_document.mapping();
-        holder->setVisible(mapping && action->isVisible() &&
+        holder->setVisible(mapping && action->isVisible() && (!needsMap || m_showMap->isChecked()) &&
                            (shown == Shown::Always || mapping->hasTarget() == (shown == Shown::WithTarget)));
     };
     connect(&m_document, &Document::mappingChanged, holder, follow);
     connect(action, &QAction::visibleChanged, holder, follow);
+    connect(m_showMap, &QAction::toggled, holder, follow);
     follow();
 }
 
@@ -342,7 +359,6 @@ void Workspace::showPage()
 /// In a small window, a recipe without rules gives way.
 void Workspace::makeRoomForCompare()
 {
-    constexpr int roomyWidth = 1500;
     const MappedPlanPtr &mapping = m_document.mapping();
     const bool needsRoom =
         m_chosenPage == m_compare && width() < roomyWidth && mapping && mapping->request.recipe.rules.empty();
@@ -354,6 +370,13 @@ void Workspace::makeRoomForCompare()
     } else if (m_hasGivenWay) {
         m_tabs->show();
     }
+}
+
+void Workspace::resizeEvent(QResizeEvent * /*event*/)
+{
+    for (QToolButton *button : std::as_const(m_editButtons))
+        button->setToolButtonStyle(width() < roomyWidth ? Qt::ToolButtonIconOnly
+                                                        : Qt::ToolButtonTextBesideIcon);
 }
 
 void Workspace::focusTree()

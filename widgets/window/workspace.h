@@ -15,6 +15,7 @@ class QMenu;
 class QSplitter;
 class QStackedWidget;
 class QToolBar;
+class QToolButton;
 
 namespace tensorgraft {
 
@@ -99,7 +100,11 @@ public:
     void restoreLayout(const QSize &windowSize);
     void saveLayout() const;
 
+protected:
+    void resizeEvent(QResizeEvent *event) override;
+
 private:
+    void addTool(QToolButton *button, Shown shown);
     void buildViews();
     void buildCommands();
     void connectSaving();
@@ -133,6 +138,7 @@ private:
     std::array<QMenu *, 5> m_menus{};
     QList<QList<QAction *>> m_contextGroups;
     QToolBar *m_toolBar;
+    QList<QToolButton *> m_editButtons;
     PlanSummary *m_summary = nullptr;
     /// What further pages and tools are put in front of.
     QAction *m_endOfPageItems = nullptr;
