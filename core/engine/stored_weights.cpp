@@ -6,6 +6,7 @@
 #include "core/engine/output_tree.h"
 #include "core/formats/format.h"
 #include "core/formats/output_file.h"
+#include "core/io/paths.h"
 #include "core/model/config/json_text.h"
 #include "core/model/model.h"
 #include "core/plan/stamp.h"
@@ -327,6 +328,8 @@ FileChanges layOutAsStored(const Plan &plan, const PlanRequest &request, Diagnos
     const Checkpoint &source = *plan.source.checkpoint();
     writerOf(source);
     const ModelFolder &model = modelOf(source).folder;
+    if (!model.isWhole && isFolderAt(source.path()))
+        throw FileError(source.path(), "a checkpoint that is a folder of pieces cannot be saved in place");
     const bool hasSubfolders = std::ranges::any_of(
         model.components, [](const Component &component) { return !component.prefix.empty(); });
     if (model.weightFiles.size() == 1 && !hasSubfolders)

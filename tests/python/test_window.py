@@ -118,7 +118,7 @@ def test_a_head_is_deleted_and_the_rest_saved_intact(desktop, tmp_path):
     with Window(desktop, tmp_path, "training.pth") as window:
         window.click("Target keys: head", button=3)
         window.click("Item: Delete")
-        window.find("Plan", "2 tensors")
+        window.find("Plan", "20 parameters")
         output = write_and_replay(window, tmp_path, tmp_path / "training.pth", name="out.pth")
 
     after = torch.load(output, weights_only=True)

@@ -6,6 +6,7 @@
 #include "widgets/common/plain_text.h"
 #include "widgets/jobs/job_runner.h"
 
+#include <QApplication>
 #include <QFileDialog>
 #include <QImageReader>
 #include <QInputDialog>
@@ -37,6 +38,9 @@ protected:
                     QFileDialog::accept();
                     return;
                 }
+                // The completer's list may have opened meanwhile, and would keep the focus from the window.
+                if (QWidget *popup = QApplication::activePopupWidget())
+                    popup->close();
                 emit fileSelected(QDir::cleanPath(path));
                 done(Accepted);
             });
