@@ -51,8 +51,13 @@ FileCommands::FileCommands(Workspace &workspace)
     connect(&m_document, &Document::failed, this, [this](const QString &message) {
         const QString path = std::exchange(m_openingPath, {});
         if (m_opener && !path.isEmpty()) {
-            m_opener->reportFailure(message, path, Side::Source);
-            m_workspace.host().removeTab(m_workspace);
+            // Later, since closing cancels the document's tasks, and one of them is telling this.
+            const auto close = [this, opener = std::exchange(m_opener, {}), message, path] {
+                if (opener)
+                    m_workspace.host().removeTab(m_workspace);
+                (opener ? opener.data() : this)->reportFailure(message, path, Side::Source);
+            };
+            QMetaObject::invokeMethod(this, close, Qt::QueuedConnection);
             return;
         }
         reportFailure(message, path, m_document.path(Side::Source).isEmpty() ? Side::Source : Side::Target);

@@ -66,7 +66,7 @@ public:
     VerifyView &verifyView() const { return *m_verify; }
 
     /// As a group at the end. A shortcut works only while its action is in a menu of the current tab.
-    void addToMenu(Menu menu, const QList<QAction *> &actions);
+    void addToMenu(Menu which, const QList<QAction *> &actions);
     /// The trees' menu shows those that are enabled.
     void addToContextMenu(const QList<QAction *> &actions);
     /// With its text, after Auto-match. It is also hidden while the action is not visible.
