@@ -25,8 +25,6 @@ public:
     bool isRunning() const { return m_runner.isRunning(); }
     /// Whether closing would lose training, finished or not.
     bool hasUnsavedWork() const { return m_isTraining || m_needsSaving; }
-    /// Until the next training. The weights can still be saved.
-    void giveUpUnsavedWork() { m_isTraining = m_needsSaving = false; }
 
 private:
     /// Runs on a worker, and what it returns on this thread.
