@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/compute/module.h"
+#include "core/prove/idle.h"
 #include "core/prove/plan_links.h"
 #include "core/prove/planned_values.h"
 #include "core/prove/proof.h"
@@ -154,6 +155,8 @@ private:
     {
         const std::set<std::string> unproved(m_review.report.unproved.begin(),
                                              m_review.report.unproved.end());
+        m_idle = idleWeightsOf(student(), {});
+        m_idle.insert(m_review.report.unreadInTarget.begin(), m_review.report.unreadInTarget.end());
         const Dataflow &flow = student().flow;
         for (std::size_t i = 0; i < flow.graph.stored.size(); ++i) {
             const Stored &stored = flow.graph.stored[i];
@@ -220,7 +223,7 @@ private:
     /// By the run of the recipe as it stands.
     bool isAcquitted(const Read &read) const
     {
-        if (!m_proof || !m_proof->reached.contains(read.weight))
+        if (!m_proof || !m_proof->reached.contains(read.weight) || m_idle.contains(read.weight))
             return false;
         const PlannedTensor &own = *read.own;
         if (own.sources.empty())
@@ -255,6 +258,11 @@ private:
         const bool isBorneOut = m_borneOut.contains(read.stored.key);
         if (read.weight.empty() && (read.isSame || m_proof || !isBorneOut))
             return {Kind::Guessed, "it is no weight, so a proof does not cover it"};
+        if (m_idle.contains(read.weight) && isBorneOut)
+            return read.isSame
+                       ? LinkVerdict{Kind::Guessed, "no run can show it, but like layers are linked so"}
+                       : LinkVerdict{Kind::Doubtful,
+                                     "no run can show it, and like layers are linked otherwise"};
         if (read.isSame && holds())
             return isBorneOut ? LinkVerdict{Kind::Proved} : LinkVerdict{Kind::Doubtful, doubtAbout(read)};
         if (isAcquitted(read))
@@ -335,13 +343,16 @@ private:
     {
         ProofReport &report = m_review.report;
         std::set<std::string> unproved;
+        std::set<std::string> unshown;
         for (const Read &read : m_read) {
             if (!read.weight.empty() && m_review.links.at(read.stored.key).kind == Kind::Doubtful)
                 unproved.insert(read.weight);
+            if (unproved.contains(read.weight) || m_idle.contains(read.weight))
+                unshown.insert(read.weight);
         }
         report.failure.clear();
         report.unproved.assign(unproved.begin(), unproved.end());
-        report.proved = std::ssize(student().uses) - std::ssize(unproved);
+        report.proved = std::ssize(student().uses) - std::ssize(unshown);
         report.pairedOutputs = m_proof->paired;
         report.outputsOnlyInTeacher = m_proof->onlyTeacher;
         report.outputsOnlyInStudent = m_proof->onlyStudent;
@@ -414,6 +425,8 @@ private:
     std::vector<Read> m_read;
     /// The keys whose values in `m_found` the search has confirmed.
     std::set<std::string> m_borneOut;
+    /// The weights that could be wrong without any run showing it.
+    std::set<std::string> m_idle;
     /// Of the recipe as it stands, if one was made and holds.
     std::optional<Proof> m_proof;
 };
