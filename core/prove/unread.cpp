@@ -82,10 +82,15 @@ std::optional<Way> wayOfOtherBlocks(const std::string &key, const Alignment &ali
         }
         found.try_emplace(moved.signature(), moved);
     }
+    // The blocks' numbers may shift further on, and then that source is another block's.
+    const auto hasIt = [&](const auto &entry) {
+        return !idle.contains(entry.first) && found.contains(entry.second.signature());
+    };
+    if (found.size() != 1 || std::ranges::any_of(alignment.ways(), hasIt))
+        return std::nullopt;
     try {
-        return found.size() == 1 && alignment.maker().make(key, found.begin()->second)
-                   ? std::optional(found.begin()->second)
-                   : std::nullopt;
+        return alignment.maker().make(key, found.begin()->second) ? std::optional(found.begin()->second)
+                                                                  : std::nullopt;
     } catch (const Error &) {
         // This block's sizes are others.
         return std::nullopt;
