@@ -1,8 +1,8 @@
-"""Model-written pairs of tiny models that score `tensorgraft port`: four sets, written apart from it."""
+"""Model-written pairs of tiny models that score `tensorgraft port`: five sets, written apart from it."""
 
 from importlib import import_module
 
-SETS = {"first": "", "second": "second_", "third": "third_", "fourth": "fourth_"}
+SETS = {"first": "", "second": "second_", "third": "third_", "fourth": "fourth_", "fifth": "fifth_"}
 KINDS = ["language", "vision", "audio", "diffusion", "impossible"]
 
 
