@@ -47,6 +47,7 @@ def follow(window: Window) -> None:
     window.click("Accept All")
     window.find("Plan", "Ready")
 
+    window.press("F9")
     window.click("Prove")
     for field, text in [("Target's code", "timm:vit_base_patch16_224"), ("Python", sys.executable)]:
         window.click(field)
@@ -54,7 +55,7 @@ def follow(window: Window) -> None:
         window.type(text)
     window.click("Run the Models")
     await_proof(window, "Refuted")
-    window.click("First divergence")
+    window.click("Show First Divergence")
     window.xdotool("mousemove", 0, 0)
     take(window, "window", height=None)
 

@@ -67,10 +67,17 @@ class Bench:
         race([contender], inputs, 1)
         contender.remove_output()
 
+    def evict_all_but(self, inputs):
+        """What the last row read often would outlast inputs that are read once, and slow whoever runs first."""
+        for path in set(self.top.glob("*/model.safetensors")) - set(inputs):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def row(self, title, goal, inputs, ours, peer, baseline=None):
         """Prints it, and returns whether it meets the goals."""
         name, rival = peer
         against = baseline or flushed(["cp", inputs[0], self.output], self.output)
+        self.evict_all_but(inputs)
         for _ in range(self.runs):
             self.alone(ours, inputs)
             self.alone(against, [self.top / "base.gguf"] if baseline else inputs[:1])

@@ -294,3 +294,32 @@ def test_help_has_the_manual_and_the_keys(desktop, tmp_path):
         window.find("Window: QMainWindow", focused=True)
         window.choose("Help", "Keys")
         window.find("Manual", "Ctrl+Shift+S")
+
+
+@pytest.mark.parametrize("name", ["weights.h5", "weights.msgpack", "weights.npz"])
+def test_other_formats_are_saved_in_place(desktop, tmp_path, name):
+    import h5py
+    import numpy as np
+    from flax import serialization
+
+    path = tmp_path / name
+    arrays = {"kept": np.arange(6, dtype=np.float16).reshape(2, 3), "gone": np.ones(2, np.float32)}
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file.update(arrays)
+            file.attrs["epoch"] = 7
+    elif path.suffix == ".msgpack":
+        path.write_bytes(serialization.msgpack_serialize(arrays))
+    else:
+        np.savez(path, **arrays)
+    with opened_with(desktop, tmp_path, name, "rules: [drop: gone]") as window:
+        window.find("Plan", "Ready")
+        save_in_place(window, name)
+    if path.suffix == ".h5":
+        with h5py.File(path) as file:
+            saved = {key: value[...] for key, value in file.items()}
+            assert file.attrs["epoch"] == 7
+    else:
+        saved = np.load(path) if path.suffix == ".npz" else serialization.msgpack_restore(path.read_bytes())
+    assert list(saved) == ["kept"]
+    np.testing.assert_array_equal(saved["kept"], arrays["kept"], strict=True)

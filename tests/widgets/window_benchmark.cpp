@@ -157,9 +157,17 @@ int main(int argc, char **argv)
     measure("undo while comparing", untilCompared("Undo Link"));
     bench.trigger("Map");
     bench.click("Close");
-    bench.document.closeTarget();
-    bench.document.newRecipe();
-    bench.settle();
+    measure("view one file", [&] {
+        bench.document.closeTarget();
+        bench.document.newRecipe();
+    });
+    measure("scan", [&, scan = trigger("Scan Values")] {
+        scan();
+        holds = QTest::qWaitFor([&] { return bench.textOf("Scan status").startsWith("Scanned"); }, 120'000) &&
+                holds;
+    });
+    measure("config", trigger("Config"));
+    bench.trigger("Map");
     QFile::copy(bench.path("a.safetensors"), bench.path("tuned.safetensors"));
     measure("merge a second model", [&] {
         bench.window.workspace().dropFiles(
