@@ -44,6 +44,7 @@ void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &r
 std::vector<CheckpointPtr> inputsOf(const PlanRequest &request)
 {
     std::vector<CheckpointPtr> inputs;
+    inputs.reserve(request.sources.size() + 1);
     for (const PlanSource &source : request.sources)
         inputs.push_back(source.checkpoint);
     inputs.push_back(request.target);

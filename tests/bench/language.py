@@ -68,7 +68,7 @@ class Bench:
         contender.remove_output()
 
     def evict_all_but(self, inputs):
-        """What the last row read often would outlast inputs that are read once, and slow whoever runs first."""
+        """What the last row read often would push these out of the page cache."""
         for path in set(self.top.glob("*/model.safetensors")) - set(inputs):
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
