@@ -94,12 +94,6 @@ std::vector<std::string> withAllParts(const Plan &plan, const std::vector<std::s
 
 } // namespace
 
-bool isAtOrUnder(std::string_view key, std::string_view row)
-{
-    return key.starts_with(row) &&
-           (key.size() == row.size() || key[row.size()] == '.' || key[row.size()] == '/');
-}
-
 PartOrder orderOfParts(const Plan &plan, const LinkRequest &link)
 {
     const bool splits = link.to.size() > 1;

@@ -42,9 +42,6 @@ struct LinkResult {
     bool hasConflicts() const { return !taken.empty() || !abandoned.empty(); }
 };
 
-/// Whether `key` is the tensor or lies in the group that `row` names.
-bool isAtOrUnder(std::string_view key, std::string_view row);
-
 /// The order in which a link takes the parts of its split or join. Its other end may still be empty. The plan
 /// has a target.
 PartOrder orderOfParts(const Plan &plan, const LinkRequest &link);

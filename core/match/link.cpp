@@ -333,8 +333,7 @@ std::string_view firstKeyIn(const Rooted &rooted, const std::string &name)
 {
     for (const Item *item : rooted.items()) {
         const std::string_view key = rooted.keyOf(*item);
-        if (name.empty() ||
-            (key.starts_with(name) && (key.size() == name.size() || isSeparator(key[name.size()]))))
+        if (name.empty() || isAtOrUnder(key, name))
             return key;
     }
     return {};
@@ -383,6 +382,11 @@ std::optional<LinkProposal> proposeBySamples(const Rooted &source, const Rooted 
 }
 
 } // namespace
+
+bool isAtOrUnder(std::string_view key, std::string_view row)
+{
+    return key.starts_with(row) && (key.size() == row.size() || isSeparator(key[row.size()]));
+}
 
 LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::vector<std::string> &from,
                          const std::vector<std::string> &to, LinkScope scope)

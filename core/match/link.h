@@ -21,6 +21,9 @@ struct LinkProposal {
     std::size_t layers = 1;
 };
 
+/// Whether `key` is the tensor or lies in the group that `row` names.
+bool isAtOrUnder(std::string_view key, std::string_view row);
+
 enum class LinkScope { EveryLayer, TheseKeysOnly };
 
 /// `from` and `to` are relative keys of tensors, or of groups: a key's leading segments, without the last

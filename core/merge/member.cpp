@@ -130,6 +130,12 @@ const config::Weight *Member::find(const std::string &name) const
     return found == m_byName.end() ? nullptr : found->second;
 }
 
+bool Member::isMain(const config::LayerList &list) const
+{
+    return list.isUsual ||
+           std::ranges::none_of(lists, [](const auto &other) { return other.second.isUsual; });
+}
+
 std::optional<std::pair<LayerKey, LayerKey>> Member::layerOf(const config::Weight &weight) const
 {
     const std::vector<LayerKey> cuts = cutsOf(weight.name);

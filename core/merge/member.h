@@ -39,6 +39,8 @@ struct Member {
     const config::Weight *embedding() const { return m_embedding; }
     std::string keyInRecipe(const std::string &key) const { return source.prefix + '/' + key; }
 
+    /// Whether gradients and slices go by this one of its lists.
+    bool isMain(const config::LayerList &list) const;
     /// The weight's name and its key; empty for one in no list of layers.
     std::optional<std::pair<LayerKey, LayerKey>> layerOf(const config::Weight &weight) const;
 

@@ -123,13 +123,11 @@ Members membersOf(const PlanRequest &request)
 
 std::vector<std::pair<std::string, std::int64_t>> mainListsOf(const Member &member)
 {
-    const bool hasUsual =
-        std::ranges::any_of(member.lists, [](const auto &list) { return list.second.isUsual; });
     std::map<std::string, std::int64_t> counts;
     for (const config::Weight &weight : member.weights) {
         const auto layer = member.layerOf(weight);
         if (const config::LayerList *list = layer ? &member.lists.at(layer->first.start) : nullptr;
-            list && (list->isUsual || !hasUsual))
+            list && member.isMain(*list))
             counts.emplace(layer->second.start, list->count);
     }
     return {counts.begin(), counts.end()};

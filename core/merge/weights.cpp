@@ -49,10 +49,8 @@ public:
             if (const auto layer = members[0].layerOf(weight))
                 m_starts.emplace(layer->first.start, layer->second.start);
         }
-        const auto isUsual = [](const auto &list) { return list.second.isUsual; };
-        const bool hasUsual = std::ranges::any_of(members[0].lists, isUsual);
         for (const auto &list : members[0].lists) {
-            if (isUsual(list) || !hasUsual)
+            if (members[0].isMain(list.second))
                 m_mainLists.push_back(list.first);
         }
         if (config.isSliced && m_mainLists.size() != 1)

@@ -15,7 +15,7 @@ namespace {
 std::size_t numberEnd(std::string_view key, std::size_t at)
 {
     std::size_t end = at;
-    while (end < key.size() && key[end] >= '0' && key[end] <= '9')
+    while (end < key.size() && isDigit(key[end]))
         ++end;
     const bool isPlain = end - at == 1 || (end > at && end - at < 10 && key[at] != '0');
     return isPlain && (end == key.size() || isSeparator(key[end])) ? end : at;
