@@ -12,11 +12,16 @@
 namespace tensorgraft::merging {
 namespace {
 
-using config::tokenizerText;
-
+/// The text goes into the recipe, where it takes many times its size.
+constexpr std::int64_t maxTokenizerBytes = 48 << 20;
 constexpr const char *settingsName = "tokenizer_config.json";
 constexpr const char *templateName = "chat_template.jinja";
 constexpr const char *generationName = "generation_config.json";
+
+std::optional<std::string> tokenizerText(const Folder &folder, const std::string &name)
+{
+    return config::tokenizerText(folder, name, maxTokenizerBytes);
+}
 
 void setFile(Recipe::Output &output, const std::string &name, const Value &content)
 {

@@ -12,6 +12,7 @@
 namespace tensorgraft {
 namespace {
 
+constexpr std::int64_t maxTokenizerBytes = 256'000'000;
 constexpr const char *settingsName = "tokenizer_config.json";
 
 using Ids = std::unordered_map<std::string, std::int64_t>;
@@ -32,8 +33,8 @@ Value::Map changedFiles(const Folder &adapter, const Folder &base)
 {
     Value::Map files;
     for (const Value &name : adapterData("tokenizer_files").asList()) {
-        if (auto text = config::tokenizerText(adapter, name.asText());
-            text && text != config::tokenizerText(base, name.asText()))
+        if (auto text = config::tokenizerText(adapter, name.asText(), maxTokenizerBytes);
+            text && text != config::tokenizerText(base, name.asText(), maxTokenizerBytes))
             files.push_back({name.asText(), std::move(*text)});
     }
     const auto leaveOut = [&](const char *name, bool isStated) {

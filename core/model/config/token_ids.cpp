@@ -35,9 +35,9 @@ std::optional<TokenIds> tokenIdsIn(const FolderPtr &folder)
     }
 }
 
-std::optional<std::string> tokenizerText(const Folder &folder, const std::string &name)
+std::optional<std::string> tokenizerText(const Folder &folder, const std::string &name,
+                                         std::int64_t mostBytes)
 {
-    constexpr std::int64_t mostBytes = 256'000'000;
     if (!folder.hasFile(name))
         return std::nullopt;
     const FilePtr file = folder.open(name);

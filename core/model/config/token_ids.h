@@ -21,7 +21,8 @@ struct TokenIds {
 std::optional<TokenIds> tokenIdsIn(const FolderPtr &folder);
 
 /// Empty where the folder lacks the file. Throws FileError.
-std::optional<std::string> tokenizerText(const Folder &folder, const std::string &name);
+std::optional<std::string> tokenizerText(const Folder &folder, const std::string &name,
+                                         std::int64_t mostBytes);
 
 /// A config gives a token as its text, or as a map with its settings. Empty for anything else.
 std::string contentOf(const Value &token);
