@@ -1,80 +1,21 @@
 // Measures how long the window's thread is kept from its events, with 100,000 tensors a side.
 
-#include "tests/widgets/workbench.h"
+#include "tests/widgets/event_timing.h"
 #include "widgets/common/theme.h"
 #include "widgets/compare/compare_view.h"
 
-#include <QApplication>
-#include <QElapsedTimer>
 #include <QFile>
 #include <QScrollBar>
 #include <QtTest/qtest.h>
 
 #include <cstdio>
-#include <ctime>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
 
 namespace {
 
-constexpr int layers = 100;
-constexpr int experts = 250;
 constexpr double showBudgetMs = 1000;
-constexpr double blockBudgetMs = 50;
-
-double threadCpuMs()
-{
-    timespec now{};
-    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
-}
-
-/// Times each outermost event. Time on the clock includes waiting for a core.
-class TimedApplication : public QApplication {
-public:
-    using QApplication::QApplication;
-
-    double longestMs = 0;
-    double longestCpuMs = 0;
-
-    bool notify(QObject *receiver, QEvent *event) override
-    {
-        if (receiver->thread() != thread() || m_depth > 0)
-            return QApplication::notify(receiver, event);
-        bool handled = false;
-        time([&] { handled = QApplication::notify(receiver, event); });
-        return handled;
-    }
-
-    void time(const std::function<void()> &work)
-    {
-        QElapsedTimer clock;
-        clock.start();
-        const double cpu = threadCpuMs();
-        ++m_depth;
-        work();
-        --m_depth;
-        longestMs = std::max(longestMs, static_cast<double>(clock.nsecsElapsed()) / 1e6);
-        longestCpuMs = std::max(longestCpuMs, threadCpuMs() - cpu);
-    }
-
-private:
-    int m_depth = 0;
-};
-
-NamedTensors mixtureOfExperts(const std::string &layer, const std::string &expert,
-                              const std::vector<std::string> &leaves)
-{
-    NamedTensors tensors;
-    for (int i = 0; i < layers * experts; ++i) {
-        for (const std::string &leaf : leaves)
-            tensors.emplace_back(layer + std::to_string(i / experts) + expert + std::to_string(i % experts) +
-                                     leaf,
-                                 counting({4, 8}));
-    }
-    return tensors;
-}
 
 } // namespace
 
@@ -92,23 +33,7 @@ int main(int argc, char **argv)
     QTest::qWait(300);
 
     bool holds = true;
-    std::printf("%-22s %9s %9s %15s %12s\n", "action", "done (ms)", "all CPU", "longest block",
-                "of it on CPU");
-    const auto measure = [&](const char *name, const std::function<void()> &action) {
-        application.longestMs = application.longestCpuMs = 0;
-        QElapsedTimer clock;
-        clock.start();
-        const std::clock_t cpu = std::clock();
-        action();
-        bench.settle();
-        const auto done = static_cast<double>(clock.elapsed());
-        const double allCpu = 1e3 * static_cast<double>(std::clock() - cpu) / CLOCKS_PER_SEC;
-        QTest::qWait(250);
-        std::printf("%-22s %9.0f %9.0f %15.1f %12.1f\n", name, done, allCpu, application.longestMs,
-                    application.longestCpuMs);
-        holds = holds && application.longestMs <= blockBudgetMs;
-        return done;
-    };
+    ActionTimer measure(application, bench);
     // What the workbench calls directly is no event, so it is timed here.
     const auto trigger = [&](const QString &text) {
         return [&, action = bench.action(text)] { application.time([action] { action->trigger(); }); };
@@ -178,5 +103,5 @@ int main(int argc, char **argv)
     });
     measure("change its weight", [&] { QTest::keyClick(bench.find("m1 weight"), Qt::Key_Up); });
     std::printf("one drop linked %d tensors\n", linked);
-    return holds && shown <= showBudgetMs ? 0 : 1;
+    return holds && measure.isWithinBudget() && shown <= showBudgetMs ? 0 : 1;
 }
