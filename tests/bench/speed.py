@@ -59,6 +59,10 @@ class Bench:
         return Contender([PROGRAM, "convert", source, "-o", output, *how, *more], output=output)
 
     def brainsurgery(self, inputs, transforms, output=None):
+        """Release 0.2.11 needs tqdm, and `from __future__ import annotations` in engine/checkpoint_io.py.
+
+        It cannot save what its `permute` makes, which is not contiguous.
+        """
         plan = {"inputs": inputs, "transforms": transforms}
         if output:
             plan["output"] = {"path": str(output), "format": "safetensors", "shard": "none"}
