@@ -32,12 +32,11 @@ constexpr std::array<GroupText, 4> groups = {{
 
 constexpr std::string_view introduction =
     "# Ops\n\n"
-    "A rule's `ops` run in order. The first argument of an op may be given without its name, as in `scale: "
-    "0.5`. "
-    "A *join* takes all the tensors that the rule holds and gives one, and a *split* makes several of one; "
-    "any "
-    "other op runs on each tensor by itself. `tensorgraft ops NAME` prints one entry, and "
-    "`tensorgraft ops --markdown` prints this page.\n";
+    "A [rule's](recipes.md#rules) `ops` run in order. The first argument of an op may be given without its "
+    "name, as in `scale: 0.5`. A *join* takes all the tensors that the rule holds and gives one, and a "
+    "*split* makes several of one; any other op runs on each tensor by itself. `--reverse` undoes only the "
+    "ops that *run backwards*. `tensorgraft ops NAME` prints one entry, and `tensorgraft ops --markdown` "
+    "prints this page.\n";
 
 const GroupText &groupOf(const Op &op)
 {
@@ -48,19 +47,6 @@ std::string_view summaryOf(const Op &op)
 {
     const std::size_t end = op.description.find(". ");
     return op.description.substr(0, end == std::string_view::npos ? end : end + 1);
-}
-
-std::string valuesOf(const OpArgument &argument)
-{
-    return argument.choices.empty() ? std::string(jobs::nameOf(argument.type))
-                                    : joinText(argument.choices, ", ");
-}
-
-std::string defaultOf(const OpArgument &argument)
-{
-    if (argument.fallback.isNull())
-        return argument.required ? "required" : "";
-    return argument.fallback.isText() ? argument.fallback.asText() : toJson(argument.fallback);
 }
 
 std::string exampleOf(const Op &op)
@@ -74,26 +60,31 @@ std::string exampleOf(const Op &op)
                        listed(op.example.outputs));
 }
 
-std::string traitsOf(const Op &op)
+/// "integer; default 0"
+std::string termsOf(const OpArgument &argument)
 {
-    const std::string_view arity = op.arity == Op::Arity::Join    ? "A join. "
-                                   : op.arity == Op::Arity::Split ? "A split. "
-                                                                  : "";
-    return fmt::format("{}{}", arity, op.invert ? "Runs backwards." : "Does not run backwards.");
+    const std::string values = argument.choices.empty() ? std::string(jobs::nameOf(argument.type))
+                                                        : joinText(argument.choices, ", ");
+    if (argument.fallback.isNull())
+        return argument.required ? values + "; required" : values;
+    return fmt::format("{}; default {}", values,
+                       argument.fallback.isText() ? argument.fallback.asText() : toJson(argument.fallback));
+}
+
+std::string_view arityOf(const Op &op)
+{
+    return op.arity == Op::Arity::Join ? " A join." : op.arity == Op::Arity::Split ? " A split." : "";
 }
 
 std::string markdownOf(const Op &op)
 {
-    std::string text = fmt::format("### {}\n\n{}\n\n", op.name, op.description);
-    if (!op.arguments.empty()) {
-        text += "| Argument | Values | Default | Meaning |\n|---|---|---|---|\n";
-        for (const OpArgument &argument : op.arguments) {
-            text += fmt::format("| `{}` | {} | {} | {} |\n", argument.name, valuesOf(argument),
-                                defaultOf(argument), argument.description);
-        }
-        text += "\n";
-    }
-    return text + fmt::format("```yaml\n{}\n```\n\n{}", exampleOf(op), traitsOf(op));
+    std::string text = fmt::format("### {}\n\n{}{}{}\n\n```yaml\n{}\n```", op.name, op.description,
+                                   arityOf(op), op.invert ? " Runs backwards." : "", exampleOf(op));
+    if (!op.arguments.empty())
+        text += '\n';
+    for (const OpArgument &argument : op.arguments)
+        text += fmt::format("\n- `{}` ({}): {}", argument.name, termsOf(argument), argument.description);
+    return text;
 }
 
 std::string referencePage()
@@ -116,15 +107,11 @@ std::string referencePage()
 
 void printEntry(const Op &op)
 {
-    printLine(fmt::format("{}: {} {}", op.name, op.description, traitsOf(op)));
+    printLine(fmt::format("{}: {}{} {}", op.name, op.description, arityOf(op),
+                          op.invert ? "Runs backwards." : "Does not run backwards."));
     for (const OpArgument &argument : op.arguments) {
-        const std::string fallback = defaultOf(argument);
         printLine("");
-        printLine(fmt::format("  {} ({}{}{})", argument.name, valuesOf(argument),
-                              fallback.empty()    ? ""
-                              : argument.required ? "; "
-                                                  : "; default ",
-                              fallback));
+        printLine(fmt::format("  {} ({})", argument.name, termsOf(argument)));
         printLine(fmt::format("      {}", argument.description));
     }
     printLine("");
