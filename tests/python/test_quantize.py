@@ -175,22 +175,19 @@ def test_a_value_that_no_block_holds_is_a_problem(value, cause):
 
 def perplexity(path, chunks):
     said = llama_cpp.run(
-        "llama-perplexity", "-m", path, "-f", "text", "-c", 512, "-b", 512, "--chunks", chunks
+        "llama-perplexity", "-m", path, "-f", PROJECT / "LICENSE", "-c", 512, "-b", 512, "--chunks", chunks
     )
     return float(re.search(rf"\[{chunks}\]([\d.]+)", said)[1])
 
 
-# The coarser a K-quant, the more text it takes for chance to stay well below 1%.
+# The coarser a K-quant, the more text it takes for chance to stay well below 1%. The licence has 14 chunks.
 @pytest.mark.published
 @pytest.mark.parametrize(
-    ("mix", "chunks"), [("q8_0", 1), ("q4_0", 1), ("q4_k_m", 16), ("q5_k_m", 8), ("q6_k", 3)]
+    ("mix", "chunks"), [("q8_0", 1), ("q4_0", 1), ("q4_k_m", 14), ("q5_k_m", 8), ("q6_k", 3)]
 )
 def test_perplexity_is_within_a_percent_of_llama_quantizes(hub, mix, chunks):
     llama_cpp.program("llama-perplexity")
     source = hub("HuggingFaceTB/SmolLM2-135M-Instruct")
-    pages = sorted((PROJECT / "docs").glob("*.md"))
-    paragraphs = [text for page in pages for text in page.read_text().split("\n\n") if text[:1].isalpha()]
-    Path("text").write_text("\n\n".join(paragraphs))
     convert(source, "plain.gguf")
     quantised_by_both(mix, source)
     ours, theirs = perplexity("ours.gguf", chunks), perplexity("theirs.gguf", chunks)
