@@ -30,6 +30,12 @@ Recipe changeSetting(const Recipe &recipe, SettingKind kind, const std::string &
     return setField(revertSetting(recipe, kind, name), pathOf(kind, name), asLiteral(value));
 }
 
+Recipe setToNull(const Recipe &recipe, const std::string &name)
+{
+    const SettingKind kind = SettingKind::OfConfig;
+    return setField(revertSetting(recipe, kind, name), pathOf(kind, name + '.'), {});
+}
+
 Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &name)
 {
     Recipe reverted = recipe;

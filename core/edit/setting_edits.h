@@ -9,6 +9,8 @@ enum class SettingKind { OfConfig, OfMetadata };
 
 /// `name` is as `output.config` or `output.metadata` has it. Null removes the field from the output.
 Recipe changeSetting(const Recipe &recipe, SettingKind kind, const std::string &name, const Value &value);
+/// Writes null into a config's field. A library takes its default for an absent one, which need not be null.
+Recipe setToNull(const Recipe &recipe, const std::string &name);
 /// Takes back what the recipe says of that field, and of those inside it.
 Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &name);
 /// Whether the recipe itself sets that field, or one inside it.

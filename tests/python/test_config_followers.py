@@ -339,12 +339,26 @@ def test_a_timm_model_names_its_ends():
         ({}, {"attention_bias": True}, "lacks model.layers.0.self_attn.q_proj.bias"),
         ({"attention_bias": True}, {"mlp_bias": True}, "lacks model.layers.0.mlp"),
         ({"attention_bias": True}, {"attention_bias": False}, "still has"),
+        ({"attention_bias": True}, {"attention_bias.": None}, "to null, but the output still has"),
+        ({"tie_word_embeddings": True}, {"tie_word_embeddings.": None}, "to null, but it must be true"),
+        ({}, {"hidden_size.": None}, "sets hidden_size to null"),
+        ({}, {"hidden_act.": "gelu"}, "names no field"),
         ({"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, {"rope_scaling": None}, "no effect"),
     ],
 )
 def test_a_patch_that_would_not_hold(fields, patch, named):
     saved("llama", **fields)
     assert named in changed(config=patch, status=1)
+
+
+def test_a_closing_dot_writes_null_where_removing_gives_the_default():
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.MistralConfig(**sizes, num_hidden_layers=1, vocab_size=20, sliding_window=2)
+    transformers.MistralForCausalLM(config).save_pretrained("in")
+    changed(config={"sliding_window": None})
+    assert loaded(transformers.MistralForCausalLM).config.sliding_window == 4096
+    assert changed(config={"sliding_window.": None}) == "config.json: sliding_window was 2, and is now null"
+    assert loaded(transformers.MistralForCausalLM).config.sliding_window is None
 
 
 def test_a_patch_reaches_what_the_library_reads():

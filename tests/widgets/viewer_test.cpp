@@ -181,7 +181,7 @@ private slots:
         Workbench bench;
         writeCheckpoint(bench.path("model.safetensors"), checkpointOf(fused()));
         put(bench.path("config.json"),
-            R"({"model_type": "toy",  "act": "relu", "rope": {"theta": 10}, "old": 1})");
+            R"({"model_type": "toy",  "act": "relu", "rope": {"theta": 10}, "window": "wide", "old": 1})");
         bench.document.open(Source, bench.path("model.safetensors"));
         bench.settle();
         bench.trigger("Config");
@@ -195,7 +195,7 @@ private slots:
         }
         bench.trigger("Edit Field…");
         answer(bench, "Edit Field", "null");
-        VERIFY_SHOWS(bench, "Error", "cannot set rope.theta to null");
+        QTRY_COMPARE(pickField(bench, "rope.theta"), "null");
         bench.trigger("Revert Field");
         QTRY_COMPARE(pickField(bench, "rope.theta"), "10");
         pickField(bench, "old");
@@ -206,13 +206,16 @@ private slots:
         answer(bench, "Add Field", "run.id");
         answer(bench, "Edit Field", "007");
         QTRY_COMPARE(pickField(bench, "run.id"), "007");
-        QCOMPARE(bench.document.undoStack().count(), 5);
+        QCOMPARE(bench.document.undoStack().count(), 6);
+        pickField(bench, "window");
+        bench.trigger("Set to Null");
+        QTRY_COMPARE(pickField(bench, "window"), "null");
 
         bench.trigger("Save");
         bench.click("Replace");
         VERIFY_SHOWS(bench, "Save status", "Saved model.safetensors");
         QCOMPARE(bytesOf(bench.path("config.json")),
-                 R"({"model_type": "toy",  "act": "<gelu>: 1", "rope": {"theta": 10}})");
+                 R"({"model_type": "toy",  "act": "<gelu>: 1", "rope": {"theta": 10}, "window": null})");
         const Metadata saved =
             openCheckpoint(bench.path("model.safetensors").toStdString())->contents().metadata;
         QCOMPARE(std::ranges::count(saved, Metadata::value_type("run.id", "007")), 1);

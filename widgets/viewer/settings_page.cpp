@@ -36,6 +36,15 @@ std::string identityOf(const SettingRow &row)
     return identityOf(row.kind, row.name, row.isSheet());
 }
 
+Recipe withValue(const Recipe &recipe, const SettingRow &row, const Value &value)
+{
+    if (value == row.before && statesSetting(recipe, row.kind, row.name))
+        return revertSetting(recipe, row.kind, row.name);
+    if (value == row.after)
+        return recipe;
+    return value.isNull() ? setToNull(recipe, row.name) : changeSetting(recipe, row.kind, row.name, value);
+}
+
 } // namespace
 
 struct SettingsPage::Shown {
@@ -49,6 +58,7 @@ SettingsPage::SettingsPage(Document &document)
       m_status(new MessageBar(tr("Config status"))),
       m_edit(makeAction(
           this, tr("Edit Field…"), {}, [this] { askForValue(*currentRow()); }, "rename")),
+      m_setNull(makeAction(this, tr("Set to Null"), {}, [this] { setNull(); })),
       m_add(makeAction(
           this, tr("Add Field…"), {}, [this] { addField(); }, "add")),
       m_remove(makeAction(
@@ -79,7 +89,7 @@ SettingsPage::SettingsPage(Document &document)
     tools->setSpacing(2);
     tools->addWidget(m_search, 3);
     tools->addSpacing(6);
-    for (QAction *action : {m_edit, m_add, m_remove, m_revert}) {
+    for (QAction *action : {m_edit, m_setNull, m_add, m_remove, m_revert}) {
         m_view->addAction(action);
         tools->addWidget(buttonFor(action, true));
     }
@@ -186,6 +196,8 @@ void SettingsPage::enableActions()
     const SettingRow *row = currentRow();
     const bool isField = row && row->isReachable && !row->isSheet();
     m_edit->setEnabled(isField && !row->isMap);
+    m_setNull->setEnabled(isField && row->kind == SettingKind::OfConfig &&
+                          !(row->after && row->after->isNull()));
     m_add->setEnabled(row ? row->isReachable : m_model->rowCount() > 0);
     m_remove->setEnabled(isField && row->after);
     m_revert->setEnabled(isField && m_document.mapping() &&
@@ -200,20 +212,20 @@ void SettingsPage::askForValue(const SettingRow &row)
         m_wanted = identityOf(row.kind, row.name);
         m_document.edit(row.kind == SettingKind::OfConfig ? tr("Edit Config") : tr("Edit Metadata"),
                         [row, isText, typed](const PlanRequest &request) {
-                            const Value value = isText ? Value(typed) : parseYamlValue(typed);
-                            // A library takes its default for an absent field, which need not be null.
-                            if (value.isNull() && value != row.before && value != row.after)
-                                throw Error("a recipe cannot set " + row.name +
-                                            " to null, only remove it; Remove Field does that");
-                            return value == row.before && statesSetting(request.recipe, row.kind, row.name)
-                                       ? revertSetting(request.recipe, row.kind, row.name)
-                                   : value == row.after
-                                       ? request.recipe
-                                       : changeSetting(request.recipe, row.kind, row.name, value);
+                            return withValue(request.recipe, row,
+                                             isText ? Value(typed) : parseYamlValue(typed));
                         });
     };
     askForText(this, tr("Edit Field"), displayText(row.name) + (isText ? tr(", as text") : tr(", as YAML")),
                old ? typedForm(*old) : QString(), change);
+}
+
+/// For text and maps too, which cannot be typed as YAML.
+void SettingsPage::setNull()
+{
+    m_document.edit(tr("Edit Config"), [row = *currentRow()](const PlanRequest &request) {
+        return withValue(request.recipe, row, {});
+    });
 }
 
 void SettingsPage::addField()

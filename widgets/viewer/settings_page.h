@@ -33,6 +33,7 @@ private:
     const SettingRow *currentRow() const;
     void enableActions();
     void askForValue(const SettingRow &row);
+    void setNull();
     void addField();
     void remove();
     void revert();
@@ -43,6 +44,7 @@ private:
     SettingsModel *m_model;
     MessageBar *m_status;
     QAction *m_edit;
+    QAction *m_setNull;
     QAction *m_add;
     QAction *m_remove;
     QAction *m_revert;

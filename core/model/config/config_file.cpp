@@ -68,19 +68,27 @@ void ConfigFile::patch(const std::string &path, const Value &value)
             patch(path + '.' + field.name, field.value);
         return;
     }
+    const bool writesNull = value.isNull() && path.ends_with('.');
+    const std::string name = path.substr(0, path.size() - (writesNull ? 1 : 0));
     try {
-        if (path.empty() || path.starts_with('.') || path.ends_with('.') ||
-            path.find("..") != std::string::npos)
+        if (name.empty() || name.starts_with('.') || name.ends_with('.') ||
+            name.find("..") != std::string::npos)
             throw Error(fmt::format("'{}' names no field", path));
         std::string text = m_text;
-        put(text, path, value);
+        writesNull ? setAt(text, name, value) : put(text, name, value);
         m_patched = parseJson(text);
         m_text = std::move(text);
-        if (std::ranges::count(m_patchedPaths, path) == 0)
-            m_patchedPaths.push_back(path);
+        if (std::ranges::count(m_patchedPaths, name) == 0)
+            m_patchedPaths.push_back(name);
     } catch (const Error &error) {
         problem(fmt::format("in output.config, {}", error.what()));
     }
+}
+
+bool ConfigFile::isSetToNull(const std::string &path) const
+{
+    const Value *stated = m_patched && isPatched(path) ? findAt(*m_patched, path) : nullptr;
+    return stated && stated->isNull();
 }
 
 bool ConfigFile::isPatched(const std::string &path) const
@@ -99,13 +107,15 @@ void ConfigFile::require(const std::string &path, const Value &value, const std:
         return;
     if (isPatched(path)) {
         // A list in place of a number describes each layer by itself.
-        const Value stated = after(path);
+        const Value stated = value.isBool() ? flagAfter(path) : after(path);
+        const bool isRemoved = stated.isNull() && !isSetToNull(path);
+        const bool wasNull = before(path) && before(path)->isNull();
         claim.isContested = stated != value && !(stated.isList() && value.isInteger()) &&
-                            !(stated.isNull() && value == implied);
+                            !(stated.isNull() && (isRemoved || wasNull) && value == implied);
         if (claim.isContested)
             problem(fmt::format("output.config {} {}{}, but it must be {} for {}",
-                                stated.isNull() ? "removes" : "sets", path,
-                                stated.isNull() ? "" : " to " + describe(stated), describe(value), witness));
+                                isRemoved ? "removes" : "sets", path,
+                                isRemoved ? "" : " to " + describe(after(path)), describe(value), witness));
     } else if (!isFirst) {
         claim.isContested = true;
         m_edits.erase(path);
@@ -140,13 +150,14 @@ std::optional<std::string> ConfigFile::rewritten() const
     for (const std::string &path : paths) {
         const Value *was = before(path);
         const Value is = after(path);
-        if (was ? !is.isNull() && describe(*was) == describe(is) && *was == is : is.isNull())
+        const bool isAbsent = is.isNull() && !isSetToNull(path);
+        if (was ? !isAbsent && describe(*was) == describe(is) && *was == is : isAbsent)
             continue;
         isChanged = true;
         m_diagnostics.push_back(
             {Diagnostic::Severity::Note, "config",
              fmt::format("{}: {} was {}, and is {}", m_name, path, was ? describe(*was) : "absent",
-                         is.isNull() ? "removed" : "now " + describe(is))});
+                         isAbsent ? "removed" : "now " + describe(is))});
     }
     return isChanged ? std::optional(std::move(text)) : std::nullopt;
 }

@@ -23,8 +23,13 @@ public:
     /// As it will be written; a null value when it is absent.
     Value after(const std::string &path) const;
 
-    /// From `output.config`, before anything else. A map merges with one that is there, and null removes.
+    /// From `output.config`, before anything else. A map merges with one that is there, and null removes,
+    /// unless the path ends in a dot: then null is written.
     void patch(const std::string &path, const Value &value);
+    /// Whether the patch writes null there. A library then takes no default.
+    bool isSetToNull(const std::string &path) const;
+    /// As after(), for a flag: a null that is written counts as false.
+    Value flagAfter(const std::string &path) const { return isSetToNull(path) ? Value(false) : after(path); }
     /// Whether the patch names that field, one inside it, or one that holds it.
     bool isPatched(const std::string &path) const;
     const std::vector<std::string> &patchedPaths() const { return m_patchedPaths; }

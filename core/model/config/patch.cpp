@@ -122,7 +122,7 @@ void checkSwitches(Mending &mending)
 {
     ConfigFile &config = mending.config;
     for (const std::string &path : config.patchedPaths()) {
-        const Value value = config.after(path);
+        const Value value = config.flagAfter(path);
         if (!value.isBool() || (config.before(path) && *config.before(path) == value))
             continue;
         const std::string section = sectionOf(path);
@@ -135,7 +135,8 @@ void checkSwitches(Mending &mending)
             if (weight.empty())
                 continue;
             config.problem(fmt::format("output.config sets {} to {}, but the output {} {}", path,
-                                       describe(value), value.asBool() ? "lacks" : "still has", weight));
+                                       describe(config.after(path)), value.asBool() ? "lacks" : "still has",
+                                       weight));
             break;
         }
     }

@@ -78,7 +78,7 @@ void followTies(Mending &mending)
         paths = {sections.front() + tieField, tieField};
     const auto says = [&](bool flag, bool isAfter) {
         return std::ranges::any_of(paths, [&](const std::string &path) {
-            return isAfter ? config.after(path) == Value(flag)
+            return isAfter ? config.flagAfter(path) == Value(flag)
                            : config.before(path) && *config.before(path) == Value(flag);
         });
     };
