@@ -1,10 +1,14 @@
 #include "core/engine/replacing.h"
 
 #include "core/base/text.h"
+#include "core/engine/settling.h"
 #include "core/engine/staging.h"
+#include "core/io/directory.h"
 
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 namespace tensorgraft {
 namespace {
@@ -20,11 +24,16 @@ fs::path resolved(const fs::path &path)
     return real;
 }
 
+bool isLone(const FileChanges &changes)
+{
+    return changes.written.size() == 1 && changes.removed.empty();
+}
+
 /// The folder that is updated: that of a lone file, which may lie anywhere, or else the top.
 fs::path homeOf(const std::string &top, const FileChanges &changes)
 {
-    const bool isLone = changes.written.size() == 1 && changes.removed.empty();
-    return isLone ? resolved(fs::path(top) / changes.written.front().path).parent_path() : resolved(top);
+    return isLone(changes) ? resolved(fs::path(top) / changes.written.front().path).parent_path()
+                           : resolved(top);
 }
 
 std::string pathWithin(const fs::path &home, const fs::path &file)
@@ -52,6 +61,19 @@ void copyAttributes(const fs::path &from, const fs::path &to)
     }
 }
 
+/// Without links, files can only be replaced one by one, and a crash would leave neither checkpoint whole.
+void requireLinks(const Staging &staging, const fs::path &home)
+{
+    const fs::path lock = staging.folder() / staged::lock;
+    if (::linkat(AT_FDCWD, lock.c_str(), AT_FDCWD, (staging.folder() / "hard").c_str(), 0) == 0 &&
+        ::symlink(lock.c_str(), (staging.folder() / "soft").c_str()) == 0)
+        return;
+    if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
+        throwSystemError(home.string(), "write in it");
+    throw FileError(home.string(),
+                    "its file system has no links, and so cannot replace several files in one step");
+}
+
 } // namespace
 
 void requireReplaceableAtOnce(const std::string &top, const FileChanges &changes)
@@ -68,20 +90,22 @@ void replaceFiles(const std::string &top, const FileChanges &changes, const Cont
     std::int64_t bytes = 0;
     for (const PendingFile &file : changes.written)
         bytes = std::min(bytes + file.bytes, INT64_MAX / 2);
-    Staging staging(home / "", bytes, Staging::Place::Inside);
+    auto staging = std::make_unique<Staging>(home / "", bytes, Staging::Place::Inside);
+    if (!isLone(changes))
+        requireLinks(*staging, home);
     const auto staged = [&](const std::string &path) {
         std::error_code error;
-        fs::create_directories(fs::path(staging.pathOf(path)).parent_path(), error);
+        fs::create_directories(fs::path(staging->pathOf(path)).parent_path(), error);
         if (error)
             throw FileError((home / path).string(), "cannot create its folder: " + error.message());
-        return staging.pathOf(path);
+        return staging->pathOf(path);
     };
     FileWriter writer(context, bytes);
     try {
         for (const PendingFile &file : changes.written) {
             const std::string path = pathWithin(home, fs::path(top) / file.path);
             writer.write(file, staged(path), home / path);
-            copyAttributes(home / path, staging.pathOf(path));
+            copyAttributes(home / path, staging->pathOf(path));
         }
         // Only in a folder that is staged do obsolete files go.
         for (const std::string &path : changes.removed)
@@ -89,12 +113,40 @@ void replaceFiles(const std::string &top, const FileChanges &changes, const Cont
         beforePublishing();
         context.throwIfStopped();
     } catch (const Cancelled &) {
-        discardAtOnce(staging.pathOf(""));
+        discardAtOnce(staging->pathOf(""));
         throw;
     }
-    staging.publishFolder(
-        true, [&](const std::string &path) { return std::ranges::count(changes.removed, path) > 0; });
+    const std::string witness = pathWithin(home, fs::path(top) / changes.written.front().path);
+    const fs::path hidden = staging->folder();
+    std::string trouble = hidden.string() + " could not be removed, and the next run there does so";
+    try {
+        staging->publishFolder(
+            true, [&](const std::string &path) { return std::ranges::count(changes.removed, path) > 0; });
+    } catch (const Error &error) {
+        if (!hasTurned(hidden, witness))
+            throw;
+        trouble = error.what();
+    }
+    // This tries once more.
+    staging.reset();
+    if (std::error_code unknown; fs::exists(hidden, unknown))
+        context.warn("untidy", trouble);
     writer.finish();
+}
+
+bool clearReplacement(const std::string &top, const std::vector<std::string> &paths)
+{
+    const auto clear = [](const fs::path &folder) {
+        std::error_code absent;
+        if (!fs::is_directory(folder, absent) || ::access(folder.c_str(), R_OK) != 0)
+            return true;
+        clearAbandoned(folder);
+        return std::ranges::none_of(namesIn(folder),
+                                    [](const std::string &name) { return name.starts_with(stagingPrefix); });
+    };
+    // The top comes first, since until then the paths may be links into what is cleared.
+    const bool isTopClear = clear(top);
+    return (paths.size() != 1 || clear(resolved(fs::path(top) / paths.front()).parent_path())) && isTopClear;
 }
 
 } // namespace tensorgraft

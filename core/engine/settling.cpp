@@ -48,8 +48,12 @@ void replaceLinksByFiles(const fs::path &staging, const fs::path &output)
             continue;
         for (const std::string &name : namesIn(folder)) {
             const fs::path target = targetOf(folder / name);
-            if (withoutStepsUp(target).starts_with(pivot) && !moveFile(folder / target, folder / name))
-                requirePlaced(errno == ENOENT && ::unlink((folder / name).c_str()) == 0, folder / name);
+            if (!withoutStepsUp(target).starts_with(pivot) || moveFile(folder / target, folder / name))
+                continue;
+            requirePlaced(errno == ENOENT, folder / name);
+            // NFS says the same of a rename that it did and was asked for again, and then this is the file.
+            if (targetOf(folder / name) == target)
+                requirePlaced(::unlink((folder / name).c_str()) == 0, folder / name);
         }
         syncFolder(folder);
         // Only the new output has it, unless the user has put something there since.
@@ -104,6 +108,12 @@ void settle(const fs::path &staging)
         fillFreeNames(staging / staged::displacing, staging.parent_path());
     else if (statusOf(staging / staged::displaced) && statusOf(staging / staged::content))
         fillFreeNames(staging / staged::content, staging.parent_path());
+}
+
+bool hasTurned(const fs::path &staging, const fs::path &file)
+{
+    return targetOf(staging / staged::pivot) == staged::content || statusOf(staging / staged::displaced) ||
+           !statusOf(staging / staged::content / file);
 }
 
 } // namespace tensorgraft

@@ -28,6 +28,7 @@ public:
     Staging &operator=(const Staging &) = delete;
     ~Staging();
 
+    const std::filesystem::path &folder() const { return m_folder; }
     /// Where to write the output's file of that name or path.
     std::string pathOf(const std::string &name) const { return content() / name; }
 

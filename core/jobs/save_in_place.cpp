@@ -131,6 +131,8 @@ SaveInPlaceResult run(const SaveInPlaceRequest &request, const Context &context)
     const CheckpointPtr source = asked.sources.front().checkpoint;
     const fs::path top = source->folder()->path();
     requireOwn(source->path());
+    // After a killed save the files may be links into its staging folder, or have second names there.
+    clearReplacement(top, {});
     std::vector<FileStamp> stamps = filesReadFor({source});
     const auto requireUnchanged = [&] { std::ranges::for_each(stamps, &FileStamp::requireUnchanged); };
     requireUnchanged();
@@ -168,6 +170,11 @@ SaveInPlaceResult run(const SaveInPlaceRequest &request, const Context &context)
     }
     result.diagnostics = log.diagnostics();
     return result;
+}
+
+bool tidyAfterSave(const std::string &folder, const std::vector<std::string> &written)
+{
+    return clearReplacement(folder, written);
 }
 
 } // namespace tensorgraft::jobs

@@ -21,7 +21,12 @@ struct SaveInPlaceResult : Result {
 };
 
 /// Replaces the files that change, all in one step, or with a problem none. No recipe can allow a loss.
-/// Throws FileError for a checkpoint that cannot or may not be replaced. Progress counts bytes.
+/// Throws FileError for a checkpoint that cannot or may not be replaced, and nothing once it is replaced.
+/// Progress counts bytes.
 SaveInPlaceResult run(const SaveInPlaceRequest &request, const Context &context = {});
+
+/// Clears what a save that was killed, or could not tidy up, has left; the checkpoint stays the old or the
+/// new one that it is. The arguments are those of its dry run's result. Returns whether nothing is left.
+bool tidyAfterSave(const std::string &folder, const std::vector<std::string> &written);
 
 } // namespace tensorgraft::jobs

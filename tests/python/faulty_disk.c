@@ -2,7 +2,8 @@
 // report a step as failed that took place.
 //
 //   DISK_KIND    `nfs`: as NFS 3 with locks that end at the host. `no links`: as FAT.
-//   DISK_FAULT   `kill` or `error` at a change, `lost reply` at a rename, or `listing`, which fails one
+//   DISK_FAULT   `kill`, `stall` or `error` at a change, `errors` from one on, `lost reply` at a rename, or
+//                `listing`, which fails one
 //   DISK_STEP    at which of those, from 1; DISK_CALL counts only the calls of that name
 //   DISK_DELAYS  the seed of short waits before each step
 
@@ -37,8 +38,10 @@ static int fail(int cause)
 static bool isDue(const char *fault, const char *call)
 {
     static atomic_int steps;
-    if (!is("DISK_FAULT", fault) || (getenv("DISK_CALL") && !is("DISK_CALL", call)) ||
-        ++steps != atoi(getenv("DISK_STEP")))
+    if (!is("DISK_FAULT", fault) || (getenv("DISK_CALL") && !is("DISK_CALL", call)))
+        return false;
+    const int past = ++steps - atoi(getenv("DISK_STEP"));
+    if (past < 0 || (past > 0 && !is("DISK_FAULT", "errors")))
         return false;
     fprintf(stderr, "fault in %s\n", call);
     return true;
@@ -59,7 +62,9 @@ static bool changeFails(const char *call)
     delay();
     if (isDue("kill", call))
         raise(SIGKILL);
-    return isDue("error", call);
+    if (isDue("stall", call))
+        sleep(4);
+    return isDue("error", call) || isDue("errors", call);
 }
 
 #define CHANGE(name, ...) (changeFails(#name) ? fail(EIO) : REAL(name)(__VA_ARGS__))

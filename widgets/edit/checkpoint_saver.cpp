@@ -6,6 +6,7 @@
 #include "core/jobs/save_in_place.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/document.h"
+#include "widgets/edit/marked_save.h"
 
 #include <QMessageBox>
 #include <QPushButton>
@@ -39,6 +40,17 @@ QStringList remarksOn(const Saved &result)
     return remarks;
 }
 
+Message messageOn(const Saved &result)
+{
+    const QString saved =
+        CheckpointSaver::tr("Saved %1 in %2").arg(namesOf(result.written), displayText(result.folder));
+    const auto untidy = std::ranges::find(result.diagnostics, "untidy", &Diagnostic::kind);
+    if (untidy == result.diagnostics.end())
+        return {Tone::Good, saved + '.'};
+    return {Tone::Warning, asSentence(CheckpointSaver::tr("%1, but tidying up failed").arg(saved),
+                                      QString::fromStdString(untidy->message))};
+}
+
 } // namespace
 
 CheckpointSaver::CheckpointSaver(Document &document, Notices &notices, QWidget &window)
@@ -54,17 +66,6 @@ CheckpointSaver::CheckpointSaver(Document &document, Notices &notices, QWidget &
         m_runner.cancel();
         m_notices.dismiss(topic);
     });
-}
-
-template <typename Done>
-void CheckpointSaver::start(const MappedPlanPtr &mapping, bool dryRun, Done done)
-{
-    m_runner.start(
-        [mapping, dryRun, device = m_document.device()](Context context) {
-            context.device = device;
-            return jobs::run(jobs::SaveInPlaceRequest{mapping->request, dryRun}, context);
-        },
-        std::move(done));
 }
 
 void CheckpointSaver::save(std::function<void()> then)
@@ -93,7 +94,11 @@ void CheckpointSaver::prepare()
                                                        m_document.fault()->message)});
         return;
     }
-    start(mapping, true, [this, mapping](const Outcome<Saved> &outcome) {
+    const auto dryRun = [mapping, device = m_document.device()](Context context) {
+        context.device = device;
+        return jobs::run(jobs::SaveInPlaceRequest{mapping->request, true}, context);
+    };
+    m_runner.start(dryRun, [this, mapping](const Outcome<Saved> &outcome) {
         m_notices.dismiss(topic);
         if (!outcome.value) {
             refuse(outcome.error);
@@ -129,19 +134,19 @@ void CheckpointSaver::ask(const MappedPlanPtr &mapping, const Saved &prepared)
     const QPushButton *copy = question->addButton(tr("Save &As…"), QMessageBox::ActionRole);
     // Enter never replaces a file.
     question->setDefaultButton(QMessageBox::Cancel);
-    connect(question, &QDialog::finished, this, [this, question, replace, copy, mapping] {
+    connect(question, &QDialog::finished, this, [this, question, replace, copy, mapping, prepared] {
         if (question->clickedButton() == copy)
             emit saveAsRequested();
         else if (question->clickedButton() == replace &&
                  (m_document.isBusy() || m_document.mapping() != mapping))
             save(m_then);
         else if (question->clickedButton() == replace)
-            write(mapping);
+            write(mapping, prepared);
     });
     question->open();
 }
 
-void CheckpointSaver::write(const MappedPlanPtr &mapping)
+void CheckpointSaver::write(const MappedPlanPtr &mapping, const Saved &prepared)
 {
     // A second question may have been answered, and its job would silence the first.
     if (m_isSaving)
@@ -159,7 +164,11 @@ void CheckpointSaver::write(const MappedPlanPtr &mapping)
     };
     showProgress(0, 0);
     const QMetaObject::Connection progress = connect(&m_runner, &JobRunner::progressed, this, showProgress);
-    start(mapping, false, [this, progress](const Outcome<Saved> &outcome) {
+    const auto save = [mapping, prepared, device = m_document.device()](Context context) {
+        context.device = device;
+        return runMarked({mapping->request}, prepared, context);
+    };
+    m_runner.start(save, [this, progress](const Outcome<Saved> &outcome) {
         disconnect(progress);
         if (outcome.value && outcome.value->ok()) {
             reopen(*outcome.value);
@@ -180,9 +189,7 @@ void CheckpointSaver::reopen(const Saved &result)
     m_notices.post(topic, {Tone::Plain, tr("Saved. Opening it again…")}, false);
     m_whenIdle = [this, result] {
         setSaving(false);
-        m_notices.post(
-            topic,
-            {Tone::Good, tr("Saved %1 in %2.").arg(namesOf(result.written), displayText(result.folder))});
+        m_notices.post(topic, messageOn(result));
         if (m_then)
             std::exchange(m_then, {})();
     };

@@ -33,13 +33,11 @@ signals:
 private:
     void prepare();
     void ask(const MappedPlanPtr &mapping, const jobs::SaveInPlaceResult &prepared);
-    void write(const MappedPlanPtr &mapping);
+    void write(const MappedPlanPtr &mapping, const jobs::SaveInPlaceResult &prepared);
     void refuse(const QString &cause, std::vector<Message::Choice> choices = {});
     void refuse(const jobs::SaveInPlaceResult &result);
     void reopen(const jobs::SaveInPlaceResult &result);
     void setSaving(bool isSaving);
-    template <typename Done>
-    void start(const MappedPlanPtr &mapping, bool dryRun, Done done);
 
     Document &m_document;
     Notices &m_notices;
