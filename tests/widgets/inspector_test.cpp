@@ -182,6 +182,7 @@ private slots:
                     started.release();
                     released.acquire();
                     context.warn("input", "stale");
+                    started.release();
                     return QString("slow");
                 },
                 hear);
@@ -190,6 +191,7 @@ private slots:
             runner.start([](const Context &) -> QString { throw Error("broken"); }, hear);
             const bool finished = QTest::qWaitFor([&] { return !runner.isRunning(); });
             released.release();
+            started.acquire();
             QVERIFY(finished);
             QTest::qWait(20);
         }
@@ -199,7 +201,7 @@ private slots:
     void destroyingARunnerStopsItsJob()
     {
         QSemaphore started;
-        bool ended = false;
+        std::atomic<bool> ended = false;
         {
             JobRunner runner;
             runner.start(
@@ -212,8 +214,8 @@ private slots:
                 [](const Outcome<bool> &) { QFAIL("a stopped job was heard"); });
             started.acquire();
         }
-        QVERIFY(ended);
-        QCoreApplication::processEvents();
+        QTRY_VERIFY(ended);
+        QTest::qWait(20);
     }
 
     void nanAndInfStandOut()

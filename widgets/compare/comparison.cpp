@@ -66,7 +66,7 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
         [this, request, tolerance, device,
          before = Found{m_found.files, m_found.diffs, {}, m_found.isClean}](Context context) {
             context.device = device;
-            return compare({request, tolerance}, before, context);
+            return compare(this, {request, tolerance}, before, context);
         },
         [this](const Outcome<Verdict> &outcome) {
             if (outcome.value) {
@@ -83,7 +83,7 @@ void Comparison::start(const PlanRequest &request, const Tolerance &tolerance, c
     emit stateChanged();
 }
 
-Comparison::Verdict Comparison::compare(jobs::DiffRequest request, const Found &before,
+Comparison::Verdict Comparison::compare(Comparison *listener, jobs::DiffRequest request, const Found &before,
                                         const Context &context)
 {
     // After a change to the recipe, most pairs are the very tensors that were identical before.
@@ -103,10 +103,10 @@ Comparison::Verdict Comparison::compare(jobs::DiffRequest request, const Found &
         const auto files = freedOnWorker<const ComparedFiles>(paired);
         const auto fresh = std::make_shared<Found>(Found{files, std::vector<DiffPtr>(files->pairs.size()),
                                                          std::vector<DiffSummary>(files->tree.size())});
-        m_runner.post(context, [this, fresh, inbox, trouble = troubleIn(paired.diagnostics)] {
-            m_inbox = inbox;
-            m_trouble = trouble;
-            adopt(std::move(*fresh));
+        JobRunner::post(context, [listener, fresh, inbox, trouble = troubleIn(paired.diagnostics)] {
+            listener->m_inbox = inbox;
+            listener->m_trouble = trouble;
+            listener->adopt(std::move(*fresh));
         });
     };
     request.onCompared = [&](std::size_t pair, const TensorDiff &diff) {

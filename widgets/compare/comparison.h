@@ -66,7 +66,9 @@ private:
     class Inbox;
 
     /// On a worker.
-    Verdict compare(jobs::DiffRequest request, const Found &before, const Context &context);
+    /// On a worker, which only posts to `listener`.
+    static Verdict compare(Comparison *listener, jobs::DiffRequest request, const Found &before,
+                           const Context &context);
     void adopt(Found found);
     void collect();
 

@@ -83,11 +83,11 @@ void StatisticsTable::display(const std::vector<ShownTensor> &tensors, const std
                 try {
                     const Statistics statistics =
                         *statisticsOf({entry.second}, {job.stop, device, job.onDiagnostic}).front();
-                    m_runner.post(job, [this, entry, statistics] {
+                    JobRunner::post(job, [this, entry, statistics] {
                         fill(entry.first, m_known.emplace_back(entry.second, statistics).second);
                     });
                 } catch (const Error &error) {
-                    m_runner.post(
+                    JobRunner::post(
                         job, [this, column = entry.first] { setCell(MinRow, column, tr("unreadable")); });
                     job.warn("input", error.what());
                 }

@@ -2,6 +2,7 @@
 
 #include "core/storage/hub_scope.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 
@@ -29,28 +30,29 @@ QString errorOf(const std::function<void(const Context &)> &work, const Context 
     }
 }
 
+/// Used only on the window's thread.
+std::vector<const JobRunner *> liveRunners;
+
 } // namespace
 
-JobRunner::JobRunner(QObject *parent) : QObject(parent)
+JobRunner::JobRunner(QObject *parent) : QObject(parent), m_pool(threadsPerRunner)
 {
-    m_pool.setMaxThreadCount(threadsPerRunner);
+    liveRunners.push_back(this);
 }
 
 JobRunner::~JobRunner()
 {
     m_stop.request_stop();
-    m_pool.waitForDone();
+    std::erase(liveRunners, this);
 }
 
 void JobRunner::post(const Context &job, std::function<void()> action)
 {
-    QMetaObject::invokeMethod(
-        this,
-        [this, stop = job.stop, action = std::move(action)] {
-            if (stop == m_stop.get_token())
-                action();
-        },
-        Qt::QueuedConnection);
+    WorkerPool::postToWindow([stop = job.stop, action = std::move(action)] {
+        const auto listens = [&](const JobRunner *runner) { return stop == runner->m_stop.get_token(); };
+        if (std::ranges::any_of(liveRunners, listens))
+            action();
+    });
 }
 
 void JobRunner::cancel()

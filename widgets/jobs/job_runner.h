@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/base/context.h"
+#include "widgets/jobs/worker_pool.h"
 
 #include <QObject>
-#include <QThreadPool>
 
 #include <memory>
 #include <optional>
@@ -17,8 +17,8 @@ struct Outcome {
     QString error;
 };
 
-/// Runs work in the background, where only the latest request counts. Only the destructor waits, so
-/// declare a runner after the members that its jobs use.
+/// Runs work in the background, where only the latest request counts. Nothing waits, not even the
+/// destructor, so a job owns all that it uses; it may hold `this` only to hand it to what it posts.
 class JobRunner : public QObject {
     Q_OBJECT
 
@@ -40,9 +40,9 @@ public:
                });
     }
 
-    /// From inside a job, for results that arrive in parts: calls `action` on this object's thread,
-    /// unless it was cancelled meanwhile.
-    void post(const Context &job, std::function<void()> action);
+    /// From inside a job, for results that arrive in parts: calls `action` on the window's thread,
+    /// unless it was cancelled meanwhile, or its runner is gone.
+    static void post(const Context &job, std::function<void()> action);
 
     /// Nothing more is heard from the running job.
     void cancel();
@@ -68,7 +68,7 @@ private:
     /// Only the job that has its token is heard.
     std::stop_source m_stop;
     bool m_running = false;
-    QThreadPool m_pool;
+    WorkerPool m_pool;
 };
 
 } // namespace tensorgraft
