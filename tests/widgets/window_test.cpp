@@ -13,11 +13,17 @@
 #include <QMenu>
 #include <QMessageBox>
 #include <QMimeData>
+#include <QPointer>
+#include <QSemaphore>
 #include <QStandardPaths>
+
+#include <filesystem>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
 using enum Side;
+
+const char *const doubleBias = "tensorgraft: 1\nrules: [{from: head.bias, ops: [scale: 2]}]\n";
 
 class WindowTest : public QObject {
     Q_OBJECT
@@ -27,6 +33,21 @@ class WindowTest : public QObject {
     static QDir recoveryFolder()
     {
         return QStandardPaths::writableLocation(QStandardPaths::AppLocalDataLocation) + "/recovery";
+    }
+
+    /// Leaves what a window leaves that is killed with that recipe for the file.
+    static void crashWith(const QString &path, const std::string &recipe)
+    {
+        const QStringList earlier = recoveryFolder().entryList({"*.json"});
+        Workbench bench;
+        bench.document.open(Source, path);
+        bench.settle();
+        bench.setRecipe(recipe);
+        QTRY_COMPARE(recoveryFolder().entryList({"*.json"}).size(), earlier.size() + 1);
+        for (const QString &name : recoveryFolder().entryList({"*.json"})) {
+            if (!earlier.contains(name))
+                QVERIFY(recoveryFolder().rename(name, QFileInfo(path).fileName() + ".json"));
+        }
     }
 
 private slots:
@@ -82,6 +103,26 @@ private slots:
         writeCheckpoint(bench.path("source.safetensors"), checkpointOf(separate()));
         bench.click("Reload");
         QCOMPARE(bench.output("layers.0.query"), (Floats{0, 1}));
+    }
+
+    void editsFollowOntoAChangedFileOnlyOnRequest()
+    {
+        Workbench bench(fused());
+        bench.setRecipe(doubleBias);
+        bench.window.workspace().files().openPaths({bench.path("source.safetensors")}, Source);
+        bench.settle();
+        Workspace &saving = bench.window.workspace();
+        saving.document().typeText(doubleBias);
+        bench.trigger("Save");
+        bench.click("Replace");
+        VERIFY_SHOWS(bench, "Save status", "Saved source");
+        bench.trigger("Previous Tab");
+        bench.click("Reload");
+        VERIFY_SHOWS(bench, "Changed file", "made for the former version");
+        bench.click("Open It Without Them");
+        QCOMPARE(valuesOf(bench.window.workspace().document().mapping()->plan.find("head.bias")->tensor),
+                 (Floats{1400, 1402}));
+        QCOMPARE(bench.document.text(), doubleBias);
     }
 
     void aSecondFileOpensInATabWithoutTheEditsOfTheFirst()
@@ -198,34 +239,108 @@ private slots:
         QVERIFY(!isHeard);
     }
 
-    void recoverySaysThatTheCheckpointHasChanged()
+    void closingATabDoesNotWaitForItsJob()
     {
+        struct Job {
+            QSemaphore started;
+            QSemaphore released;
+            std::atomic<bool> hasEnded = false;
+            std::atomic<bool> wasStopped = false;
+        };
+        const auto job = std::make_shared<Job>();
+        Workbench bench;
+        Workspace &closed = bench.window.addTab();
+        const QPointer document(&closed.document());
+        document->editSources("Slow", [job](const PlanRequest &request, const Context &context) {
+            job->started.release();
+            job->released.tryAcquire(1, 20'000);
+            context.progress(1, 1);
+            job->wasStopped = context.stop.stop_requested();
+            job->hasEnded = true;
+            return request;
+        });
+        job->started.acquire();
+        bench.window.removeTab(closed);
+        QTRY_VERIFY(!document);
+        QVERIFY(!job->hasEnded);
+        job->released.release();
+        QTRY_VERIFY(job->hasEnded);
+        QVERIFY(job->wasStopped);
+        QTRY_COMPARE(job.use_count(), 1);
+    }
+
+    void editsAreNotRecoveredOntoAChangedCheckpoint_data()
+    {
+        QTest::addColumn<QString>("change");
+        for (const char *change :
+             {"before the start", "with its time kept", "while the offer stands", "gone"})
+            QTest::newRow(change) << change;
+    }
+
+    void editsAreNotRecoveredOntoAChangedCheckpoint()
+    {
+        QFETCH(QString, change);
         const QTemporaryDir files;
         const QString path = files.filePath("saved.npz");
         writeCheckpoint(path, checkpointOf(fused()));
+        crashWith(path, doubleBias);
+        const auto time = std::filesystem::last_write_time(path.toStdString());
+        const bool isLate = change == "while the offer stands";
+        if (change == "gone")
+            QFile::remove(path);
+        else if (!isLate)
+            writeCheckpoint(path, checkpointOf(fused()));
+        if (change == "with its time kept")
+            std::filesystem::last_write_time(path.toStdString(), time);
+
+        Workbench bench;
+        if (isLate) {
+            QTRY_VERIFY(bench.find("Recover"));
+            writeCheckpoint(path, checkpointOf(fused()));
+            bench.click("Recover");
+            QCOMPARE(bench.output("head.bias"), (Floats{700, 701}));
+        }
+        VERIFY_SHOWS(bench, "Outdated edits", "edits to saved.npz. They are not applied");
+        QVERIFY(!bench.find("Recover") && bench.document.isBlank());
+
+        for (const QString name : {"absent/kept.yaml", "kept.yaml"}) {
+            QVERIFY(recoveryFolder().exists("saved.npz.json"));
+            bench.click("Keep as a Recipe…");
+            auto *dialog = qobject_cast<QFileDialog *>(QApplication::activeModalWidget());
+            emit dialog->fileSelected(files.filePath(name));
+            dialog->close();
+            VERIFY_SHOWS(bench, "Kept edits", name == "kept.yaml" ? "The edits are in" : "Not kept");
+        }
+        QCOMPARE(loadRecipe(files.filePath("kept.yaml").toStdString()).text, doubleBias);
+        QVERIFY(!recoveryFolder().exists("saved.npz.json") && !bench.find("Outdated edits"));
+    }
+
+    void aCopyThatDoesNotDescribeItsFilesIsNotApplied()
+    {
+        const QTemporaryDir files;
+        writeCheckpoint(files.filePath("a.npz"), checkpointOf(fused()));
         QVERIFY(recoveryFolder().mkpath("."));
-        const QJsonObject copy{{"source", path}, {"files", QJsonObject{{path, "1 1"}}}, {"text", ""}};
-        QFile file(recoveryFolder().filePath("saved.json"));
+        // As the first release wrote them.
+        const QJsonObject copy{
+            {"source", files.filePath("a.npz")}, {"target", ""}, {"recipe", ""}, {"text", doubleBias}};
+        QFile file(recoveryFolder().filePath("old.json"));
         QVERIFY(file.open(QIODevice::WriteOnly) && file.write(QJsonDocument(copy).toJson()) > 0);
         file.close();
         Workbench bench;
-        VERIFY_SHOWS(bench, "Recovery", "may hold the edits already");
+        bench.click("Recover");
+        bench.click("Decide Later");
+        QVERIFY(bench.document.isBlank() && bench.window.close());
+        QTest::qWait(50);
+        QVERIFY(file.exists());
     }
 
     void everyAbandonedCopyIsRecoveredIntoATab()
     {
-        const QDir folder = recoveryFolder();
         const QTemporaryDir files;
-        QVERIFY(folder.mkpath("."));
         for (const QString key : {"head.bias", "head.weight"}) {
             writeCheckpoint(files.filePath(key + ".npz"), checkpointOf(fused()));
-            // As the first release wrote them.
-            const QJsonObject copy{{"source", files.filePath(key + ".npz")},
-                                   {"target", ""},
-                                   {"recipe", ""},
-                                   {"text", "tensorgraft: 1\nrules: [drop: " + key + "]\n"}};
-            QFile file(folder.filePath(key + ".json"));
-            QVERIFY(file.open(QIODevice::WriteOnly) && file.write(QJsonDocument(copy).toJson()) > 0);
+            crashWith(files.filePath(key + ".npz"),
+                      "tensorgraft: 1\nrules: [drop: " + key.toStdString() + "]\n");
         }
         Workbench bench;
         bench.click("Recover");

@@ -217,8 +217,23 @@ void FileCommands::offerReloads()
     };
     connect(&m_watch, &DiskWatch::checkpointChanged, this,
             [this, changed, reloadCheckpoints](const QString &path) {
-                m_notices.post(reloadTopic,
-                               {Tone::Warning, changed(path), {{tr("Reload"), reloadCheckpoints}}});
+                const auto openAnew = [this] {
+                    openInNewTab([this](FileCommands &tab) {
+                        tab.openHere(Side::Source, m_document.path(Side::Source),
+                                     m_document.variant(Side::Source));
+                    });
+                };
+                // It may hold the edits already, as when another tab has saved them.
+                const Message choice{
+                    Tone::Warning,
+                    tr("The edits here were made for the former version of %1.")
+                        .arg(shortPath(m_document.path(Side::Source))),
+                    {{tr("Open It Without Them"), openAnew}, {tr("Apply Them to It"), reloadCheckpoints}}};
+                const auto reload = [this, choice, reloadCheckpoints] {
+                    m_workspace.saving().hasEdits() ? m_notices.post(reloadTopic, choice)
+                                                    : reloadCheckpoints();
+                };
+                m_notices.post(reloadTopic, {Tone::Warning, changed(path), {{tr("Reload"), reload}}});
             });
     connect(&m_watch, &DiskWatch::recipeChanged, this, [this, changed](const QString &path) {
         m_notices.post(reloadRecipeTopic,

@@ -1,6 +1,5 @@
 #include "widgets/window/main_window.h"
 
-#include "core/base/text.h"
 #include "widgets/common/actions.h"
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
@@ -11,13 +10,13 @@
 #include "widgets/window/help.h"
 #include "widgets/window/recent_files.h"
 #include "widgets/window/recovery.h"
+#include "widgets/window/recovery_offer.h"
 #include "widgets/window/saving.h"
 #include "widgets/window/workspace.h"
 
 #include <QActionGroup>
 #include <QBoxLayout>
 #include <QCloseEvent>
-#include <QFile>
 #include <QMenuBar>
 #include <QMimeData>
 #include <QScreen>
@@ -57,10 +56,8 @@ MainWindow::~MainWindow()
 {
     m_tabs->disconnect(this);
     // Before the documents, which are children too.
-    for (Workspace *each : workspaces()) {
-        each->document().disconnect(this);
-        each->saving().disconnect(this);
-    }
+    for (Workspace *each : workspaces())
+        release(*each);
     qDeleteAll(workspaces());
 }
 
@@ -107,7 +104,7 @@ void MainWindow::build()
     // They work also while a tab has switched its menus off.
     addActions(m_fileActions);
     m_help = makeHelpMenu(*this, *m_notices);
-    offerRecovery();
+    offerRecovery(*this, *m_notices);
 
     if (!restoreGeometry(QSettings().value("geometry").toByteArray())) {
         constexpr QSize roomy(1680, 980);
@@ -180,49 +177,23 @@ void MainWindow::removeTab(Workspace &closed)
         return;
     if (m_tabs->count() == 1)
         addTab();
-    // The document outlives the views, which its queued edits would call back.
-    closed.document().cancel();
+    release(closed);
     closed.recovery().discardCopy();
     m_tabs->removeTab(m_tabs->indexOf(&closed));
     Document &document = closed.document();
-    document.disconnect(this);
-    closed.saving().disconnect(this);
     if (document.parent() == this)
         connect(&closed, &QObject::destroyed, &document, &QObject::deleteLater);
     closed.deleteLater();
 }
 
-void MainWindow::offerRecovery()
+/// The document outlives the views, which what it still has to do would call back.
+void MainWindow::release(Workspace &closed)
 {
-    using Copies = std::vector<AbandonedCopy>;
-    m_finder.start(
-        [](const Context &) { return findAbandonedCopies(); },
-        [this](const Outcome<Copies> &outcome) {
-            const Copies copies = outcome.value.value_or(Copies());
-            if (copies.empty())
-                return;
-            const auto recover = [this, copies] {
-                for (const AbandonedCopy &copy : copies)
-                    (workspace().files().isUnused() ? workspace() : addTab()).recovery().adopt(copy);
-            };
-            const auto discard = [copies] {
-                QThreadPool::globalInstance()->start([copies] {
-                    for (const AbandonedCopy &copy : copies)
-                        QFile::remove(copy.path);
-                });
-            };
-            std::vector<std::string> names;
-            for (const AbandonedCopy &copy : copies)
-                names.push_back(copy.sourcePath().isEmpty() ? "a recipe"
-                                                            : nameOfFile(copy.sourcePath()).toStdString());
-            QString text = tr("Tensorgraft ended before the work on %1 was saved.")
-                               .arg(QString::fromStdString(listSome(names)));
-            if (std::ranges::any_of(copies, &AbandonedCopy::isOutdated))
-                text += tr(" A checkpoint has changed since, and may hold the edits already.");
-            m_notices->post(
-                tr("Recovery"),
-                {Message::Tone::Warning, text, {{tr("Recover"), recover}, {tr("Discard"), discard}}});
-        });
+    Document &document = closed.document();
+    document.disconnect(this);
+    closed.saving().disconnect(this);
+    const QSignalBlocker quiet(document);
+    document.cancel();
 }
 
 void MainWindow::showCurrentTab()

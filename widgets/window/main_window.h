@@ -1,7 +1,6 @@
 #pragma once
 
 #include "widgets/jobs/input_holder.h"
-#include "widgets/jobs/job_runner.h"
 
 #include <QMainWindow>
 
@@ -29,7 +28,7 @@ public:
     MapView &map() const;
     /// Blank, and current.
     Workspace &addTab();
-    /// Without asking.
+    /// Without asking, and without waiting for its jobs.
     void removeTab(Workspace &closed);
     /// Of all tabs.
     jobs::InputFiles inputFiles() const override;
@@ -43,7 +42,7 @@ private:
     void build();
     Workspace &addTabFor(Document &document);
     void closeTab(Workspace &closed);
-    void offerRecovery();
+    void release(Workspace &closed);
     void showCurrentTab();
     void showTitles();
     QAction *makeThemeMenu();
@@ -57,7 +56,6 @@ private:
     QMenu *m_help = nullptr;
     /// The tabs whose work the user has given up, in the attempt to quit that is under way.
     QList<const Workspace *> m_givenUp;
-    JobRunner m_finder;
 };
 
 } // namespace tensorgraft

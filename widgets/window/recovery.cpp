@@ -29,27 +29,41 @@ std::unique_ptr<QLockFile> lockFor(const QString &copy)
     return lock;
 }
 
+/// Without the device, whose number may change with a restart. On the Hub the inode stands for the commit.
 QString versionOf(const FileStamp &file)
 {
-    return QString("%1 %2").arg(file.size).arg(file.modifiedNanoseconds);
+    return QString("%1 %2 %3").arg(file.size).arg(file.modifiedNanoseconds).arg(file.inode);
 }
 
 QJsonObject versionsOf(const std::vector<FileStamp> &files)
 {
     QJsonObject versions;
-    for (const FileStamp &file : files) {
-        if (!isHubPath(file.path))
-            versions.insert(QString::fromStdString(file.path), versionOf(file));
-    }
+    for (const FileStamp &file : files)
+        versions.insert(QString::fromStdString(file.path), versionOf(file));
     return versions;
 }
 
+/// The Hub is not asked yet.
 bool hasChangedFiles(const QJsonObject &versions)
 {
     return std::ranges::any_of(versions.keys(), [&](const QString &path) {
+        if (isHubPath(path.toStdString()))
+            return false;
         const std::optional<FileStamp> file = FileStamp::of(path.toStdString());
         return !file || versionOf(*file) != versions[path].toString();
     });
+}
+
+bool hasFilesOf(const Document &document, const QJsonObject &copy)
+{
+    const QJsonObject versions = copy["files"].toObject();
+    const auto isAsItWas = [&](const FileStamp &file) {
+        return versions[QString::fromStdString(file.path)].toString() == versionOf(file);
+    };
+    return document.path(Side::Source) == copy["source"].toString() &&
+           document.path(Side::Target) == copy["target"].toString() &&
+           document.addedPaths().size() == copy["added"].toArray().size() &&
+           std::ranges::all_of(document.checkpointStamps(), isAsItWas);
 }
 
 } // namespace
@@ -74,7 +88,6 @@ Recovery::Recovery(Document &document)
       m_path(recoveryFolder().filePath(QUuid::createUuid().toString(QUuid::WithoutBraces) + ".json")),
       m_lock(lockFor(m_path))
 {
-    m_writer.setMaxThreadCount(1);
     m_pause.setSingleShot(true);
     m_pause.setInterval(pauseMs);
     const auto follow = [this] {
@@ -89,19 +102,31 @@ Recovery::Recovery(Document &document)
     connect(&m_pause, &QTimer::timeout, this, &Recovery::writeCopy);
 }
 
-Recovery::~Recovery() = default;
+Recovery::~Recovery()
+{
+    // Unlocking deletes a file, and must follow the last write.
+    m_writer.start([lock = std::move(m_lock)] { lock->unlock(); });
+}
 
-void Recovery::adopt(const AbandonedCopy &copy)
+void Recovery::adopt(const AbandonedCopy &copy, const std::function<void()> &refused)
 {
     const auto field = [&](const char *name) { return copy.content[name].toString(); };
-    m_adoptedPath = copy.path;
-    m_document.recoverRecipe(field("text").toStdString(), field("recipe"));
     if (!field("source").isEmpty())
         m_document.open(Side::Source, field("source"), field("source_variant"));
     if (const QStringList added = copy.content["added"].toVariant().toStringList(); !added.isEmpty())
         m_document.restoreSources(added);
     if (!field("target").isEmpty())
         m_document.open(Side::Target, field("target"), field("target_variant"));
+    // Judged by what was opened, since a file may have changed while the offer stood.
+    m_document.openAside({}, [this, copy, refused](const std::vector<PlanSource> &) {
+        if (!hasFilesOf(m_document, copy.content)) {
+            m_document.newRecipe();
+            refused();
+            return;
+        }
+        m_adoptedPath = copy.path;
+        m_document.recoverRecipe(copy.text(), copy.content["recipe"].toString());
+    });
 }
 
 void Recovery::discardCopy()
@@ -116,7 +141,7 @@ void Recovery::discardCopy()
 
 void Recovery::writeCopy()
 {
-    // The files of an adopted copy are still being opened.
+    // The recipe of an adopted copy is still on its way.
     if (!m_adoptedPath.isEmpty() && m_document.isBusy()) {
         m_pause.start();
         return;
@@ -133,10 +158,10 @@ void Recovery::writeCopy()
                            {"files", versionsOf(m_document.checkpointStamps())},
                            {"recipe", m_document.recipePath()},
                            {"text", QString::fromStdString(m_document.text())}};
-    m_writer.start([this, copy, adopted = std::exchange(m_adoptedPath, {})] {
+    m_writer.start([path = m_path, lock = m_lock, copy, adopted = std::exchange(m_adoptedPath, {})] {
         recoveryFolder().mkpath(".");
-        QSaveFile file(m_path);
-        if ((m_lock->isLocked() || m_lock->tryLock()) && file.open(QIODevice::WriteOnly) &&
+        QSaveFile file(path);
+        if ((lock->isLocked() || lock->tryLock()) && file.open(QIODevice::WriteOnly) &&
             file.write(QJsonDocument(copy).toJson()) > 0 && file.commit() && !adopted.isEmpty())
             QFile::remove(adopted);
     });

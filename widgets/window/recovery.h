@@ -1,8 +1,11 @@
 #pragma once
 
+#include "widgets/jobs/worker_pool.h"
+
 #include <QJsonObject>
-#include <QThreadPool>
 #include <QTimer>
+
+#include <memory>
 
 class QLockFile;
 
@@ -18,6 +21,7 @@ struct AbandonedCopy {
     bool isOutdated = false;
 
     QString sourcePath() const { return content["source"].toString(); }
+    std::string text() const { return content["text"].toString().toStdString(); }
 };
 
 /// The oldest first. For a worker.
@@ -29,8 +33,9 @@ public:
     explicit Recovery(Document &document);
     ~Recovery() override;
 
-    /// Opens it in the document. Its file stays until this one has a copy of its own.
-    void adopt(const AbandonedCopy &copy);
+    /// Opens its files in the document, and then its recipe. Its own file stays until this one has a copy.
+    /// Where the files are not the very ones that it was made for, `refused` is called instead.
+    void adopt(const AbandonedCopy &copy, const std::function<void()> &refused);
     /// For an orderly close.
     void discardCopy();
 
@@ -41,10 +46,10 @@ private:
     QString m_path;
     QString m_adoptedPath;
     /// Tells other windows that the copy's owner is alive. Used only by `m_writer`.
-    std::unique_ptr<QLockFile> m_lock;
+    std::shared_ptr<QLockFile> m_lock;
     QTimer m_pause;
     /// One thread, so that writes keep their order and none is skipped.
-    QThreadPool m_writer;
+    WorkerPool m_writer{1};
 };
 
 } // namespace tensorgraft

@@ -43,14 +43,19 @@ void Saving::noteWritten(const std::string &recipeText)
     emit changed();
 }
 
-bool Saving::hasUnsavedEdits() const
+bool Saving::hasEdits() const
 {
-    // A recipe that was only opened is nobody's work, and can be opened again.
-    if (!isOneFile() || m_document.text() == m_writtenText ||
-        (!m_document.isModified() && m_document.undoStack().index() == 0))
+    if (!isOneFile())
         return false;
     const Recipe &planned = m_document.mapping()->request.recipe;
     return planned.text != m_document.text() || holdsEdits(planned);
+}
+
+bool Saving::hasUnsavedEdits() const
+{
+    // A recipe that was only opened is nobody's work, and can be opened again.
+    return (m_document.isModified() || m_document.undoStack().index() > 0) &&
+           m_document.text() != m_writtenText && hasEdits();
 }
 
 bool Saving::hasUnsavedRecipe() const

@@ -21,6 +21,8 @@ public:
 
     /// An output has been written with the recipe of that text.
     void noteWritten(const std::string &recipeText);
+    /// Whether it is a file by itself, which its recipe changes.
+    bool hasEdits() const;
     bool hasUnsavedWork() const { return hasUnsavedEdits() || hasUnsavedRecipe(); }
     /// Asks first if there is any, and runs `action` unless the user backs out.
     void whenWorkMayBeLost(const std::function<void()> &action);

@@ -50,11 +50,7 @@ private:
     QList<QAction *> makeAdders()
     {
         const auto add = [this](const QString &path) {
-            m_document.openAside({path}, [this](const Sources &opened) {
-                if (isAdapter(opened.front()) || !m_offer->wouldReplaceRules() ||
-                    !offer(opened, Side::Source))
-                    m_offer->add(opened);
-            });
+            m_document.openAside({path}, [this](const Sources &opened) { m_offer->add(opened); });
         };
         const QString title = tr("Add an Adapter or a Model");
         return {makeAction(this, tr("&Add Adapter or Model…"), {},

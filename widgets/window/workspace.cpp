@@ -30,23 +30,10 @@
 #include "widgets/window/viewing.h"
 #include "widgets/window/welcome_page.h"
 
-#include <QActionGroup>
 #include <QBoxLayout>
 #include <QMenu>
-#include <QPushButton>
-#include <QSettings>
-#include <QSplitter>
-#include <QStackedWidget>
-#include <QTabBar>
-#include <QToolBar>
-#include <QToolButton>
 
 namespace tensorgraft {
-namespace {
-
-constexpr int roomyWidth = 1500;
-
-} // namespace
 
 Workspace::Workspace(Document &document, MainWindow &host)
     : m_host(host), m_document(document), m_notices(new Notices),
@@ -58,9 +45,7 @@ Workspace::Workspace(Document &document, MainWindow &host)
       m_tabs(new RecipeTabs(document, *m_map, *m_matcher)), m_verify(new VerifyView(document)),
       m_inspector(new TensorInspector), m_compare(new CompareView), m_drag(new KeyDrag(*m_map)),
       m_linker(new Linker(document, *m_map, *m_drag)), m_editor(new KeyEditor(document, *m_map, *m_drag)),
-      m_toolBar(new QToolBar(tr("Tools"))), m_pageActions(new QActionGroup(this)),
-      m_screens(new QStackedWidget), m_pages(new QStackedWidget), m_columns(new QSplitter),
-      m_rows(new QSplitter(Qt::Vertical)), m_lowerPanes(new QSplitter)
+      m_pages(new Pages(document, {m_map, m_inspector, m_compare, m_verify, m_tabs})), m_menus(*this)
 {
     buildViews();
     buildCommands();
@@ -74,9 +59,6 @@ Workspace::Workspace(Document &document, MainWindow &host)
 Workspace::~Workspace()
 {
     m_document.disconnect(this);
-    // The document lives on, and what it still has to do would report to the views.
-    const QSignalBlocker quiet(m_document);
-    m_document.cancel();
     // The latest first: what was attached uses the views, and they use the file commands.
     while (!children().isEmpty())
         delete children().last();
@@ -91,61 +73,27 @@ void Workspace::connectSaving()
     connect(&saver, &CheckpointSaver::problemsRequested, this, &Workspace::showProblems);
     // An edit made meanwhile would be lost with the recipe.
     connect(&saver, &CheckpointSaver::savingChanged, this, [this](bool isSaving) {
-        for (QWidget *part : std::initializer_list<QWidget *>{m_toolBar, m_convertBar, m_screens})
+        for (QWidget *part : std::initializer_list<QWidget *>{m_toolBar, m_convertBar, m_pages})
             part->setEnabled(!isSaving);
-        for (QMenu *each : m_menus)
+        for (QMenu *each : m_menus.all())
             each->setEnabled(!isSaving);
         if (!isSaving)
-            focusTree();
-    });
-    addCloseGuard([this, &saver] {
-        return m_convertBar->isConverting() || saver.isSaving()
-                   ? tr("The output is still being written. Wait for it, or cancel it, and then close.")
-                   : QString();
+            m_pages->focusTree();
     });
 }
 
 void Workspace::buildViews()
 {
-    auto *trees = new QWidget;
-    m_aroundTrees = new QVBoxLayout(trees);
-    m_aroundTrees->addWidget(m_map, 1);
-    m_lowerPanes->addWidget(m_inspector);
-    m_rows->addWidget(trees);
-    m_rows->addWidget(m_lowerPanes);
-    m_pages->addWidget(m_rows);
-    m_pages->addWidget(m_compare);
-    m_columns->addWidget(m_pages);
-    m_columns->addWidget(m_tabs);
-    m_columns->setStretchFactor(0, 1);
-    for (QSplitter *splitter : {m_rows, m_columns, m_lowerPanes})
-        splitter->setChildrenCollapsible(false);
-
-    m_showMap = makePageAction(tr("&Map"), "map", m_rows);
-    makePageAction(tr("C&ompare"), "compare", m_compare);
-    m_showVerify = makePageAction(tr("&Verify"), "verify", m_verify);
-    m_showMap->setChecked(true);
-    m_chosenPage = m_rows;
-    for (const QAction *action : m_map->viewActions())
-        connect(action, &QAction::triggered, this, &Workspace::showMap);
-
     new RowExplainer(m_document, *m_map, *m_linker, *m_matcher);
     new Inspection(m_document, *m_map, *m_inspector, *m_compare);
     connect(m_convertBar, &ConvertBar::problemsRequested, this, &Workspace::showProblems);
-
-    m_screens->addWidget(new WelcomePage(m_document, *m_files, m_showVerify));
-    m_screens->addWidget(m_columns);
-    m_screens->addWidget(m_verify);
-    connect(&m_document, &Document::mappingChanged, this, &Workspace::showPage);
+    m_pages->setWelcomePage(new WelcomePage(m_document, *m_files, m_pages->verifyAction()));
     auto *column = new QVBoxLayout(this);
-    column->addWidget(m_toolBar);
+    column->setContentsMargins({});
+    column->setSpacing(0);
     column->addWidget(m_notices);
     column->addWidget(m_convertBar);
-    column->addWidget(m_screens, 1);
-    for (QLayout *each : {layout(), trees->layout()}) {
-        each->setContentsMargins({});
-        each->setSpacing(0);
-    }
+    column->addWidget(m_pages, 1);
 }
 
 void Workspace::buildCommands()
@@ -175,8 +123,6 @@ void Workspace::buildCommands()
     const auto line = [this] { return QList{makeSeparator(this)}; };
     const QList<QAction *> edits = m_editor->actions() + (new ValueEditor(m_document, *m_map))->actions() +
                                    line() + (new TensorExporter(m_document, *m_map, *m_notices))->actions();
-    m_menus = {new QMenu(tr("&File"), this), new QMenu(tr("&Edit"), this), new QMenu(tr("&Map"), this),
-               new QMenu(tr("&Recipe"), this), new QMenu(tr("&View"), this)};
     addToMenu(Menu::File, m_files->fileActions());
     addToMenu(Menu::File, {m_saving->saveAction(), convert, copy});
     addToMenu(Menu::Edit, {undo, redo});
@@ -187,143 +133,35 @@ void Workspace::buildCommands()
     addToMenu(Menu::Recipe,
               m_files->recipeActions() + QList{m_saving->saveRecipeAction(), m_saving->exportAction()});
     addToMenu(Menu::Recipe, m_files->replayActions());
-    addToMenu(Menu::View, m_pageActions->actions());
-    m_endOfPageItems = menu(Menu::View).addSeparator();
     addToMenu(Menu::View, m_map->viewActions());
-    addToMenu(Menu::View, {makePanelSwitch(tr("&Inspector"), Qt::Key_F9, m_lowerPanes),
-                           makePanelSwitch(tr("&Recipe Panel"), Qt::Key_F10, m_tabs)});
-    addToContextMenu(m_linker->actions());
-    addToContextMenu(edits);
-    connect(m_map, &MapView::menuRequested, this, &Workspace::showContextMenu);
-    buildToolBar({undo, redo}, convert);
-}
+    addToMenu(Menu::View, {m_menus.makePanelSwitch(tr("&Inspector"), Qt::Key_F9, m_pages->lowerPanes()),
+                           m_menus.makePanelSwitch(tr("&Recipe Panel"), Qt::Key_F10, m_tabs)});
+    m_menus.addToContextMenu(m_linker->actions());
+    m_menus.addToContextMenu(edits);
+    connect(m_map, &MapView::menuRequested, this,
+            [this](const QPoint &position) { m_menus.showContextMenu(position); });
 
-void Workspace::buildToolBar(const QList<QAction *> &history, QAction *convert)
-{
-    m_toolBar->setIconSize({16, 16});
-    for (QAction *action : m_pageActions->actions())
-        m_toolBar->addWidget(buttonFor(action, true));
-    m_endOfPageButtons = m_toolBar->addSeparator();
-    for (QAction *action : QList{m_saving->saveAction()} + history)
-        m_toolBar->addWidget(buttonFor(action));
-    m_toolBar->addSeparator();
-    m_endOfTools = m_toolBar->addSeparator();
-    for (QAction *action : m_editor->mainActions()) {
-        m_editButtons << buttonFor(action, true);
-        addTool(m_editButtons.last(), Shown::WithoutTarget);
+    m_toolBar = new ToolBar(m_document, {m_pages->mapAction(),
+                                         {m_saving->saveAction(), undo, redo},
+                                         m_editor->mainActions(),
+                                         {m_map->previousProblemAction(), m_map->nextProblemAction()},
+                                         convert});
+    static_cast<QBoxLayout *>(layout())->insertWidget(0, m_toolBar);
+    for (QAction *action : m_pages->pageActions()) {
+        m_menus.addPage(action);
+        m_toolBar->addPage(action);
     }
     for (QAction *action : {m_linker->linkAction(), m_matcher->matchAction()})
         addToToolBar(action, Shown::WithTarget);
-    m_toolBar->addActions({m_map->previousProblemAction(), m_map->nextProblemAction()});
-    auto *gap = new QWidget;
-    gap->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
-    m_toolBar->addWidget(gap);
-    m_summary = new PlanSummary(m_document);
-    connect(m_summary, &QToolButton::clicked, this, &Workspace::showProblems);
-    m_toolBar->addWidget(m_summary);
-    auto *write = new QPushButton(convert->icon(), {});
-    connect(write, &QPushButton::clicked, convert, &QAction::trigger);
-    connect(convert, &QAction::changed, write, [write, convert] {
-        write->setText(convert->text().remove('&'));
-        write->setToolTip(convert->toolTip());
-    });
-    m_toolBar->addWidget(write);
-
-    m_toolBar->hide();
-    connect(&m_document, &Document::mappingChanged, m_toolBar,
-            [this] { m_toolBar->setVisible(m_document.mapping() != nullptr); });
-}
-
-void Workspace::addToMenu(Menu which, const QList<QAction *> &actions)
-{
-    if (const QList<QAction *> present = menu(which).actions();
-        !present.isEmpty() && !present.last()->isSeparator())
-        menu(which).addSeparator();
-    menu(which).addActions(actions);
-}
-
-void Workspace::addToContextMenu(const QList<QAction *> &actions)
-{
-    m_contextGroups << actions;
-}
-
-void Workspace::showContextMenu(const QPoint &position)
-{
-    auto *popup = new QMenu(this);
-    popup->setAttribute(Qt::WA_DeleteOnClose);
-    for (const QList<QAction *> &group : std::as_const(m_contextGroups)) {
-        for (QAction *action : group) {
-            if (action->isEnabled())
-                popup->addAction(action);
-        }
-        popup->addSeparator();
-    }
-    popup->popup(position);
-}
-
-void Workspace::addToToolBar(QAction *action, Shown shown)
-{
-    addTool(buttonFor(action, true), shown);
-}
-
-void Workspace::addTool(QToolButton *button, Shown shown)
-{
-    QAction *holder = m_toolBar->insertWidget(m_endOfTools, button);
-    const QAction *action = button->defaultAction();
-    // These act on the selection in the trees.
-    const bool needsMap = m_editButtons.contains(button);
-    const auto follow = [this, holder, action, shown, needsMap] {
-        const MappedPlanPtr &mapping = m_document.mapping();
-        holder->setVisible(mapping && action->isVisible() && (!needsMap || m_showMap->isChecked()) &&
-                           (shown == Shown::Always || mapping->hasTarget() == (shown == Shown::WithTarget)));
-    };
-    connect(&m_document, &Document::mappingChanged, holder, follow);
-    connect(action, &QAction::visibleChanged, holder, follow);
-    connect(m_showMap, &QAction::toggled, holder, follow);
-    follow();
-}
-
-QAction *Workspace::makePageAction(const QString &text, const QString &icon, QWidget *page)
-{
-    const QKeySequence shortcut(QString("Ctrl+%1").arg(m_pageActions->actions().size() + 1));
-    const auto choose = [this, page] {
-        m_chosenPage = page;
-        showPage();
-        if (page == m_compare)
-            page->setFocus();
-    };
-    QAction *action = m_pageActions->addAction(makeAction(this, text, shortcut, choose, icon));
-    action->setCheckable(true);
-    return action;
+    connect(&m_toolBar->summary(), &QToolButton::clicked, this, &Workspace::showProblems);
 }
 
 QAction *Workspace::addPage(const QString &text, const QString &icon, QWidget *page)
 {
-    m_pages->addWidget(page);
-    QAction *action = makePageAction(text, icon, page);
-    menu(Menu::View).insertAction(m_endOfPageItems, action);
-    QAction *holder = m_toolBar->insertWidget(m_endOfPageButtons, buttonFor(action, true));
-    connect(action, &QAction::visibleChanged, holder, [this, holder, action] {
-        holder->setVisible(action->isVisible());
-        if (!action->isVisible() && action->isChecked())
-            showMap();
-    });
+    QAction *action = m_pages->addPage(text, icon, page);
+    m_menus.addPage(action);
+    m_toolBar->addPage(action);
     return action;
-}
-
-void Workspace::addAboveTrees(QWidget *bar)
-{
-    m_aroundTrees->insertWidget(m_aroundTrees->indexOf(m_map), bar);
-}
-
-void Workspace::addBelowTrees(QWidget *bar)
-{
-    m_aroundTrees->addWidget(bar);
-}
-
-void Workspace::addBesideInspector(QWidget *pane)
-{
-    m_lowerPanes->insertWidget(m_lowerPanes->indexOf(m_inspector), pane);
 }
 
 void Workspace::addRecipeTab(const QString &title, QWidget *page)
@@ -336,86 +174,21 @@ void Workspace::addDropHandler(DropHandler handler)
     m_dropHandlers.insert(m_dropHandlers.begin(), std::move(handler));
 }
 
-void Workspace::addCloseGuard(std::function<QString()> reason)
-{
-    m_closeGuards.push_back(std::move(reason));
-}
-
-void Workspace::showPage()
-{
-    if (m_chosenPage == m_verify) {
-        m_screens->setCurrentWidget(m_verify);
-        return;
-    }
-    m_pages->setCurrentWidget(m_chosenPage);
-    makeRoomForCompare();
-    const int screen = m_document.mapping() ? 1 : 0;
-    if (screen == m_screens->currentIndex())
-        return;
-    m_screens->setCurrentIndex(screen);
-    focusTree();
-}
-
-/// In a small window, a recipe without rules gives way.
-void Workspace::makeRoomForCompare()
-{
-    const MappedPlanPtr &mapping = m_document.mapping();
-    const bool needsRoom =
-        m_chosenPage == m_compare && width() < roomyWidth && mapping && mapping->request.recipe.rules.empty();
-    if (std::exchange(m_needsRoom, needsRoom) == needsRoom)
-        return;
-    if (needsRoom) {
-        m_hasGivenWay = !m_tabs->isHidden();
-        m_tabs->hide();
-    } else if (m_hasGivenWay) {
-        m_tabs->show();
-    }
-}
-
-void Workspace::resizeEvent(QResizeEvent * /*event*/)
-{
-    for (QToolButton *button : std::as_const(m_editButtons))
-        button->setToolButtonStyle(width() < roomyWidth ? Qt::ToolButtonIconOnly
-                                                        : Qt::ToolButtonTextBesideIcon);
-}
-
-void Workspace::focusTree()
-{
-    if (const MappedPlanPtr &mapping = m_document.mapping(); mapping && isVisible())
-        m_map->view(mapping->isOneFile() ? Side::Target : Side::Source).setFocus();
-}
-
 void Workspace::setObjection(const QString &brief)
 {
-    m_summary->setObjection(brief);
+    m_toolBar->summary().setObjection(brief);
 }
 
 void Workspace::showMap()
 {
-    m_showMap->trigger();
+    m_pages->mapAction()->trigger();
 }
 
 void Workspace::showProblems()
 {
-    if (m_chosenPage == m_verify)
+    if (m_pages->verifyAction()->isChecked())
         showMap();
     m_tabs->showProblems();
-}
-
-QAction *Workspace::makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel)
-{
-    const QString key = "hides" + QString(text).remove('&').remove(' ');
-    if (QSettings().value(key).toBool())
-        panel->hide();
-    QAction *action = makeAction(this, text, shortcut, [panel, key] {
-        panel->setVisible(panel->isHidden());
-        QSettings().setValue(key, panel->isHidden());
-    });
-    action->setCheckable(true);
-    // A panel also shows itself when it has something to say.
-    connect(&menu(Menu::View), &QMenu::aboutToShow, action,
-            [action, panel] { action->setChecked(!panel->isHidden()); });
-    return action;
 }
 
 QString Workspace::title() const
@@ -445,53 +218,35 @@ void Workspace::dropFiles(const QStringList &paths, const QPoint &globalPosition
         m_files->openPaths(paths, onto.value_or(Side::Source));
 }
 
-QString Workspace::reasonToStay() const
+bool Workspace::isWriting() const
 {
-    for (const auto &guard : m_closeGuards) {
-        if (QString reason = guard(); !reason.isEmpty())
-            return reason;
-    }
-    return {};
+    return m_convertBar->isConverting() || m_saving->saver().isSaving();
 }
 
 bool Workspace::mayClose() const
 {
-    return reasonToStay().isEmpty() && !m_verify->hasUnsavedWork() && !m_saving->hasUnsavedWork();
+    return !isWriting() && !m_verify->hasUnsavedWork() && !m_saving->hasUnsavedWork();
 }
 
 void Workspace::askToClose(const std::function<void()> &close)
 {
-    if (const QString reason = reasonToStay(); !reason.isEmpty()) {
-        m_notices->post(tr("Closing"), {Message::Tone::Warning, reason});
+    if (isWriting()) {
+        m_notices->post(
+            tr("Closing"),
+            {Message::Tone::Warning,
+             tr("The output is still being written. Wait for it, or cancel it, and then close.")});
     } else if (m_verify->hasUnsavedWork()) {
         const auto closeAnyway = [this, close] {
             // Writing may have begun while the notice stood.
-            reasonToStay().isEmpty() ? m_saving->whenWorkMayBeLost(close) : askToClose(close);
+            isWriting() ? askToClose(close) : m_saving->whenWorkMayBeLost(close);
         };
         m_notices->post(tr("Closing"), {Message::Tone::Warning,
                                         tr("The weights that distilling has found are not saved."),
-                                        {{tr("Show Them"), [this] { m_showVerify->trigger(); }},
+                                        {{tr("Show Them"), [this] { m_pages->verifyAction()->trigger(); }},
                                          {tr("Discard and Close"), closeAnyway}}});
     } else {
         m_saving->whenWorkMayBeLost(close);
     }
-}
-
-void Workspace::restoreLayout(const QSize &windowSize)
-{
-    const int panelWidth = std::max(windowSize.width() / 4, m_tabs->tabBar()->sizeHint().width() + 8);
-    m_columns->setSizes({windowSize.width() - panelWidth, panelWidth});
-    m_rows->setSizes({windowSize.height() * 56 / 100, windowSize.height() * 44 / 100});
-    const QSettings settings;
-    m_columns->restoreState(settings.value("columns").toByteArray());
-    m_rows->restoreState(settings.value("rows").toByteArray());
-}
-
-void Workspace::saveLayout() const
-{
-    QSettings settings;
-    settings.setValue("columns", m_columns->saveState());
-    settings.setValue("rows", m_rows->saveState());
 }
 
 } // namespace tensorgraft

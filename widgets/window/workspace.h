@@ -1,6 +1,9 @@
 #pragma once
 
 #include "widgets/document/mapped_plan.h"
+#include "widgets/window/menus.h"
+#include "widgets/window/pages.h"
+#include "widgets/window/tool_bar.h"
 
 #include <QWidget>
 
@@ -8,14 +11,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-
-class QActionGroup;
-class QBoxLayout;
-class QMenu;
-class QSplitter;
-class QStackedWidget;
-class QToolBar;
-class QToolButton;
 
 namespace tensorgraft {
 
@@ -30,18 +25,18 @@ class Linker;
 class MainWindow;
 class MapView;
 class Notices;
-class PlanSummary;
 class RecipeTabs;
 class Recovery;
 class Saving;
 class TensorInspector;
 class VerifyView;
 
-/// One tab of the window: all views, menus and running jobs of one document, which must outlive it.
+/// One tab of the window: all views, menus and running jobs of one document, which must outlive it, and
+/// be cancelled before it goes.
 class Workspace : public QWidget {
 public:
-    enum class Menu { File, Edit, Map, Recipe, View };
-    enum class Shown { Always, WithTarget, WithoutTarget };
+    using Menu = Menus::Menu;
+    using Shown = ToolBar::Shown;
     /// `onto` is the tree under the pointer, if any. Returns whether it takes the files; one that must read
     /// them to know takes them, and hands them to `files().openPaths` if they are not its own.
     using DropHandler = std::function<bool(const QStringList &paths, std::optional<Side> onto)>;
@@ -65,31 +60,22 @@ public:
     CompareView &compareView() const { return *m_compare; }
     VerifyView &verifyView() const { return *m_verify; }
 
-    /// As a group at the end. A shortcut works only while its action is in a menu of the current tab.
-    void addToMenu(Menu which, const QList<QAction *> &actions);
-    /// The trees' menu shows those that are enabled.
-    void addToContextMenu(const QList<QAction *> &actions);
-    /// With its text, after Auto-match. It is also hidden while the action is not visible.
-    void addToToolBar(QAction *action, Shown shown = Shown::Always);
-    /// Beside Map and Compare, with the recipe panel at its right. Returns the action that shows it.
+    void addToMenu(Menu which, const QList<QAction *> &actions) { m_menus.add(which, actions); }
+    void addToToolBar(QAction *action, Shown shown = Shown::Always) { m_toolBar->addTool(action, shown); }
+    /// Beside Map and Compare. Returns the action that shows it.
     QAction *addPage(const QString &text, const QString &icon, QWidget *page);
-    /// These three are on the Map page. They take the widget, which shows and hides itself.
-    void addAboveTrees(QWidget *bar);
-    void addBelowTrees(QWidget *bar);
-    /// At the left of the inspector, in a splitter.
-    void addBesideInspector(QWidget *pane);
+    void addAboveTrees(QWidget *bar) { m_pages->addAboveTrees(bar); }
+    void addBesideInspector(QWidget *pane) { m_pages->addBesideInspector(pane); }
     void addRecipeTab(const QString &title, QWidget *page);
     /// The last one added is asked first.
     void addDropHandler(DropHandler handler);
-    /// While `reason` gives a sentence, it is shown in place of closing the tab.
-    void addCloseGuard(std::function<QString()> reason);
 
     /// What speaks against a plan without problems, in a few words; the tool bar shows it for "Ready".
     void setObjection(const QString &brief);
     void showMap();
     void showProblems();
 
-    const std::array<QMenu *, 5> &menus() const { return m_menus; }
+    const std::array<QMenu *, 5> &menus() const { return m_menus.all(); }
     /// The names of the open files; empty when there is none.
     QString title() const;
     void dropFiles(const QStringList &paths, const QPoint &globalPosition);
@@ -97,26 +83,14 @@ public:
     bool mayClose() const;
     /// Asks about all that would be lost, and runs `close` unless the user backs out.
     void askToClose(const std::function<void()> &close);
-    void restoreLayout(const QSize &windowSize);
-    void saveLayout() const;
-
-protected:
-    void resizeEvent(QResizeEvent *event) override;
+    void restoreLayout(const QSize &windowSize) { m_pages->restoreLayout(windowSize); }
+    void saveLayout() const { m_pages->saveLayout(); }
 
 private:
-    void addTool(QToolButton *button, Shown shown);
     void buildViews();
     void buildCommands();
     void connectSaving();
-    void buildToolBar(const QList<QAction *> &history, QAction *convert);
-    QAction *makePageAction(const QString &text, const QString &icon, QWidget *page);
-    QAction *makePanelSwitch(const QString &text, const QKeySequence &shortcut, QWidget *panel);
-    QMenu &menu(Menu which) const { return *m_menus[static_cast<std::size_t>(which)]; }
-    void showPage();
-    void makeRoomForCompare();
-    void focusTree();
-    void showContextMenu(const QPoint &position);
-    QString reasonToStay() const;
+    bool isWriting() const;
 
     MainWindow &m_host;
     Document &m_document;
@@ -134,32 +108,10 @@ private:
     KeyDrag *m_drag;
     Linker *m_linker;
     KeyEditor *m_editor;
-
-    std::array<QMenu *, 5> m_menus{};
-    QList<QList<QAction *>> m_contextGroups;
-    QToolBar *m_toolBar;
-    QList<QToolButton *> m_editButtons;
-    PlanSummary *m_summary = nullptr;
-    /// What further pages and tools are put in front of.
-    QAction *m_endOfPageItems = nullptr;
-    QAction *m_endOfPageButtons = nullptr;
-    QAction *m_endOfTools = nullptr;
-    QActionGroup *m_pageActions;
-    QAction *m_showMap = nullptr;
-    QAction *m_showVerify = nullptr;
-    QWidget *m_chosenPage = nullptr;
-    /// Whether Compare wants the room of the recipe panel, and whether that was hidden for it.
-    bool m_needsRoom = false;
-    bool m_hasGivenWay = false;
-    /// The welcome page, `m_columns` with `m_pages` in it, and the Verify view.
-    QStackedWidget *m_screens;
-    QStackedWidget *m_pages;
-    QSplitter *m_columns;
-    QSplitter *m_rows;
-    QSplitter *m_lowerPanes;
-    QBoxLayout *m_aroundTrees = nullptr;
+    Pages *m_pages;
+    Menus m_menus;
+    ToolBar *m_toolBar = nullptr;
     std::vector<DropHandler> m_dropHandlers;
-    std::vector<std::function<QString()>> m_closeGuards;
 };
 
 } // namespace tensorgraft
