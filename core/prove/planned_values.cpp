@@ -44,6 +44,13 @@ std::string makingOf(const PlannedTensor &planned, const Recipe &recipe)
     return hasExpressions ? making + recipe.hash : making;
 }
 
+TensorPtr valuesOf(const PlannedTensor *planned)
+{
+    return planned && planned->beforeFinalCast && planned->beforeFinalCast->hasData()
+               ? planned->beforeFinalCast
+               : nullptr;
+}
+
 bool haveSameValues(const TensorPtr &a, const TensorPtr &b, Extent extent, const Context &context)
 {
     if (!a || !b || !a->hasData() || !b->hasData() || a->shape() != b->shape())

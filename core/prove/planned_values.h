@@ -9,6 +9,9 @@ namespace tensorgraft {
 /// Reads nothing. The final cast does not count.
 std::string makingOf(const PlannedTensor &planned, const Recipe &recipe);
 
+/// Before the final cast. Null for no tensor, and for one without data.
+TensorPtr valuesOf(const PlannedTensor *planned);
+
 enum class Extent {
     Whole,
     /// The first and the last few thousand elements. That proves nothing.

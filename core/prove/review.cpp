@@ -1,11 +1,12 @@
 #include "core/prove/review.h"
 
 #include "core/base/text.h"
-#include "core/compute/module.h"
 #include "core/prove/idle.h"
 #include "core/prove/plan_links.h"
 #include "core/prove/planned_values.h"
 #include "core/prove/proof.h"
+#include "core/prove/review_layers.h"
+#include "core/prove/review_search.h"
 
 #include <algorithm>
 
@@ -16,77 +17,13 @@ using namespace proving;
 using Kind = LinkVerdict::Kind;
 using Stored = compute::Graph::Stored;
 
-TensorPtr valuesOf(const PlannedTensor *planned)
-{
-    return planned && planned->beforeFinalCast && planned->beforeFinalCast->hasData()
-               ? planned->beforeFinalCast
-               : nullptr;
-}
-
-/// Tells which of the recipe's links the running search has kept so far.
-class Narrator {
-public:
-    Narrator(const ReviewRequest &request, const Context &context) : m_request(request), m_context(context) {}
-
-    void operator()(const Alignment &alignment)
-    {
-        constexpr std::chrono::milliseconds pause(100);
-        if (alignment.ways().empty() || std::chrono::steady_clock::now() < m_next)
-            return;
-        LinkVerdicts verdicts;
-        for (const auto &[key, way] : alignment.ways()) {
-            if (const TensorPtr own = valuesOf(m_request.plan.find(key)))
-                verdicts[key] = isKept(key, way, own, alignment.maker())
-                                    ? LinkVerdict{Kind::Agreeing}
-                                    : LinkVerdict{Kind::Doubtful, "the search is trying other values for it"};
-        }
-        m_request.onVerdicts(std::move(verdicts));
-        m_next = std::chrono::steady_clock::now() + pause;
-    }
-
-private:
-    bool isKept(const std::string &key, const Way &way, const TensorPtr &own, const WayMaker &maker)
-    {
-        const auto [known, isNew] = m_isKept.try_emplace(key + '\n' + way.signature());
-        if (isNew)
-            known->second =
-                haveSameValues(own, WayMaker{maker.models}.make(key, way), Extent::Ends, m_context);
-        return known->second;
-    }
-
-    const ReviewRequest &m_request;
-    const Context &m_context;
-    std::chrono::steady_clock::time_point m_next;
-    std::unordered_map<std::string, bool> m_isKept;
-};
-
-ProofReport searchFrom(const ReviewRequest &request, const Context &context)
-{
-    ProofRequest proof = request.proof;
-    const Deadline deadline = deadlineAfter(proof.timeLimit);
-    bool startsElsewhere = false;
-    proof.amendStart = [&](const Models &models, matching::Findings &findings) {
-        startsElsewhere = startFromPlan(request.files.recipe, request.plan, models, findings.links);
-    };
-    if (request.onVerdicts)
-        proof.onStep = Narrator(request, context);
-    ProofReport report = prove(proof, context);
-    proof.timeLimit = deadline - std::chrono::steady_clock::now();
-    if (report.failure.empty() || !startsElsewhere || proof.timeLimit.count() <= 0)
-        return report;
-    // A wrong link can lead the search astray.
-    proof.amendStart = {};
-    ProofReport afresh = prove(proof, context);
-    return afresh.failure.empty() || afresh.proved > report.proved ? std::move(afresh) : std::move(report);
-}
-
 class Reviewer {
 public:
     Reviewer(const ReviewRequest &request, const Context &context)
         : m_request(request), m_plan(request.plan), m_context(context),
           m_models(request.proof.teacher, request.proof.twin ? *request.proof.twin : request.proof.student,
                    request.proof.gpu, context),
-          m_review{searchFrom(request, context)}, m_found(planFound())
+          m_review{searchFromPlan(request, context)}, m_found(planFound())
     {
         m_models.seed = request.proof.seed;
     }
@@ -130,7 +67,7 @@ private:
     };
 
     const Side &student() const { return m_models.student; }
-    bool holds() const { return m_review.report.failure.empty() && m_review.report.inputs > 0; }
+    bool holds() const { return m_review.foundMapping(); }
 
     Plan planFound()
     {
@@ -203,21 +140,6 @@ private:
             std::ranges::all_of(proof.paired, [](const auto &pair) { return pair.first == pair.second; });
         if (proof.holds() && isUncrossed)
             m_proof = std::move(proof);
-    }
-
-    /// Wrong tensors can make an op fail, as an index out of range does.
-    static bool canRun(const std::function<void()> &work)
-    {
-        try {
-            work();
-            return true;
-        } catch (const compute::GpuOutOfMemory &) {
-            throw;
-        } catch (const FileError &) {
-            throw;
-        } catch (const Error &) {
-            return false;
-        }
     }
 
     /// By the run of the recipe as it stands.
@@ -365,55 +287,17 @@ private:
 
     void measure()
     {
-        const std::vector<std::string> suspects =
-            m_review.refuted.empty() ? suspectsOfSearch() : m_review.refuted;
-        const std::set<std::string> refuted(m_review.refuted.begin(), m_review.refuted.end());
-        Change weights;
-        Change mended = *m_review.report.teachersCode;
-        for (const Read &read : m_read) {
-            const TensorPtr own = forGraph(read, read.own);
-            const TensorPtr found = forGraph(read, read.found);
-            if (!own && !found)
-                continue;
-            weights.tensors[read.stored.value] = own ? own : found;
-            mended.tensors[read.stored.value] =
-                found && (!own || refuted.contains(read.stored.key)) ? found : own;
-        }
+        std::vector<ReviewedTensor> tensors;
+        for (const Read &read : m_read)
+            tensors.push_back(
+                {read.stored.key, read.stored.value, forGraph(read, read.own), forGraph(read, read.found)});
         // Where the mapping is known, a layer that has no partner differs by design, as a folded one does.
         const auto sourceOf = [&](const std::string &key) {
             const PlannedTensor *own = holds() || m_borneOut.contains(key) ? nullptr : m_plan.find(key);
             return own && own->sources.size() == 1 ? own->sources[0] : std::string();
         };
-        const std::set<std::string> suspected(suspects.begin(), suspects.end());
-        canRun([&] { m_review.layers = layerErrors(m_models, {weights, mended, sourceOf, suspected}); });
-        findDivergence(suspected);
-        if (m_review.suspects.empty())
-            m_review.suspects = suspects;
-    }
-
-    void findDivergence(const std::set<std::string> &suspected)
-    {
-        const std::vector<LayerError> &layers = m_review.layers;
-        const auto isSuspect = [&](const std::string &key) { return suspected.contains(key); };
-        const auto holdsSuspect = [&](const LayerError &one) {
-            return std::ranges::any_of(one.keys, isSuspect);
-        };
-        const auto isOff = [](const LayerError &one) { return one.error > proofTolerance; };
-        auto first = std::ranges::find_if(
-            layers, [&](const LayerError &one) { return holdsSuspect(one) && isOff(one); });
-        // Rounding alone can pass the tolerance somewhere inside a model whose outputs agree.
-        if (first == layers.end() && (!suspected.empty() || !holds() || !m_review.report.divergences.empty()))
-            first = std::ranges::find_if(layers, isOff);
-        if (first == layers.end())
-            first = std::ranges::find_if(layers, holdsSuspect);
-        if (first == layers.end())
-            return;
-        m_review.divergence = first - layers.begin();
-        // Layers side by side, such as queries and keys, are often wrong for one reason.
-        for (const LayerError &layer : layers) {
-            if (layer.depth == first->depth && !m_review.refuted.empty())
-                std::ranges::copy_if(layer.keys, std::back_inserter(m_review.suspects), isSuspect);
-        }
+        measureLayers(m_review, m_models, tensors, sourceOf,
+                      m_review.refuted.empty() ? suspectsOfSearch() : m_review.refuted);
     }
 
     const ReviewRequest &m_request;

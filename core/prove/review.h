@@ -58,11 +58,12 @@ struct Review {
     std::optional<std::size_t> divergence;
     std::vector<std::string> suspects;
 
+    /// Whether the models agree with some mapping.
+    bool foundMapping() const { return report.inputs > 0 && report.failure.empty(); }
     /// Whether the recipe as it stands makes the models agree, with every weight that the student reads.
     bool isProved() const
     {
-        return report.inputs > 0 && report.failure.empty() && report.unproved.empty() && refuted.empty() &&
-               lacking.empty();
+        return foundMapping() && report.unproved.empty() && refuted.empty() && lacking.empty();
     }
 };
 
