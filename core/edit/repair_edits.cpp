@@ -55,30 +55,38 @@ std::vector<Ops> amendmentsOf(const Ops &own, const Ops &wanted)
 class Repairer {
 public:
     Repairer(const PlanRequest &request, const Recipe &model, const std::vector<std::string> &keys)
-        : m_request(request), m_plan(makePlan(request)), m_model(model), m_wanted(planOfModel()),
+        : m_request(request), m_plan(makePlan(request)), m_model(model), m_wanted(makePlan(requestOfModel())),
           m_open(keys.begin(), keys.end())
     {
         std::erase_if(m_open, [&](const std::string &key) { return !m_wanted.find(key); });
+        m_asked = m_open;
     }
 
-    Recipe run()
+    Repair run()
     {
-        amendRules();
-        std::erase_if(m_open,
-                      [&](const std::string &key) { return isAsWanted(m_plan, m_request.recipe, key); });
-        if (!m_open.empty())
-            placeModelsRules();
-        dropWhatModelDrops();
-        return m_request.recipe;
+        for (const bool sparesOthers : {true, false}) {
+            m_sparesOthers = sparesOthers;
+            amendRules();
+            std::erase_if(m_open,
+                          [&](const std::string &key) { return isAsWanted(m_plan, m_request.recipe, key); });
+            if (!m_open.empty() && !placeModelsRules() && !(sparesOthers && placeBesideOthers()))
+                continue;
+            m_sparesOthers = true;
+            std::vector<std::string> dropped = dropWhatModelDrops();
+            return {m_request.recipe, {m_alsoChanged.begin(), m_alsoChanged.end()}, std::move(dropped)};
+        }
+        throw Error("what was found for " + listSome({m_open.begin(), m_open.end()}) +
+                    " cannot be written beside the other rules; remove those that fill it, and prove again");
     }
 
 private:
-    Plan planOfModel() const
+    PlanRequest requestOfModel() const
     {
         PlanRequest files = m_request;
+        files.recipe = m_model;
         files.sourceRoot = m_plan.source.root();
         files.targetRoot = m_plan.target.value().root();
-        return planWith(files, m_model);
+        return files;
     }
 
     bool isAsWanted(const Plan &plan, const Recipe &recipe, const std::string &key) const
@@ -90,26 +98,59 @@ private:
                 haveSameValues(own->beforeFinalCast, wanted->beforeFinalCast, Extent::Ends, {}));
     }
 
-    /// Takes the recipe that `change` gives if that mends these keys, and spoils none but `free` ones.
+    /// The keys, besides those that were asked for, that another plan does not fill as the present one does.
+    Keys othersChangedBy(const Plan &plan, const Recipe &recipe) const
+    {
+        const auto isKept = [&](const PlannedTensor &old, const PlannedTensor *now) {
+            return now && (makingOf(*now, recipe) == makingOf(old, m_request.recipe) ||
+                           (now->sources == old.sources && now->tensor && old.tensor &&
+                            now->tensor->dtype() == old.tensor->dtype() &&
+                            haveSameValues(now->beforeFinalCast, old.beforeFinalCast, Extent::Whole, {})));
+        };
+        Keys changed;
+        for (const PlannedTensor &old : m_plan.tensors) {
+            if (!m_asked.contains(old.key) && isLink(old) && !isKept(old, plan.find(old.key)))
+                changed.insert(old.key);
+        }
+        for (const PlannedTensor &now : plan.tensors) {
+            const PlannedTensor *old = m_plan.find(now.key);
+            if (!m_asked.contains(now.key) && isLink(now) && (!old || !isLink(*old)))
+                changed.insert(now.key);
+        }
+        return changed;
+    }
+
+    /// A tied key only follows another, and one that the target lacks is never written.
+    bool isLink(const PlannedTensor &planned) const
+    {
+        return planned.origin != PlannedTensor::Origin::Tied && m_plan.target->find(planned.key);
+    }
+
+    /// Takes the recipe that `change` gives if that mends these keys, and changes no others. Where others
+    /// need not be spared, it may change `free` ones, and make any as the model does.
     bool attempt(const Keys &keys, const Keys &free, const std::function<Recipe()> &change)
     {
         try {
             const Recipe recipe = change();
             Plan plan = planWith(m_request, recipe);
             const auto isMended = [&](const std::string &key) { return isAsWanted(plan, recipe, key); };
-            const auto isKept = [&](const PlannedTensor &old) {
-                const PlannedTensor *now = plan.find(old.key);
-                return m_open.contains(old.key) || free.contains(old.key) || isMended(old.key) ||
-                       (now && makingOf(*now, recipe) == makingOf(old, m_request.recipe));
-            };
             const auto clashesIn = [](const Plan &one) {
                 return std::ranges::count_if(one.diagnostics, [](const Diagnostic &told) {
                     return told.isProblem() && (told.kind == "two_writers" || told.kind == "not_in_target");
                 });
             };
-            if (clashesIn(plan) > clashesIn(m_plan) || !std::ranges::all_of(keys, isMended) ||
-                !std::ranges::all_of(m_plan.tensors, isKept))
+            if (clashesIn(plan) > clashesIn(m_plan) || !std::ranges::all_of(keys, isMended))
                 return false;
+            const auto staysMended = [&](const std::string &key) {
+                return isMended(key) || !isAsWanted(m_plan, m_request.recipe, key);
+            };
+            const auto mayChange = [&](const std::string &key) {
+                return !m_sparesOthers && (free.contains(key) || isMended(key));
+            };
+            Keys changed = othersChangedBy(plan, recipe);
+            if (!std::ranges::all_of(changed, mayChange) || !std::ranges::all_of(m_asked, staysMended))
+                return false;
+            m_alsoChanged.merge(changed);
             m_request.recipe = recipe;
             m_plan = std::move(plan);
             return true;
@@ -159,12 +200,13 @@ private:
         return keys;
     }
 
-    /// The model's rules for these keys. With `narrows`, one that makes others too is cut down to them.
-    std::vector<Rule> modelsRulesFor(const Keys &keys, bool narrows) const
+    /// A model's rules for these keys, given its plan. With `narrows`, one that makes others too is cut down
+    /// to them.
+    std::vector<Rule> rulesFor(const Recipe &model, const Plan &wanted, const Keys &keys, bool narrows) const
     {
         std::map<int, std::map<std::vector<std::string>, std::vector<const PlannedTensor *>>> branches;
         std::set<int> makeOthers;
-        for (const PlannedTensor &planned : m_wanted.tensors) {
+        for (const PlannedTensor &planned : wanted.tensors) {
             if (planned.rule < 0 || planned.origin == PlannedTensor::Origin::Tied)
                 continue;
             if (keys.contains(planned.key))
@@ -177,7 +219,7 @@ private:
             sourceKeys.push_back(m_plan.source.keyOf(*item));
         std::vector<Rule> rules;
         for (auto &[index, bySources] : branches) {
-            const Rule &rule = m_model.rules[index];
+            const Rule &rule = model.rules[index];
             if (!narrows || !makeOthers.contains(index) || rule.kind != Rule::Kind::Move) {
                 rules.push_back(rule);
                 continue;
@@ -196,7 +238,7 @@ private:
         return rules;
     }
 
-    void placeModelsRules()
+    bool placeModelsRules()
     {
         const Keys affected = withAllOfTheirSources(m_open);
         Keys wanted;
@@ -208,7 +250,7 @@ private:
                 linked.push_back(key);
         }
         for (const bool narrows : {true, false}) {
-            const std::vector<Rule> rules = modelsRulesFor(affected, narrows);
+            const std::vector<Rule> rules = rulesFor(m_model, m_wanted, affected, narrows);
             for (const bool unlinks : {false, true}) {
                 const auto change = [&] {
                     PlanRequest cleared = m_request;
@@ -216,15 +258,42 @@ private:
                     return rules.empty() ? cleared.recipe : placeRules(cleared, rules);
                 };
                 if (attempt(wanted, affected, change))
-                    return;
+                    return true;
             }
         }
-        throw Error("what was found for " + listSome({m_open.begin(), m_open.end()}) +
-                    " cannot be written beside the other rules; remove those that fill it, and prove again");
+        return false;
+    }
+
+    /// Leaves the other links from the same sources as they are, by rules that share those sources.
+    bool placeBesideOthers()
+    {
+        const auto change = [&] {
+            PlanRequest model = requestOfModel();
+            std::vector<std::string> others;
+            for (const std::string &key : withAllOfTheirSources(m_open)) {
+                if (!m_open.contains(key) && m_wanted.find(key))
+                    others.push_back(key);
+            }
+            model.recipe = removeLinks(model, others);
+            const Plan wanted = makePlan(model);
+            PlanRequest cleared = m_request;
+            cleared.recipe = removeLinks(m_request, {m_open.begin(), m_open.end()});
+
+            std::vector<Rule> rules = rulesFor(model.recipe, wanted, m_open, true);
+            for (const std::string &key : m_open) {
+                const PlannedTensor *planned = wanted.find(key);
+                if (planned && planned->origin == PlannedTensor::Origin::Copied)
+                    rules.push_back({.from = {escapePlaceholders(key)}, .to = {escapePlaceholders(key)}});
+            }
+            for (Rule &rule : rules)
+                rule.also = rule.kind == Rule::Kind::Move;
+            return insertRules(cleared.recipe, 0, rules);
+        };
+        return attempt(m_open, {}, change);
     }
 
     /// Where the model has a doubt about that, the user decides.
-    void dropWhatModelDrops()
+    std::vector<std::string> dropWhatModelDrops()
     {
         const bool hasDoubt = std::ranges::any_of(m_model.rules, [](const Rule &rule) {
             return rule.kind == Rule::Kind::Drop && !rule.doubt.empty();
@@ -236,8 +305,11 @@ private:
                 keys.push_back(told.sourceKey);
         }
         std::erase_if(keys, [&](const std::string &key) { return !dropped.contains(key); });
-        if (!hasDoubt && !keys.empty())
-            attempt({}, {}, [&] { return dropSources(m_request, keys); });
+        const Keys unique(keys.begin(), keys.end());
+        keys.assign(unique.begin(), unique.end());
+        if (hasDoubt || keys.empty() || !attempt({}, {}, [&] { return dropSources(m_request, keys); }))
+            keys.clear();
+        return keys;
     }
 
     PlanRequest m_request;
@@ -246,11 +318,15 @@ private:
     const Plan m_wanted;
     /// The keys that are still to be mended.
     Keys m_open;
+    /// Those that were open at first.
+    Keys m_asked;
+    bool m_sparesOthers = true;
+    Keys m_alsoChanged;
 };
 
 } // namespace
 
-Recipe repairLike(const PlanRequest &request, const Recipe &model, const std::vector<std::string> &keys)
+Repair repairLike(const PlanRequest &request, const Recipe &model, const std::vector<std::string> &keys)
 {
     return Repairer(request, model, keys).run();
 }

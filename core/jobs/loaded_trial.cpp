@@ -77,6 +77,10 @@ LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log
                                                            request.plan ? request.plan->recipe.path : ""});
     ModelOptions building = request.building;
     building.seed = request.seed;
+    if (request.teacher.trustsCode && m_trial.teacher)
+        building.trustedFolders.push_back(m_trial.teacher->script);
+    if (request.student.trustsCode)
+        building.trustedFolders.push_back(m_trial.student.script);
     if (!log.attempt([&] {
             openPrograms(m_trial, building, purpose, log.context());
             m_models.emplace(m_trial, who, log.context());

@@ -27,8 +27,15 @@ ModelNeeds needsOf(const std::string &checkpoint, const std::string &code)
 
 Remedy remedyFor(std::string_view error)
 {
-    const auto names = [&](std::string_view option) { return error.find(option) != std::string_view::npos; };
-    return names("--trust-remote-code") ? Remedy::Trust : names("--python") ? Remedy::Python : Remedy::Other;
+    if (error.ends_with("--trust-remote-code"))
+        return Remedy::Trust;
+    return error.find("--python") == std::string_view::npos ? Remedy::Other : Remedy::Python;
+}
+
+std::string folderToTrust(std::string_view error)
+{
+    // A name may hold a colon, and the cause has none.
+    return std::string(error.substr(0, error.rfind(": ")));
 }
 
 std::string codeTemplateFor(const Rooted &weights)

@@ -18,6 +18,8 @@ ModelNeeds needsOf(const std::string &checkpoint, const std::string &code);
 /// What the user can change after a model has failed to build.
 enum class Remedy { Other, Python, Trust };
 Remedy remedyFor(std::string_view error);
+/// The one that an error with the remedy `Trust` is about.
+std::string folderToTrust(std::string_view error);
 
 /// A FILE.py to fill in. Its function is `templateFunction`.
 std::string codeTemplateFor(const Rooted &weights);

@@ -5,6 +5,7 @@
 #include "core/io/file.h"
 #include "core/jobs/inputs.h"
 #include "core/model/model.h"
+#include "core/run/model_file.h"
 #include "core/run/samples.h"
 
 #include <fmt/core.h>
@@ -14,21 +15,42 @@
 namespace tensorgraft::jobs {
 namespace {
 
+constexpr std::string_view kinds =
+    "a .pt2 file, a folder of transformers, timm or diffusers, timm:NAME, torchvision:NAME or FILE.py:NAME";
+
+/// A checkpoint and a root that are given beside a model file override it.
+void readModelFile(ModelWithWeights &side)
+{
+    const std::string file = side.code.empty() ? side.path : side.code;
+    if (!namesModelFile(file))
+        return;
+    const ModelSpec spec = readModelSpec(file);
+    if (!namesModel(spec.script))
+        throw FileError(file, fmt::format("a proof needs a graph, so its `script` must be {}", kinds));
+    if (!spec.keep.empty())
+        throw FileError(file,
+                        "a proof takes all weights from one place, so leave out `keep`; buffers that the "
+                        "weights lack stay the model's own anyway");
+    if (!side.code.empty())
+        side.code = spec.script;
+    else if (spec.weights.empty())
+        side.path = spec.script;
+    else
+        side = {spec.weights, spec.script, side.root.empty() ? spec.root : side.root};
+}
+
 /// `option` is what names the code of a bare checkpoint.
 ModelRequest modelFor(const ModelWithWeights &side, const char *option, bool isSource)
 {
     const std::string &model = side.code.empty() ? side.path : side.code;
     if (!namesModel(model)) {
-        constexpr std::string_view kinds =
-            "a .pt2 file, a folder of transformers, timm or diffusers, timm:NAME, "
-            "torchvision:NAME or FILE.py:NAME";
         throw FileError(model,
                         !FileStamp::of(model) ? fmt::format("there is no such file; a model is {}", kinds)
                         : side.code.empty()
                             ? fmt::format("it has no code to run; name its model with {}: {}", option, kinds)
                             : fmt::format("a proof needs a graph, so {} takes {}", option, kinds));
     }
-    return {model, isSource && side.code.empty()};
+    return {model, isSource && side.code.empty(), side.replacedFiles};
 }
 
 /// The program with a checkpoint's tensors, in which a `/` may stand for a `.`. Each parameter that the graph
@@ -111,6 +133,13 @@ PairRequest pairRequestFrom(const Options &options)
             modelOptionsFrom(options),
             options.text("--input"),
             options.text("--variant")};
+}
+
+PairRequest withModelFilesRead(PairRequest request)
+{
+    readModelFile(request.source);
+    readModelFile(request.target);
+    return request;
 }
 
 ProgramPair openPair(const PairRequest &request, std::vector<CheckpointPtr> &files, const Context &context)

@@ -12,6 +12,8 @@ struct ModelWithWeights {
     std::string code;
     /// Empty for detection.
     std::string root;
+    /// See ModelRequest.
+    Value::Map replacedFiles;
 };
 
 struct PairRequest {
@@ -25,6 +27,10 @@ struct PairRequest {
 
 /// From SOURCE, TARGET, --teacher, --student, the roots, --input, --variant and the options of models.
 PairRequest pairRequestFrom(const Options &options);
+
+/// With what each model file says in the place of its name. Throws FileError for one that a proof cannot
+/// take.
+PairRequest withModelFilesRead(PairRequest request);
 
 /// Builds both models, which runs their code. `files` gets all that is read.
 ProgramPair openPair(const PairRequest &request, std::vector<CheckpointPtr> &files, const Context &context);

@@ -6,6 +6,7 @@
 #include "core/jobs/policy.h"
 #include "core/jobs/save.h"
 #include "core/plan/diagnostics.h"
+#include "core/run/model_file.h"
 
 #include <fmt/core.h>
 
@@ -137,8 +138,14 @@ ProveOutcome run(const ProveRequest &request, const Context &context)
 {
     Log log(Policy(request.allow), context, Log::OnProblem::Continue);
     compute::checkDevice(context.device);
-    const PairRequest &models = request.models;
+    const PairRequest &given = request.models;
+    const PairRequest models = withModelFilesRead(given);
     InputFiles inputs;
+    for (const std::string &name :
+         {given.source.path, given.source.code, given.target.path, given.target.code}) {
+        if (namesModelFile(name))
+            inputs.others.push_back(name);
+    }
     for (const std::string &model :
          {models.source.path, models.source.code, models.target.path, models.target.code}) {
         if (const std::size_t end = model.rfind(".py:"); end != std::string::npos)

@@ -1,11 +1,13 @@
 #include "core/jobs/review.h"
 
+#include "core/base/text.h"
 #include "core/compute/compute.h"
-#include "core/edit/repair_edits.h"
 #include "core/jobs/policy.h"
 #include "core/jobs/prove.h"
+#include "core/jobs/review_config.h"
 #include "core/prove/planned_values.h"
 #include "core/recipe/edit_recipe.h"
+#include "core/run/export/dependencies.h"
 #include "core/run/export/model_name.h"
 #include "core/storage/hub_name.h"
 
@@ -70,10 +72,28 @@ bool Judgement::isOfFilesOf(const PlanResult &other) const
 
 bool Judgement::covers(const PlanResult &other) const
 {
-    return isOfFilesOf(other) && plan->plan.tensors.size() == other.plan.tensors.size() &&
+    return isOfFilesOf(other) && describeSameModel(plan->plan, other.plan) &&
+           plan->plan.tensors.size() == other.plan.tensors.size() &&
            std::ranges::all_of(other.plan.tensors, [&](const PlannedTensor &planned) {
                return areMadeAlike(&planned, other, plan->plan.find(planned.key), *plan);
            });
+}
+
+bool Judgement::coversWholeOutput(const PlanResult &other) const
+{
+    return covers(other) && haveSameSettings(plan->plan, other.plan);
+}
+
+JudgementPtr underConfigOf(const PlanResult &plan, JudgementPtr judgement)
+{
+    if (!judgement || describeSameModel(judgement->plan->plan, plan.plan))
+        return judgement;
+    Judgement left = *judgement;
+    for (auto &[key, verdict] : left.links) {
+        if (verdict.kind == Kind::Proved || verdict.kind == Kind::Agreeing)
+            verdict = {Kind::Guessed, "the output's config has been edited since the proof"};
+    }
+    return std::make_shared<const Judgement>(std::move(left));
 }
 
 LinkVerdict verdictOn(const PlannedTensor &planned, const PlanResult &plan, const Judgement *judgement)
@@ -97,7 +117,14 @@ bool ReviewOutcome::showsDifference() const
            std::ranges::any_of(diagnostics, isOfCode);
 }
 
-Recipe ReviewOutcome::repaired(const PlanRequest &request) const
+void ReviewOutcome::requireFilesUnchanged() const
+{
+    std::ranges::for_each(files, &FileStamp::requireUnchanged);
+    if (dependencies)
+        dependencies->requireUnchanged();
+}
+
+Repair ReviewOutcome::repaired(const PlanRequest &request) const
 {
     const PlanResult now = planOnSameFiles(request, judgement);
     std::vector<std::string> keys = review.refuted;
@@ -111,6 +138,8 @@ Recipe ReviewOutcome::repaired(const PlanRequest &request) const
 Recipe ReviewOutcome::withoutSettledDoubts(const PlanRequest &request) const
 {
     const PlanResult now = planOnSameFiles(request, judgement);
+    if (!describeSameModel(judgement.plan->plan, now.plan))
+        return request.recipe;
     const auto isDoubtfulDrop = [](const Rule &rule) {
         return rule.kind == Rule::Kind::Drop && !rule.doubt.empty();
     };
@@ -143,10 +172,15 @@ ReviewOutcome run(const ReviewRequest &request, const Context &context)
         throw Error("a proof holds the target against one source, and several are open");
     Log log(Policy(files), context, Log::OnProblem::Continue);
     compute::checkDevice(context.device);
-    const ProveRequest proving{{sideOf(plan.source, request.sourceCode),
-                                sideOf(*plan.target, request.targetCode), request.options, request.inputs}};
+    ProveRequest proving{{sideOf(plan.source, request.sourceCode), sideOf(*plan.target, request.targetCode),
+                          request.options, request.inputs}};
+    ModelWithWeights &target = proving.models.target;
+    const std::string student = target.code.empty() ? target.path : target.code;
+    StudentConfig config = studentConfigFor(plan, student, log.context());
+    target.replacedFiles = std::move(config.replacedFiles);
 
     ReviewOutcome outcome;
+    outcome.unreadConfigs = std::move(config.unread);
     outcome.judgement.plan = request.plan;
     for (const ModelWithWeights &side : {proving.models.source, proving.models.target})
         addCodeFiles(outcome.files, side.code.empty() ? side.path : side.code);
@@ -155,7 +189,8 @@ ReviewOutcome run(const ReviewRequest &request, const Context &context)
     const ProgramPair pair = openPair(proving.models, read, log.context());
     std::ranges::copy(filesReadFor(read), std::back_inserter(outcome.files));
     std::erase_if(outcome.files, [](const FileStamp &stamp) { return isHubPath(stamp.path); });
-    std::ranges::for_each(outcome.files, &FileStamp::requireUnchanged);
+    outcome.dependencies = pair.dependencies;
+    outcome.requireFilesUnchanged();
 
     log.add(problemsOfMatching(pair.teacher->weights));
     log.add(problemsOfMatching(pair.student->weights));
@@ -168,9 +203,13 @@ ReviewOutcome run(const ReviewRequest &request, const Context &context)
                 };
             outcome.review = tensorgraft::review(reviewing, log.context());
         });
-        std::ranges::for_each(outcome.files, &FileStamp::requireUnchanged);
+        outcome.requireFilesUnchanged();
         outcome.judgement.links = std::move(outcome.review.links);
         log.add(diagnosticsOf(outcome.review.report));
+        if (!outcome.unreadConfigs.empty())
+            log.add({{Diagnostic::Severity::Problem, "unproved",
+                      "the target was built by " + student + ", without the recipe's " +
+                          listSome(outcome.unreadConfigs) + "; check the written model with Verify"}});
     }
     outcome.diagnostics = log.diagnostics();
     return outcome;

@@ -20,6 +20,8 @@ struct TrialRequest {
         std::string root;
         /// The one output that counts, also of stored ones; empty for all.
         std::string output;
+        /// Whether its folder's own code may run, whatever `building` says.
+        bool trustsCode = false;
     };
     /// One of `file`, `shapes` and `images`, or none: the teacher then gets inputs that are made from a
     /// model, and the student the teacher's.

@@ -51,9 +51,15 @@ void ModelSpec::overrideDevice(const std::string &name)
     deviceChosenAt.clear();
 }
 
+bool namesModelFile(const std::string &path)
+{
+    const std::string name = lowerCase(path);
+    return name.ends_with(".yaml") || name.ends_with(".yml");
+}
+
 ModelSpec readModelSpec(const std::string &path)
 {
-    if (const std::string name = lowerCase(path); !name.ends_with(".yaml") && !name.ends_with(".yml"))
+    if (!namesModelFile(path))
         return {.script = path};
     const YamlNode document = parseYaml(normaliseText(readSmallFile(path, maxModelFileBytes), path), path);
     const RecipeReader reader(path);

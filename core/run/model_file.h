@@ -32,7 +32,10 @@ struct ModelSpec {
     void overrideDevice(const std::string &name);
 };
 
-/// Reads a model file, which ends in .yaml or .yml; any other path is taken for the model itself.
+/// Whether it ends in .yaml or .yml.
+bool namesModelFile(const std::string &path);
+
+/// Reads a model file; any other path is taken for the model itself.
 /// Throws FileError, with the line.
 ModelSpec readModelSpec(const std::string &path);
 

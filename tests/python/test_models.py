@@ -2,6 +2,7 @@
 
 import json
 import os
+import py_compile
 import runpy
 import signal
 import subprocess
@@ -505,6 +506,31 @@ def test_a_cached_graph_serves_until_anything_that_it_read_changes(python, own_c
     assert factor_and_starts() == (-210, 1)
     write("helper.py", "import subprocess\nFACTOR = int(subprocess.check_output(['cat', 'factor']))")
     assert [factor_and_starts(), factor_and_starts()] == [(-315, 1), (-315, 1)]
+
+
+def test_a_cached_graph_follows_a_module_that_was_read_as_bytecode_and_forgotten(python):
+    """The second file's `helper` takes the place of the first one's in sys.modules."""
+    for name in "ab":
+        write(f"{name}/helper.py", "FACTOR = 1")
+        write(
+            f"{name}/model.py",
+            """
+            import helper
+
+            def build():
+                layer = nn.Linear(1, 1, bias=False)
+                layer.weight.data.fill_(helper.FACTOR)
+                return layer, (torch.tensor([[1.0], [2.0], [4.0]]),)
+            """,
+        )
+    py_compile.compile("a/helper.py")
+    verify = ("verify", "--teacher", "a/model.py:build", "--student", "b/model.py:build", "--python", python)
+    run(*verify)
+    before = python.starts()
+    run(*verify)
+    assert python.starts() == before
+    write("a/helper.py", "FACTOR = 20")
+    run(*verify, status=1)
 
 
 def test_a_folders_cached_graph_follows_its_config_and_reads_its_present_weights(python):

@@ -229,6 +229,29 @@ def test_bare_checkpoints_take_their_code_from_options():
     assert "norms.1.running_var is missing" in said
 
 
+def test_model_files_name_the_code_and_the_weights():
+    teacher, student = pair(ConvNet, {}, {"channels_last": True})
+    stale = {key: tensor.clone() for key, tensor in teacher.state_dict().items()}
+    torch.save({"model": stale, "ema": as_if_trained(teacher).state_dict()}, "trained.pth")
+    Path("models").mkdir()
+    old, new = Path("models/old.yaml"), Path("models/new.yaml")
+    old.write_text("tensorgraft_model: 1\nscript: ../teacher.pt2\nweights: ../trained.pth\nroot: ema\n")
+    new.write_text("tensorgraft_model: 1\nscript: ../student.pt2\n")
+    run("port", old, new, "-o", "out.pth")
+    assert_same_function(teacher, loaded(student))
+    assert "input" in refusal("match", old, new, "--prove", "-o", old, "--force")
+
+    torch.save(stale, "other.pth")
+    run("port", "other.pth", new, "--teacher", old, "-o", "out.pth", "--force")
+    teacher.load_state_dict(stale)
+    assert_same_function(teacher, loaded(student))
+
+    new.write_text("tensorgraft_model: 1\nscript: ../student.pt2\nkeep: [head.bias]\n")
+    assert "leave out `keep`" in refusal("port", old, new, "-o", "kept.pth")
+    new.write_text("tensorgraft_model: 1\nscript: ../other.pth\n")
+    assert "new.yaml: a proof needs a graph" in refusal("port", old, new, "-o", "kept.pth")
+
+
 def test_outputs_are_guarded_before_anything_runs():
     Path("out.pth").write_text("mine")
     assert "--force" in refusal("port", "a.pt2", "b.pt2", "-o", "out.pth")

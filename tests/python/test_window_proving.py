@@ -1,14 +1,17 @@
 """Proving in the window, by mouse and keyboard. torch and transformers judge what it writes."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from support import PROJECT
+from warm_python import serving
 from window_driver import DEMO, Window, needs_window, until
 
 pytestmark = needs_window
@@ -51,6 +54,14 @@ def fill(window, name, text):
 def snap(window, name):
     if folder := os.environ.get("TENSORGRAFT_SCREENSHOTS"):
         window.screenshot(f"{folder}/{name}.png")
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python")
+    # transformers reads it as it is imported.
+    with mock.patch.dict(os.environ, HF_MODULES_CACHE=str(folder / "modules")), serving(folder) as launcher:
+        yield launcher
 
 
 @pytest.fixture
@@ -135,8 +146,10 @@ def test_a_rotary_fault_is_found_repaired_and_converted(desktop, tmp_path, heliu
     torch.testing.assert_close(llama(tokens).logits, helium(tokens).logits, atol=1e-4, rtol=1e-4)
 
 
-def test_a_folders_own_code_waits_for_the_users_say(desktop, tmp_path, helium):
-    folder, sign = tmp_path / "helium", tmp_path / "it-ran"
+def with_own_code(model, folder):
+    """Returns the file that its code makes when it runs."""
+    model.save_pretrained(folder)
+    sign = folder.with_name(f"{folder.name}-ran")
     config = json.loads((folder / "config.json").read_text())
     classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnForCausalLM"}
     config |= {"model_type": "own", "architectures": ["OwnForCausalLM"], "auto_map": classes}
@@ -147,15 +160,130 @@ def test_a_folders_own_code_waits_for_the_users_say(desktop, tmp_path, helium):
         "class OwnConfig(HeliumConfig):\n    model_type = 'own'\n"
         "class OwnForCausalLM(HeliumForCausalLM):\n    config_class = OwnConfig\n"
     )
-    with window_on(desktop, tmp_path, "helium", "helium", HF_HOME=str(tmp_path / "hf")) as window:
-        window.click("Prove")
-        fill(window, "Python", sys.executable)
-        window.press("Return")
-        window.find("Proof status", "Nothing of that has run")
-        assert not sign.exists()
-        window.click("Trust and Run Its Code")
+    return sign
+
+
+def prove_with(window, python):
+    window.click("Prove")
+    fill(window, "Python", python)
+    window.press("Return")
+
+
+def test_each_folders_own_code_waits_for_the_users_say(desktop, tmp_path, helium, python):
+    signs = {name: with_own_code(helium, tmp_path / name) for name in ("first", "second")}
+    with window_on(desktop, tmp_path, *signs) as window:
+        prove_with(window, python)
+        for name, sign in signs.items():
+            window.find("Proof status", f"{name} is built by Python code")
+            assert not sign.exists()
+            window.click("Trust and Run Its Code")
         window.find("Proof status", "Proved")
-        assert sign.exists()
+        assert all(sign.exists() for sign in signs.values())
+
+
+def test_verify_trusts_each_folder_by_itself(desktop, tmp_path, helium, python):
+    signs = [with_own_code(helium, tmp_path / name) for name in ("first", "second")]
+    with window_on(desktop, tmp_path) as window:
+        window.press("ctrl+3")
+        fill(window, "Teacher model", "first")
+        window.press("Tab", "Tab", "Down")
+        fill(window, "Student model", "second")
+        fill(window, "Python interpreter", python)
+        window.click("Run Verify")
+        window.find("Verify status", "second: it is built by Python code")
+    assert [sign.exists() for sign in signs] == [True, False]
+
+
+def test_a_folders_trust_does_not_reach_code_that_a_recipe_names(desktop, tmp_path, helium, python):
+    with_own_code(helium, tmp_path / "own")
+    (tmp_path / "r.yaml").write_text("tensorgraft: 1\noutput: {config: {auto_map.AutoConfig: other.Config}}")
+    with window_on(desktop, tmp_path, "helium", "own", "--recipe", "r.yaml") as window:
+        prove_with(window, python)
+        window.click("Trust and Run Its Code")
+        window.find("Proof status", "only the folder's own is trusted")
+
+
+@pytest.mark.parametrize(("stated", "patch"), [("silu", "relu"), ("relu", "silu")], ids=["spoils", "mends"])
+def test_the_target_runs_with_the_config_that_the_recipe_writes(
+    desktop, tmp_path, helium, python, stated, patch
+):
+    from transformers import HeliumConfig, HeliumForCausalLM
+
+    HeliumForCausalLM(HeliumConfig(**SIZES, hidden_act=stated)).save_pretrained(tmp_path / "target")
+    (tmp_path / "r.yaml").write_text(f"tensorgraft: 1\noutput: {{config: {{hidden_act: {patch}}}}}")
+    config = tmp_path / "target" / "config.json"
+    before = config.read_text()
+    with window_on(desktop, tmp_path, "helium", "target", "--recipe", "r.yaml") as window:
+        prove_with(window, python)
+        window.find("Proof status", "Proved" if patch == "silu" else "the code of the two models differs")
+        assert config.read_text() == before
+        if patch == "relu":
+            return
+        window.convert(f"{tmp_path}/out/")
+        config.write_text(before.replace("100.0", "200.0"))
+        window.find("Proof status", "The proof no longer holds")
+    tokens = torch.arange(40)[None]
+    written = HeliumForCausalLM.from_pretrained(tmp_path / "out")
+    torch.testing.assert_close(written(tokens).logits, helium(tokens).logits)
+
+
+LINEAR_CODE = """
+import os, subprocess, time, torch, sizes
+
+def build():
+    {first}
+    layers = torch.nn.Linear(4, 4), torch.nn.LeakyReLU(sizes.SLOPE), torch.nn.Linear(4, 2)
+    return torch.nn.Sequential(*layers), (torch.randn(3, 4),)
+"""
+
+
+def write_linear_model(home, first):
+    (home / "sizes.py").write_text("SLOPE = 0.1")
+    (home / "model.py").write_text(LINEAR_CODE.format(first=first))
+    layers = torch.nn.Linear(4, 4), torch.nn.ReLU(), torch.nn.Linear(4, 2)
+    save_file(torch.nn.Sequential(*layers).state_dict(), home / "w.safetensors")
+
+
+@contextlib.contextmanager
+def proving_it(desktop, home, python):
+    with window_on(desktop, home, "w.safetensors", "w.safetensors") as window:
+        window.find("Plan", "Ready")
+        window.choose("Map", "Code, Python and Inputs…")
+        for side in ("Source", "Target"):
+            fill(window, f"{side}'s code", "model.py:build")
+        fill(window, "Python", python)
+        window.press("Return")
+        yield window
+
+
+@pytest.mark.parametrize("first", ["", "subprocess.run('true')"], ids=["cached", "uncacheable"])
+def test_an_imported_module_or_another_interpreter_takes_the_proof(desktop, tmp_path, python, first):
+    write_linear_model(tmp_path, first)
+    with proving_it(desktop, tmp_path, python) as window:
+        window.find("Proof status", "Proved")
+    starts = python.starts()
+    with proving_it(desktop, tmp_path, python) as window:
+        window.find("Proof status", "Proved")
+        assert python.starts() - starts == bool(first)
+        (tmp_path / "sizes.py").write_text("SLOPE = 0.2")
+        window.find("Proof status", "sizes.py: it has changed")
+        assert not window.peek("Links: proved")
+        window.click("Prove Again")
+        window.find("Proof status", "Proved")
+        window.press("ctrl+3")
+        fill(window, "Python interpreter", "another")
+        window.press("ctrl+1")
+        window.find("Proof status", "another Python interpreter")
+
+
+def test_a_module_that_changes_while_the_models_are_built_proves_nothing(desktop, tmp_path, python):
+    wait = "open('begun', 'w').close()\n    while not os.path.exists('go'): time.sleep(0.05)"
+    write_linear_model(tmp_path, wait)
+    with proving_it(desktop, tmp_path, python) as window:
+        until((tmp_path / "begun").exists, "the model to be built")
+        (tmp_path / "sizes.py").write_text("SLOPE = 0.25")
+        (tmp_path / "go").touch()
+        window.find("Proof status", "sizes.py: it changed while the models were being built")
 
 
 def test_verify_takes_folders_and_says_where_they_diverge(desktop, tmp_path, helium):

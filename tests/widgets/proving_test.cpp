@@ -138,6 +138,7 @@ private slots:
         VERIFY_SHOWS(bench, "Proof status", "Proved: with all 27 weights");
         QCOMPARE(bench.keysWith(Verdict::Proved).size(), 27);
         QCOMPARE(bench.rules().size(), 6);
+        QVERIFY(!bench.find("Repair news"));
         QTRY_VERIFY(!bench.find("Convert Anyway"));
         for (const QString &line : before.split('\n')) {
             if (line.contains('#') || line.contains("from:"))
@@ -224,6 +225,107 @@ private slots:
         bench.document.open(Side::Target, bench.path("rewrite.pt2"));
         bench.settle();
         QVERIFY(bench.keysWith(Verdict::Proved).isEmpty());
+    }
+
+    void everySettingOfTheOutputTakesTheProof_data()
+    {
+        QTest::addColumn<QString>("output");
+        QTest::addColumn<bool>("describesModel");
+        QTest::newRow("config") << "config: {rope_theta: 5}" << true;
+        QTest::newRow("a config's file") << "files: {config.json: {rope_theta: 5}}" << true;
+        QTest::newRow("code") << "files: {model.py: pass}" << true;
+        QTest::newRow("another file") << "files: {README.md: Hello}" << false;
+        QTest::newRow("dtype") << "dtype: float16" << false;
+        QTest::newRow("root") << "root: model" << false;
+        QTest::newRow("values") << "values: {heads: 5}" << false;
+        QTest::newRow("metadata") << "metadata: {heads: five}" << false;
+        QTest::newRow("tokens") << "tokens: [new]" << false;
+    }
+
+    void everySettingOfTheOutputTakesTheProof()
+    {
+        QFETCH(QString, output);
+        QFETCH(bool, describesModel);
+        ProofBench bench(rightRecipe());
+        QVERIFY(bench.prove());
+        const std::string edited = (rightRecipe() + "output: {" + output + "}\n").toStdString();
+        bench.setRecipe(edited);
+        QCOMPARE(bench.keysWith(Verdict::Proved).size(), describesModel ? 0 : 27);
+        VERIFY_SHOWS(bench, "Proof status", "has changed");
+        bench.setRecipe((rightRecipe() + "allow: [doubt]\n").toStdString());
+        VERIFY_SHOWS(bench, "Proof status", "Proved");
+
+        // A graph is not built from a config, so no run of it can prove one.
+        bench.setRecipe(edited);
+        QVERIFY(bench.prove());
+        VERIFY_SHOWS(bench, "Proof status", describesModel ? "without the recipe's" : "Proved");
+        QCOMPARE(bench.prover().review()->isProved(), !describesModel);
+    }
+
+    void anEditOfTheConfigClearsNoRefutedLink()
+    {
+        ProofBench bench(completeRecipe());
+        QVERIFY(bench.prove());
+        bench.setRecipe((completeRecipe() + "output: {config: {rope_theta: 5}}\n").toStdString());
+        QVERIFY(bench.keysWith(Verdict::Proved).isEmpty());
+        VERIFY_SHOWS(bench, "Plan", "6 refuted links");
+    }
+
+    void repairSparesTheOtherLinks_data()
+    {
+        QTest::addColumn<QString>("own");
+        QTest::addColumn<QString>("model");
+        QTest::newRow("a copy of the wanted source") << "[{from: a, to: x}, {from: b, to: y, ops: [negate]}]"
+                                                     << "[{from: b, to: x}, {from: a, to: y}]";
+        QTest::newRow("a part of the same split") << "[{from: ab, to: [y, x], ops: [split: {dim: 0}]}]"
+                                                  << "[{from: ab, to: [x, y], ops: [split: {dim: 0}]}]";
+        QTest::newRow("a copy by the same rule")
+            << "[{from: a, to: [x, y]}]" << "[{from: a, to: [x, y], ops: [negate]}]";
+        QTest::newRow("a key that is left empty")
+            << "[{from: a, to: x}]" << "[{from: ab, to: [x, y], ops: [split: {dim: 0}]}]";
+    }
+
+    void repairSparesTheOtherLinks()
+    {
+        QFETCH(QString, own);
+        QFETCH(QString, model);
+        Workbench bench({{"a", counting({4}, 10)}, {"b", counting({4}, 20)}, {"ab", counting({8}, 30)}},
+                        {{"x", counting({4})}, {"y", counting({4})}});
+        const auto recipeOf = [](const QString &rules) {
+            return "tensorgraft: 1\nrules: " + rules.toStdString() + '\n';
+        };
+        bench.setRecipe(recipeOf(model));
+        const auto wanted = bench.output("x");
+        bench.setRecipe(recipeOf(own));
+        const auto sibling = bench.output("y");
+        QVERIFY(bench.output("x") != wanted);
+
+        const Repair repair =
+            repairLike(bench.document.mapping()->request, parseRecipe(recipeOf(model)), {"x"});
+        bench.setRecipe(repair.recipe.text);
+        QCOMPARE(bench.output("x"), wanted);
+        QVERIFY2(bench.output("y") == sibling, repair.recipe.text.c_str());
+        QVERIFY(repair.alsoChanged.empty());
+    }
+
+    void repairNamesTheLinksThatItCannotSpare()
+    {
+        const QString swapped = rightRecipe()
+                                    .replace("attention.query", "attention.#")
+                                    .replace("attention.key", "attention.query")
+                                    .replace("attention.#", "attention.key");
+        ProofBench bench(swapped);
+        QVERIFY(bench.prove());
+        QCOMPARE(bench.keysWith(Verdict::Refuted), inEachLayer({"attention.key", "attention.query"}));
+        bench.setRecipe(QString(swapped)
+                            .replace("part < 2}\n", "part < 2}\n      - {scale: 2, when: part == 2}\n")
+                            .toStdString());
+        QCOMPARE(bench.keysWith(Verdict::Guessed), inEachLayer({"attention.value"}));
+        bench.click("Repair");
+        VERIFY_SHOWS(bench, "Repair news",
+                     "3 links that the proof had not refuted: " +
+                         inEachLayer({"attention.value"}).join(", "));
+        VERIFY_SHOWS(bench, "Proof status", "Proved");
     }
 
     void aMiddlePartIsMadeOtherwiseWhenItsNeighboursChangePlaces()

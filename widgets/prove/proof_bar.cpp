@@ -4,6 +4,7 @@
 #include "widgets/common/progress_meter.h"
 #include "widgets/plots/surface.h"
 #include "widgets/prove/prover.h"
+#include "widgets/prove/repair_news.h"
 
 #include <QBoxLayout>
 
@@ -42,6 +43,9 @@ ProofBar::ProofBar(Prover &prover, Steps steps)
     auto *layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(0);
+    auto *repairs = new Notices;
+    reportRepairs(prover, *repairs);
+    layout->addWidget(repairs);
     layout->addWidget(m_message);
     layout->addWidget(m_progress);
     connect(&prover, &Prover::changed, this, &ProofBar::refresh);
@@ -65,7 +69,7 @@ void ProofBar::refresh()
         message = {Tone::Plain, tr("Comparing the models layer by layer…"), {cancel}};
         break;
     case State::Stopped: message = {Tone::Plain, tr("Stopped. Nothing is proved."), {again}}; break;
-    case State::FilesChanged:
+    case State::Withdrawn:
         message = {Tone::Warning, asSentence(tr("The proof no longer holds"), m_prover.error()), {again}};
         break;
     case State::Failed: message = failure(); break;
@@ -85,13 +89,15 @@ Message ProofBar::failure() const
 {
     const QString &error = m_prover.error();
     const jobs::Remedy remedy = jobs::remedyFor(error.toStdString());
-    if (remedy == jobs::Remedy::Trust)
+    if (remedy == jobs::Remedy::Trust) {
+        const std::string folder = jobs::folderToTrust(error.toStdString());
         return {
             Tone::Warning,
             tr("%1 is built by Python code that it brings along. Nothing of that has run. Read it first: it "
-               "can do anything that you can. If the other model brings code too, that will run as well.")
-                .arg(displayText(error.section(": ", 0, 0).toStdString())),
-            {{tr("Trust and Run Its Code"), [this] { m_prover.trustAndProve(); }}}};
+               "can do anything that you can. Trust goes to this folder alone.")
+                .arg(displayText(folder)),
+            {{tr("Trust and Run Its Code"), [this, folder] { m_prover.trustAndProve(folder); }}}};
+    }
     return {Tone::Error,
             asSentence(tr("The models could not be run"), error),
             {choiceFor(remedy == jobs::Remedy::Python ? tr("Choose Python…") : tr("Code and Inputs…"),
@@ -124,7 +130,10 @@ Message ProofBar::verdict() const
                            .arg(countOf(std::ssize(review.lacking), "missing link"));
     } else if (report.failure.empty() && outcome.showsDifference()) {
         message = {Tone::Error, tr("The weights fit, but the code of the two models differs.")};
-    } else if (report.failure.empty() && report.inputs > 0) {
+    } else if (review.isProved() && !outcome.unreadConfigs.empty()) {
+        message.text =
+            tr("In part: the run bears out all weights, but not what the recipe writes beside them.");
+    } else if (review.foundMapping()) {
         message.text = tr("In part: the run bears out %1 of %2.")
                            .arg(QString::number(report.proved),
                                 countOf(report.proved + std::ssize(report.unproved), "weight"));
@@ -142,10 +151,10 @@ Message ProofBar::verdict() const
 
 Message ProofBar::outdated() const
 {
-    Message message{
-        Tone::Plain,
-        tr("The recipe has changed since the proof. The links that are made as before keep their evidence."),
-        {choiceFor(tr("Prove Again"), m_prover.proveAction())}};
+    Message message{Tone::Plain,
+                    tr("The recipe has changed since the proof. Links that are made as before, for the same "
+                       "config, keep their evidence."),
+                    {choiceFor(tr("Prove Again"), m_prover.proveAction())}};
     if (m_prover.repairAction()->isEnabled())
         message.choices.push_back(choiceFor(tr("Repair"), m_prover.repairAction()));
     return message;

@@ -14,7 +14,10 @@ Prover::Prover(Document &document, QWidget *owner)
       m_prove(makeAction(
           this, tr("&Prove"), Qt::Key_F5, [this] { start(); }, "prove")),
       m_repair(makeAction(this, tr("Repair What Was Re&futed"), {}, [this] { repair(); })),
-      m_setUp(makeAction(this, tr("Code, Python and &Inputs…"), {}, [this] { ask({}); }))
+      m_setUp(makeAction(this, tr("Code, Python and &Inputs…"), {}, [this] { ask({}); })),
+      m_reviewer([](const jobs::ReviewRequest &request, const Context &context) {
+          return jobs::run(request, context);
+      })
 {
     constexpr int watchIntervalMs = 1500;
     m_prove->setToolTip(tr("Run both models, and judge every link (F5)"));
@@ -32,6 +35,11 @@ Prover::Prover(Document &document, QWidget *owner)
 
 bool Prover::isCurrent() const
 {
+    return coversMapping() && m_isOfWholeOutput;
+}
+
+bool Prover::coversMapping() const
+{
     return m_review && m_evidence && m_evidence->judgement == m_judgement && m_evidence->isCovered &&
            m_evidence->mapping == m_document.mapping() && !m_document.fault();
 }
@@ -40,7 +48,7 @@ QString Prover::objection() const
 {
     if (const int refuted = m_evidence ? m_evidence->total(Verdict::Refuted) : 0; refuted > 0)
         return countOf(refuted, "refuted link");
-    return isCurrent() && m_review->showsDifference() ? tr("The models differ") : QString();
+    return coversMapping() && m_review->showsDifference() ? tr("The models differ") : QString();
 }
 
 void Prover::start()
@@ -80,7 +88,6 @@ void Prover::ask(const SetupQuestions &questions)
 {
     auto *dialog = new SetupDialog(m_document, m_setup, questions, m_owner);
     connect(dialog, &QDialog::accepted, this, [this, dialog] {
-        m_trustsFolders &= dialog->setup().code == m_setup.code;
         m_setup = dialog->setup();
         start();
     });
@@ -89,14 +96,17 @@ void Prover::ask(const SetupQuestions &questions)
 
 void Prover::runModels(const Needs &needs)
 {
-    const jobs::ReviewRequest request{
-        m_subject->plan,
-        needs[0].code,
-        needs[1].code,
-        {typedPath(suggestedPython()), m_trustsFolders, m_setup.prompt.toStdString()},
-        typedPath(m_setup.inputs)};
+    m_python = suggestedPython();
+    const jobs::ReviewRequest request{m_subject->plan,
+                                      needs[0].code,
+                                      needs[1].code,
+                                      {.python = typedPath(m_python),
+                                       .prompt = m_setup.prompt.toStdString(),
+                                       .trustedFolders = m_trustedFolders},
+                                      typedPath(m_setup.inputs)};
     m_runner.start(
-        [this, request = request, device = m_document.device()](Context context) mutable -> ReviewPtr {
+        [this, request = request, reviewer = m_reviewer,
+         device = m_document.device()](Context context) mutable -> ReviewPtr {
             context.device = device;
             request.onVerdicts = [&](jobs::Judgement judgement) {
                 m_runner.post(context, [this, soFar = freedOnWorker<jobs::Judgement>(std::move(judgement))] {
@@ -108,7 +118,7 @@ void Prover::runModels(const Needs &needs)
                         weighEvidence();
                 });
             };
-            return freedOnWorker<jobs::ReviewOutcome>(jobs::run(request, context));
+            return freedOnWorker<jobs::ReviewOutcome>(reviewer(request, context));
         },
         [this](const Outcome<ReviewPtr> &outcome) {
             m_error = outcome.error;
@@ -137,13 +147,20 @@ void Prover::finish(const ReviewPtr &review)
 
 void Prover::repair()
 {
+    const auto made = std::make_shared<Repair>();
     m_document.edit(
-        tr("Repair"), [review = m_review](const PlanRequest &request) { return review->repaired(request); },
-        [this](const QString &error) {
-            if (error.isEmpty())
-                start();
-            else
+        tr("Repair"),
+        [review = m_review, made](const PlanRequest &request) {
+            *made = review->repaired(request);
+            return std::exchange(made->recipe, {});
+        },
+        [this, made](const QString &error) {
+            if (!error.isEmpty()) {
                 emit repairFailed(error);
+                return;
+            }
+            emit repaired(made->alsoChanged, made->dropped);
+            start();
         });
 }
 
@@ -154,9 +171,9 @@ void Prover::cancel()
     enter(State::Stopped);
 }
 
-void Prover::trustAndProve()
+void Prover::trustAndProve(const std::string &folder)
 {
-    m_trustsFolders = true;
+    m_trustedFolders.push_back(folder);
     start();
 }
 
@@ -183,7 +200,7 @@ void Prover::followMapping()
     if (m_subject && (!mapping || !m_subject->isOfFilesOf(*mapping))) {
         m_runner.cancel();
         m_subject.reset();
-        m_trustsFolders = false;
+        m_trustedFolders.clear();
         enter(State::Idle);
         return;
     }
@@ -200,32 +217,45 @@ void Prover::weighEvidence()
         m_evidence = nullptr;
         return;
     }
-    m_weigher.start([mapping, judgement = m_judgement](
-                        const Context &context) { return evidenceFor(mapping, judgement, context); },
-                    [this](const Outcome<LinkEvidencePtr> &outcome) {
-                        m_evidence = outcome.value.value_or(nullptr);
-                        announce();
-                        if (m_hasNewerJudgement)
-                            weighEvidence();
-                    });
+    using Weighed = std::pair<LinkEvidencePtr, bool>;
+    m_weigher.start(
+        [mapping, judgement = m_judgement](const Context &context) {
+            return Weighed{evidenceFor(mapping, jobs::underConfigOf(*mapping, judgement), context),
+                           judgement && judgement->coversWholeOutput(*mapping)};
+        },
+        [this](const Outcome<Weighed> &outcome) {
+            std::tie(m_evidence, m_isOfWholeOutput) = outcome.value.value_or(Weighed());
+            announce();
+            if (m_hasNewerJudgement)
+                weighEvidence();
+        });
 }
 
 void Prover::checkFiles()
 {
+    // Another view, or another tab, may have set it.
+    if (m_review->dependencies && suggestedPython() != m_python) {
+        withdraw(tr("another Python interpreter has been chosen"));
+        return;
+    }
     if (m_watcher.isRunning())
         return;
     m_watcher.start(
         [review = m_review](const Context &) {
-            std::ranges::for_each(review->files, &FileStamp::requireUnchanged);
+            review->requireFilesUnchanged();
             return true;
         },
         [this](const Outcome<bool> &outcome) {
-            if (outcome.value)
-                return;
-            m_error = outcome.error;
-            m_trustsFolders = false;
-            enter(State::FilesChanged);
+            if (!outcome.value)
+                withdraw(outcome.error);
         });
+}
+
+void Prover::withdraw(const QString &why)
+{
+    m_error = why;
+    m_trustedFolders.clear();
+    enter(State::Withdrawn);
 }
 
 void Prover::announce()
@@ -236,7 +266,7 @@ void Prover::announce()
     m_prove->setEnabled(canProve);
     m_setUp->setEnabled(canProve);
     m_repair->setEnabled(canProve && m_review && m_review->canRepair() && m_evidence &&
-                         (isCurrent() || m_evidence->total(Verdict::Refuted) > 0));
+                         (coversMapping() || m_evidence->total(Verdict::Refuted) > 0));
     emit changed();
 }
 

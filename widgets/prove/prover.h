@@ -19,7 +19,7 @@ class Prover : public QObject {
     Q_OBJECT
 
 public:
-    enum class State { Idle, Building, Searching, Finished, Failed, Stopped, FilesChanged };
+    enum class State { Idle, Building, Searching, Finished, Failed, Stopped, Withdrawn };
 
     /// `owner` is also the parent of its dialogs.
     Prover(Document &document, QWidget *owner);
@@ -31,7 +31,7 @@ public:
     State state() const { return m_state; }
     /// Null unless it has finished.
     const ReviewPtr &review() const { return m_review; }
-    /// When it has failed.
+    /// When it has failed, or was withdrawn because something that it rested on has changed.
     const QString &error() const { return m_error; }
     /// Null without a target. It may lag behind the document's mapping.
     const LinkEvidencePtr &evidence() const { return m_evidence; }
@@ -41,19 +41,25 @@ public:
     QString objection() const;
 
     void cancel();
-    /// Proves again, and lets the open folders run the code that they bring along, until other files are
-    /// read.
-    void trustAndProve();
+    /// Proves again, and lets that folder run the code that it brings along, until other files are read.
+    void trustAndProve(const std::string &folder);
+
+    using Reviewer = std::function<jobs::ReviewOutcome(const jobs::ReviewRequest &, const Context &)>;
+    /// In place of the job that runs the models, for a benchmark.
+    void setReviewer(Reviewer reviewer) { m_reviewer = std::move(reviewer); }
 
 signals:
     /// Any of the above.
     void changed();
     void progressed(qint64 done, qint64 total);
     void repairFailed(const QString &error);
+    /// What a repair has changed besides the links that it was for. Both may be empty.
+    void repaired(const std::vector<std::string> &otherLinks, const std::vector<std::string> &droppedSources);
 
 private:
     using Needs = std::array<jobs::ModelNeeds, 2>;
 
+    bool coversMapping() const;
     void start();
     void ask(const SetupQuestions &questions);
     void runModels(const Needs &needs);
@@ -63,6 +69,7 @@ private:
     void followMapping();
     void weighEvidence();
     void checkFiles();
+    void withdraw(const QString &why);
     void announce();
 
     Document &m_document;
@@ -75,14 +82,18 @@ private:
     /// What the setup, and the state, are about.
     std::array<QString, 2> m_paths;
     std::optional<jobs::Judgement> m_subject;
-    bool m_trustsFolders = false;
+    std::vector<std::string> m_trustedFolders;
+    /// The interpreter of the last run, as it was typed.
+    QString m_python;
+    Reviewer m_reviewer;
 
     State m_state = State::Idle;
     bool m_waitsForPlan = false;
     QString m_error;
     ReviewPtr m_review;
-    std::shared_ptr<const jobs::Judgement> m_judgement;
+    jobs::JudgementPtr m_judgement;
     LinkEvidencePtr m_evidence;
+    bool m_isOfWholeOutput = false;
     bool m_hasNewerJudgement = false;
 
     QTimer m_watchTimer;

@@ -75,10 +75,10 @@ void RunForm::addModels()
     QComboBox *kind =
         addChoice(tr("Is"), tr("Kind of teacher"), {tr("A model"), tr("Stored outputs")},
                   [](RunSettings &settings, int index) { settings.teacherIsStored = index == 1; });
-    m_models << addPath(tr("Model"), tr("Teacher model"), place(&RunSettings::teacher, &Fields::model), model,
-                        PathKind::Model);
+    QLineEdit *teacher = addPath(tr("Model"), tr("Teacher model"),
+                                 place(&RunSettings::teacher, &Fields::model), model, PathKind::Model);
     showFor(kind, 0,
-            {m_models.last(),
+            {teacher, addTrust(tr("The teacher's own code"), teacher, &RunSettings::teacher),
              addPath(tr("Weights"), tr("Teacher weights"), place(&RunSettings::teacher, &Fields::weights),
                      tr("its own")),
              addText(tr("Root"), tr("Teacher root"), place(&RunSettings::teacher, &Fields::root),
@@ -88,8 +88,9 @@ void RunForm::addModels()
     addText(tr("Output"), tr("Teacher output"), place(&RunSettings::teacher, &Fields::output), tr("all"));
 
     addHeading(tr("Student"));
-    m_models << addPath(tr("Model"), tr("Student model"), place(&RunSettings::student, &Fields::model), model,
-                        PathKind::Model);
+    QLineEdit *student = addPath(tr("Model"), tr("Student model"),
+                                 place(&RunSettings::student, &Fields::model), model, PathKind::Model);
+    addTrust(tr("The student's own code"), student, &RunSettings::student);
     m_studentWeights = addChoice(
         tr("Weights"), tr("Source of the student's weights"),
         {tr("Its own"), tr("What the recipe makes"), tr("From a file")},
@@ -101,6 +102,15 @@ void RunForm::addModels()
              addText(tr("Root"), tr("Student root"), place(&RunSettings::student, &Fields::root),
                      tr("detected"))});
     addText(tr("Output"), tr("Student output"), place(&RunSettings::student, &Fields::output), tr("all"));
+}
+
+QComboBox *RunForm::addTrust(const QString &name, QLineEdit *model, Fields RunSettings::*fields)
+{
+    QComboBox *trust =
+        addChoice(tr("Folder's code"), name, {tr("Never runs"), tr("May run, for this model")},
+                  [fields](RunSettings &settings, int index) { (settings.*fields).trustsCode = index == 1; });
+    connect(model, &QLineEdit::textChanged, trust, [trust] { trust->setCurrentIndex(0); });
+    return trust;
 }
 
 void RunForm::addInputs()
@@ -167,11 +177,6 @@ void RunForm::addBuilding()
                        QString::fromStdString(ModelOptions().python), PathKind::File);
     connect(m_python, &QLineEdit::textChanged, this,
             [](const QString &python) { rememberPython(python.trimmed()); });
-    QComboBox *trust = addChoice(
-        tr("Folder's code"), tr("A folder's own code"), {tr("Never runs"), tr("May run, for these models")},
-        [](RunSettings &settings, int index) { settings.trustsFolders = index == 1; });
-    for (const QLineEdit *model : std::as_const(m_models))
-        connect(model, &QLineEdit::textChanged, trust, [trust] { trust->setCurrentIndex(0); });
 }
 
 void RunForm::addRunning()

@@ -37,6 +37,8 @@ private:
     using TextOf = std::function<QString &(RunSettings &)>;
 
     void addModels();
+    /// Whether the folder that `model` names may run its own code, until another is named.
+    QComboBox *addTrust(const QString &name, QLineEdit *model, RunSettings::ModelFields RunSettings::*fields);
     void addInputs();
     void addImages(QComboBox *kind);
     void addBuilding();
@@ -59,7 +61,6 @@ private:
     QGridLayout *m_layout;
     std::vector<std::pair<QWidget *, Reader>> m_readers;
     QHash<QWidget *, int> m_rowOf;
-    QList<QLineEdit *> m_models;
     QLineEdit *m_python = nullptr;
     QComboBox *m_device = nullptr;
     QComboBox *m_studentWeights = nullptr;

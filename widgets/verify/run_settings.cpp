@@ -100,7 +100,8 @@ jobs::TrialRequest::Model modelOf(const RunSettings::ModelFields &fields)
     return {.path = typedPath(fields.model),
             .weights = typedPath(fields.weights),
             .root = fields.root.toStdString(),
-            .output = fields.output.toStdString()};
+            .output = fields.output.toStdString(),
+            .trustsCode = fields.trustsCode};
 }
 
 } // namespace
@@ -118,7 +119,7 @@ jobs::TrialRequest RunSettings::trial(bool hasStudent, const Context &context) c
                                .seed = seed,
                                .batchSize = batchSize,
                                .allow = wordsOf(QString(allow).replace(',', ' ')),
-                               .building = {typedPath(python), trustsFolders}};
+                               .building = {typedPath(python)}};
     if (teacherIsStored)
         request.expected = std::exchange(request.teacher.path, {});
     if (hasStudent)

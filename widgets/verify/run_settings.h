@@ -19,6 +19,7 @@ struct RunSettings {
         QString inputFile;
         QString inputKeys;
         QString imageSize;
+        bool trustsCode = false;
     };
 
     /// With `teacherIsStored`, its `model` is a file of outputs.
@@ -41,7 +42,6 @@ struct RunSettings {
     QString atol;
     QString rtol;
     QString python;
-    bool trustsFolders = false;
     /// Kinds of problem.
     QString allow;
 

@@ -42,76 +42,10 @@ fs::path cacheFolder()
     return home && home[0] == '/' ? fs::path(home) / ".cache/tensorgraft/graphs" : fs::path();
 }
 
-std::int64_t nanoseconds(const timespec &time)
+std::uint64_t sealOf(const std::string &json, const Dependencies &dependencies)
 {
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
-/// None of what cannot be read.
-std::vector<fs::path> pathsIn(const fs::path &folder)
-{
-    std::vector<fs::path> paths;
-    std::error_code failure;
-    for (fs::directory_iterator entry(folder, failure), end; !failure && entry != end;
-         entry.increment(failure))
-        paths.push_back(entry->path());
-    std::ranges::sort(paths);
-    return paths;
-}
-
-bool isModule(const fs::path &path)
-{
-    const fs::path extension = path.extension();
-    return extension == ".py" || extension == ".so";
-}
-
-/// Outputs that are written beside a model's code are not.
-bool mattersToImport(const fs::path &path)
-{
-    const fs::path extension = path.extension();
-    if (extension == ".pth") // Python's own are a few lines, and torch's are checkpoints.
-        return path.parent_path().filename().string().ends_with("-packages");
-    return isModule(path) || extension == ".dist-info" || extension == ".egg-info" ||
-           (extension.empty() && std::ranges::any_of(pathsIn(path), isModule));
-}
-
-struct DependencyState {
-    std::string text;
-    std::int64_t lastChange = 0;
-};
-
-DependencyState stateOf(const Value &dependencies)
-{
-    DependencyState state;
-    for (const Value &path : dependencies.at("files").asList()) {
-        struct stat file{};
-        if (::stat(path.asText().c_str(), &file) != 0 || !S_ISREG(file.st_mode)) {
-            state.text += fmt::format("{}\n", file.st_mode & S_IFMT);
-            continue;
-        }
-        // Nothing can set the time of the last change back.
-        state.text += fmt::format("{} {} {} {}\n", file.st_ino, file.st_size, nanoseconds(file.st_mtim),
-                                  nanoseconds(file.st_ctim));
-        state.lastChange = std::max(state.lastChange, nanoseconds(file.st_ctim));
-    }
-    for (const std::string_view kind : {"listed", "searched"}) {
-        for (const Value &folder : dependencies.at(kind).asList()) {
-            for (const fs::path &path : pathsIn(folder.asText())) {
-                if (kind == "listed" || mattersToImport(path))
-                    state.text += path.string() + '\0';
-            }
-        }
-    }
-    for (const Value &name : dependencies.at("environment").asList()) {
-        const char *value = std::getenv(name.asText().c_str());
-        state.text += (value ? "=" + std::string(value) : "") + '\0';
-    }
-    return state;
-}
-
-std::uint64_t sealOf(const std::string &json, const DependencyState &state)
-{
-    return XXH3_64bits_withSeed(state.text.data(), state.text.size(), XXH3_64bits(json.data(), json.size()));
+    const std::string state = dependencies.state();
+    return XXH3_64bits_withSeed(state.data(), state.size(), XXH3_64bits(json.data(), json.size()));
 }
 
 void makeRoom(const fs::path &cache)
@@ -146,9 +80,7 @@ WorkFolder::WorkFolder()
         std::string path = parent / (std::string(workPrefix) + "XXXXXX");
         if (!parent.empty() && ::mkdtemp(path.data())) {
             m_path = path;
-            timespec now{};
-            ::clock_gettime(CLOCK_REALTIME, &now);
-            m_madeAt = nanoseconds(now);
+            m_madeAt = std::chrono::system_clock::now();
             return;
         }
     }
@@ -179,29 +111,28 @@ std::optional<ExportedFiles> findCached(const std::string &key, const Context &c
         const ByteSourcePtr data = subrange(file, 0, trailer.dataBytes, "the tensors");
         const std::string text = file->readText(trailer.dataBytes, end - trailer.dataBytes);
         Value json = parseJson(text);
-        if (sealOf(text, stateOf(json.at("depends_on"))) != trailer.hash)
+        auto dependencies = std::make_shared<const Dependencies>(json.at("depends_on"));
+        if (sealOf(text, *dependencies) != trailer.hash)
             return std::nullopt;
         ::futimens(file->descriptor(), nullptr);
-        return ExportedFiles{std::move(json), data};
+        return ExportedFiles{std::move(json), data, std::move(dependencies)};
     } catch (const Error &) {
         // It is absent or damaged, and is made anew.
         return std::nullopt;
     }
 }
 
-void addToCache(const std::string &key, const Value &json, const std::string &dataPath,
+void addToCache(const std::string &key, const ExportedFiles &exported, const std::string &dataPath,
                 const WorkFolder &work, const Context &context)
 {
     const std::optional<FileStamp> data = FileStamp::of(dataPath);
     const fs::path cache = cacheFolder();
-    if (json.at("depends_on").isNull() || !data || data->size > maxEntryBytes ||
-        work.path().parent_path() != cache)
+    const Dependencies *dependencies = exported.dependencies.get();
+    if (!dependencies || !dependencies->areComplete() || dependencies->lastChange() >= work.madeAt() ||
+        !data || data->size > maxEntryBytes || work.path().parent_path() != cache)
         return;
-    const DependencyState state = stateOf(json.at("depends_on"));
-    if (state.lastChange >= work.madeAt())
-        return;
-    const std::string text = toJson(json, JsonLayout::OneLine, NonFinite::AsPython);
-    const Trailer trailer{data->size, sealOf(text, state)};
+    const std::string text = toJson(exported.json, JsonLayout::OneLine, NonFinite::AsPython);
+    const Trailer trailer{data->size, sealOf(text, *dependencies)};
     std::ofstream file(dataPath, std::ios::binary | std::ios::app);
     file << text;
     file.write(reinterpret_cast<const char *>(&trailer), sizeof trailer);

@@ -67,6 +67,15 @@ void writeElements(const std::string &path, const KeyedTensors &tensors, const C
         throwSystemError(path, "write it");
 }
 
+bool isTrusted(const ModelToBuild &model, const ModelOptions &options)
+{
+    return options.trustRemoteCode ||
+           std::ranges::any_of(options.trustedFolders, [&](const std::string &folder) {
+               std::error_code absent;
+               return std::filesystem::equivalent(folder, model.request.model, absent);
+           });
+}
+
 Value requestFor(const ModelToBuild &model, const ModelOptions &options, std::string &bytes,
                  const Context &context)
 {
@@ -74,7 +83,9 @@ Value requestFor(const ModelToBuild &model, const ModelOptions &options, std::st
     Value request = Value::Map{{"name", model.request.model},
                                {"kind", model.kind},
                                {"needs_weights", model.request.needsWeights && !model.folder},
-                               {"trust_remote_code", options.trustRemoteCode}};
+                               {"trust_remote_code", isTrusted(model, options)}};
+    if (!model.request.replacedFiles.empty())
+        request.set("replaced_files", model.request.replacedFiles);
     if (model.opened)
         request.set("examples", tableOf(model.opened->examples, bytes, context));
     if (model.folder && model.folder->weights())
@@ -185,7 +196,9 @@ ExporterAnswer askExporter(ExporterTask task, const std::vector<ModelToBuild> &m
         throwFailure(python, status, work);
     ExporterAnswer answer{
         {parseJson(readSmallFile(work / "answer.json", maxAnswerBytes)), File::open(work / "data.bin")}};
-    addToCache(key, answer.json, work / "data.bin", work, context);
+    if (const Value &listing = answer.json.at("depends_on"); !listing.isNull())
+        answer.dependencies = std::make_shared<const Dependencies>(listing);
+    addToCache(key, answer, work / "data.bin", work, context);
     return answer;
 }
 

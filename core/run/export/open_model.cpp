@@ -40,9 +40,9 @@ ProgramPtr programOf(const ModelToBuild &model, const ExporterAnswer &answer, st
     }
 }
 
-/// One for each model, and then perhaps the twin of the last.
-std::vector<ProgramPtr> programsOf(const std::vector<ModelToBuild> &models, const ModelOptions &options,
-                                   const Context &context)
+/// Of one model, only the teacher.
+ProgramPair programsOf(const std::vector<ModelToBuild> &models, const ModelOptions &options,
+                       const Context &context)
 {
     const bool areOpen =
         std::ranges::all_of(models, [](const ModelToBuild &one) { return one.opened != nullptr; });
@@ -53,22 +53,21 @@ std::vector<ProgramPtr> programsOf(const std::vector<ModelToBuild> &models, cons
     std::vector<ProgramPtr> programs(areOpen ? models.size() : answer.programs().size());
     for (std::size_t i = 0; i < programs.size(); ++i)
         programs[i] = programOf(models[std::min(i, models.size() - 1)], answer, i);
-    return programs;
+    programs.resize(3);
+    return {programs[0], programs[1], programs[2], answer.dependencies};
 }
 
 } // namespace
 
 ProgramPtr openModelProgram(const ModelRequest &request, const ModelOptions &options, const Context &context)
 {
-    return programsOf({modelToBuild(request, context)}, options, context).at(0);
+    return programsOf({modelToBuild(request, context)}, options, context).teacher;
 }
 
 ProgramPair openModelPair(const ModelRequest &teacher, const ModelRequest &student,
                           const ModelOptions &options, const Context &context)
 {
-    const std::vector<ProgramPtr> programs =
-        programsOf({modelToBuild(teacher, context), modelToBuild(student, context)}, options, context);
-    return {programs.at(0), programs.at(1), programs.size() > 2 ? programs[2] : nullptr};
+    return programsOf({modelToBuild(teacher, context), modelToBuild(student, context)}, options, context);
 }
 
 } // namespace tensorgraft

@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from . import from_file, with_diffusers, with_timm, with_transformers
 from .binding import required_by
 from .errors import Refusal, doing
+from .folders import with_replaced_files
 from .model import Model, Request, parameters_without_memory, with_own_weights
 from .tensors import as_float32, leaves, read_tensors, with_leaves
 
@@ -83,6 +85,11 @@ def build(request: Request, seed: int, inputs_file: Path) -> Model:
             "transformers folder": with_transformers.open_folder,
             "diffusers folder": with_diffusers.open_folder,
         }
+        if request.replaced_files:
+            folder = with_replaced_files(request, inputs_file.parent)
+            model = builders[request.kind](replace(request, name=str(folder)))
+            model.name = request.name
+            return model
         if not request.needs_weights and not request.kind.endswith("folder"):
             # Code that computes with its initial weights fails so, and is then given them.
             with suppress(RuntimeError, TypeError), parameters_without_memory(REAL_STUDENT_BYTES):

@@ -1,6 +1,7 @@
 """What the libraries that load folders share."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,39 @@ from .tensors import Tensors, dtype_name
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def code_named_by(text: str) -> Any:
+    stated = json.loads(text)
+    return stated.get("auto_map") if isinstance(stated, dict) else None
+
+
+def with_replaced_files(request: Request, work: Path) -> Path:
+    """A new folder of links to the model's files, but for those that the request replaces."""
+    original = Path(request.name).absolute()
+    folder = work / "replaced" / original.name
+
+    def copy(source: Path, destination: Path) -> None:
+        destination.mkdir(parents=True)
+        for path in source.iterdir():
+            # Asking about it also makes it a dependency, which reading it through the link does not.
+            if not os.path.isdir(path):
+                (destination / path.name).symlink_to(path)
+            elif not path.name.startswith(".") and not work.is_relative_to(path):
+                copy(path, destination / path.name)
+
+    copy(original, folder)
+    for name, text in (request.replaced_files or {}).items():
+        path = folder / name
+        if text is not None and request.trust_remote_code:
+            before = code_named_by(path.read_text(encoding="utf-8")) if path.exists() else None
+            if code_named_by(text) not in (None, before):
+                raise Refusal(f"the recipe names other code in {name}, and only the folder's own is trusted")
+        path.unlink(missing_ok=True)
+        if text is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+    return folder
 
 
 def keys_of(state: Tensors) -> list[Json]:

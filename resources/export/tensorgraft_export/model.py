@@ -76,6 +76,8 @@ class Request:
     keys: list[Json] | None = None
     # For a graph: the tensors that it takes.
     examples: list[Json] | None = None
+    # For a folder: the texts of JSON files that take the place of those there. None hides one.
+    replaced_files: dict[str, str | None] | None = None
 
 
 def held_tensors(module: Any) -> Iterator[tuple[str, torch.Tensor]]:

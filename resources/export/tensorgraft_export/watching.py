@@ -1,10 +1,13 @@
-"""Notes what an export depends on, so that Tensorgraft can tell whether a cached one still holds."""
+"""Notes what an export depends on, so that Tensorgraft can tell whether it still holds."""
 
 import importlib
+import importlib.util
 import os
+import stat
 import sys
 import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
@@ -65,10 +68,14 @@ class Watch:
         self.files: set[str] = set()
         self.opened: set[str] = set()
         self.written: set[str] = set()
+        self.renamed: set[str] = set()
         self.listed: set[str] = set()
         self.searched: set[str] = set()
         self.variables = set(START_VARIABLES)
         self.is_complete = True
+        # Of each file that is only read, as it was the first time.
+        self.stamps: dict[str, tuple[int, ...] | None] = {}
+        self.stat = os.stat
 
         sys.addaudithook(self.heard)
         for name in ("stat", "lstat", "access"):
@@ -87,6 +94,28 @@ class Watch:
         if isinstance(path, str | bytes | os.PathLike):
             into.add(os.path.join(os.getcwd(), os.fsdecode(path)))
 
+    def stamp_of(self, path: str) -> tuple[int, ...] | None:
+        try:
+            found = self.stat(path)
+        except (OSError, ValueError):
+            return None
+        return (found.st_ino, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+    def note_opening(self, name: Any, flags: int) -> None:
+        if not isinstance(name, str | bytes | os.PathLike):
+            return
+        path = os.path.join(os.getcwd(), os.fsdecode(name))
+        if flags & os.O_ACCMODE == os.O_WRONLY or flags & (os.O_TRUNC | os.O_EXCL):
+            self.written.add(path)
+            return
+        if path.endswith(".pyc"):
+            # Python never opens a module whose bytecode is current, and it may not stay in sys.modules.
+            with suppress(ValueError):
+                path = importlib.util.source_from_cache(path)
+        self.opened.add(path)
+        if flags & os.O_ACCMODE == os.O_RDONLY and path not in self.stamps:
+            self.stamps[path] = self.stamp_of(path)
+
     def noting(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The function, whose first argument is a path."""
 
@@ -99,8 +128,9 @@ class Watch:
 
     def heard(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            is_made = args[2] & os.O_ACCMODE == os.O_WRONLY or args[2] & (os.O_TRUNC | os.O_EXCL)
-            self.note(self.written if is_made else self.opened, args[0])
+            self.note_opening(args[0], args[2])
+        elif event == "os.rename":
+            self.note(self.renamed, args[1])
         elif event in ("os.listdir", "os.scandir"):
             is_import = "importlib" in sys._getframe(1).f_code.co_filename
             self.note(self.searched if is_import else self.listed, "." if args[0] is None else args[0])
@@ -169,8 +199,7 @@ class Watch:
             if folder.endswith("-packages"):
                 self.files.update(map(str, Path(folder).glob("*.pth")))
 
-    def dependencies(self, runs_users_code: bool) -> Json | None:
-        """None where they cannot be known."""
+    def dependencies(self, runs_users_code: bool) -> Json:
         self.note_interpreter()
         known = KNOWN_COMPILED.split()
         for module in list(sys.modules.values()):
@@ -183,16 +212,19 @@ class Watch:
             package = package_of(path)
             if runs_users_code and is_compiled and package not in known and "__mypyc" not in package:
                 self.is_complete = False
-        if runs_users_code and not self.is_complete:
-            return None
 
         def lasting(paths: set[str]) -> list[str]:
             return sorted(
-                path for path in paths if not path.startswith((*NO_FILES, self.work)) and path[-4:] != ".pyc"
+                path
+                for path in paths
+                if not path.startswith((*NO_FILES, self.work)) and "/__pycache__/" not in path
             )
 
         roots = set(map(os.path.abspath, sys.path))
+        read = {path for path, stamp in self.stamps.items() if stamp} - self.written - self.renamed
         return {
+            "is_complete": self.is_complete or not runs_users_code,
+            "changed": [path for path in lasting(read) if self.stamp_of(path) != self.stamps[path]],
             "files": lasting(self.opened | (self.files - self.written)),
             # A library's folder changes only with its version, which the folder around it has.
             "searched": lasting(
