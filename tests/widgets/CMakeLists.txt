@@ -9,6 +9,8 @@ add_dependencies(merging_test tensorgraft)
 
 add_executable(window_benchmark window_benchmark.cpp)
 target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
+add_executable(proving_benchmark proving_benchmark.cpp)
+target_link_libraries(proving_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
 
 add_library(window_probe MODULE probe.cpp)
 set_target_properties(window_probe PROPERTIES AUTOMOC ON AUTOMOC_COMPILER_PREDEFINES OFF

@@ -9,6 +9,7 @@
 #include <QToolButton>
 #include <QToolTip>
 
+#include <algorithm>
 #include <cmath>
 
 namespace tensorgraft {
@@ -18,6 +19,20 @@ namespace {
 constexpr int lowestPower = -8;
 constexpr int highestPower = 1;
 constexpr int mostMarkers = 400;
+
+/// Of a few layers, all. Of more than there is room for, those that stand for their neighbours.
+std::vector<int> worstOfEachRun(const std::vector<LayerError> &layers)
+{
+    const std::ptrdiff_t run = 1 + (std::ssize(layers) - 1) / mostMarkers;
+    std::vector<int> worst;
+    for (auto first = layers.begin(); first != layers.end();) {
+        const auto end = first + std::min(run, layers.end() - first);
+        worst.push_back(
+            static_cast<int>(std::ranges::max_element(first, end, {}, &LayerError::error) - layers.begin()));
+        first = end;
+    }
+    return worst;
+}
 
 } // namespace
 
@@ -144,27 +159,28 @@ void ErrorPlot::paintEvent(QPaintEvent * /*event*/)
         painter.fillRect(QRectF(pointOf(m_marked).x() - 5, area().top(), 10, area().height()),
                          withAlpha(palette().color(QPalette::Highlight), hasFocus() ? 110 : 60));
     painter.setOpacity(m_isCurrent ? 1 : 0.4);
-    painter.setRenderHint(QPainter::Antialiasing, count() <= mostMarkers);
+    painter.setRenderHint(QPainter::Antialiasing);
+    const std::vector<int> drawn = worstOfEachRun(m_review->review.layers);
     QPolygonF curve;
-    for (int layer = 0; layer < count(); ++layer)
+    for (const int layer : drawn)
         curve << pointOf(layer);
     painter.setPen(colorOf(Hue::Grey));
     painter.drawPolyline(curve);
     const double reach = std::clamp(area().width() / count() / 2.5, 1.5, 3.0);
-    for (int layer = 0; layer < count(); layer += 1 + count() / mostMarkers) {
-        const bool isOff = m_review->review.layers[layer].error > Review::tolerance;
+    for (int at = 0; at < curve.size(); ++at) {
+        const bool isOff = m_review->review.layers[drawn[at]].error > Review::tolerance;
         painter.setPen(Qt::NoPen);
         painter.setBrush(colorOf(isOff ? Verdict::Refuted : Verdict::Proved));
         if (isOff)
-            painter.drawRect(QRectF(curve[layer] - QPointF(reach, reach), QSizeF(2 * reach, 2 * reach)));
+            painter.drawRect(QRectF(curve[at] - QPointF(reach, reach), QSizeF(2 * reach, 2 * reach)));
         else
-            painter.drawEllipse(curve[layer], reach, reach);
+            painter.drawEllipse(curve[at], reach, reach);
     }
     if (const auto &divergence = m_review->review.divergence) {
         painter.setRenderHint(QPainter::Antialiasing);
         painter.setPen(QPen(colorOf(Verdict::Refuted), 1.6));
         painter.setBrush(Qt::NoBrush);
-        painter.drawEllipse(curve[static_cast<int>(*divergence)], 7, 7);
+        painter.drawEllipse(pointOf(static_cast<int>(*divergence)), 7, 7);
     }
 }
 
