@@ -109,14 +109,15 @@ void Prover::runModels(const Needs &needs)
          device = m_document.device()](Context context) mutable -> ReviewPtr {
             context.device = device;
             request.onVerdicts = [&](jobs::Judgement judgement) {
-                m_runner.post(context, [this, soFar = freedOnWorker<jobs::Judgement>(std::move(judgement))] {
-                    m_state = State::Searching;
-                    m_judgement = soFar;
-                    // Starting anew each time could leave a large mapping without any news.
-                    m_hasNewerJudgement = m_weigher.isRunning();
-                    if (!m_hasNewerJudgement)
-                        weighEvidence();
-                });
+                JobRunner::post(context,
+                                [this, soFar = freedOnWorker<jobs::Judgement>(std::move(judgement))] {
+                                    m_state = State::Searching;
+                                    m_judgement = soFar;
+                                    // Starting anew each time could leave a large mapping without any news.
+                                    m_hasNewerJudgement = m_weigher.isRunning();
+                                    if (!m_hasNewerJudgement)
+                                        weighEvidence();
+                                });
             };
             return freedOnWorker<jobs::ReviewOutcome>(reviewer(request, context));
         },

@@ -197,8 +197,8 @@ void VerifyView::distill()
                        if (sinceShown.isValid() && !sinceShown.hasExpired(curveIntervalMs))
                            return;
                        sinceShown.start();
-                       m_runner.post(context, [this, shown = std::exchange(points, {}),
-                                               steps = training.steps] { showCurve(shown, steps); });
+                       JobRunner::post(context, [this, shown = std::exchange(points, {}),
+                                                 steps = training.steps] { showCurve(shown, steps); });
                    };
                    const auto result = std::make_shared<const jobs::DistillResult>(
                        jobs::run(jobs::DistillRequest{trial, training, {}, onStep}, context));
