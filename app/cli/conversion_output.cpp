@@ -60,12 +60,16 @@ void printOutcome(const jobs::ConvertResult &result)
 {
     const Plan &plan = result.planned->plan;
     const std::string &path = result.conversion.request.path;
-    // The names of several sources are no roots to choose from.
-    const bool isNamed = !result.planned->request.sources.front().prefix.empty();
-    const std::string roots = "root: " + (isNamed ? plan.source.root() : describeRoot(plan.source)) +
-                              (plan.target ? "; target root: " + describeRoot(*plan.target) : "");
+    // Notes tell the roots of several sources, and their names are none to choose from.
+    const bool isJoined = plan.source.checkpoint() != plan.inputs.front();
+    std::vector<std::string> each;
+    if (!isJoined)
+        each.push_back("root: " + describeRoot(plan.source));
+    if (plan.target)
+        each.push_back("target root: " + describeRoot(*plan.target));
+    const std::string roots = each.empty() ? "" : " (" + joinText(each, "; ") + ')';
     if (!result.ok()) {
-        printLine(fmt::format("{} is not written: {} ({})", path, countProblems(result.diagnostics), roots));
+        printLine(fmt::format("{} is not written: {}{}", path, countProblems(result.diagnostics), roots));
         if (result.task && !result.task->folder.empty())
             printLine("any shares that were written stay in " + result.task->folder);
         return;
@@ -75,7 +79,7 @@ void printOutcome(const jobs::ConvertResult &result)
     if (result.task && !result.task->hasPublished)
         return;
     const char *verb = result.task ? "published" : result.files.empty() ? "would write" : "wrote";
-    printLine(fmt::format("{} {}: {}, {} ({})", verb, path, counted(result.conversion.tensorCount, "tensor"),
+    printLine(fmt::format("{} {}: {}, {}{}", verb, path, counted(result.conversion.tensorCount, "tensor"),
                           formatBytes(result.conversion.tensorBytes), roots));
 }
 

@@ -8,7 +8,7 @@
 #include "core/model/config/json_text.h"
 #include "core/model/config/known.h"
 #include "core/model/config/sections.h"
-#include "core/model/parts/composite.h"
+#include "core/model/model.h"
 #include "core/plan/diagnostics.h"
 #include "core/quantize/float8_blocks.h"
 #include "core/quantize/kernels.h"
@@ -129,7 +129,53 @@ void reportMisfits(const Selection &selection, std::int64_t quantised, Diagnosti
                          listSome({selection.misfits.begin(), selection.misfits.end()}))});
 }
 
+bool isQuantised(const Composite &weight)
+{
+    return weight.kind == Composite::Kind::Quantised;
+}
+
+bool isStoredAsFloat8(const Composite &weight)
+{
+    return isQuantised(weight) && weight.parts[0].tensor && isFloat8(weight.parts[0].tensor->dtype());
+}
+
+/// The parts that store `plain` as the target's `weight` is stored.
+Tensors partsLike(const Composite &weight, const TensorPtr &plain)
+{
+    Tensors parts;
+    if (fitsFloat8Blocks(*plain)) {
+        const Float8Blocks blocks = float8Blocks(plain);
+        parts = {blocks.codes, blocks.scales};
+    }
+    const auto isLike = [](const TensorPtr &made, const Composite::Part &part) {
+        return part.tensor && made->dtype() == part.tensor->dtype() && made->shape() == part.tensor->shape();
+    };
+    // Settings beyond the parts' roles would give them another meaning, as another size of block does.
+    if (!std::ranges::equal(parts, weight.parts, isLike) || weight.settings.asMap().size() > 1)
+        throw Error(
+            "--quantize fp8 makes only E4M3 with a float32 scale for each whole block of 128 by 128; use "
+            "a target with plain weights");
+    return parts;
+}
+
 } // namespace
+
+CheckpointPtr quantisingTarget(const CheckpointPtr &target)
+{
+    if (std::ranges::none_of(modelOf(*target).composites, isStoredAsFloat8))
+        return nullptr;
+    const auto model = std::make_shared<Model>(modelOf(*target));
+    for (Composite &weight : model->composites) {
+        if (isStoredAsFloat8(weight))
+            weight.encode = [weight](const TensorPtr &plain, const Composite *) {
+                return partsLike(weight, plain);
+            };
+    }
+    const auto quantising =
+        std::make_shared<Checkpoint>(target->contents(), target->path(), target->folder());
+    quantising->setModel(model);
+    return quantising;
+}
 
 CheckpointPtr storeAsFloat8(const Plan &plan, const FolderLayout &layout, const CheckpointPtr &output,
                             std::map<std::string, std::string> &texts, Diagnostics &diagnostics)
@@ -141,13 +187,23 @@ CheckpointPtr storeAsFloat8(const Plan &plan, const FolderLayout &layout, const 
     // Tensors or the config are then lacking.
     if (hasFatal(diagnostics))
         return output;
+    if (plan.target && std::ranges::any_of(modelOf(*plan.target->checkpoint()).composites, isStoredAsFloat8))
+        return output;
     const Component &component = layout.components.front();
-    if (layout.components.size() > 1 || !component.prefix.empty() || component.library != "transformers")
-        return refuse("the output is not one model of transformers with its config.json");
+    if (layout.components.size() > 1 || !component.prefix.empty() || component.library != "transformers") {
+        return refuse(
+            plan.target
+                ? fmt::format("float8 needs a config that describes it, and the output gets its config from "
+                              "the target; {} is not one model of transformers with its config.json, so "
+                              "give such a model's folder as the target",
+                              plan.target->checkpoint()->path())
+                : "the output is not one model of transformers with its config.json");
+    }
     if (!plan.composites.empty()) {
         const Composite &weight = *plan.composites.front();
         return refuse(fmt::format("{} is stored as {}{}", weight.key, weight.encoding,
-                                  weight.kind == Composite::Kind::Quantised
+                                  plan.target ? " in the target; use a target with plain weights"
+                                  : isQuantised(weight)
                                       ? "; to quantise it again, decode it with --dtype bfloat16"
                                       : ", and must be made a plain weight first"));
     }

@@ -2,7 +2,9 @@
 
 #include "core/base/diagnostic_report.h"
 #include "core/compute/compute.h"
+#include "core/engine/float8_output.h"
 #include "core/engine/gguf_output.h"
+#include "core/engine/quantisation.h"
 #include "core/engine/shards.h"
 #include "core/formats/format.h"
 #include "core/jobs/planned_source.h"
@@ -46,11 +48,18 @@ const Checkpoint *originalOf(const PlanResult &planned)
     return isCopy ? request.sources.front().checkpoint.get() : nullptr;
 }
 
-/// A GGUF model that goes into a folder as it is becomes a transformers model again, by a second plan.
+/// A second plan fills a target that stores float8, or makes a transformers model again of a GGUF model that
+/// goes into a folder as it is.
 PlanResultPtr planToWrite(const ConvertRequest &request, const Context &context)
 {
     const PlanResult &given = *request.planned;
     const PlanRequest &asked = given.request;
+    if (const CheckpointPtr target =
+            asked.target && namesFloat8(request.output.quantize) ? quantisingTarget(asked.target) : nullptr) {
+        PlanRequest quantising = asked;
+        quantising.target = target;
+        return std::make_shared<PlanResult>(run(std::move(quantising), context));
+    }
     const bool isFolder = request.output.format.empty() && request.output.path.ends_with('/');
     if (!isFolder || asked.target || asked.sources.size() > 1 ||
         (!asked.recipe.text.empty() && !request.hasShortcut))
@@ -142,20 +151,23 @@ Value ConvertResult::json() const
     Value::List folderFiles;
     for (const FolderFile &file : conversion.folder.files)
         folderFiles.push_back(reportOf(file));
-    Value report = Value::Map{{"output", conversion.request.path},
-                              {"format", formatName()},
-                              {"written", !files.empty()},
-                              {"files", Value::listOf(files)},
-                              {"bytes", conversion.tensorBytes},
-                              {"root", plan.source.root()},
-                              {"other_roots", Value::listOf(plan.source.otherRoots())},
-                              {"target_root", plan.target ? Value(plan.target->root()) : Value()},
-                              {"missing", Value::listOf(plan.missing)},
-                              {"unused", Value::listOf(plan.unused)},
-                              {"dropped", Value::listOf(plan.dropped)},
-                              {"left_out", Value::listOf(leftOut)},
-                              {"folder", textOrNull(conversion.folder.origin)},
-                              {"folder_files", std::move(folderFiles)}};
+    // The names of several sources are no roots to choose from.
+    const bool isJoined = plan.source.checkpoint() != plan.inputs.front();
+    Value report =
+        Value::Map{{"output", conversion.request.path},
+                   {"format", formatName()},
+                   {"written", !files.empty()},
+                   {"files", Value::listOf(files)},
+                   {"bytes", conversion.tensorBytes},
+                   {"root", plan.source.root()},
+                   {"other_roots", isJoined ? Value::List() : Value::listOf(plan.source.otherRoots())},
+                   {"target_root", plan.target ? Value(plan.target->root()) : Value()},
+                   {"missing", Value::listOf(plan.missing)},
+                   {"unused", Value::listOf(plan.unused)},
+                   {"dropped", Value::listOf(plan.dropped)},
+                   {"left_out", Value::listOf(leftOut)},
+                   {"folder", textOrNull(conversion.folder.origin)},
+                   {"folder_files", std::move(folderFiles)}};
     if (task)
         report.set("part", jsonOf(*task));
     addDiagnostics(report, diagnostics);

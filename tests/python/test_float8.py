@@ -216,6 +216,45 @@ def test_a_gguf_file_becomes_a_float8_folder():
     loaded(transformers.MixtralForCausalLM)
 
 
+def test_a_target_that_stores_float8_is_filled_by_quantising(as_on_a_gpu):
+    saved(folder="other", dtype=torch.bfloat16)
+    convert("other", "theirs/", "--quantize", "fp8")
+    model = saved()
+    said = convert("in", "out/", "--target", "theirs", "--quantize", "fp8")
+    assert not said["warnings"]
+    assert read()["quantization_config"] == read("theirs/config.json")["quantization_config"]
+    convert("in", "direct/", "--quantize", "fp8")
+    for key, value in tensors("direct").items():
+        assert_same_bits(tensors("out")[key], value.to(tensors("theirs")[key].dtype))
+
+    convert("in", "out/", "--target", "direct", "--quantize", "fp8", "--force")
+    assert_runs_right(type(model), as_on_a_gpu)
+    # What is float8 already is not rounded again.
+    convert("out", "again/", "--target", "direct", "--quantize", "fp8")
+    rounded_as_by_transformers("in", "again")
+    convert("in", "plain/", "--target", "in", "--quantize", "fp8")
+    rounded_as_by_transformers("in", "plain")
+
+
+def test_a_target_that_float8_cannot_fill_says_why():
+    saved()
+    save_file(tensors("in"), "bare.safetensors")
+    said = convert("in", "out/", "--target", "bare.safetensors", "--quantize", "fp8", status=1)
+    assert "gets its config from the target; bare.safetensors is not" in messages(said, "unsupported")
+
+    convert("in", "theirs/", "--quantize", "fp8")
+    weights = tensors("theirs")
+    key = "model.layers.0.mlp.up_proj.weight_scale_inv"
+    for other in (
+        {key: weights[key].bfloat16()},
+        {key.removesuffix("_scale_inv"): torch.zeros(256, 128, dtype=torch.float8_e5m2)},
+    ):
+        save_file(weights | other, "theirs/model.safetensors", {"format": "pt"})
+        said = convert("in", "out/", "--target", "theirs", "--quantize", "fp8", status=1)
+        assert "makes only E4M3 with a float32 scale" in messages(said, "scaled_float8")
+    assert not Path("out").exists()
+
+
 def problem(source="in", kind="unsupported"):
     said = convert(source, "stopped/", "--quantize", "fp8", status=1)
     assert not Path("stopped").exists()

@@ -72,6 +72,13 @@ def test_a_merged_adapter_comes_back():
     assert files_of("again") == files_of("out")
 
 
+def test_the_names_of_the_two_models_are_not_offered_as_roots():
+    tuned_from(llama())
+    said = run("lora", "extract", "base", "tuned", "--rank", 2, "-o", "out")
+    assert "root" not in said.stdout + said.stderr
+    assert extract(2)["other_roots"] == []
+
+
 @pytest.mark.parametrize(
     ("shape", "decay"), [((40, 24), 1), ((300, 500), 0), ((700, 260), 1), ((5000, 900), 0.3)]
 )
