@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/io/paths.h"
+#include "core/merge/member.h"
 #include "core/plan/joined_model.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
@@ -10,7 +11,7 @@ namespace tensorgraft {
 namespace {
 
 using merging::MergeSettings;
-using merging::RecordedMerge;
+using merging::MergeWriter;
 
 /// `lora merge` gives its recipe this name, which goes into the stamp.
 constexpr std::string_view adaptersName = "merge adapters";
@@ -56,43 +57,29 @@ PlanRequest addAdapter(PlanRequest request, const PlanSource &adapter, double st
     return request;
 }
 
-/// The settings of a first merge where the recipe records none.
-RecordedMerge recordedIn(const PlanRequest &request)
+/// For writing the rules anew. They are those of a first merge where the recipe records none.
+MergeSettings settingsToChange(const PlanRequest &request, MergeWriter &writer)
 {
     const std::size_t models = request.sources.size();
     const std::optional<MergeSettings> settings =
         areModels(request.sources) ? merging::settingsIn(request.recipe, models) : std::nullopt;
-    // It reads the tokenizers, so only where there is something to tell apart.
-    if (const Recipe::Output &output = request.recipe.output;
-        settings && output.config.size() + output.files.size() > 0)
-        return merging::checkRecordedMerge(request).value_or(RecordedMerge{*settings});
-    return {settings.value_or(merging::fittedTo({}, models))};
+    requireNoOwnRules(request, writer);
+    return settings.value_or(merging::fittedTo({}, models));
 }
 
-PlanRequest addModel(PlanRequest request, const PlanSource &model)
+PlanRequest addModel(PlanRequest request, const PlanSource &model, MergeWriter &writer)
 {
     if (request.target)
         throw Error("models are merged into the layout of the first; close the target, and then add it");
-    for (const PlanSource &source : {request.sources.front(), model}) {
-        if (modelOf(*source.checkpoint).adapter)
-            throw FileError(source.checkpoint->path(), "it holds an adapter; fold that into its base first");
-    }
+    std::ranges::for_each(std::array{request.sources.front(), model}, merging::requireNoAdapter);
     if (namesKeysUnder(request.recipe, merging::prefixOfModel(request.sources.size()))) {
         append(request, model);
         return request;
     }
-    const RecordedMerge former = recordedIn(request);
+    const MergeSettings former = settingsToChange(request, writer);
     append(request, model);
-    request.recipe = recipeFor(fittedTo(former.settings, request.sources.size()), request, former.written);
+    request.recipe = withMerge(fittedTo(former, request.sources.size()), request, writer);
     return request;
-}
-
-/// The rules name keys that are gone. What was said of the output is not worth a recipe that cannot be run.
-Recipe withoutMerge(const Recipe &merge)
-{
-    const Recipe blank = parseRecipe("tensorgraft: 1\n");
-    return merge.sourceRoots.empty() ? blank
-                                     : setField(blank, {"source", "root"}, Value::listOf(merge.sourceRoots));
 }
 
 } // namespace
@@ -116,7 +103,7 @@ std::vector<PlanSource> joinedSources(const PlanSource &first, const std::vector
     return sources;
 }
 
-PlanRequest addSource(PlanRequest request, const PlanSource &added, double strength)
+PlanRequest addSource(PlanRequest request, const PlanSource &added, MergeWriter &writer, double strength)
 {
     if (request.sources.empty())
         throw Error("open a model first");
@@ -132,16 +119,20 @@ PlanRequest addSource(PlanRequest request, const PlanSource &added, double stren
         throw Error("adapters and models are merged in turn: write this merge, open the result, and add " +
                     path + " to that");
     return isAdapter(added) ? addAdapter(std::move(request), added, strength)
-                            : addModel(std::move(request), added);
+                            : addModel(std::move(request), added, writer);
 }
 
-PlanRequest removeSource(PlanRequest request, std::size_t position)
+PlanRequest removeSource(PlanRequest request, std::size_t position, MergeWriter &writer)
 {
     if (position == 0 || position >= request.sources.size())
         throw Error("there is no such source");
     const bool mergesModels = areModels(request.sources);
     const std::size_t left = request.sources.size() - 1;
-    RecordedMerge former = mergesModels && left > 1 ? recordedIn(request) : RecordedMerge();
+    MergeSettings former;
+    if (mergesModels && left > 1)
+        former = settingsToChange(request, writer);
+    else if (mergesModels)
+        requireNoOwnRules(request, writer);
     std::vector<double> strengths = strengthsOf(request);
     std::vector<PlanSource> added(request.sources.begin() + 1, request.sources.end());
     added.erase(added.begin() + static_cast<std::ptrdiff_t>(position) - 1);
@@ -152,15 +143,15 @@ PlanRequest removeSource(PlanRequest request, std::size_t position)
         strengths.erase(strengths.begin() + static_cast<std::ptrdiff_t>(position) - 1);
         recipe = withStrengths(recipe, strengths);
     } else if (left > 1) {
-        std::vector<merging::MergeParameter> &parameters = former.settings.parameters;
+        std::vector<merging::MergeParameter> &parameters = former.parameters;
         std::erase_if(parameters, [&](const merging::MergeParameter &one) { return one.model == position; });
         for (merging::MergeParameter &parameter : parameters) {
             if (parameter.model && *parameter.model > position)
                 --*parameter.model;
         }
-        recipe = recipeFor(fittedTo(former.settings, left), request, former.written);
+        recipe = withMerge(fittedTo(former, left), request, writer);
     } else {
-        recipe = withoutMerge(recipe);
+        recipe = merging::withoutMerge(recipe);
     }
     if (left == 1 && recipe.name == adaptersName)
         recipe = removeField(recipe, {"name"});
@@ -204,43 +195,48 @@ std::vector<std::string> loraCommandFor(const PlanRequest &request)
     return words;
 }
 
-Recipe changeMerge(const PlanRequest &request, const std::function<void(MergeSettings &)> &change)
+Recipe changeMerge(const PlanRequest &request, const std::function<void(MergeSettings &)> &change,
+                   MergeWriter &writer)
 {
     if (!areModels(request.sources))
         throw Error("a merge needs two models or more");
-    RecordedMerge recorded = recordedIn(request);
-    change(recorded.settings);
-    return recipeFor(fittedTo(recorded.settings, request.sources.size()), request, recorded.written);
+    MergeSettings settings = settingsToChange(request, writer);
+    change(settings);
+    return withMerge(fittedTo(settings, request.sources.size()), request, writer);
 }
 
-Recipe setMergeMethod(const PlanRequest &request, const std::string &method)
+Recipe setMergeMethod(const PlanRequest &request, const std::string &method, MergeWriter &writer)
 {
-    return changeMerge(request, [&](MergeSettings &settings) {
-        // Each method has defaults of its own for these.
-        if (settings.method != method)
-            std::erase_if(settings.parameters,
-                          [](const merging::MergeParameter &one) { return one.isSwitch; });
-        settings.method = method;
-    });
+    return changeMerge(
+        request,
+        [&](MergeSettings &settings) {
+            // Each method has defaults of its own for these.
+            if (settings.method != method)
+                std::erase_if(settings.parameters,
+                              [](const merging::MergeParameter &one) { return one.isSwitch; });
+            settings.method = method;
+        },
+        writer);
 }
 
-Recipe setMergeParameter(const PlanRequest &request, merging::MergeParameter parameter)
+Recipe setMergeParameter(const PlanRequest &request, merging::MergeParameter parameter, MergeWriter &writer)
 {
     if (std::ranges::count(parameter.curve, parameter.curve.at(0)) == std::ssize(parameter.curve))
         parameter.curve.resize(1);
     // The first of a name counts.
-    return changeMerge(request, [&](MergeSettings &settings) {
-        settings.parameters.insert(settings.parameters.begin(), parameter);
-    });
+    return changeMerge(
+        request,
+        [&](MergeSettings &settings) { settings.parameters.insert(settings.parameters.begin(), parameter); },
+        writer);
 }
 
-Recipe setOutputDType(const PlanRequest &request, const std::string &name)
+Recipe setOutputDType(const PlanRequest &request, const std::string &name, MergeWriter &writer)
 {
-    const std::optional<RecordedMerge> merge = merging::checkRecordedMerge(request);
+    const std::optional<merging::RecordedMerge> merge = checkRecordedMerge(request, writer);
     PlanRequest changed = request;
     changed.recipe = name.empty() ? removeField(request.recipe, {"output", "dtype"})
                                   : setField(request.recipe, {"output", "dtype"}, name);
-    return merge && merge->isIntact ? recipeFor(merge->settings, changed, merge->written) : changed.recipe;
+    return merge && merge->isIntact ? withMerge(merge->settings, changed, writer) : changed.recipe;
 }
 
 } // namespace tensorgraft

@@ -5,7 +5,7 @@
 #include "core/jobs/planned_source.h"
 #include "core/jobs/policy.h"
 #include "core/merge/merge_recipe.h"
-#include "core/merge/merge_settings.h"
+#include "core/merge/recorded_merge.h"
 #include "core/model/config/token_ids.h"
 #include "core/model/config/weights.h"
 #include "core/model/model.h"
@@ -36,10 +36,8 @@ bool outgrowsItsFolder(const Plan &plan, const PlanSource &base, const PlanSourc
 PlanSource openMember(const merging::ModelName &name, const std::string &variant, const Context &context)
 {
     PlanSource source = open(name.path, context, variant);
-    if (modelOf(*source.checkpoint).adapter)
-        throw FileError(name.path,
-                        "it is or holds an adapter; merge that into its base with `tensorgraft lora "
-                        "merge`, or name it as BASE+ADAPTER");
+    // Before another adapter or a map hides it.
+    merging::requireNoAdapter(source);
     if (name.adapter.empty())
         return source;
     const PlanSource adapter = open(name.adapter, context);
@@ -78,14 +76,14 @@ PlanResult run(const MergeRequest &request, const Context &context)
 {
     const HubScope scope(context.stop);
     PlanRequest plan{.sources = request.sources, .sourceRoot = request.root, .allow = request.allow};
-    merging::Members members;
+    std::vector<std::string> labels;
     for (PlanSource &source : plan.sources) {
-        source.prefix = merging::prefixOfModel(members.size());
-        members.emplace_back(request.config.models.at(members.size()).shown(), source,
-                             wantedRoots(request.root));
+        source.prefix = merging::prefixOfModel(labels.size());
+        labels.push_back(request.config.models.at(labels.size()).shown());
     }
+    const merging::Members members = merging::membersOf(plan.sources, labels, wantedRoots(request.root));
     Diagnostics found;
-    plan.recipe = merging::mergeRecipe(request.config, members, request.seed, found);
+    plan.recipe = merging::MergeDraft(request.config, members).recipe(request.config, request.seed, found);
 
     PlanResult result = run(std::move(plan), context);
     // Nobody has seen the recipe, so its lines say nothing.

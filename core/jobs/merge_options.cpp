@@ -106,9 +106,10 @@ MergeConfig spelledOut(const Options &options)
              .gradient = valuesOf(config, "--set", set.name,
                                   set.value.isList() ? set.value.asList() : Value::List{set.value})});
     }
-    for (const auto &[parameter, usual] : {std::pair("weight", 1.0), std::pair("t", 0.5)}) {
-        if (method.find(parameter))
-            config.parameters.push_back({.name = parameter, .gradient = {usual}});
+    for (const merging::MethodParameter &parameter : method.parameters) {
+        if (parameter.usual)
+            config.parameters.push_back(
+                {.name = std::string(parameter.name), .gradient = {*parameter.usual}});
     }
     config.addSlice(std::move(slice), base, 0);
     return config;

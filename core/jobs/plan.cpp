@@ -1,8 +1,9 @@
 #include "core/jobs/plan.h"
 
 #include "core/base/diagnostic_report.h"
+#include "core/jobs/merge.h"
 #include "core/jobs/policy.h"
-#include "core/merge/merge_settings.h"
+#include "core/merge/recorded_merge.h"
 #include "core/storage/hub_scope.h"
 
 namespace tensorgraft::jobs {
@@ -16,13 +17,19 @@ Value PlanResult::json() const
 
 PlanResult run(PlanRequest request, const Context &context)
 {
+    merging::MergeWriter writer;
+    return run(std::move(request), writer, context);
+}
+
+PlanResult run(PlanRequest request, merging::MergeWriter &writer, const Context &context)
+{
     Log log(Policy(request), context);
     // All of it goes into the plan, from which a conversion judges it again.
     Diagnostics found;
     Context planning = context;
     planning.onDiagnostic = [&](const Diagnostic &told) { found.push_back(told); };
     const HubScope scope(context.stop);
-    std::optional<merging::RecordedMerge> merge = merging::checkRecordedMerge(request);
+    std::optional<merging::RecordedMerge> merge = merging::checkRecordedMerge(request, writer);
     Plan plan = makePlan(request, planning);
     std::ranges::move(findingsFor(plan), std::back_inserter(found));
     plan.diagnostics.insert(plan.diagnostics.begin(), found.begin(), found.end());

@@ -8,21 +8,30 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
+#include <future>
+
 namespace tensorgraft::merging {
 namespace {
 
-/// At each segment that is a number, and is not the last.
-std::vector<LayerKey> cutsOf(const std::string &key)
+/// At the first segment from `start` on that is a number, and is not the last.
+std::optional<LayerKey> cutOf(std::string_view key, std::size_t start)
 {
-    std::vector<LayerKey> cuts;
-    for (std::size_t start = 0, end = 0; (end = key.find_first_of("./", start)) != std::string::npos;
-         start = end + 1) {
-        const std::string segment = key.substr(start, end - start);
-        if (const auto number = parseInteger(segment);
-            number && *number >= 0 && std::to_string(*number) == segment)
-            cuts.push_back({key.substr(0, start), *number, key.substr(end)});
+    for (std::size_t end = start; end < key.size(); ++end) {
+        if (key[end] != '.' && key[end] != '/')
+            continue;
+        std::int64_t number = 0;
+        if (isDigit(key[start]) && (key[start] != '0' || end == start + 1) &&
+            std::from_chars(&key[start], &key[end], number) == std::from_chars_result{&key[end], std::errc()})
+            return LayerKey{key.substr(0, start), number, key.substr(end)};
+        start = end + 1;
     }
-    return cuts;
+    return std::nullopt;
+}
+
+std::optional<LayerKey> cutAfter(std::string_view key, const LayerKey &former)
+{
+    return cutOf(key, key.size() - former.rest.size() + 1);
 }
 
 /// With the rotary settings in one spelling, whichever release of transformers wrote them.
@@ -91,6 +100,7 @@ void compareEntries(const Member &first, const Member &other, Diagnostics &found
 Member::Member(std::string shown, const PlanSource &opened, const std::vector<std::string> &roots)
     : label(std::move(shown)), source(opened)
 {
+    requireNoAdapter(source);
     const Model &model = modelOf(*source.checkpoint);
     if (const Component *top = model.folder.componentOf(""))
         config = top->config;
@@ -101,14 +111,20 @@ Member::Member(std::string shown, const PlanSource &opened, const std::vector<st
     config::Weights none;
     config::nameWeights(weights, none, config);
     // Where a model has a key both with and without the prefix, only the keys tell them apart.
-    std::unordered_map<std::string, int> uses;
-    for (const config::Weight &weight : weights)
-        ++uses[weight.name];
+    KeyIndex firstOfName(weights.size());
+    std::vector<std::size_t> namesakes;
+    for (std::size_t at = 0; at < weights.size(); ++at) {
+        if (const config::Weight *first =
+                firstOfName.add(weights[at].name, at, weights, &config::Weight::name))
+            namesakes.insert(namesakes.end(), {at, static_cast<std::size_t>(first - weights.data())});
+    }
+    for (const std::size_t at : namesakes)
+        weights[at].name = weights[at].key;
     config::Weights named;
-    for (config::Weight &weight : weights) {
-        if (uses[weight.name] > 1)
-            weight.name = weight.key;
-        m_byName.emplace(weight.name, &weight);
+    named.reserve(weights.size());
+    m_byName = KeyIndex(weights.size());
+    for (const config::Weight &weight : weights) {
+        m_byName.add(weight.name, named.size(), weights, &config::Weight::name);
         named.push_back({weight.name, weight.tensor});
     }
     for (config::LayerList &list : config::layerListsOf(std::move(named), {}))
@@ -124,10 +140,9 @@ Member::Member(std::string shown, const PlanSource &opened, const std::vector<st
     }
 }
 
-const config::Weight *Member::find(const std::string &name) const
+const config::Weight *Member::find(std::string_view name) const
 {
-    const auto found = m_byName.find(name);
-    return found == m_byName.end() ? nullptr : found->second;
+    return m_byName.find(name, weights, &config::Weight::name);
 }
 
 bool Member::isMain(const config::LayerList &list) const
@@ -138,12 +153,37 @@ bool Member::isMain(const config::LayerList &list) const
 
 std::optional<std::pair<LayerKey, LayerKey>> Member::layerOf(const config::Weight &weight) const
 {
-    const std::vector<LayerKey> cuts = cutsOf(weight.name);
-    for (std::size_t at = 0; at < cuts.size(); ++at) {
-        if (lists.contains(cuts[at].start))
-            return std::pair(cuts[at], cutsOf(weight.key).at(at));
+    // A name lacks only words of its key, so both have the same numbers.
+    for (auto name = cutOf(weight.name, 0), key = cutOf(weight.key, 0); name && key;
+         name = cutAfter(weight.name, *name), key = cutAfter(weight.key, *key)) {
+        if (lists.contains(name->start))
+            return std::pair(*name, *key);
     }
     return std::nullopt;
+}
+
+void requireNoAdapter(const PlanSource &source)
+{
+    if (modelOf(*source.checkpoint).adapter)
+        throw FileError(
+            source.checkpoint->path(),
+            "it is or holds an adapter; fold that into its base first, as `tensorgraft lora merge` "
+            "does, or name it to `tensorgraft merge` as BASE+ADAPTER");
+}
+
+Members membersOf(const std::vector<PlanSource> &sources, const std::vector<std::string> &labels,
+                  const std::vector<std::string> &roots)
+{
+    std::vector<std::future<Member>> coming;
+    coming.reserve(sources.size());
+    for (std::size_t at = 0; at < sources.size(); ++at)
+        coming.push_back(
+            std::async(std::launch::async, [&, at] { return Member(labels.at(at), sources[at], roots); }));
+    Members members;
+    members.reserve(coming.size());
+    for (std::future<Member> &member : coming)
+        members.push_back(member.get());
+    return members;
 }
 
 Diagnostics checkConfigsAgree(const Members &members)

@@ -1,6 +1,8 @@
 #include "core/merge/merge_recipe.h"
 
 #include "core/base/text.h"
+#include "core/merge/merge_settings.h"
+#include "core/merge/rules.h"
 #include "core/merge/weights.h"
 #include "core/recipe/format_recipe.h"
 
@@ -8,6 +10,9 @@
 
 namespace tensorgraft::merging {
 namespace {
+
+constexpr std::string_view sourcesHeading = "# The sources, in this order:";
+constexpr std::string_view sourceMargin = "#   ";
 
 std::optional<DType> outputDType(const MergeConfig &config, const Members &members)
 {
@@ -37,20 +42,20 @@ bool shareASentencePieceModel(const TokenizerSetting &setting, const Members &me
 
 } // namespace
 
-Recipe mergeRecipe(const MergeConfig &config, const Members &members, std::int64_t seed,
-                   Diagnostics &diagnostics)
+MergeDraft::MergeDraft(const MergeConfig &config, const Members &members)
+    : m_members(members), m_start{.description = descriptionOf(config.method->name, std::ssize(members)),
+                                  .unmatched = Recipe::Unmatched::Error},
+      m_found(checkConfigsAgree(members))
 {
-    Recipe recipe{.seed = seed, .unmatched = Recipe::Unmatched::Error};
-    std::ranges::move(checkConfigsAgree(members), std::back_inserter(diagnostics));
+    Recipe &recipe = m_start;
     std::optional<Vocabulary> vocabulary;
     if (config.tokenizer && !shareASentencePieceModel(*config.tokenizer, members))
         vocabulary.emplace(config, members, recipe);
     else
-        std::ranges::move(checkTokenizersAgree(config, members), std::back_inserter(diagnostics));
+        std::ranges::move(checkTokenizersAgree(config, members), std::back_inserter(m_found));
     setChatTemplate(config, members, vocabulary ? vocabulary->folder() : tokenizerFolderOf(members[0]),
                     recipe.output);
-    addRules(mergedWeights(config, members, vocabulary ? &*vocabulary : nullptr, diagnostics), members,
-             recipe);
+    m_weights = mergedWeights(config, members, vocabulary ? &*vocabulary : nullptr, m_found);
     if (const std::optional<DType> dtype = outputDType(config, members))
         recipe.output.dtype.value = dtypeName(*dtype);
     const FolderPtr folder = tokenizerFolderOf(members[0]);
@@ -61,14 +66,47 @@ Recipe mergeRecipe(const MergeConfig &config, const Members &members, std::int64
     // So that the job knows its inputs.
     for (const FileStamp &file : vocabulary ? vocabulary->folder()->openedFiles() : std::vector<FileStamp>())
         folder->openTrusted(file.path);
-    recipe.description =
-        fmt::format("A merge of {} by {}", counted(std::ssize(members), "model"), config.method->name);
+}
+
+Recipe MergeDraft::recipe(const MergeConfig &config, std::int64_t seed, Diagnostics &diagnostics) const
+{
+    Recipe recipe = m_start;
+    recipe.seed = seed;
+    std::ranges::copy(m_found, std::back_inserter(diagnostics));
+    addRules(m_weights, config, m_members, recipe, diagnostics);
 
     // A comment, so that where the models lie changes neither the hash nor the output.
-    std::string sources = "# The sources, in this order:\n";
-    for (const Member &member : members)
-        sources += fmt::format("#   {}={}\n", member.source.prefix, printable(member.label));
+    std::string sources = fmt::format("{}\n", sourcesHeading);
+    for (const Member &member : m_members)
+        sources += fmt::format("{}{}={}\n", sourceMargin, member.source.prefix, printable(member.label));
     return parseRecipe(sources + formatRecipe(recipe), "merge");
+}
+
+std::string descriptionOf(std::string_view method, std::int64_t models)
+{
+    return fmt::format("A merge of {} by {}", counted(models, "model"), method);
+}
+
+bool isMergesLet(const Setting &let)
+{
+    return namesListOfRules(let.name) || namesRunsOfRows(let.name);
+}
+
+std::string takeSourceList(std::string &text)
+{
+    const std::size_t start = text.find(fmt::format("{}\n", sourcesHeading));
+    if (start == std::string::npos)
+        return {};
+    std::size_t end = start;
+    for (std::size_t model = 0;; ++model) {
+        end = std::min(text.find('\n', end), text.size() - 1) + 1;
+        if (!std::string_view(text).substr(end).starts_with(
+                fmt::format("{}{}=", sourceMargin, prefixOfModel(model))))
+            break;
+    }
+    std::string list = text.substr(start, end - start);
+    text.erase(start, end - start);
+    return list;
 }
 
 } // namespace tensorgraft::merging

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "core/merge/merge_config.h"
 #include "core/plan/plan.h"
 
-// A merge of whole models, as a form has it. The recipe that it gives records it in a comment, so that the
-// form can be filled in again, and so that whoever runs the recipe checks the models as `merge` does.
+// A merge of whole models, as a form has it.
 namespace tensorgraft::merging {
 
 struct MergeParameter {
@@ -26,24 +26,6 @@ struct MergeSettings {
     std::vector<MergeParameter> parameters;
 };
 
-/// What a recipe's settings come to on its sources.
-struct RecordedMerge {
-    MergeSettings settings;
-    /// Whether the rules are still those that the settings give.
-    bool isIntact = false;
-    /// The words of the `merge` command that writes the same bytes, without its output; empty if there is
-    /// none.
-    std::vector<std::string> command;
-    /// The lists that curves run along: how many layers each has, by the start of its keys in the output.
-    std::vector<std::pair<std::string, std::int64_t>> lists;
-    /// What the merge itself has put into the recipe's output, as against the user.
-    Recipe::Output written;
-    Diagnostics found;
-
-    /// The layer of an output key, and how many its list has; empty for a key in none.
-    std::optional<std::pair<std::int64_t, std::int64_t>> layerOf(std::string_view key) const;
-};
-
 /// The prefix of a model's keys in the recipe.
 std::string prefixOfModel(std::size_t position);
 
@@ -54,19 +36,14 @@ std::vector<std::string> methodsFor(std::size_t models);
 /// new. A method that cannot merge so many gives way to the first.
 MergeSettings fittedTo(MergeSettings settings, std::size_t models);
 
-/// Empty for a recipe that records none. Throws RecipeError when they are damaged, or not for so many models.
-std::optional<MergeSettings> settingsIn(const Recipe &recipe, std::size_t models);
+/// As a map of plain values, and back. The second throws Error for one that is damaged, or not for so many
+/// models.
+Value recordOf(const MergeSettings &settings, std::size_t models);
+MergeSettings settingsFrom(const Value &record, std::size_t models);
 
-/// The recipe that merges the request's sources. It keeps what the request's recipe says of roots, the seed,
-/// allowed problems and the output; `former` is the `written` of the merge that it records. Throws Error.
-Recipe recipeFor(const MergeSettings &settings, const PlanRequest &request,
-                 const Recipe::Output &former = {});
-
-/// Empty unless the request has several models and its recipe records a merge. Throws Error.
-std::optional<RecordedMerge> checkRecordedMerge(const PlanRequest &request);
-
-/// Puts what writing a merge's recipe has found before the diagnostics of its plan, less those that only
-/// follow from it or do not concern a merge.
-void addFindings(Diagnostics &planned, const Diagnostics &found);
+/// For the request's sources, in the dtype of its recipe. Throws Error.
+MergeConfig configFor(const MergeSettings &settings, const PlanRequest &request);
+/// The words of the `merge` command that has the same config, without its output; empty if there is none.
+std::vector<std::string> commandFor(const MergeSettings &settings, const PlanRequest &request);
 
 } // namespace tensorgraft::merging

@@ -4,26 +4,29 @@
 
 namespace tensorgraft::merging {
 
-/// One weight of the output, and how it is made. Keys are the recipe's.
+/// One weight of the output, and what it is made of. It points into the members.
 struct MergedWeight {
-    /// Where it is in a layer: its keys, cut.
-    struct InLayer {
-        std::size_t slice = 0;
-        /// Whether the slice is the whole list.
-        bool isWhole = false;
-        std::vector<LayerKey> from;
-        LayerKey to;
+    struct Source {
+        const Member *member = nullptr;
+        const config::Weight *weight = nullptr;
+        /// Its key, cut, where the output's weight is in a layer.
+        LayerKey layer;
     };
 
-    std::vector<std::string> from;
-    /// Several where the models tie them.
-    std::vector<std::string> to;
-    std::vector<OpStep> ops;
-    std::optional<InLayer> layer;
-};
+    /// One for each of the slice's sources, or only the first where the weight is not merged.
+    std::vector<Source> from;
+    std::string to;
+    std::size_t slice = 0;
+    /// `to`, cut; empty outside the layers.
+    LayerKey layer;
+    /// From 0 in the slice's first layer to 1.
+    double depth = 0;
+    /// Whether it is copied as it is.
+    bool isBuffer = false;
+    /// The op that gives a table the output's tokens, or null.
+    std::shared_ptr<const OpStep> alignment;
 
-/// Rules for just these weights, with patterns for the layers, and then those that drop the members' other
-/// keys.
-void addRules(const std::vector<MergedWeight> &weights, const Members &members, Recipe &recipe);
+    bool isInLayer() const { return !layer.rest.empty(); }
+};
 
 } // namespace tensorgraft::merging

@@ -6,6 +6,27 @@
 
 namespace tensorgraft::merging {
 
+ParameterResolver::ParameterResolver(const MergeConfig &config) : m_config(config)
+{
+    const auto add = [&](const Parameters &scope) {
+        for (const FilteredValue &value : scope)
+            m_filters.insert(value.filter);
+    };
+    add(config.parameters);
+    for (const Slice &slice : config.slices) {
+        add(slice.parameters);
+        for (const SliceSource &source : slice.sources)
+            add(source.parameters);
+    }
+    m_filters.erase("");
+}
+
+void ParameterResolver::appendFilters(std::string_view key, std::vector<bool> &held) const
+{
+    for (const std::string_view filter : m_filters)
+        held.push_back(key.find(filter) != std::string_view::npos);
+}
+
 Value ParameterResolver::resolve(const MethodParameter &parameter, const Slice &slice,
                                  const SliceSource *source, const std::string &key, double depth)
 {
@@ -20,7 +41,7 @@ Value ParameterResolver::resolve(const MethodParameter &parameter, const Slice &
             }
         }
     }
-    if (!first && parameter.isRequired)
+    if (!first && parameter.isRequired())
         m_config.fail((source ? source : slice.sources.data())->line,
                       fmt::format("{} needs a '{}' for {}{}", m_config.method->name, parameter.name, key,
                                   source ? " of " + m_config.models[source->model].shown() : ""));

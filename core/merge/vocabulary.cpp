@@ -10,6 +10,7 @@ namespace {
 
 /// More are kept in a `let`, so that the rules stay readable.
 constexpr std::size_t mostRunsInRule = 4;
+constexpr std::string_view runsName = "rows_of_";
 
 std::int64_t rowsOf(const Member &member)
 {
@@ -82,7 +83,7 @@ Vocabulary::Vocabulary(const MergeConfig &config, const Members &members, Recipe
     for (std::size_t model = 0; model < members.size(); ++model) {
         m_runs.push_back(runsOf(model));
         if (m_runs.back().asList().size() > mostRunsInRule) {
-            recipe.lets.push_back({"rows_of_" + members[model].source.prefix, m_runs.back()});
+            recipe.lets.push_back({std::string(runsName) + members[model].source.prefix, m_runs.back()});
             m_runs.back() = '<' + recipe.lets.back().name + '>';
         }
     }
@@ -170,6 +171,11 @@ std::optional<OpStep> Vocabulary::alignment(const Slice &slice, std::size_t coun
     if (axis != 0)
         arguments.push_back({"dim", axis});
     return OpStep{"align_tokens", std::move(arguments)};
+}
+
+bool namesRunsOfRows(std::string_view let)
+{
+    return let.starts_with(runsName);
 }
 
 std::string adviceOnTokenizers(const MergeConfig &config)

@@ -34,6 +34,9 @@ private:
     Value::List m_runs;
 };
 
+/// Whether a vocabulary gives a `let` such a name.
+bool namesRunsOfRows(std::string_view let);
+
 /// For a merge that keeps each model's ids: a problem where one id stands for different tokens.
 Diagnostics checkTokenizersAgree(const MergeConfig &config, const Members &members);
 std::string adviceOnTokenizers(const MergeConfig &config);

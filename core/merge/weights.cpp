@@ -2,10 +2,8 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/buffers.h"
-#include "core/merge/parameters.h"
 #include "core/model/config/axis_meanings.h"
 #include "core/model/config/known.h"
-#include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
 
@@ -27,23 +25,17 @@ bool isOutputLayer(const Weight &weight)
            config::endsWithOneOf(config::known("output_layers").asList(), config::moduleOf(weight.name));
 }
 
-OpStep castTo(DType dtype)
+std::string keyOf(const LayerKey &cut)
 {
-    return {"cast", Value::Map{{"dtype", dtypeName(dtype)}}};
-}
-
-/// What is left of a merge of one model; null for nothing.
-const Value *factorIn(const Value &arguments)
-{
-    const bool isSum = arguments.at("method") == Value("linear") && arguments.find("normalize") &&
-                       !arguments.at("normalize").asBool();
-    return arguments.find(isSum ? "weight" : "scale");
+    std::string key;
+    key.reserve(cut.start.size() + cut.rest.size() + 4);
+    return std::move(key.append(cut.start).append(std::to_string(cut.number)).append(cut.rest));
 }
 
 class WeightFinder {
 public:
     WeightFinder(const MergeConfig &config, const Members &members, const Vocabulary *vocabulary)
-        : m_config(config), m_members(members), m_vocabulary(vocabulary), m_parameters(config)
+        : m_config(config), m_members(members), m_vocabulary(vocabulary)
     {
         for (const Weight &weight : members[0].weights) {
             if (const auto layer = members[0].layerOf(weight))
@@ -61,12 +53,18 @@ public:
 
     std::vector<MergedWeight> find(Diagnostics &diagnostics)
     {
+        m_weights.reserve(m_members[0].weights.size());
         std::int64_t layersBefore = 0;
         for (const Slice &slice : m_config.slices) {
             checkDepths(slice);
+            m_met.clear();
+            for (const Member &member : m_members)
+                m_met.emplace_back(member.weights.size());
             for (const SliceSource &source : slice.sources) {
-                for (const Weight &weight : m_members[source.model].weights)
-                    visit(slice, source, weight, layersBefore);
+                for (const Weight &weight : m_members[source.model].weights) {
+                    if (!isMet(source, weight))
+                        visit(slice, source, weight, layersBefore);
+                }
             }
             visitWhatIsLacking(slice);
             layersBefore += slice.layers;
@@ -77,7 +75,6 @@ public:
             diagnostics.push_back({Diagnostic::Severity::Problem, "merge",
                                    fmt::format("the models have vocabularies of different sizes in {}; {}",
                                                listSome(m_unlikeTables), adviceOnTokenizers(m_config))});
-        std::ranges::move(m_parameters.idleValues(), std::back_inserter(diagnostics));
         return std::move(m_weights);
     }
 
@@ -117,6 +114,12 @@ private:
         return &slice == (isBefore ? &m_config.slices.front() : &m_config.slices.back());
     }
 
+    /// Whether it has been found as the counterpart of an earlier source's weight.
+    std::vector<bool>::reference isMet(const SliceSource &source, const Weight &weight)
+    {
+        return m_met[source.model][&weight - m_members[source.model].weights.data()];
+    }
+
     /// Makes the output's weight when it meets the first of its counterparts.
     void visit(const Slice &slice, const SliceSource &source, const Weight &weight, std::int64_t layersBefore)
     {
@@ -129,10 +132,17 @@ private:
             return;
 
         Counterparts found;
+        found.reserve(slice.sources.size());
         for (const SliceSource &other : slice.sources) {
-            found.push_back(m_members[other.model].find(
-                layer ? layer->first.start + std::to_string(other.firstLayer + offset) + layer->first.rest
-                      : weight.name));
+            const Member &member = m_members[other.model];
+            found.push_back(
+                &other == &source ? &weight
+                : layer && other.firstLayer != source.firstLayer
+                    ? member.find(keyOf({layer->first.start, other.firstLayer + offset, layer->first.rest}))
+                    : member.find(weight.name));
+            // In a slice, a weight may be in a layer for one model and in none for another.
+            if (found.back() && !m_config.isSliced)
+                isMet(other, *found.back()) = true;
         }
         if (*std::ranges::find_if(found, [](const Weight *one) { return one != nullptr; }) != &weight ||
             !complete(slice, source, weight, found))
@@ -140,31 +150,28 @@ private:
 
         if (!layer) {
             const Weight *spelled = m_members[0].find(weight.name);
-            addLoose(make(slice, found, (spelled ? *spelled : weight).key, 0), found);
+            m_weights.push_back(make(slice, found, (spelled ? *spelled : weight).key));
             return;
         }
         const std::int64_t count =
-            m_config.isSliced ? slice.layers : m_members[0].lists.at(layer->first.start).count;
-        const double depth = !isMain      ? 0
-                             : count == 1 ? 1
-                                          : static_cast<double>(offset) / static_cast<double>(count - 1);
-        MergedWeight::InLayer place{
-            .slice = static_cast<std::size_t>(&slice - m_config.slices.data()),
-            .isWhole = !m_config.isSliced,
-            .to = {m_starts.at(layer->first.start), layersBefore + offset, layer->second.rest}};
-        for (std::size_t at = 0; at < found.size(); ++at) {
-            const Member &member = m_members[slice.sources[at].model];
-            LayerKey &key = place.from.emplace_back(member.layerOf(*found[at]).value_or(*layer).second);
-            key.start = member.keyInRecipe(key.start);
-        }
-        m_weights.push_back(
-            make(slice, found, place.to.start + std::to_string(place.to.number) + place.to.rest, depth));
-        m_weights.back().layer = std::move(place);
+            m_config.isSliced ? slice.layers : m_members[0].lists.find(layer->first.start)->second.count;
+        const LayerKey place{m_starts.at(layer->first.start), layersBefore + offset, layer->second.rest};
+        MergedWeight &made = m_weights.emplace_back(make(slice, found, keyOf(place)));
+        made.layer = place;
+        made.depth = !isMain      ? 0
+                     : count == 1 ? 1
+                                  : static_cast<double>(offset) / static_cast<double>(count - 1);
+        for (MergedWeight::Source &from : made.from)
+            from.layer =
+                (from.weight == &weight ? *layer : from.member->layerOf(*from.weight).value_or(*layer))
+                    .second;
     }
 
     /// The config is the first model's, and expects its head also of a last slice whose models store none.
     void visitWhatIsLacking(const Slice &slice)
     {
+        if (std::ranges::count(slice.sources, 0U, &SliceSource::model) > 0)
+            return;
         for (const Weight &weight : m_members[0].weights) {
             const auto hasIt = [&](const SliceSource &source) {
                 return m_members[source.model].find(weight.name) != nullptr;
@@ -173,24 +180,26 @@ private:
                 std::ranges::any_of(slice.sources, hasIt))
                 continue;
             if (Counterparts found(slice.sources.size()); complete(slice, {}, weight, found))
-                addLoose(make(slice, found, weight.key, 0), found);
+                m_weights.push_back(make(slice, found, weight.key));
         }
     }
 
     /// Fills the gaps, or cuts the list down to its first. False when that too is lacking.
     bool complete(const Slice &slice, const SliceSource &owner, const Weight &weight, Counterparts &found)
     {
-        for (std::size_t at = 0; at < found.size() && !isBuffer(weight); ++at) {
+        const bool isDerived = isBuffer(weight);
+        for (std::size_t at = 0; at < found.size() && !isDerived; ++at) {
+            if (found[at])
+                continue;
             const Member &member = m_members[slice.sources[at].model];
             const Value *isTied = member.config.find("tie_word_embeddings");
-            if (!found[at] && isOutputLayer(weight) && !member.layerOf(weight) &&
-                (!isTied || *isTied == Value(true)))
+            if (isOutputLayer(weight) && !member.layerOf(weight) && (!isTied || *isTied == Value(true)))
                 found[at] = member.embedding();
             if (!found[at])
                 m_lacking[{slice.sources[at].model, at == 0 ? std::optional(owner.model) : std::nullopt}]
                     .push_back(weight.key);
         }
-        if (isBuffer(weight) || std::ranges::count(found, nullptr) > 0)
+        if (isDerived || std::ranges::count(found, nullptr) > 0)
             found.resize(1);
         return found[0] != nullptr;
     }
@@ -208,86 +217,63 @@ private:
                     "; a model of another layout needs --map"};
     }
 
-    MergedWeight make(const Slice &slice, const Counterparts &found, const std::string &key, double depth)
+    MergedWeight make(const Slice &slice, const Counterparts &found, std::string key)
     {
-        MergedWeight made{.to = {key}};
-        std::vector<std::string> keys;
-        Tensors tensors;
-        for (const Weight *weight : found) {
-            made.from.push_back(m_members[slice.sources[keys.size()].model].keyInRecipe(weight->key));
-            keys.push_back(weight->key);
-            tensors.push_back(weight->tensor);
-        }
-        if (isBuffer(*found[0]))
+        MergedWeight made{.to = std::move(key),
+                          .slice = static_cast<std::size_t>(&slice - m_config.slices.data()),
+                          .isBuffer = isBuffer(*found[0])};
+        made.from.reserve(found.size());
+        for (const Weight *weight : found)
+            made.from.push_back({&m_members[slice.sources[made.from.size()].model], weight});
+        if (made.isBuffer)
             return made;
-        // As in mergekit, the models are rounded to `dtype` before their differences are taken.
-        const auto isRounded = [&](const TensorPtr &tensor) {
-            return isFloating(tensor->dtype()) && tensor->dtype() != m_config.dtype &&
-                   (m_config.dtype != DType::Float32 || tensor->dtype() == DType::Float64);
-        };
-        const bool casts = m_config.dtype && std::ranges::any_of(tensors, isRounded);
-        if (casts)
-            made.ops.push_back(castTo(*m_config.dtype));
-        alignTokens(slice, found, tensors, made);
+        alignTokens(slice, made);
         if (m_vocabulary &&
             config::matchesOneOf(mergingData("other_token_tables").asList(), found[0]->name) &&
             m_vocabulary->alignment(slice, found.size(), 0))
-            m_config.fail(0, key + " has a row for each token too, and cannot be given another vocabulary");
-        if (found.size() == slice.sources.size()) {
-            const Value arguments = m_parameters.argumentsFor(slice, key, keys, depth);
-            if (found.size() > 1)
-                made.ops.push_back({"merge", arguments});
-            else if (const Value *factor = factorIn(arguments); factor && isFloating(tensors[0]->dtype()))
-                made.ops.push_back({"scale", Value::Map{{"factor", *factor}}});
-        }
-        if (casts && m_config.outDtype && m_config.outDtype != m_config.dtype)
-            made.ops.push_back(castTo(*m_config.outDtype));
+            m_config.fail(0,
+                          made.to + " has a row for each token too, and cannot be given another vocabulary");
         return made;
     }
 
-    void alignTokens(const Slice &slice, const Counterparts &found, const Tensors &tensors,
-                     MergedWeight &made)
+    void alignTokens(const Slice &slice, MergedWeight &made)
     {
-        const std::optional<std::size_t> axis = config::vocabularyAxis(found[0]->name, tensors[0]->rank());
-        for (std::size_t at = 0; at < found.size(); ++at) {
-            const Weight *embedding = m_members[slice.sources[at].model].embedding();
-            if (!axis || !embedding || tensors[at]->rank() <= *axis ||
-                tensors[at]->shape()[*axis] != embedding->tensor->shape()[0])
-                return;
-        }
+        const auto hasTokensAlong = [&](std::size_t axis) {
+            return std::ranges::all_of(made.from, [&](const MergedWeight::Source &from) {
+                const Weight *embedding = from.member->embedding();
+                const Shape &shape = from.weight->tensor->shape();
+                return embedding && axis < shape.size() && shape[axis] == embedding->tensor->shape()[0];
+            });
+        };
+        // The shapes tell much sooner than the name.
+        if (!hasTokensAlong(0) && !hasTokensAlong(1))
+            return;
+        const Weight &first = *made.from[0].weight;
+        const std::optional<std::size_t> axis = config::vocabularyAxis(first.name, first.tensor->rank());
+        if (!axis || !hasTokensAlong(*axis))
+            return;
+        const auto isUnlike = [&](const MergedWeight::Source &from) {
+            return from.weight->tensor->shape() != first.tensor->shape();
+        };
         if (m_vocabulary) {
-            if (std::optional<OpStep> step = m_vocabulary->alignment(slice, found.size(), axis.value_or(0)))
-                made.ops.push_back(std::move(*step));
-        } else if (std::ranges::count(tensors, tensors[0]->shape(), &Tensor::shape) != std::ssize(tensors)) {
-            m_unlikeTables.push_back(made.to[0]);
+            if (std::optional<OpStep> step = m_vocabulary->alignment(slice, made.from.size(), *axis))
+                made.alignment = std::make_shared<OpStep>(std::move(*step));
+        } else if (std::ranges::any_of(made.from, isUnlike)) {
+            m_unlikeTables.push_back(made.to);
         }
-    }
-
-    /// Keys that are tied in every model stay so, which two random merges would not.
-    void addLoose(MergedWeight made, const Counterparts &found)
-    {
-        Tensors tensors;
-        for (const Weight *weight : found)
-            tensors.push_back(weight->tensor);
-        const auto [twin, isNew] =
-            m_loose.try_emplace({tensors, formatRule({.from = {"-"}, .ops = made.ops})}, m_weights.size());
-        if (isNew)
-            m_weights.push_back(std::move(made));
-        else
-            m_weights[twin->second].to.push_back(made.to[0]);
     }
 
     const MergeConfig &m_config;
     const Members &m_members;
     const Vocabulary *m_vocabulary;
-    ParameterResolver m_parameters;
     /// By the start of a list's names, that of its keys in the first model.
-    std::map<std::string, std::string> m_starts;
+    std::map<std::string_view, std::string_view> m_starts;
     /// Those that gradients and slices go by.
     std::vector<std::string> m_mainLists;
 
     std::vector<MergedWeight> m_weights;
-    std::map<std::pair<Tensors, std::string>, std::size_t> m_loose;
+    /// By model and weight, in the present slice.
+    std::vector<std::vector<bool>> m_met;
     std::map<std::pair<std::size_t, std::optional<std::size_t>>, std::vector<std::string>> m_lacking;
     std::vector<std::string> m_unlikeTables;
 };

@@ -287,6 +287,26 @@ def test_a_member_with_its_adapter(family):
     adapted.save_pretrained("adapter")
     merge("a+adapter", "b", "--method", "linear", "--weights", "1,0")
     torch.testing.assert_close(loaded().state_dict(), adapted.merge_and_unload().state_dict())
+    for member in ("adapter", "adapter+adapter"):
+        said = refusal("merge", member, "b", "--method", "linear", "-o", "no/")
+        assert said.startswith("error: adapter: it is or holds an adapter")
+
+
+def test_a_merge_speaks_of_no_root_where_there_is_no_choice(family):
+    said = run("merge", "a", "b", "--method", "linear", "-o", "out/")
+    assert "root" not in said.stdout + said.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--tokenizer", "union"]])
+def test_the_limit_on_a_tokenizer_file(family, options):
+    file = Path("b/tokenizer.json")
+    file.write_bytes(file.read_bytes().ljust(48 << 20))
+    merge("a", "b", "--method", "linear", *options)
+    assert transformers.AutoTokenizer.from_pretrained("out").tokenize("w1 w2") == ["w1", "w2"]
+    file.write_bytes(file.read_bytes() + b" ")
+    said = refusal("merge", "a", "b", "--method", "linear", *options, "-o", "no/")
+    assert "b/tokenizer.json: it is over the limit of" in said
+    assert not Path("no").exists()
 
 
 @pytest.mark.parametrize("options", [[], ["--quantize", "fp8"]])

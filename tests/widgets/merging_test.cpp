@@ -1,3 +1,4 @@
+#include "core/edit/source_edits.h"
 #include "tests/support/check.h"
 #include "tests/widgets/toy_models.h"
 #include "tests/widgets/workbench.h"
@@ -9,6 +10,7 @@
 #include <QComboBox>
 #include <QDir>
 #include <QDoubleSpinBox>
+#include <QMessageBox>
 #include <QProcess>
 
 using namespace tensorgraft;
@@ -97,6 +99,20 @@ void choose(Workbench &bench, const QString &name, const QString &item)
 float valueOf(const Workbench &bench, int layer)
 {
     return bench.output("layers." + std::to_string(layer) + ".proj.weight").at(0);
+}
+
+void retype(Workbench &bench, const QString &before, const QString &after)
+{
+    QString text = QString::fromStdString(bench.document.text());
+    QVERIFY2(text.contains(before), qPrintable(text));
+    bench.setRecipe(text.replace(before, after).toStdString());
+}
+
+/// Empty while nothing is asked.
+QString question()
+{
+    const auto *box = qobject_cast<QMessageBox *>(QApplication::activeModalWidget());
+    return box ? box->text() : QString();
 }
 
 /// Runs the copied command line, and returns its status.
@@ -293,7 +309,6 @@ private slots:
         bench.click("Allow incomplete");
         setNumber(bench, "m1 weight", "3");
         QCOMPARE(bench.document.mapping()->problems, 0);
-        bench.setRecipe(bench.document.text() + "name: mine\n");
         writeText(bench.path("recipe.yaml"), QByteArray::fromStdString(bench.document.text()));
         verifyReplays(bench, "tensorgraft convert m0=");
     }
@@ -307,11 +322,146 @@ private slots:
         QCOMPARE(bench.output("top.weight").at(0), 6);
         QVERIFY(!bench.find("Merge method")->isEnabled());
         bench.click("Rewrite");
+        bench.click("Discard Them");
         QCOMPARE(bench.output("head.weight").at(0), 6);
         bench.setRecipe(QString::fromStdString(bench.document.text())
                             .replace("method: linear, models", "method: line, models")
                             .toStdString());
         QCOMPARE(bench.document.fault().value().line, 1);
+    }
+
+    void editedRulesAreNamedBeforeTheyGo_data()
+    {
+        QTest::addColumn<int>("added");
+        QTest::addColumn<QString>("button");
+        QTest::addColumn<float>("head");
+        QTest::addRow("rewriting") << 1 << "Rewrite" << 5.0F;
+        QTest::addRow("removing the last") << 1 << "Remove 0.safetensors" << 2.0F;
+        QTest::addRow("removing one of two") << 2 << "Remove 0.safetensors" << 5.0F;
+        QTest::addRow("adding") << 1 << "Merge It" << 6.0F;
+    }
+
+    void editedRulesAreNamedBeforeTheyGo()
+    {
+        QFETCH(const int, added);
+        QFETCH(const QString, button);
+        QFETCH(const float, head);
+        Workbench bench(filledWith(2));
+        for (int model = 0; model < added; ++model)
+            merge(bench, writeModel(bench, QString::number(model), filledWith(8)));
+        retype(bench, "to: head.", "to: top.");
+        const std::string edited = bench.document.text();
+        for (const char *answer : {"Cancel", "Discard Them"}) {
+            QCOMPARE(bench.document.text(), edited);
+            QCOMPARE(bench.document.addedPaths().size(), added);
+            if (button == "Merge It")
+                dropFiles(bench, {writeModel(bench, "new", filledWith(8))});
+            bench.click(button);
+            QVERIFY2(question().contains("→ top.weight") && !question().contains("layers"),
+                     qPrintable(question()));
+            bench.click(answer);
+        }
+        QCOMPARE(bench.output("head.weight").at(0), head);
+        bench.document.undoStack().undo();
+        QCOMPARE(bench.document.text(), edited);
+    }
+
+    void theEditsOfOneFileAreNamedBeforeAMergeTakesTheirPlace()
+    {
+        Workbench bench(filledWith(2));
+        bench.setRecipe(
+            "{tensorgraft: 1, rules: [drop: head.weight], unmatched: drop, output: {tokens: [new]}}");
+        merge(bench, writeModel(bench, "other", filledWith(10)));
+        for (const char *part : {"line 1: drop head.weight", "unmatched: drop", "output.tokens"})
+            QVERIFY2(question().contains(part), qPrintable(question()));
+        bench.click("Discard Them");
+        verifyReplays(bench, "tensorgraft merge");
+    }
+
+    void allButTheRulesOutlivesEveryChangeOfAMerge()
+    {
+        Workbench bench(filledWith(2));
+        merge(bench, writeModel(bench, "a", filledWith(10)));
+        const QStringList own{"name: mine # for the paper\n",
+                              "params:\n  depth: 3\n",
+                              "let:\n  twice: <2 * depth>\n",
+                              "output:\n  config:\n    depth: <twice>\n",
+                              "  files:\n    notes.md: |\n      # Notes\n      Tried.\n",
+                              "  metadata: {by: me}\n",
+                              "# the head matters\n",
+                              "description: My soup\n"};
+        bench.setRecipe(bench.document.text() + own.mid(0, 6).join("").toStdString());
+        retype(bench, "  - from: [m0/head", "  " + own[6] + "  - from: [m0/head");
+        retype(bench, "description: A merge of 2 models by linear\n", own[7]);
+        const auto verifyKept = [&](float value) {
+            const QString text = QString::fromStdString(bench.document.text());
+            for (const QString &part : own)
+                QVERIFY2(text.count(part) == 1, qPrintable(part + text));
+            QCOMPARE(question(), "");
+            QVERIFY(!bench.document.fault());
+            QCOMPARE(valueOf(bench, 0), value);
+        };
+        retype(bench, "m1.weight: 1.0", "m1.weight: 3");
+        bench.click("Rewrite");
+        verifyKept(8);
+        setNumber(bench, "m1 weight", "7");
+        verifyKept(9);
+        QVERIFY(QString::fromStdString(bench.document.text()).contains(own[6] + "  - from: [m0/head"));
+        merge(bench, writeModel(bench, "b", filledWith(0)));
+        verifyKept(8);
+        bench.click("Remove a.safetensors");
+        verifyKept(1);
+        bench.click("Remove b.safetensors");
+        verifyKept(2);
+    }
+
+    void commentsAndTheOrderOfFieldsDoNotChangeTheBytes()
+    {
+        Workbench bench(filledWith(2));
+        bench.setRecipe("# first\n" + bench.document.text() + "seed: 5 # lucky\n");
+        merge(bench, writeModel(bench, "other", filledWith(10)));
+        choose(bench, "Merge method", "dare_linear");
+        setNumber(bench, "m1 density", "0.5");
+        verifyReplays(bench, "tensorgraft merge");
+        for (const char *comment : {"# first\n", "seed: 5 # lucky\n", "# The sources", "m1=", "# The rules"})
+            QCOMPARE(QString::fromStdString(bench.document.text()).count(comment), 1);
+    }
+
+    void aFileThatTheUserBringsBackStays()
+    {
+        Workbench bench;
+        for (const char *name : {"a", "b"}) {
+            QDir().mkpath(bench.path(name));
+            writeModel(bench, name + QString("/model"), filledWith(2));
+            writeText(bench.path(name) + "/config.json", R"({"model_type": "toy"})");
+            writeText(bench.path(name) + "/README.md", "One model");
+        }
+        bench.document.open(Source, bench.path("a"));
+        bench.settle();
+        merge(bench, bench.path("b"));
+        bench.click("Remove b");
+        QVERIFY2(bench.document.isBlank(), bench.document.text().c_str());
+        merge(bench, bench.path("b"));
+        retype(bench, "output:\n  files:\n    README.md: false\n", "");
+        setNumber(bench, "m1 weight", "3");
+        QCOMPARE(bench.document.mapping()->merge->settings.parameters.at(1).curve.at(0), 3);
+        QVERIFY(bench.document.mapping()->request.recipe.output.files.empty());
+    }
+
+    void aChangeOfANumberKeepsWhatDoesNotDependOnIt()
+    {
+        Workbench bench(filledWith(2));
+        merge(bench, writeModel(bench, "other", filledWith(10)));
+        const MappedPlanPtr before = bench.document.mapping();
+        setNumber(bench, "m1 weight", "3");
+        const MappedPlanPtr after = bench.document.mapping();
+        QCOMPARE(after->side(Source).tree, before->side(Source).tree);
+        QCOMPARE(valuesOf(after->tree(Target)[bench.idOf(Target, "head.weight")].tensor), Floats(4, 8));
+        // Planning again writes nothing again.
+        merging::MergeWriter &writer = *bench.document.mergeWriter();
+        const auto written = writer.write(after->merge->settings, after->request);
+        bench.setRecipe(bench.document.text() + "# again\n");
+        QCOMPARE(writer.write(after->merge->settings, after->request), written);
     }
 
     void settingsThatTheRulesDoNotFollowAreAProblem()

@@ -132,8 +132,10 @@ void OutputForm::editRecipeOnChange()
 {
     connect(m_dtype, &QComboBox::activated, this, [this](int index) {
         m_document.edit(tr("Set Output Dtype"),
-                        [name = index == 0 ? std::string() : m_dtype->currentText().toStdString()](
-                            const PlanRequest &request) { return setOutputDType(request, name); });
+                        [name = index == 0 ? std::string() : m_dtype->currentText().toStdString(),
+                         writer = m_document.mergeWriter()](const PlanRequest &request) {
+                            return setOutputDType(request, name, *writer);
+                        });
     });
     connect(m_keepRest, &QCheckBox::clicked, this, [this](bool keeps) {
         m_document.edit(keeps ? tr("Keep the Rest") : tr("Leave Out the Rest"),

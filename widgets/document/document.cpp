@@ -58,12 +58,13 @@ struct Planned {
 };
 
 Planned planText(const std::string &text, PlanRequest request, const Suggestions &suggestions,
-                 const MappedPlanPtr &previous, const Context &context)
+                 const MappedPlanPtr &previous, merging::MergeWriter &writer, const Context &context)
 {
     Document::RecipeFault fault;
     try {
         request.recipe = parseRecipe(text);
-        return {request.sources.empty() ? nullptr : mapPlan(request, suggestions, previous.get(), context)};
+        return {request.sources.empty() ? nullptr
+                                        : mapPlan(request, suggestions, previous.get(), writer, context)};
     } catch (const RecipeError &error) {
         fault = {error.line(), QString::fromStdString(error.cause())};
     } catch (const Error &error) {
@@ -75,7 +76,7 @@ Planned planText(const std::string &text, PlanRequest request, const Suggestions
         previous->request.target == request.target)
         return {previous, fault};
     request.recipe = {};
-    return {mapPlan(request, {}, previous.get(), context), fault};
+    return {mapPlan(request, {}, previous.get(), writer, context), fault};
 }
 
 } // namespace
@@ -117,7 +118,8 @@ private:
     QElapsedTimer m_sinceLastKey;
 };
 
-Document::Document(QObject *parent) : QObject(parent), m_text(blankText())
+Document::Document(QObject *parent)
+    : QObject(parent), m_text(blankText()), m_mergeWriter(freedOnWorker<merging::MergeWriter>())
 {
     connect(&m_worker, &JobRunner::progressed, this, &Document::progressed);
 }
@@ -407,8 +409,10 @@ void Document::replan()
     if (m_needsPlan)
         return;
     m_planner.start(
-        [text = m_text, request = m_request, suggestions = m_suggestions, previous = m_mapping](
-            const Context &context) { return planText(text, request, suggestions, previous, context); },
+        [text = m_text, request = m_request, suggestions = m_suggestions, previous = m_mapping,
+         writer = m_mergeWriter](const Context &context) {
+            return planText(text, request, suggestions, previous, *writer, context);
+        },
         [this](const Outcome<Planned> &outcome) {
             m_mapping = outcome.value ? outcome.value->mapping : nullptr;
             m_fault = outcome.value ? outcome.value->fault : RecipeFault{0, outcome.error};

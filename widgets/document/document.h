@@ -59,6 +59,9 @@ public:
     /// The open checkpoints and the recipe's file.
     jobs::InputFiles inputFiles() const;
 
+    /// For edits of a merge, which so share their work with each other and with planning.
+    const std::shared_ptr<merging::MergeWriter> &mergeWriter() const { return m_mergeWriter; }
+
     /// Where LibTorch computes, for every view. It is no part of the recipe, and no undo step.
     const std::string &device() const { return m_device; }
     void setDevice(const std::string &device);
@@ -145,6 +148,7 @@ private:
     std::optional<FileStamp> m_recipeStamp;
     Suggestions m_suggestions;
     MappedPlanPtr m_mapping;
+    std::shared_ptr<merging::MergeWriter> m_mergeWriter;
     std::optional<RecipeFault> m_fault;
     bool m_busy = false;
     bool m_needsPlan = false;

@@ -1,5 +1,6 @@
 #include "widgets/document/mapped_plan.h"
 
+#include "core/jobs/merge.h"
 #include "core/jobs/parts.h"
 #include "widgets/common/freed_on_worker.h"
 #include "widgets/document/layer_folding.h"
@@ -99,6 +100,16 @@ KeyTreePtr treeUnder(const CheckpointPtr &file, const std::vector<std::string> &
     return known && known->checkpoint() == file && known->root() == rooted.root()
                ? previous->side(side).tree
                : treeOfFile(rooted, isOneFile);
+}
+
+/// Adapters are not among these, since their strengths are in the weights that the tree shows.
+bool haveSameModels(const PlanRequest &a, const PlanRequest &b)
+{
+    const auto isSameModel = [](const PlanSource &one, const PlanSource &other) {
+        return one.checkpoint == other.checkpoint && one.prefix == other.prefix && !one.prefix.empty();
+    };
+    return a.recipe.sourceRoots == b.recipe.sourceRoots &&
+           std::ranges::equal(a.sources, b.sources, isSameModel);
 }
 
 bool isOpen(const Suggestion &suggestion, const MappedPlan &mapping)
@@ -272,7 +283,7 @@ std::string MappedPlan::wholeOutputKey(const KeyNode &node) const
 }
 
 MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous,
-                      const Context &context)
+                      merging::MergeWriter &writer, const Context &context)
 {
     // The trees take about as long as the plan, and do not depend on it.
     const bool isJoined = request.sources.size() > 1;
@@ -281,12 +292,18 @@ MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const
                                  Side::Source, !request.target);
     auto targetTree = std::async(request.target ? std::launch::async : std::launch::deferred, treeUnder,
                                  request.target, request.recipe.targetRoots, previous, Side::Target, false);
-    const auto mapping = freedOnWorker<MappedPlan>(MappedPlan{jobs::run(std::move(request), context)});
+    const auto mapping =
+        freedOnWorker<MappedPlan>(MappedPlan{jobs::run(std::move(request), writer, context)});
     const Plan &plan = mapping->plan;
     auto &[source, target] = mapping->sides;
 
-    source.tree = isJoined ? treeOfFile(plan.source, false) : sourceTree.get();
+    auto joinedTree = std::async(isJoined ? std::launch::async : std::launch::deferred, [&] {
+        return previous && haveSameModels(previous->request, mapping->request)
+                   ? previous->side(Side::Source).tree
+                   : treeOfFile(plan.source, false);
+    });
     target.tree = plan.target ? targetTree.get() : treeOfOutput(*mapping);
+    source.tree = (isJoined ? joinedTree : sourceTree).get();
     if (mapping->isOneFile())
         target.sizes = sizesOf(*target.tree);
 

@@ -8,6 +8,10 @@
 
 namespace tensorgraft {
 
+namespace merging {
+class MergeWriter;
+}
+
 /// Without a target, the right side is the output.
 enum class Side : std::uint8_t { Source, Target };
 
@@ -75,6 +79,6 @@ using MappedPlanPtr = std::shared_ptr<const MappedPlan>;
 
 /// Reuses the trees of `previous`, which may be null, where they still hold. Throws what planning does.
 MappedPlanPtr mapPlan(PlanRequest request, const Suggestions &suggestions, const MappedPlan *previous,
-                      const Context &context = {});
+                      merging::MergeWriter &writer, const Context &context);
 
 } // namespace tensorgraft

@@ -3,6 +3,7 @@
 #include "widgets/common/message_bar.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/merge/curve_editor.h"
+#include "widgets/merge/edit_or_ask.h"
 #include "widgets/merge/live_edit.h"
 #include "widgets/merge/number_slider.h"
 
@@ -91,14 +92,14 @@ MergeForm::MergeForm(Document &document, LiveEdit &edits, QWidget *parent)
 
     connect(m_method, &QComboBox::activated, this, [this] {
         m_document.edit(tr("Set Merge Method"),
-                        [name = m_method->currentText().toStdString()](const PlanRequest &request) {
-                            return setMergeMethod(request, name);
-                        });
+                        [name = m_method->currentText().toStdString(), writer = m_document.mergeWriter()](
+                            const PlanRequest &request) { return setMergeMethod(request, name, *writer); });
     });
     connect(m_tokenizer, &QComboBox::activated, this, [this] {
-        m_document.edit(tr("Set Tokenizer"), [source = m_tokenizer->currentData().toString().toStdString()](
-                                                 const PlanRequest &request) {
-            return changeMerge(request, [&](MergeSettings &settings) { settings.tokenizer = source; });
+        m_document.edit(tr("Set Tokenizer"), [source = m_tokenizer->currentData().toString().toStdString(),
+                                              writer = m_document.mergeWriter()](const PlanRequest &request) {
+            return changeMerge(
+                request, [&](MergeSettings &settings) { settings.tokenizer = source; }, *writer);
         });
     });
 }
@@ -143,9 +144,11 @@ void MergeForm::showMapping()
     const std::size_t models = mapping.request.sources.size();
     const bool isIntact = mapping.merge && mapping.merge->isIntact;
     const auto rewrite = [this] {
-        m_document.edit(tr("Write Merge Rules"), [](const PlanRequest &request) {
-            return changeMerge(request, [](MergeSettings &) {});
-        });
+        editOrAsk(m_document, *this, tr("Write Merge Rules"),
+                  [](PlanRequest request, merging::MergeWriter &writer) {
+                      request.recipe = changeMerge(request, [](MergeSettings &) {}, writer);
+                      return request;
+                  });
     };
     m_warning->setMessage(isIntact ? Message()
                                    : Message{Message::Tone::Warning,
@@ -267,8 +270,8 @@ void MergeForm::setCurve(std::size_t parameter, std::vector<double> curve, bool 
     m_parameters.at(parameter).curve = std::move(curve);
     m_edits.submit(
         tr("Set %1").arg(titleOf(m_parameters[parameter])),
-        [changed = m_parameters[parameter]](const PlanRequest &request) {
-            return setMergeParameter(request, changed);
+        [changed = m_parameters[parameter], writer = m_document.mergeWriter()](const PlanRequest &request) {
+            return setMergeParameter(request, changed, *writer);
         },
         ongoing);
     showParameters();

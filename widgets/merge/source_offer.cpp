@@ -6,6 +6,7 @@
 #include "widgets/common/theme.h"
 #include "widgets/document/document.h"
 #include "widgets/document/file_name.h"
+#include "widgets/merge/edit_or_ask.h"
 #include "widgets/merge/number_slider.h"
 
 #include <QBoxLayout>
@@ -61,12 +62,10 @@ void SourceOffer::offer(const std::vector<PlanSource> &sources, bool areAdapters
     m_offered = sources;
     const bool isOne = sources.size() == 1;
     const QString base = fileNameOf(*m_document.sources().at(0).checkpoint);
-    QString question = (!areAdapters ? tr("Merge %1 with %2?")
-                        : isOne      ? tr("%1 is an adapter. Merge it into %2?")
-                                     : tr("%1 are adapters. Merge them into %2?"))
-                           .arg(namesOf(sources), base);
-    if (!areAdapters && wouldReplaceRules())
-        question += tr(" The merge's rules take the place of the recipe's.");
+    const QString question = (!areAdapters ? tr("Merge %1 with %2?")
+                              : isOne      ? tr("%1 is an adapter. Merge it into %2?")
+                                           : tr("%1 are adapters. Merge them into %2?"))
+                                 .arg(namesOf(sources), base);
     m_question->setText(question);
     m_merge->setText(isOne ? tr("Merge It") : tr("Merge Them"));
     m_strength->setValue(1);
@@ -92,19 +91,14 @@ std::vector<PlanSource> SourceOffer::take()
 
 void SourceOffer::add(const std::vector<PlanSource> &sources, double strength)
 {
-    m_document.editSources(
-        tr("Add %1").arg(withoutMnemonics(namesOf(sources))),
-        [sources, strength](PlanRequest request, const Context &) {
+    editOrAsk(
+        m_document, *this, tr("Add %1").arg(withoutMnemonics(namesOf(sources))),
+        [sources, strength](PlanRequest request, merging::MergeWriter &writer) {
             for (const PlanSource &source : sources)
-                request = addSource(std::move(request), source, strength);
+                request = addSource(std::move(request), source, writer, strength);
             return request;
         },
-        [this](const QString &error) {
-            if (error.isEmpty())
-                emit added();
-            else
-                emit m_document.failed(error);
-        });
+        [this] { emit added(); });
 }
 
 void SourceOffer::paintEvent(QPaintEvent * /*event*/)

@@ -3,6 +3,7 @@
 #include "widgets/common/actions.h"
 #include "widgets/common/plain_text.h"
 #include "widgets/document/file_name.h"
+#include "widgets/merge/edit_or_ask.h"
 #include "widgets/merge/live_edit.h"
 #include "widgets/merge/merge_form.h"
 #include "widgets/merge/number_slider.h"
@@ -102,10 +103,11 @@ QWidget *SourcesPanel::makeRow(std::size_t position)
     const QString title = tr("Remove %1").arg(name);
     const auto remove = [this, title, file = source.checkpoint] {
         // By the file, since another removal may still be on its way.
-        m_document.editSources(title, [file](const PlanRequest &request, const Context &) {
+        editOrAsk(m_document, *this, title, [file](const PlanRequest &request, merging::MergeWriter &writer) {
             const auto found = std::ranges::find(request.sources, file, &PlanSource::checkpoint);
-            return found == request.sources.end() ? request
-                                                  : removeSource(request, found - request.sources.begin());
+            return found == request.sources.end()
+                       ? request
+                       : removeSource(request, found - request.sources.begin(), writer);
         });
     };
     layout->addWidget(buttonFor(makeAction(row, withoutMnemonics(title), {}, remove, "close")), 0, 2);

@@ -10,11 +10,16 @@
 namespace tensorgraft::merging {
 namespace {
 
+MethodParameter modelsWeight()
+{
+    return {.name = "weight", .isOfModel = true, .usual = 1};
+}
+
 MergeMethod withTasks(std::string_view name, Pruning pruning, bool electsSigns, bool normalize)
 {
     MergeMethod method{.name = name,
                        .hasBase = true,
-                       .parameters = {{"weight", {}, true, true}, {"normalize", normalize}, {"lambda", 1.0}},
+                       .parameters = {modelsWeight(), {"normalize", normalize}, {"lambda", 1.0}},
                        .pruning = pruning,
                        .electsSigns = electsSigns};
     if (pruning != Pruning::None) {
@@ -50,8 +55,8 @@ void MergeMethod::checkCount(std::size_t models) const
 const std::vector<MergeMethod> &allMethods()
 {
     static const std::vector<MergeMethod> methods = {
-        {.name = "linear", .parameters = {{"weight", {}, true, true}, {"normalize", true}}},
-        {"slerp", true, 2, 2, {{"t", {}, false, true}}},
+        {.name = "linear", .parameters = {modelsWeight(), {"normalize", true}}},
+        {"slerp", true, 2, 2, {{.name = "t", .usual = 0.5}}},
         withTasks("task_arithmetic", Pruning::None, false, false),
         withTasks("ties", Pruning::Smallest, true, true),
         withTasks("dare_linear", Pruning::AtRandom, false, false),

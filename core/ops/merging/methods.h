@@ -2,6 +2,8 @@
 
 #include "core/base/value.h"
 
+#include <optional>
+
 // The methods of merging and their parameters, with mergekit's names and defaults.
 namespace tensorgraft::merging {
 
@@ -16,7 +18,10 @@ struct MethodParameter {
     Value fallback;
     /// Whether each model has its own. A base has none.
     bool isOfModel = false;
-    bool isRequired = false;
+    /// For one that a config file must state: what the command line and the form start from.
+    std::optional<double> usual;
+
+    bool isRequired() const { return usual.has_value(); }
 };
 
 struct MergeMethod {
