@@ -40,8 +40,9 @@ SourceOffer::SourceOffer(Document &document, QWidget *parent)
     m_question->setMinimumWidth(60);
     m_strength->setFixedWidth(190);
     auto *layout = new QHBoxLayout(this);
-    layout->setContentsMargins(12, 4, 6, 4);
+    layout->setContentsMargins(12, 6, 6, 6);
     layout->addWidget(m_question, 1);
+    layout->addSpacing(12);
     for (QWidget *part :
          std::initializer_list<QWidget *>{m_strengthLabel, m_strength, m_merge, m_asTarget, m_byItself})
         layout->addWidget(part);
@@ -61,11 +62,10 @@ void SourceOffer::offer(const std::vector<PlanSource> &sources, bool areAdapters
 {
     m_offered = sources;
     const bool isOne = sources.size() == 1;
-    const QString base = fileNameOf(*m_document.sources().at(0).checkpoint);
-    const QString question = (!areAdapters ? tr("Merge %1 with %2?")
-                              : isOne      ? tr("%1 is an adapter. Merge it into %2?")
-                                           : tr("%1 are adapters. Merge them into %2?"))
-                                 .arg(namesOf(sources), base);
+    const QString question = (!areAdapters ? tr("Merge %1 with this model?")
+                              : isOne      ? tr("%1 is an adapter. Merge it in?")
+                                           : tr("%1 are adapters. Merge them in?"))
+                                 .arg(namesOf(sources));
     m_question->setText(question);
     m_merge->setText(isOne ? tr("Merge It") : tr("Merge Them"));
     m_strength->setValue(1);
@@ -75,12 +75,6 @@ void SourceOffer::offer(const std::vector<PlanSource> &sources, bool areAdapters
     m_byItself->setVisible(isOne);
     show();
     m_merge->setFocus();
-}
-
-bool SourceOffer::wouldReplaceRules() const
-{
-    const MappedPlanPtr &mapping = m_document.mapping();
-    return mapping && !mapping->request.recipe.rules.empty() && !(mapping->merge && mapping->merge->isIntact);
 }
 
 std::vector<PlanSource> SourceOffer::take()

@@ -20,10 +20,8 @@ public:
     explicit SourceOffer(Document &document, QWidget *parent = nullptr);
 
     void offer(const std::vector<PlanSource> &sources, bool areAdapters);
-    /// Without asking, in one undo step.
+    /// In one undo step. It asks only where rules of the user's would go.
     void add(const std::vector<PlanSource> &sources, double strength = 1);
-    /// Whether merging a model would replace rules that no merge has written.
-    bool wouldReplaceRules() const;
 
 signals:
     void added();
