@@ -11,7 +11,7 @@ namespace {
 using Kind = KeyNode::Kind;
 using Section = KeyNode::Section;
 
-constexpr int deepestGroup = 32;
+constexpr std::size_t deepestGroup = 32;
 /// A view lays out all children of a row at once, so longer lists are cut into runs.
 constexpr std::size_t longestRun = 1000;
 
@@ -35,6 +35,7 @@ public:
     TreeBuilder(std::vector<KeyNode> leaves, bool keepsOrder)
         : m_leaves(std::move(leaves)), m_keepsOrder(keepsOrder)
     {
+        m_drafts.reserve(2 * m_leaves.size());
         for (std::size_t leaf = 0; leaf < m_leaves.size(); ++leaf)
             add(static_cast<int>(leaf));
     }
@@ -77,9 +78,13 @@ private:
     int place(std::string_view key, int leaf)
     {
         const Section section = m_leaves[leaf].section;
-        int parent = static_cast<int>(section);
-        std::size_t start = 0;
-        for (int depth = 0; depth < deepestGroup && section != Section::Meta; ++depth) {
+        // Most keys are in the groups of the one before.
+        while (!m_lastGroups.empty() && (section != m_lastSection || !isInside(key, m_lastGroups.back())))
+            m_lastGroups.pop_back();
+        m_lastSection = section;
+        int parent = m_lastGroups.empty() ? static_cast<int>(section) : m_lastGroups.back();
+        std::size_t start = m_drafts[parent].path.size();
+        while (m_lastGroups.size() < deepestGroup && section != Section::Meta) {
             const std::size_t cut = key.find_first_of("./", start + 1);
             if (cut == std::string_view::npos || cut + 1 == key.size())
                 break;
@@ -88,10 +93,15 @@ private:
                 m_groups[static_cast<int>(section)].try_emplace(key.substr(0, start), m_drafts.size());
             if (isNew)
                 addDraft(parent, {group->first});
-            parent = group->second;
+            parent = m_lastGroups.emplace_back(group->second);
         }
         addDraft(parent, {key, leaf});
         return static_cast<int>(m_drafts.size()) - 1;
+    }
+
+    bool isInside(std::string_view key, int group) const
+    {
+        return key.size() > m_drafts[group].path.size() && key.starts_with(m_drafts[group].path);
     }
 
     void addDraft(int parent, Draft draft)
@@ -100,7 +110,7 @@ private:
         m_drafts.push_back(std::move(draft));
     }
 
-    int open(KeyNode node, int parent)
+    int open(KeyNode &&node, int parent)
     {
         node.parent = parent;
         if (node.value) {
@@ -137,9 +147,9 @@ private:
             const std::string_view name = m_drafts[child].path.substr(skip);
             return name.substr(0, name.size() - (m_drafts[child].leaf < 0 ? 1 : 0));
         };
-        if (!m_keepsOrder)
-            std::ranges::stable_sort(children,
-                                     [&](int a, int b) { return naturalLess(nameOf(a), nameOf(b)); });
+        const auto isBefore = [&](int a, int b) { return naturalLess(nameOf(a), nameOf(b)); };
+        if (!m_keepsOrder && !std::ranges::is_sorted(children, isBefore))
+            std::ranges::stable_sort(children, isBefore);
         const bool inRuns = children.size() > 2 * longestRun;
         for (std::size_t first = 0; first < children.size(); first += longestRun) {
             const std::size_t end = std::min(first + longestRun, children.size());
@@ -200,6 +210,9 @@ private:
     /// The first three stand for the sections.
     std::vector<Draft> m_drafts{3};
     std::array<std::unordered_map<std::string_view, int>, 3> m_groups;
+    /// Those of the last key, from the outermost.
+    std::vector<int> m_lastGroups;
+    Section m_lastSection = Section::Root;
     std::unordered_map<std::string_view, int> m_weights;
     std::vector<KeyNode> m_nodes;
 };
@@ -210,6 +223,7 @@ KeyTree::KeyTree(std::vector<KeyNode> leaves, bool keepsOrder)
     : m_nodes(TreeBuilder(std::move(leaves), keepsOrder).build())
 {
     m_searchKeys.reserve(m_nodes.size());
+    m_indexes.front() = KeyIndex(m_nodes.front().leaves);
     for (int id = 0; id < size(); ++id) {
         m_searchKeys.push_back(m_nodes[id].isLeaf() ? lowerCase(m_nodes[id].key) : std::string());
         m_indexes[indexFor(m_nodes[id])].add(m_nodes[id].key, id, m_nodes, &KeyNode::key);

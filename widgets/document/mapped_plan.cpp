@@ -51,6 +51,7 @@ void markParts(std::vector<KeyNode> &leaves, const jobs::Holders &holders, const
 KeyTreePtr treeOfFile(const Rooted &rooted, bool isOneFile)
 {
     std::vector<KeyNode> leaves;
+    leaves.reserve(rooted.checkpoint()->items().size() + rooted.checkpoint()->contents().metadata.size());
     for (const Item *item : rooted.items())
         leaves.push_back(leafOf(rooted.keyOf(*item), Section::Root, item->node));
     markParts(leaves, jobs::holdersIn(rooted.checkpoint()), rooted.wholeKey(""));
@@ -65,7 +66,7 @@ KeyTreePtr treeOfOutput(const MappedPlan &mapping)
 {
     const Plan &plan = mapping.plan;
     std::vector<KeyNode> leaves;
-    leaves.reserve(plan.tensors.size());
+    leaves.reserve(plan.tensors.size() + plan.values.size() + plan.output.metadata.size());
     for (const PlannedTensor &planned : plan.tensors)
         leaves.push_back({planned.key, Kind::Tensor, Section::Root, planned.tensor});
     markParts(leaves, jobs::holdersIn(plan), "");
@@ -138,10 +139,9 @@ public:
         const Plan &plan = m_mapping.plan;
         for (const PlannedTensor &planned : plan.tensors) {
             const Status status = statusOf(planned);
-            if (planned.sources.empty())
-                mark(m_target, planned.key, status);
+            const int target = mark(m_target, planned.key, status);
             for (const std::string &source : planned.sources)
-                link(source, planned.key, status);
+                link(mark(m_source, source, status), target);
         }
         for (const auto &[key, item] : plan.values)
             link(plan.source.keyOf(*item), key, Status::Mapped);
@@ -209,8 +209,11 @@ private:
 
     void link(std::string_view from, std::string_view to, Status status)
     {
-        const int source = mark(m_source, from, status);
-        const int target = mark(m_target, to, status);
+        link(mark(m_source, from, status), mark(m_target, to, status));
+    }
+
+    void link(int source, int target)
+    {
         if (source < 0 || target < 0)
             return;
         m_source.links.push_back({source, target});
