@@ -152,6 +152,24 @@ def test_two_models_are_merged_along_a_curve(desktop, here):
         torch.testing.assert_close(weight, base[key] + share * (other[key] - base[key]))
 
 
+def test_a_merge_asks_for_the_rules_and_keeps_the_rest_of_a_recipe(desktop, here):
+    save_family(here, new_model())
+    Path("mine.yaml").write_text(
+        "tensorgraft: 1\nrules:\n  - {from: lm_head.weight, ops: [scale: 2]}\n"
+        "output:\n  config: {max_position_embeddings: 77}\n  files: {notes.txt: mine}\n"
+    )
+    with Window(desktop, here, here / "base", "--recipe", here / "mine.yaml") as window:
+        window.choose("File", "Add Adapter or Model Folder…")
+        window.answer_file_dialog(here / "a")
+        window.click("Discard Them")
+        set_number(window, "m1 weight", 3)
+        window.convert(f"{here}/out/")
+    model = loaded()
+    assert model.config.max_position_embeddings == 77 and Path("out/notes.txt").read_text() == "mine"
+    base, other = weights("base"), weights("a")
+    torch.testing.assert_close(model.state_dict(), {key: (base[key] + 3 * other[key]) / 4 for key in base})
+
+
 def test_vocabularies_and_configs_are_checked_as_merge_does(desktop, here):
     save(new_model(), "base")
     save(tuned(new_model(vocab_size=42), 1), "grown", words=[*WORDS, "x", "y"])

@@ -1,4 +1,5 @@
 #include "core/edit/source_edits.h"
+#include "core/jobs/merge_preview.h"
 #include "tests/support/check.h"
 #include "tests/widgets/toy_models.h"
 #include "tests/widgets/workbench.h"
@@ -12,6 +13,7 @@
 #include <QDoubleSpinBox>
 #include <QMessageBox>
 #include <QProcess>
+#include <QSemaphore>
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
@@ -427,6 +429,30 @@ private slots:
             QCOMPARE(QString::fromStdString(bench.document.text()).count(comment), 1);
     }
 
+    void theLetsOfALongCurveComeAndGo()
+    {
+        const auto deep = [](float value) {
+            NamedTensors tensors;
+            for (int layer = 0; layer < 61; ++layer)
+                tensors.emplace_back("layers." + std::to_string(layer) + ".proj.weight",
+                                     floats({1}, {value}));
+            return tensors;
+        };
+        Workbench bench(deep(2));
+        merge(bench, writeModel(bench, "other", deep(10)));
+        choose(bench, "Merge method", "task_arithmetic");
+        for (const std::vector<double> &curve : {std::vector{0.0, 1.0}, {0.0, 0.5}, {0.5}}) {
+            bench.document.edit("Curve",
+                                [&, writer = bench.document.mergeWriter()](const PlanRequest &request) {
+                                    return setMergeParameter(request, {"weight", 1, curve}, *writer);
+                                });
+            bench.settle();
+            QCOMPARE(bench.document.mapping()->request.recipe.lets.size(), curve.size() - 1);
+            QCOMPARE(valueOf(bench, 60), float(2 + 8 * curve.back()));
+            verifyReplays(bench, "tensorgraft merge");
+        }
+    }
+
     void aFileThatTheUserBringsBackStays()
     {
         Workbench bench;
@@ -462,6 +488,46 @@ private slots:
         const auto written = writer.write(after->merge->settings, after->request);
         bench.setRecipe(bench.document.text() + "# again\n");
         QCOMPARE(writer.write(after->merge->settings, after->request), written);
+    }
+
+    void oneTensorIsRemadeAsThePlanMakesIt()
+    {
+        Workbench bench(filledWith(2));
+        const NamedTensors other = filledWith(10);
+        merge(bench, writeModel(bench, "other", other));
+        choose(bench, "Merge method", "dare_linear");
+        bench.document.edit("Curve", [writer = bench.document.mergeWriter()](const PlanRequest &request) {
+            return setMergeParameter(request, {"weight", 1, {0.5, 2}}, *writer);
+        });
+        setNumber(bench, "m1 density", "0.5");
+        for (const auto &[key, tensor] : other) {
+            const jobs::MergedTensor one{
+                key, {{"m0/" + key, floats({2, 2}, Floats(4, 2))}, {"m1/" + key, tensor}}};
+            QCOMPARE(valuesOf(jobs::remade(one, bench.document.text(), {})), bench.output(key));
+        }
+    }
+
+    void thePreviewDoesNotWaitForALongPlan()
+    {
+        Workbench bench(filledWith(2));
+        merge(bench, writeModel(bench, "other", filledWith(10)));
+        bench.select(Target, {"head.weight"});
+        VERIFY_SHOWS(bench, "Merge preview", "200% from m0");
+        // Work that waits its turn keeps the plan from being made at all.
+        const MappedPlanPtr before = bench.document.mapping();
+        bench.document.edit("Weigh", [writer = bench.document.mergeWriter()](const PlanRequest &request) {
+            return setMergeParameter(request, {"weight", 1, {3}}, *writer);
+        });
+        const auto gate = std::make_shared<QSemaphore>();
+        bench.document.edit("Wait", [gate](const PlanRequest &request) {
+            gate->tryAcquire(1, 60'000);
+            return request.recipe;
+        });
+        VERIFY_SHOWS(bench, "Merge preview", "300% from m0");
+        QCOMPARE(bench.document.mapping(), before);
+        gate->release();
+        bench.settle();
+        VERIFY_SHOWS(bench, "Merge preview", "300% from m0");
     }
 
     void settingsThatTheRulesDoNotFollowAreAProblem()

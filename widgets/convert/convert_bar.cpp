@@ -245,7 +245,7 @@ void ConvertBar::convert()
     m_writer.start(
         [this, request, device = m_document.device()](Context context) {
             context.device = device;
-            m_writer.post(context, [this, name = jobs::deviceFor(request.planned->request.recipe, device)] {
+            JobRunner::post(context, [this, name = jobs::deviceFor(request.planned->request.recipe, device)] {
                 m_deviceInUse = name == "cpu" ? "CPU" : QString::fromStdString(name);
             });
             return runJob(request, context);

@@ -1,6 +1,13 @@
 #include "widgets/merge/live_edit.h"
 
+#include "core/edit/source_edits.h"
+
 namespace tensorgraft {
+namespace {
+
+constexpr int patienceMs = 100;
+
+} // namespace
 
 LiveEdit::LiveEdit(Document &document, QObject *parent) : QObject(parent), m_document(document)
 {
@@ -11,6 +18,11 @@ LiveEdit::LiveEdit(Document &document, QObject *parent) : QObject(parent), m_doc
                 flush();
         },
         Qt::QueuedConnection);
+    m_patience.setSingleShot(true);
+    connect(&m_patience, &QTimer::timeout, this, [this] {
+        m_isOverdue = true;
+        flush();
+    });
 }
 
 void LiveEdit::submit(const QString &title, const Document::Edit &edit, bool ongoing)
@@ -19,7 +31,7 @@ void LiveEdit::submit(const QString &title, const Document::Edit &edit, bool ong
         m_gesture = m_document.newGesture();
     m_title = title;
     m_waiting = edit;
-    if (!ongoing || !m_document.isBusy())
+    if (!ongoing || m_isOverdue || !m_document.isBusy())
         flush();
     if (!ongoing)
         m_gesture = 0;
@@ -27,8 +39,16 @@ void LiveEdit::submit(const QString &title, const Document::Edit &edit, bool ong
 
 void LiveEdit::flush()
 {
-    if (m_waiting)
-        m_document.editAsPartOf(m_gesture, m_title, std::exchange(m_waiting, {}));
+    if (!m_waiting)
+        return;
+    m_patience.stop();
+    m_isOverdue = false;
+    m_document.editAsPartOf(m_gesture, m_title, std::exchange(m_waiting, {}), [this](const QString &error) {
+        if (!error.isEmpty())
+            emit m_document.failed(error);
+        else if (areModels(m_document.sources()))
+            m_patience.start(patienceMs);
+    });
 }
 
 } // namespace tensorgraft

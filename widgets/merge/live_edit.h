@@ -2,9 +2,12 @@
 
 #include "widgets/document/document.h"
 
+#include <QTimer>
+
 namespace tensorgraft {
 
-/// Edits the document during a drag, as often as planning keeps up, and in one undo step.
+/// Edits the document during a drag, as often as planning keeps up, and in one undo step. A merge of models
+/// does not wait long for its plan, since its preview needs only the text.
 class LiveEdit : public QObject {
 public:
     explicit LiveEdit(Document &document, QObject *parent = nullptr);
@@ -21,6 +24,8 @@ private:
     QString m_title;
     Document::Edit m_waiting;
     int m_gesture = 0;
+    QTimer m_patience;
+    bool m_isOverdue = false;
 };
 
 } // namespace tensorgraft

@@ -4,7 +4,7 @@
 #include "core/jobs/parts.h"
 #include "core/stats/plane.h"
 #include "widgets/common/plain_text.h"
-#include "widgets/document/mapped_plan.h"
+#include "widgets/document/document.h"
 #include "widgets/plots/heatmap_row.h"
 
 #include <QBoxLayout>
@@ -16,6 +16,8 @@ namespace {
 /// The figure is to follow a drag, so a larger tensor is measured in evenly spread stretches.
 constexpr std::int64_t mostMeasured = 1 << 24;
 constexpr std::int64_t stretch = 1 << 20;
+/// A plan that comes sooner than this is waited for.
+constexpr int lagMs = 40;
 
 double distanceOf(const Tensor &merged, const Tensor &source, const Context &context)
 {
@@ -44,12 +46,12 @@ MergePreview::MergePreview(QWidget *parent) : QWidget(parent), m_picture(new Hea
     layout->addWidget(m_text);
 }
 
-std::vector<MergePreview::Ingredient> MergePreview::ingredientsOf(const MappedPlan &mapping,
-                                                                  const PlannedTensor &planned)
+MergePreview::Subject MergePreview::subjectOf(const MappedPlan &mapping, const PlannedTensor &planned,
+                                              const std::string &device)
 {
     const KeyTree &tree = mapping.tree(Side::Source);
     const bool hasModels = !mapping.request.sources.front().prefix.empty();
-    std::vector<Ingredient> ingredients;
+    Subject subject{.key = planned.key, .merged = planned.tensor, .device = device, .making = {planned.key}};
     for (const std::string &key : planned.sources) {
         const int id = tree.findLeaf(key);
         if (id < 0 || (tree[id].weight && !tree[id].isBulk))
@@ -59,10 +61,12 @@ std::vector<MergePreview::Ingredient> MergePreview::ingredientsOf(const MappedPl
         const TensorPtr tensor =
             node.weight && node.weight->kind != Composite::Kind::Merged ? node.weight->value : node.tensor;
         if (tensor && tensor->shape() == planned.tensor->shape())
-            ingredients.push_back(
+            subject.ingredients.push_back(
                 {hasModels ? displayText(key.substr(0, key.find('/'))) : tr("the base"), tensor});
+        if (tensor && hasModels)
+            subject.making.sources.emplace_back(node.weight ? node.weightKey : key, tensor);
     }
-    return ingredients;
+    return subject;
 }
 
 void MergePreview::display(const MappedPlan &mapping, const PlannedTensor *planned, const std::string &device)
@@ -70,8 +74,38 @@ void MergePreview::display(const MappedPlan &mapping, const PlannedTensor *plann
     const TensorPtr merged = planned ? planned->tensor : nullptr;
     if (merged && merged == m_subject.merged && device == m_subject.device)
         return;
-    m_subject = merged ? Subject{planned->key, merged, ingredientsOf(mapping, *planned), device} : Subject();
+    m_remaker.cancel();
+    m_subject = merged ? subjectOf(mapping, *planned, device) : Subject();
     refresh();
+}
+
+void MergePreview::runAheadOf(const Document &document)
+{
+    m_lag.setSingleShot(true);
+    connect(&document, &Document::textChanged, this, [this] { m_lag.start(lagMs); });
+    connect(&m_lag, &QTimer::timeout, this, [this, &document] { remake(document); });
+    connect(&document, &Document::mappingChanged, this, [this] {
+        m_lag.stop();
+        m_remaker.cancel();
+    });
+}
+
+void MergePreview::remake(const Document &document)
+{
+    if (!isVisible() || m_subject.making.sources.empty() || !document.mapping() ||
+        !std::ranges::equal(document.sources(), document.mapping()->request.sources, {},
+                            &PlanSource::checkpoint, &PlanSource::checkpoint))
+        return;
+    m_remaker.start([making = m_subject.making, text = document.text()](
+                        const Context &context) { return jobs::remade(making, text, context); },
+                    [this](const Outcome<TensorPtr> &outcome) {
+                        // Anything else is for the plan to show.
+                        const TensorPtr merged = outcome.value.value_or(nullptr);
+                        if (!merged || merged->shape() != m_subject.merged->shape())
+                            return;
+                        m_subject.merged = merged;
+                        refresh();
+                    });
 }
 
 void MergePreview::showEvent(QShowEvent * /*event*/)
