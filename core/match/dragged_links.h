@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/match/link.h"
+#include "core/match/structure/layer_sample.h"
+
+namespace tensorgraft::matching {
+
+struct DraggedLinks {
+    TensorLinks links;
+    /// Why there are none; empty for tensors between whose shapes no op was found.
+    std::string refusal;
+};
+
+/// The links that dragging `from` onto `to` stands for, as if the models held only these items.
+DraggedLinks linksForDrag(const std::array<Items, 2> &items, const Rooted &source, const Rooted &target,
+                          const Words &from, const Words &to, LinkScope scope);
+
+/// How many tensors or groups among the keys are named like `name` but for their numbers.
+std::size_t namesakesAmong(const Keys &keys, const std::string &name);
+
+} // namespace tensorgraft::matching
