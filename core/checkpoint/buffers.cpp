@@ -14,10 +14,9 @@ bool endsWithOneOf(std::string_view key, std::string_view list)
 {
     static const Value known = parseJson(readSmallFile(resourcePath("buffers.json"), 1 << 20));
     return std::ranges::any_of(known.at(list).asList(), [&](const Value &name) {
-        if (!key.ends_with(name.asText()))
-            return false;
-        const std::string_view before = key.substr(0, key.size() - name.asText().size());
-        return before.empty() || before.ends_with('.') || before.ends_with('/');
+        const std::string &text = name.asText();
+        const std::string_view before = key.substr(0, key.size() - std::min(key.size(), text.size()));
+        return (before.empty() || before.ends_with('.') || before.ends_with('/')) && key.ends_with(text);
     });
 }
 

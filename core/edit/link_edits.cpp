@@ -1,12 +1,11 @@
 #include "core/edit/link_edits.h"
 
+#include "core/checkpoint/item_set.h"
 #include "core/edit/rule_placement.h"
 #include "core/edit/tensor_edits.h"
-#include "core/model/model.h"
 #include "core/model/plain_pair.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
-#include "core/recipe/pattern.h"
 
 #include <numeric>
 #include <unordered_set>
@@ -16,29 +15,57 @@ namespace {
 
 using Origin = PlannedTensor::Origin;
 
-void findConflicts(const PlanRequest &request, const Plan &before, LinkResult &result)
+ItemSet itemsOf(const Rooted &side, const std::vector<std::string> &keys)
 {
-    Recipe alone = request.recipe;
-    alone.rules = result.proposal.rules;
-    alone.unmatched = Recipe::Unmatched::Drop;
-    const Plan fresh = planWith(request, alone);
-    std::unordered_set<std::string_view> sources;
-    for (const PlannedTensor &planned : fresh.tensors)
-        sources.insert(planned.sources.begin(), planned.sources.end());
-    const auto isTaken = [&](const std::string &source) { return sources.contains(source); };
+    ItemSet items(side);
+    for (const std::string &key : keys)
+        items.insert(side.find(key));
+    return items;
+}
 
+/// Lists the links that are in the way. Returns whether a rule has to do with either end of the new one.
+bool findConflicts(const PlanRequest &request, const Plan &before, LinkResult &result)
+{
+    const ItemSet used = itemsOf(before.source, result.proposal.used);
+    const auto isUsed = [&](const std::string &key) { return used.contains(before.source.find(key)); };
+    std::vector<bool> isRefilled(before.tensors.size());
+    for (const std::string &key : result.proposal.filled) {
+        if (const PlannedTensor *old = before.find(key))
+            isRefilled[old - before.tensors.data()] = true;
+    }
+    std::optional<Plan> alone;
+    const auto staysAsItIs = [&](const PlannedTensor &old) {
+        if (!alone) {
+            Recipe recipe = request.recipe;
+            recipe.rules = result.proposal.rules;
+            recipe.unmatched = Recipe::Unmatched::Drop;
+            alone = planWith(request, recipe);
+        }
+        const PlannedTensor *next = alone->find(old.key);
+        return next && next->sources == old.sources;
+    };
+
+    // An optional rule may take a source and give nothing.
+    bool meetsRule = std::ranges::any_of(request.recipe.rules, &Rule::optional) ||
+                     std::ranges::any_of(before.dropped, isUsed);
     for (const PlannedTensor &old : before.tensors) {
+        const bool refills = isRefilled[&old - before.tensors.data()];
+        if (!refills && (old.sources.size() == 1 ? !used.contains(old.firstSource)
+                                                 : std::ranges::none_of(old.sources, isUsed)))
+            continue;
+        meetsRule = meetsRule || old.origin != Origin::Copied;
         if ((old.origin != Origin::Rule && old.origin != Origin::Copied) || !before.target->find(old.key))
             continue;
-        const PlannedTensor *next = fresh.find(old.key);
-        if (next && next->origin == Origin::Rule) {
-            if (old.origin == Origin::Rule && old.sources != next->sources)
-                result.taken.push_back(old.key);
-        } else if (std::ranges::any_of(old.sources, isTaken) &&
-                   (old.rule < 0 || !request.recipe.rules[old.rule].also)) {
+        if (!refills && (old.rule < 0 || !request.recipe.rules[old.rule].also))
             result.abandoned.push_back(old.key);
-        }
+        else if (refills && old.origin == Origin::Rule &&
+                 !(std::ranges::all_of(old.sources, isUsed) && staysAsItIs(old)))
+            result.taken.push_back(old.key);
     }
+    // A rule that fails for a key has taken it too.
+    return meetsRule || std::ranges::any_of(before.diagnostics, [&](const Diagnostic &diagnostic) {
+               return diagnostic.rule >= 0 && isUsed(diagnostic.sourceKey);
+           });
 }
 
 std::vector<CheckpointPtr> inputsOf(const PlanRequest &request)
@@ -51,37 +78,6 @@ std::vector<CheckpointPtr> inputsOf(const PlanRequest &request)
     return inputs;
 }
 
-/// Whether the link joins only unused sources to missing targets. It is then in no rule's way, which spares
-/// the three plans that would tell.
-bool touchesNothing(const Plan &before, const LinkProposal &proposal)
-{
-    const auto isFilled = [&](const std::string &key) { return before.find(key) != nullptr; };
-    // Rules see a weight in parts under another key.
-    if (!modelOf(*before.source.checkpoint()).composites.empty() ||
-        std::ranges::any_of(proposal.filled, isFilled))
-        return false;
-    std::vector<Pattern> patterns;
-    for (const Rule &rule : proposal.rules) {
-        for (const std::string &text : rule.from) {
-            patterns.push_back(Pattern::parse(text));
-            if (std::ranges::any_of(patterns.back().parts,
-                                    [](const Pattern::Part &part) { return part.expression.has_value(); }))
-                return false;
-        }
-    }
-    // Both lists are in the file's order.
-    auto unused = before.unused.begin();
-    for (const Item *item : before.source.items()) {
-        const std::string_view key = before.source.keyOf(*item);
-        if (unused != before.unused.end() && *unused == key)
-            ++unused;
-        else if (std::ranges::any_of(patterns,
-                                     [&](const Pattern &pattern) { return pattern.match(key).has_value(); }))
-            return false;
-    }
-    return true;
-}
-
 /// A part of a weight stands for all of them.
 std::vector<std::string> withAllParts(const Plan &plan, const std::vector<std::string> &targetKeys)
 {
@@ -92,24 +88,8 @@ std::vector<std::string> withAllParts(const Plan &plan, const std::vector<std::s
     return target.storedKeys(target.plainKeys(targetKeys));
 }
 
-} // namespace
-
-PartOrder orderOfParts(const Plan &plan, const LinkRequest &link)
+LinkProposal proposeInOrder(const Plan &plan, const LinkRequest &link, const PartOrder &parts)
 {
-    const bool splits = link.to.size() > 1;
-    const std::vector<std::string> &parts = splits ? link.to : link.from;
-    const std::vector<std::string> &whole = splits ? link.from : link.to;
-    if (parts.size() > 1 && (link.order == LinkRequest::Order::Swept ||
-                             (link.order == LinkRequest::Order::Picked && isAlphabetical(parts))))
-        return usualOrderOf(parts, whole.empty() ? "" : whole.front(), splits ? *plan.target : plan.source);
-    Permutation asGiven(parts.size());
-    std::iota(asGiven.begin(), asGiven.end(), 0);
-    return {asGiven};
-}
-
-LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
-{
-    const PartOrder parts = orderOfParts(plan, link);
     std::vector<std::string> from = link.from;
     std::vector<std::string> to = link.to;
     std::vector<std::string> &keys = to.size() > 1 ? to : from;
@@ -117,7 +97,10 @@ LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
     const PlainPair views(plan.source, *plan.target, PlainPair::Purpose::Linking);
     LinkProposal proposal = proposeLink(views.source.rooted(), views.target.rooted(),
                                         views.source.plainKeys(from), views.target.plainKeys(to), link.scope);
-    proposal.filled = views.target.storedKeys(proposal.filled);
+    if (views.source.foldsAny())
+        proposal.used = views.source.storedKeys(proposal.used);
+    if (views.target.foldsAny())
+        proposal.filled = views.target.storedKeys(proposal.filled);
     for (Rule &rule : proposal.rules) {
         if (partsOf(rule).empty())
             continue;
@@ -131,47 +114,14 @@ LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
     return proposal;
 }
 
-LinkResult addLink(const PlanRequest &request, const LinkRequest &link, const Plan *known)
-{
-    std::optional<Plan> made;
-    const Plan &before =
-        known && known->inputs == inputsOf(request) ? *known : made.emplace(makePlan(request));
-    if (!before.target)
-        throw Error("there is no target to link to");
-    LinkResult result{request.recipe, previewLink(before, link), orderOfParts(before, link)};
-    if (result.proposal.rules.empty())
-        throw Error(result.proposal.summary);
-    const bool isApart = touchesNothing(before, result.proposal);
-    if (!isApart && !before.tensors.empty())
-        findConflicts(request, before, result);
-    if (result.hasConflicts() && link.conflicts == LinkRequest::Conflicts::Ask)
-        return result;
+struct Unlinked {
+    Recipe recipe;
+    /// The recipe's, if it was made on the way.
+    std::optional<Plan> plan;
+};
 
-    PlanRequest cleared = request;
-    if (!result.taken.empty())
-        cleared.recipe = removeLinks(request, result.taken);
-    std::vector<Rule> rules = result.proposal.rules;
-    if (link.conflicts == LinkRequest::Conflicts::KeepBoth) {
-        for (Rule &rule : rules)
-            rule.also = true;
-        result.recipe = insertRules(cleared.recipe, 0, rules);
-    } else if (isApart) {
-        result.recipe = insertRules(request.recipe, request.recipe.rules.size(), rules);
-    } else {
-        result.recipe = placeRules(cleared, rules);
-    }
-    result.taken.clear();
-    result.abandoned.clear();
-    result.canNarrow = std::ranges::any_of(result.proposal.filled, [&](const std::string &key) {
-        return std::ranges::none_of(link.to,
-                                    [&](const std::string &named) { return isAtOrUnder(key, named); });
-    });
-    return result;
-}
-
-Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &targetKeys)
+Unlinked unlink(const PlanRequest &request, const Plan &before, const std::vector<std::string> &targetKeys)
 {
-    const Plan before = makePlan(request);
     const std::vector<std::string> keys = withAllParts(before, targetKeys);
     const std::unordered_set<std::string_view> unwanted(keys.begin(), keys.end());
     std::vector<int> outputs(request.recipe.rules.size());
@@ -191,14 +141,83 @@ Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &t
     shorter.recipe = removeRules(request.recipe, spent);
 
     // What a broader rule or its own name still leads there has to be dropped.
-    const Plan after = makePlan(shorter);
+    std::optional<Plan> made;
+    const Plan &after = spent.empty() ? before : made.emplace(makePlan(shorter));
     std::vector<TensorChange> changes;
     for (const std::string &key : keys) {
         if (const PlannedTensor *planned = after.find(key);
             planned && !planned->sources.empty() && planned->origin != Origin::Tied)
             changes.push_back({key, {}});
     }
-    return changeTensors(shorter, changes);
+    if (changes.empty())
+        return {shorter.recipe, std::move(made)};
+    return {changeTensors(shorter, changes, &after)};
+}
+
+} // namespace
+
+PartOrder orderOfParts(const Plan &plan, const LinkRequest &link)
+{
+    const bool splits = link.to.size() > 1;
+    const std::vector<std::string> &parts = splits ? link.to : link.from;
+    const std::vector<std::string> &whole = splits ? link.from : link.to;
+    if (parts.size() > 1 && (link.order == LinkRequest::Order::Swept ||
+                             (link.order == LinkRequest::Order::Picked && isAlphabetical(parts))))
+        return usualOrderOf(parts, whole.empty() ? "" : whole.front(), splits ? *plan.target : plan.source);
+    Permutation asGiven(parts.size());
+    std::iota(asGiven.begin(), asGiven.end(), 0);
+    return {asGiven};
+}
+
+LinkProposal previewLink(const Plan &plan, const LinkRequest &link)
+{
+    return proposeInOrder(plan, link, orderOfParts(plan, link));
+}
+
+LinkResult addLink(const PlanRequest &request, const LinkRequest &link, const Plan *known)
+{
+    std::optional<Plan> made;
+    const Plan &before =
+        known && known->inputs == inputsOf(request) ? *known : made.emplace(makePlan(request));
+    if (!before.target)
+        throw Error("there is no target to link to");
+    const PartOrder parts = orderOfParts(before, link);
+    LinkResult result{request.recipe, proposeInOrder(before, link, parts), parts};
+    if (result.proposal.rules.empty())
+        throw Error(result.proposal.summary);
+    const bool meetsRule = findConflicts(request, before, result);
+    if (result.hasConflicts() && link.conflicts == LinkRequest::Conflicts::Ask)
+        return result;
+
+    PlanRequest cleared = request;
+    Unlinked unlinked =
+        result.taken.empty() ? Unlinked{request.recipe} : unlink(request, before, result.taken);
+    cleared.recipe = std::move(unlinked.recipe);
+    std::vector<Rule> rules = result.proposal.rules;
+    if (link.conflicts == LinkRequest::Conflicts::KeepBoth) {
+        for (Rule &rule : rules)
+            rule.also = true;
+        result.recipe = insertRules(cleared.recipe, 0, rules);
+    } else if (!meetsRule) {
+        result.recipe = insertRules(request.recipe, request.recipe.rules.size(), rules);
+    } else {
+        result.recipe = placeRules(cleared, rules,
+                                   result.taken.empty() ? &before
+                                   : unlinked.plan      ? &*unlinked.plan
+                                                        : nullptr);
+    }
+    result.taken.clear();
+    result.abandoned.clear();
+    result.canNarrow = std::ranges::any_of(result.proposal.filled, [&](const std::string &key) {
+        return std::ranges::none_of(link.to,
+                                    [&](const std::string &named) { return isAtOrUnder(key, named); });
+    });
+    return result;
+}
+
+Recipe removeLinks(const PlanRequest &request, const std::vector<std::string> &targetKeys)
+{
+    return unlink(request, makePlan(request), targetKeys).recipe;
 }
 
 Recipe fillWithout(const PlanRequest &request, Rule::Kind kind, const std::vector<std::string> &targetKeys)

@@ -101,13 +101,13 @@ Plan planWith(PlanRequest request, Recipe recipe)
     return makePlan(request);
 }
 
-Recipe placeRules(const PlanRequest &request, const std::vector<Rule> &rules)
+Recipe placeRules(const PlanRequest &request, const std::vector<Rule> &rules, const Plan *known)
 {
     const Recipe &recipe = request.recipe;
     std::size_t position = recipe.rules.size();
     std::vector<std::size_t> superseded;
     if (!recipe.rules.empty()) {
-        const auto before = makePlan(request).matchCounts;
+        const auto before = known ? known->matchCounts : makePlan(request).matchCounts;
         const Plan after = planWith(request, insertRules(recipe, 0, rules));
         const auto nowStops = [&](std::size_t index) {
             return std::ranges::any_of(after.diagnostics, [&](const Diagnostic &one) {

@@ -75,9 +75,10 @@ const PlannedTensor *firstDisturbed(const Plan &before, const Plan &after, const
     return nullptr;
 }
 
-/// Places the rules as patterns if the plan bears that out, and else key by key.
+/// Places the rules as patterns if the plan bears that out, and else key by key. `isPlanned` says that
+/// `before` is of the request as it stands.
 Recipe placeChecked(const PlanRequest &request, const Plan &before, const std::vector<Rule> &rules,
-                    const Keys &changed, const Keys &rewritten)
+                    const Keys &changed, const Keys &rewritten, bool isPlanned)
 {
     std::vector<std::string_view> keys;
     for (const Item *item : before.source.items())
@@ -93,11 +94,11 @@ Recipe placeChecked(const PlanRequest &request, const Plan &before, const std::v
                           now->expression == old.expression;
                });
     };
-    Recipe recipe = placeRules(request, generalised(rules, keys));
+    Recipe recipe = placeRules(request, generalised(rules, keys), isPlanned ? &before : nullptr);
     if (const Plan after = planWith(request, recipe);
         !firstDisturbed(before, after, changed) && keepsTheRest(after))
         return recipe;
-    recipe = placeRules(request, generalised(rules, {}));
+    recipe = placeRules(request, generalised(rules, {}), isPlanned ? &before : nullptr);
     if (const PlannedTensor *disturbed = firstDisturbed(before, planWith(request, recipe), changed))
         throw Error("that would also change or replace " + disturbed->key);
     return recipe;
@@ -105,8 +106,8 @@ Recipe placeChecked(const PlanRequest &request, const Plan &before, const std::v
 
 class TensorEditor {
 public:
-    TensorEditor(const PlanRequest &request, const std::vector<TensorChange> &changes)
-        : m_request(request), m_plan(makePlan(request)), m_plain(m_plan.source), m_changes(changes)
+    TensorEditor(PlanRequest request, const Plan &plan, const std::vector<TensorChange> &changes)
+        : m_request(std::move(request)), m_plan(plan), m_plain(m_plan.source), m_changes(changes)
     {
         m_plain.fold([](const PartedWeight &) { return true; });
         for (const TensorChange &change : changes) {
@@ -156,7 +157,7 @@ public:
             if (hasTable && rule.to.empty() && !rule.ops.empty())
                 rule.to = rule.from;
         }
-        Recipe recipe = placeChecked(m_request, m_plan, m_rules, m_changed, m_rewritten);
+        Recipe recipe = placeChecked(m_request, m_plan, m_rules, m_changed, m_rewritten, !m_hasChangedRule);
         if (!m_evaluated.empty())
             requireSameArguments(planWith(m_request, recipe));
         return recipe;
@@ -200,6 +201,7 @@ private:
         if (shareOps(outputs, true)) {
             rule.ops = joined(rule.ops, changeOf(outputs.front()).ops);
             m_request.recipe = replaceRule(m_request.recipe, index, rule);
+            m_hasChangedRule = true;
             return;
         }
         rule.ops = withoutCaptures(rule.ops);
@@ -290,7 +292,7 @@ private:
     }
 
     PlanRequest m_request;
-    const Plan m_plan;
+    const Plan &m_plan;
     PlainView m_plain;
     const std::vector<TensorChange> &m_changes;
     std::unordered_map<std::string_view, const TensorChange *> m_byKey;
@@ -300,13 +302,17 @@ private:
     /// New keys whose ops hold expressions, each with how its own expression must start.
     std::vector<std::pair<std::string, std::string>> m_evaluated;
     std::vector<Rule> m_rules;
+    bool m_hasChangedRule = false;
 };
 
 } // namespace
 
-Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes)
+Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes, const Plan *known)
 {
-    return changes.empty() ? request.recipe : TensorEditor(request, changes).apply();
+    if (changes.empty())
+        return request.recipe;
+    std::optional<Plan> made;
+    return TensorEditor(request, known ? *known : made.emplace(makePlan(request)), changes).apply();
 }
 
 Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string> &keys, const OpStep &step,
@@ -333,7 +339,7 @@ Recipe addJoinOrSplit(const PlanRequest &request, const std::vector<std::string>
         rule.from = inOrder(rule.from, usual.order);
         rule.doubt = usual.doubt;
     }
-    return placeRules(request, {rule});
+    return placeRules(request, {rule}, &plan);
 }
 
 Recipe applyMends(const PlanRequest &request, const Mends &mends)
@@ -344,7 +350,7 @@ Recipe applyMends(const PlanRequest &request, const Mends &mends)
         changes.push_back({plan.find(mend.key) || mend.sources.empty() ? mend.key : mend.sources.front(),
                            {mend.targetKey},
                            mend.ops});
-    return changeTensors(request, changes);
+    return changeTensors(request, changes, &plan);
 }
 
 Recipe dropSources(const PlanRequest &request, const std::vector<std::string> &sourceKeys)
@@ -361,7 +367,7 @@ Recipe dropSources(const PlanRequest &request, const std::vector<std::string> &s
     rules.reserve(sourceKeys.size());
     for (const std::string &key : sourceKeys)
         rules.push_back(plainRule({key}, {}, {}));
-    return placeChecked(request, before, rules, changed, {});
+    return placeChecked(request, before, rules, changed, {}, true);
 }
 
 Value asLiteral(const Value &value)

@@ -16,7 +16,9 @@ struct TensorChange {
 };
 
 /// Changes those tensors and no others, with as few rules as it can. Throws Error when it cannot.
-Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes);
+/// `known` is the request's plan, if there is one already.
+Recipe changeTensors(const PlanRequest &request, const std::vector<TensorChange> &changes,
+                     const Plan *known = nullptr);
 
 /// Makes `results` of `keys`, which must still be as the source has them, with an op that joins or splits.
 /// Keys in the order of the alphabet are joined in their usual order instead.

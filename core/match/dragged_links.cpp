@@ -243,9 +243,8 @@ DraggedLinks linksForDrag(const std::array<Items, 2> &items, const Rooted &sourc
             }
             if (!whole)
                 break;
-            TensorLinks links = layouts.cost(pairing)
-                                          ? linksOfPairings(models, layouts, {pairing}, {}, {})
-                                          : resizingLinks(models, layouts, pairing, {});
+            TensorLinks links = layouts.cost(pairing) ? linksOfPairings(models, layouts, {pairing}, {}, {})
+                                                      : resizingLinks(models, layouts, pairing, {});
             if (!links.empty())
                 return {std::move(links)};
         }

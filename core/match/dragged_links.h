@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/match/link.h"
-#include "core/match/structure/layer_sample.h"
+#include "core/match/rules/layer_sample.h"
 
 namespace tensorgraft::matching {
 

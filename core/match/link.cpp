@@ -1,9 +1,9 @@
 #include "core/match/link.h"
 
 #include "core/base/text.h"
-#include "core/match/names/numbered_key.h"
 #include "core/match/dragged_links.h"
 #include "core/match/evidence/steps.h"
+#include "core/match/names/numbered_key.h"
 #include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
@@ -89,7 +89,8 @@ LinkProposal withoutLayoutOps(const Rooted &source, const Rooted &target, const 
             .doubts = {
                 {Doubt::Kind::Layout,
                  "no convention leads from one shape to the other, so the elements keep their order"}}};
-    const TensorLink link{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()), std::make_shared<LinkMethod>(method)};
+    const TensorLink link{Keys(from.begin(), from.end()), Keys(to.begin(), to.end()),
+                          std::make_shared<LinkMethod>(method)};
     LinkProposal proposal = proposalOf(withRules({link}, source, source.items()), from, to);
     proposal.fits = reshapes;
     if (!reshapes)

@@ -27,8 +27,10 @@ enum class LinkScope { EveryLayer, TheseKeysOnly };
 
 /// `from` and `to` are relative keys of tensors, or of groups: a key's leading segments, without the last
 /// separator. One to one renames, one to several splits, several to one fuses, all in the order given.
-/// Reads no tensor data. Of models with more than `mostUnsampled` items it first tries a sample of the layers.
+/// Reads no tensor data. Of models with more than `mostUnsampled` items it first tries a sample of the
+/// layers.
 LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::vector<std::string> &from,
-                         const std::vector<std::string> &to, LinkScope scope, std::size_t mostUnsampled = 4000);
+                         const std::vector<std::string> &to, LinkScope scope,
+                         std::size_t mostUnsampled = 4000);
 
 } // namespace tensorgraft

@@ -2,7 +2,10 @@
 
 #include "core/checkpoint/buffers.h"
 #include "core/plan/rename_table.h"
+#include "core/recipe/format_recipe.h"
 #include "core/recipe/template.h"
+
+#include <cmath>
 
 namespace tensorgraft {
 namespace {
@@ -16,12 +19,25 @@ CompiledStep compileStep(const OpStep &step)
 {
     const Op &op = findOp(step.name);
     const Value *over = op.arity == Op::Arity::Each ? nullptr : step.arguments.find("over");
-    return {&op,
-            op.arity,
-            parseValueTemplate(step.arguments),
-            compileCondition(step.when),
-            over ? over->asText() : "",
-            step.line};
+    Expression arguments = parseValueTemplate(step.arguments);
+    const bool isConstant = namesIn(arguments).empty() && functionsIn(arguments).empty();
+    return {
+        &op,       op.arity,  std::move(arguments), compileCondition(step.when), over ? over->asText() : "",
+        step.line, isConstant};
+}
+
+/// Unlike `==`, it tells 1 from 1.0, and zero from its negative.
+bool isIdentical(const Value &a, const Value &b)
+{
+    const auto isSameField = [](const Field &one, const Field &other) {
+        return one.name == other.name && isIdentical(one.value, other.value);
+    };
+    if (a.isMap() && b.isMap())
+        return std::ranges::equal(a.asMap(), b.asMap(), isSameField);
+    if (a.isList() && b.isList())
+        return std::ranges::equal(a.asList(), b.asList(), isIdentical);
+    return a == b && a.isReal() == b.isReal() &&
+           (!a.isReal() || std::signbit(a.asNumber()) == std::signbit(b.asNumber()));
 }
 
 bool endsIn(const Pattern &pattern, bool (*isName)(std::string_view))
@@ -44,6 +60,22 @@ bool endsIn(const Pattern &pattern, bool (*isName)(std::string_view))
 }
 
 } // namespace
+
+StepArguments::StepArguments(const Op &op, Value evaluated)
+    : given(std::move(evaluated)), complete(op.completeArguments(given)),
+      text(formatOp({std::string(op.name), given}))
+{
+}
+
+std::shared_ptr<const StepArguments> CompiledStep::argumentsIn(const Scope &scope) const
+{
+    if (latest && isConstant)
+        return latest;
+    // Neighbours mostly get the same values, as the tensors of one layer do.
+    if (Value given = evaluate(arguments, scope); !latest || !isIdentical(given, latest->given))
+        latest = std::make_shared<StepArguments>(*op, std::move(given));
+    return latest;
+}
 
 bool CompiledRule::isSwitchedOff(const RecipeScope &scope) const
 {

@@ -7,6 +7,17 @@ namespace tensorgraft {
 
 class RenameTable;
 
+/// An op's arguments, evaluated.
+struct StepArguments {
+    StepArguments(const Op &op, Value evaluated);
+
+    /// As the recipe gives them, and with their fallbacks.
+    Value given;
+    Value complete;
+    /// The op as a recipe would write it.
+    std::string text;
+};
+
 struct CompiledStep {
     const Op *op = nullptr;
     /// In the direction in which it runs.
@@ -16,6 +27,12 @@ struct CompiledStep {
     /// The capture that it runs across, or empty.
     std::string over;
     int line = 0;
+    /// Whether the arguments name nothing, and so are the same for every tensor.
+    bool isConstant = false;
+    mutable std::shared_ptr<const StepArguments> latest;
+
+    /// Throws Error.
+    std::shared_ptr<const StepArguments> argumentsIn(const Scope &scope) const;
 };
 
 /// A rule with its texts parsed, ready to run forward or, mirrored, in reverse.

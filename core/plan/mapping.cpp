@@ -38,6 +38,17 @@ Bindings groupOf(const CompiledRule &rule, Bindings bindings)
 
 } // namespace
 
+bool hasTies(const Rooted &side)
+{
+    std::vector<const Tensor *> tensors;
+    for (const Item *item : side.items()) {
+        if (item->isTensor())
+            tensors.push_back(item->tensor().get());
+    }
+    std::ranges::sort(tensors);
+    return std::ranges::adjacent_find(tensors) != tensors.end();
+}
+
 void Mapping::tell(const Diagnostic &diagnostic)
 {
     Told &told = m_told.try_emplace({diagnostic.line, diagnostic.message}, Told{diagnostic}).first->second;
@@ -300,8 +311,8 @@ void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
                 return;
         }
         std::vector<Draft> drafts;
-        for (Lane &lane : chain.run(std::move(lanes))) {
-            const std::vector<std::string> keys =
+        for (Lane &lane : chain.run(std::move(lanes), expected)) {
+            std::vector<std::string> keys =
                 expected.empty() ? rule.outputKeys(chain.scopeOf(lane), lane.inputKeys) : expected;
             if (keys.size() != lane.flows.size())
                 throw Error(fmt::format("the ops give {} for {}", counted(std::ssize(lane.flows), "tensor"),
@@ -312,8 +323,8 @@ void Mapper::makeOutputs(const CompiledRule &rule, std::vector<Lane> lanes)
                 m_scope.throwIfStopped();
                 std::vector<std::string> sources =
                     readsSource ? lane.flows[i].originKeys() : std::vector<std::string>();
-                drafts.push_back({keys[i], originOf(*rule.rule), rule.index, std::move(lane.flows[i]),
-                                  std::move(sources)});
+                drafts.push_back({std::move(keys[i]), originOf(*rule.rule), rule.index,
+                                  std::move(lane.flows[i]), std::move(sources)});
             }
         }
         // A skipped copy loses nothing, and a tensor with no output at all is listed as unused.
@@ -426,7 +437,7 @@ void Mapper::settleUnmatched(Recipe::Unmatched unmatched)
 
 void Mapper::fillTies()
 {
-    if (!m_destination || !std::exchange(m_hasTiesToFill, false))
+    if (!m_destination || !std::exchange(m_hasTiesToFill, false) || !hasTies(*m_destination))
         return;
     std::vector<const Item *> unfilled;
     for (const Item *item : m_destination->items()) {

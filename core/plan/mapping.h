@@ -42,6 +42,9 @@ private:
     std::map<std::pair<int, std::string>, Told> m_told;
 };
 
+/// Whether any tensor has two keys.
+bool hasTies(const Rooted &side);
+
 /// Runs a recipe's rules in either direction.
 class Mapper {
 public:

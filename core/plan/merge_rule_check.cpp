@@ -155,7 +155,7 @@ private:
         if (module->mid.tensor)
             add(draft, "leaves out the adapter's lora_mid; remove the rule, since the adapter is merged "
                        "without one");
-        const Value arguments = step.op->completeArguments(step.arguments);
+        const Value &arguments = step.arguments->complete;
         const bool listsAlpha = inputs.size() == (arguments.find("dora") ? 5 : 4);
         add(draft, scaleFault(*module, arguments, listsAlpha ? inputs[3] : nullptr));
         add(draft, magnitudeFault(*module, arguments, inputs.back()));

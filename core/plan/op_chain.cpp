@@ -1,7 +1,6 @@
 #include "core/plan/op_chain.h"
 
 #include "core/base/text.h"
-#include "core/recipe/format_recipe.h"
 
 #include <fmt/core.h>
 
@@ -12,6 +11,12 @@ namespace {
 
 /// Splits of splits multiply, and so do joins of what was split.
 constexpr std::size_t maxParts = 1'000'000;
+
+/// The nearest flow upstream that was read, or made of several.
+const Flow &upToJoin(const Flow &flow)
+{
+    return flow.madeBy && flow.madeBy->inputs.size() == 1 ? upToJoin(flow.madeBy->inputs.front()) : flow;
+}
 
 /// Visits each flow upstream, and each op's inputs once however many of its outputs lead to them.
 void visitUpstream(const Flow &flow, std::unordered_set<const Application *> &seen,
@@ -24,11 +29,18 @@ void visitUpstream(const Flow &flow, std::unordered_set<const Application *> &se
     }
 }
 
+Tensors runOp(const Op &op, const OpCall &call, bool inverse)
+{
+    if (inverse && !op.invert)
+        throw Error("it cannot be undone");
+    return (inverse ? op.invert : op.apply)(call);
+}
+
 /// One step of a chain, applied to lanes.
 class StepRunner {
 public:
-    StepRunner(const OpChain &chain, std::size_t index)
-        : m_chain(chain), m_step(chain.rule.steps[index]),
+    StepRunner(const OpChain &chain, std::size_t index, const std::vector<std::string> &outputKeys)
+        : m_chain(chain), m_outputKeys(outputKeys), m_step(chain.rule.steps[index]),
           m_later(chain.rule.steps.begin() + static_cast<std::ptrdiff_t>(index) + 1, chain.rule.steps.end())
     {
     }
@@ -58,8 +70,10 @@ private:
 
     std::vector<std::string> outputKeys(const Lane &lane) const
     {
-        return givesOutputs() ? m_chain.rule.outputKeys(m_chain.scopeOf(lane), lane.inputKeys)
-                              : std::vector<std::string>();
+        if (!givesOutputs())
+            return {};
+        return m_outputKeys.empty() ? m_chain.rule.outputKeys(m_chain.scopeOf(lane), lane.inputKeys)
+                                    : m_outputKeys;
     }
 
     /// Empty unless the target has them all.
@@ -94,11 +108,12 @@ private:
         }
         if (paths > maxParts)
             throw Error(fmt::format("the rule's splits and joins multiply to more than {} parts", maxParts));
-        call.tell = [this, key = call.key](const Diagnostic &told) {
-            m_chain.tell({told.severity, told.kind, told.message, key, {}, -1, m_step.line});
+        call.tell = [this, &call](const Diagnostic &told) {
+            m_chain.tell({told.severity, told.kind, told.message, call.key, {}, -1, m_step.line});
         };
-        Value arguments = evaluate(m_step.arguments, scope);
-        const Tensors results = callOp(*m_step.op, arguments, std::move(call), m_chain.rule.reversed);
+        auto arguments = m_step.argumentsIn(scope);
+        call.arguments = arguments->complete;
+        const Tensors results = runOp(*m_step.op, call, m_chain.rule.reversed);
 
         const auto application = std::make_shared<Application>(Application{
             m_step.op, std::move(arguments), std::move(inputs), results.size(), m_step.line, paths});
@@ -246,6 +261,7 @@ private:
     }
 
     const OpChain &m_chain;
+    const std::vector<std::string> &m_outputKeys;
     const CompiledStep &m_step;
     std::span<const CompiledStep> m_later;
 };
@@ -268,8 +284,9 @@ std::optional<std::size_t> copyingPoint(const CompiledRule &rule)
 
 std::vector<std::string> Flow::originKeys() const
 {
-    if (!madeBy)
-        return {key};
+    const Flow &origin = upToJoin(*this);
+    if (!origin.madeBy)
+        return {origin.key};
     std::vector<std::string> keys;
     std::unordered_set<std::string_view> listed;
     std::unordered_set<const Application *> seen;
@@ -290,8 +307,8 @@ std::string Flow::description() const
         std::vector<std::string> inputs(madeBy->inputs.size());
         for (std::size_t i = 0; i < std::min(inputs.size(), shown); ++i)
             inputs[i] = madeBy->inputs[i].description().substr(0, 1000);
-        text = fmt::format("{} | {}", inputs.size() == 1 ? inputs[0] : '[' + listSome(inputs, shown) + ']',
-                           formatOp({std::string(madeBy->op->name), madeBy->arguments}));
+        text = inputs.size() == 1 ? std::move(inputs[0]) : '[' + listSome(inputs, shown) + ']';
+        text.append(" | ").append(madeBy->arguments->text);
     }
     if (madeBy->outputCount == 1)
         return text;
@@ -306,6 +323,11 @@ bool Flow::passedThrough(std::string_view opName) const
 
 bool Flow::passedThrough(const std::function<bool(const Application &)> &test) const
 {
+    // Most flows are a chain from tensors that were read, and need no record of what was seen.
+    if (!madeBy || test(*madeBy))
+        return madeBy != nullptr;
+    if (madeBy->inputs.size() == 1)
+        return madeBy->inputs.front().passedThrough(test);
     bool passed = false;
     std::unordered_set<const Application *> seen;
     visitUpstream(*this, seen,
@@ -326,7 +348,7 @@ MatchScope OpChain::scopeOf(const Lane &lane) const
     return scope;
 }
 
-std::vector<Lane> OpChain::run(std::vector<Lane> lanes) const
+std::vector<Lane> OpChain::run(std::vector<Lane> lanes, const std::vector<std::string> &outputKeys) const
 {
     const std::optional<std::size_t> copyAt = copyingPoint(rule);
     for (std::size_t i = 0; i <= rule.steps.size(); ++i) {
@@ -337,7 +359,7 @@ std::vector<Lane> OpChain::run(std::vector<Lane> lanes) const
         if (i == rule.steps.size())
             break;
         try {
-            lanes = StepRunner(*this, i).run(std::move(lanes));
+            lanes = StepRunner(*this, i, outputKeys).run(std::move(lanes));
         } catch (const Error &error) {
             throw StepError(fmt::format("{}: {}", rule.steps[i].op->name, error.what()), rule.steps[i].line);
         }
@@ -347,10 +369,8 @@ std::vector<Lane> OpChain::run(std::vector<Lane> lanes) const
 
 Tensors callOp(const Op &op, const Value &arguments, OpCall call, bool inverse)
 {
-    if (inverse && !op.invert)
-        throw Error("it cannot be undone");
     call.arguments = op.completeArguments(arguments);
-    return (inverse ? op.invert : op.apply)(call);
+    return runOp(op, call, inverse);
 }
 
 } // namespace tensorgraft

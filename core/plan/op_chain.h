@@ -26,8 +26,7 @@ struct Flow {
 /// One run of an op.
 struct Application {
     const Op *op;
-    /// As the recipe gives them, without fallbacks.
-    Value arguments;
+    std::shared_ptr<const StepArguments> arguments;
     std::vector<Flow> inputs;
     std::size_t outputCount;
     int line;
@@ -64,8 +63,9 @@ struct OpChain {
     /// The lane must outlive the scope.
     MatchScope scopeOf(const Lane &lane) const;
     /// Takes the lanes that differ only in the captures that ops join across. In those that it returns,
-    /// the flows pair up with the rule's output keys. Throws StepError.
-    std::vector<Lane> run(std::vector<Lane> lanes) const;
+    /// the flows pair up with the rule's output keys. Those are `outputKeys`, unless that is empty. Throws
+    /// StepError.
+    std::vector<Lane> run(std::vector<Lane> lanes, const std::vector<std::string> &outputKeys) const;
 };
 
 /// Completes the arguments and applies the op, or with `inverse` undoes it. Throws Error.

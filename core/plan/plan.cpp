@@ -127,7 +127,8 @@ Plan planFolding(const PlanRequest &request, WholeWeights::Folding folding, bool
     stampOutput(request, scope, stamped, plainRead ? *plainRead : use.isRead, plan, context);
     settleMetadata(request, scope, plan);
     reportEmptiness(plan);
-    std::ranges::stable_sort(plan.diagnostics, {}, &Diagnostic::severity);
+    if (!std::ranges::is_sorted(plan.diagnostics, {}, &Diagnostic::severity))
+        std::ranges::stable_sort(plan.diagnostics, {}, &Diagnostic::severity);
     return plan;
 }
 

@@ -19,17 +19,6 @@ bool isLearntScalar(const Item &item)
     return item.node->typeName == "numpy.float32" || item.node->typeName == "numpy.float16";
 }
 
-bool hasTies(const Rooted &side)
-{
-    std::vector<const Tensor *> tensors;
-    for (const Item *item : side.items()) {
-        if (item->isTensor())
-            tensors.push_back(item->tensor().get());
-    }
-    std::ranges::sort(tensors);
-    return std::ranges::adjacent_find(tensors) != tensors.end();
-}
-
 class PlanBuilder {
 public:
     PlanBuilder(const Recipe &recipe, const AskedDType &floatingDType, Plan &plan, const Context &context)
@@ -40,18 +29,22 @@ public:
     void build(Mapping &mapping, const std::vector<const Item *> &firstSources)
     {
         // Items of one checkpoint lie in one array, so their addresses give the file's order.
-        std::vector<std::pair<std::uintptr_t, Draft *>> ordered;
+        std::vector<std::pair<const Item *, Draft *>> ordered;
         for (Draft &draft : mapping.drafts) {
             m_context.throwIfStopped();
             const Item *item =
                 m_plan.target ? m_plan.target->find(draft.key) : firstSources[&draft - mapping.drafts.data()];
-            ordered.emplace_back(item ? reinterpret_cast<std::uintptr_t>(item) : UINTPTR_MAX, &draft);
+            ordered.emplace_back(item, &draft);
         }
-        std::ranges::sort(ordered);
+        // Those without an item come last.
+        std::ranges::sort(ordered, {}, [](const auto &entry) {
+            return std::pair(reinterpret_cast<std::uintptr_t>(entry.first) - 1, entry.second);
+        });
         m_plan.tensors.reserve(ordered.size());
         m_plan.positions = KeyIndex(ordered.size());
-        for (const auto &[position, draft] : ordered)
-            add(*draft, firstSources[draft - mapping.drafts.data()]);
+        for (const auto &[item, draft] : ordered)
+            add(*draft, firstSources[draft - mapping.drafts.data()],
+                m_plan.target && item ? item->tensor() : nullptr);
 
         m_plan.values = std::move(mapping.values);
         std::ranges::stable_sort(m_plan.values, std::less(), &std::pair<std::string, const Item *>::second);
@@ -70,7 +63,7 @@ private:
                                       draft.rule < 0 ? 0 : m_recipe.rules[draft.rule].line});
     }
 
-    void add(Draft &draft, const Item *firstSource)
+    void add(Draft &draft, const Item *firstSource, const TensorPtr &wanted)
     {
         m_context.throwIfStopped();
         const PlannedTensor *earlier =
@@ -83,7 +76,6 @@ private:
                    fmt::format("it is written twice, from {} and from {}", earlier->expression, expression));
             return;
         }
-        const TensorPtr wanted = m_plan.target ? m_plan.target->findTensor(draft.key) : nullptr;
         if (m_plan.target && !wanted)
             report(Severity::Problem, "not_in_target", draft, "the target has no such tensor");
         const TensorPtr made = draft.flow.tensor;

@@ -28,13 +28,14 @@ std::optional<Rooted> seenFromOneOf(const CheckpointPtr &checkpoint, const std::
 /// Says which root one of several sources is seen from.
 void reportRoot(const Rooted &rooted, const std::vector<std::string> &roots, Diagnostics &diagnostics)
 {
+    // A file that is nothing but its weights, as an adapter is, leaves no choice.
+    if (rooted.root() == wholeFile && rooted.otherRoots().empty())
+        return;
     const std::string &path = rooted.checkpoint()->path();
     const std::string choice =
         fmt::format("is read from the root '{}'{}", rooted.root(),
                     rooted.otherRoots().empty() ? "" : " (also: " + listSome(rooted.otherRoots()) + ")");
-    // A file that is nothing but its weights, as an adapter is, leaves no choice.
-    if (roots.empty() || !rooted.isDetected() ||
-        (rooted.root() == wholeFile && rooted.otherRoots().empty())) {
+    if (roots.empty() || !rooted.isDetected()) {
         diagnostics.push_back({Diagnostic::Severity::Note, "root", fmt::format("{} {}", path, choice)});
     } else {
         diagnostics.push_back(

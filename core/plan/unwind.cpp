@@ -85,7 +85,7 @@ private:
         call.tell = [&, key = call.key](const Diagnostic &told) {
             m_result.tell({told.severity, told.kind, told.message, key, {}, rule, step.line});
         };
-        const Tensors inputs = callOp(*step.op, step.arguments, std::move(call), true);
+        const Tensors inputs = callOp(*step.op, step.arguments->given, std::move(call), true);
         if (inputs.size() != step.inputs.size())
             throw Error("undoing it gives another number of tensors than it took");
         for (std::size_t i = 0; i < inputs.size(); ++i)

@@ -132,6 +132,10 @@ std::string formatted(const Expression &expression, const Scope &scope)
 {
     std::string text;
     for (const Expression &part : expression.operands) {
+        if (part.kind == Kind::Literal && part.value.isText()) {
+            text += part.value.asText();
+            continue;
+        }
         const auto captured = part.kind == Kind::Name ? scope.capturedText(part.text) : std::nullopt;
         text += captured ? *captured : asKeyText(evaluate(part, scope));
     }

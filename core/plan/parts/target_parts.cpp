@@ -246,9 +246,10 @@ private:
             throw Error(composite.obstacle);
         if (!composite.encode) {
             throw Error(fmt::format(
-                "Tensorgraft cannot make that from {}; use a target with plain weights",
+                "Tensorgraft cannot make that from {}; use a target with plain weights{}",
                 plain.whole ? fmt::format("{} with other settings or parts", plain.whole->composite->encoding)
-                            : "a plain weight"));
+                            : "a plain weight",
+                composite.encoding == "scaled float8" ? ", or --quantize fp8 for float8 in blocks" : ""));
         }
         if (const Shape &shape = plain.draft.flow.tensor->shape(); shape != like->shape())
             throw Error(fmt::format("needs {}, but {} gives {}", formatShape(like->shape()),

@@ -1,4 +1,4 @@
-#include "core/match/structure/layer_sample.h"
+#include "core/match/rules/layer_sample.h"
 
 #include "core/base/text.h"
 #include "core/match/names/numbered_key.h"
@@ -139,8 +139,8 @@ void LayerSample::thin(Rows rows, std::size_t level)
             list.emplace_back(first, end);
     }
     const auto isNamed = [&](Rows layer) {
-        return std::ranges::any_of(m_named,
-                                   [&](const Path &path) { return path[level] == layer.front().path[level]; });
+        return std::ranges::any_of(
+            m_named, [&](const Path &path) { return path[level] == layer.front().path[level]; });
     };
     const auto isNext = [&](Row row, const Row &next) {
         ++row.path[level];
