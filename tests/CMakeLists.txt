@@ -22,6 +22,8 @@ function(add_qt_tests folder)
 endfunction()
 
 add_qt_tests(core)
+add_executable(save_in_place_tool core/save_in_place_tool.cpp)
+target_link_libraries(save_in_place_tool PRIVATE tensorgraft-core)
 if(TENSORGRAFT_COMPUTE)
     add_dependencies(core-tests tensorgraft-compute)
 endif()

@@ -1,9 +1,9 @@
 #include "core/model/plain_view.h"
 
 #include "core/model/model.h"
+#include "core/model/parts/folded_weight.h"
 #include "core/ops/alias.h"
 
-#include "core/model/parts/folded_weight.h"
 #include <algorithm>
 
 namespace tensorgraft {
@@ -43,6 +43,8 @@ void PlainView::fold(const Choice &isWanted, Parts parts)
     const Checkpoint &checkpoint = *m_stored.checkpoint();
     const NativePtr mark = std::make_shared<FoldedWeight>();
     std::vector<Child> children;
+    children.reserve(checkpoint.items().size());
+    m_shown.reserve(m_folded.size());
     for (const Item &item : checkpoint.items()) {
         const PartedWeight *top = foldedOver(&item);
         for (const PartedWeight *weight = m_index.holderOf(&item); weight && isFolded(*weight);

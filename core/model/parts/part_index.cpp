@@ -25,6 +25,8 @@ PartIndex::PartIndex(const Composites &composites, const Rooted &side)
     };
     // The entries point at each other.
     m_weights.reserve(composites.size());
+    m_byKey.reserve(composites.size());
+    m_holders.reserve(2 * composites.size());
     for (const Composite &composite : composites) {
         if (!composite.key.starts_with(prefix))
             continue;
@@ -32,6 +34,8 @@ PartIndex::PartIndex(const Composites &composites, const Rooted &side)
             m_weights.emplace_back(PartedWeight{.composite = &composite,
                                                 .key = relative(composite.key),
                                                 .isDecodable = composite.value != nullptr});
+        weight.partKeys.reserve(composite.parts.size());
+        weight.storedKeys.reserve(composite.parts.size());
         for (const Composite::Part &part : composite.parts) {
             const PartedWeight *inner = find(weight.partKeys.emplace_back(relative(part.key)));
             weight.inner.push_back(inner);

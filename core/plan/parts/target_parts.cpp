@@ -31,6 +31,9 @@ public:
                 const RuleFits &fits, Mapping &mapping, Plan &plan)
         : m_target(target), m_drafter(drafter), m_fits(fits), m_mapping(mapping), m_plan(plan)
     {
+        const std::size_t stored = target.stored().items().size();
+        m_drafts.reserve(drafts.size() + stored);
+        m_byKey.reserve(stored);
         for (PlainDraft &plain : drafts) {
             m_byKey.try_emplace(plain.draft.key, m_drafts.size());
             m_drafts.emplace_back(std::move(plain));
@@ -51,6 +54,7 @@ public:
                   "would have some parts from the source and others from the target",
                   "; send the whole weight to that key, or fill every part");
         std::vector<PlainDraft> drafts;
+        drafts.reserve(m_byKey.size());
         for (std::optional<PlainDraft> &plain : m_drafts) {
             if (plain)
                 drafts.push_back(std::move(*plain));
@@ -79,7 +83,11 @@ private:
         m_drafts.emplace_back(std::move(plain));
     }
 
-    bool isFromSource(const std::string &key) const { return find(key) && !find(key)->sources.empty(); }
+    bool isFromSource(const std::string &key) const
+    {
+        const Draft *draft = find(key);
+        return draft && !draft->sources.empty();
+    }
 
     bool isFilledPartByPart(const PartedWeight &weight) const
     {
@@ -138,6 +146,8 @@ private:
     void fillTies()
     {
         const Rooted &stored = m_target.stored();
+        if (!hasTies(stored))
+            return;
         std::unordered_map<const Tensor *, std::string> filled;
         for (const PartedWeight &weight : m_target.weights()) {
             for (const std::string &key : weight.storedKeys) {
@@ -164,9 +174,10 @@ private:
     void fillFromTie(const PartedWeight &weight)
     {
         const auto isFilled = [&](const std::string &key) { return isFromSource(key); };
+        if (!weight.is(Kind::Adapted) || weight.partKeys.size() < 2)
+            return;
         const auto part = std::ranges::find_if(weight.partKeys, isFilled);
-        if (weight.is(Kind::Adapted) && weight.partKeys.size() > 1 && part != weight.partKeys.end() &&
-            find(*part)->origin == Origin::Tied && std::ranges::count_if(weight.partKeys, isFilled) == 1)
+        if (part != weight.partKeys.end() && find(*part)->origin == Origin::Tied && std::ranges::count_if(weight.partKeys, isFilled) == 1)
             encode(weight, take(*part));
     }
 

@@ -99,6 +99,7 @@ void WholeWeights::restore(Mapping &mapping, const RecipeScope &scope, std::opti
     restoreItems(mapping);
     PartDrafter drafter(m_source, std::move(mapStored));
     std::vector<PlainDraft> drafts;
+    drafts.reserve(mapping.drafts.size());
     for (Draft &draft : std::exchange(mapping.drafts, {}))
         drafts.push_back(drafter.plainDraftOf(std::move(draft)));
     std::unordered_map<int, std::vector<Pattern>> patterns;
@@ -111,6 +112,7 @@ void WholeWeights::restore(Mapping &mapping, const RecipeScope &scope, std::opti
     drafts = m_target ? withTargetParts(std::move(drafts), *m_target, drafter, fits, mapping, m_plan)
                       : withOwnParts(std::move(drafts), m_source, drafter, dtype, mapping, m_plan);
     reportPlain(drafts, m_source, m_plan.diagnostics);
+    mapping.drafts.reserve(drafts.size());
     for (PlainDraft &plain : drafts)
         mapping.drafts.push_back(std::move(plain.draft));
     for (const auto &composite : m_plan.composites) {
