@@ -5,6 +5,8 @@
 #include "core/match/shapes/recurrent/cell_links.h"
 #include "core/match/shapes/resizing.h"
 
+#include <numeric>
+
 namespace tensorgraft::matching {
 namespace {
 
@@ -103,9 +105,51 @@ std::vector<Repeat> repeatsOf(const std::vector<Handle> &handles, std::size_t fr
     return repeats;
 }
 
+/// Repeats of one side, as the whole model has them.
+struct Tally {
+    /// How many each stands for.
+    std::vector<std::size_t> copies;
+    /// The position of the dragged one.
+    std::size_t rank = 0;
+
+    Tally(const std::vector<Repeat> &repeats, const Handle &handle, Side side, const LayerSample *sample)
+    {
+        for (const Repeat &repeat : repeats) {
+            rank = repeat.front() == handle.name.numbers ? copies.size() : rank;
+            const Entry &entry = handle.namesakes.at(repeat.front()).front();
+            const std::string_view layer = entry.key.substr(0, entry.key.size() - entry.alias.size());
+            copies.push_back(sample ? sample->copiesOf(side, layer, entry.key) : 1);
+        }
+    }
+
+    std::size_t before(std::size_t position) const
+    {
+        return std::reduce(copies.begin(), copies.begin() + static_cast<std::ptrdiff_t>(position));
+    }
+};
+
+/// For another depth, or layers that move: the same offsets everywhere, in the first `free` numbers.
+Way shiftedWay(const Way &all, const Numbers &from, const Numbers &to, std::size_t free)
+{
+    Way shifted;
+    for (const Repeat &repeat : all[Source]) {
+        Numbers numbers = to;
+        for (std::size_t n = 0; n < free; ++n)
+            numbers[n] += repeat.front()[n] - from[n];
+        const auto partner = std::ranges::lower_bound(all[Target], numbers, {},
+                                                      [](const Repeat &other) { return other.front(); });
+        if (partner != all[Target].end() && partner->front() == numbers) {
+            shifted[Source].push_back(repeat);
+            shifted[Target].push_back(*partner);
+        }
+    }
+    return shifted;
+}
+
 /// Ways to carry a link to other layers, the widest first; the last is the dragged keys alone. A way with
-/// more layers at one end than at the other has them stacked there.
-std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
+/// more layers at one end than at the other has them stacked there. They end early at one that the sample
+/// cannot show.
+std::vector<Way> waysOf(const Handles &handles, std::size_t depth, const LayerSample *sample)
 {
     std::vector<Way> ways;
     const Numbers &from = handles[Source].front().name.numbers;
@@ -114,35 +158,24 @@ std::vector<Way> waysOf(const Handles &handles, std::size_t depth)
         for (std::size_t free = 0; free <= std::min({total, depth, from.size()}); ++free) {
             if (total - free > std::min(depth, to.size()))
                 continue;
-            const auto sources = repeatsOf(handles[Source], free);
-            const auto targets = repeatsOf(handles[Target], total - free);
-            if (sources.empty() || targets.empty())
+            Way all = {repeatsOf(handles[Source], free), repeatsOf(handles[Target], total - free)};
+            if (all[Source].empty() || all[Target].empty())
                 continue;
-            const auto rankOf = [](const auto &repeats, const Numbers &dragged) {
-                return static_cast<std::size_t>(
-                    std::ranges::find(repeats, dragged, [](const auto &repeat) { return repeat.front(); }) -
-                    repeats.begin());
-            };
-            const auto [few, many] = std::minmax({sources.size(), targets.size()});
-            const bool aligned = many % few == 0 && rankOf(sources, from) / (sources.size() / few) ==
-                                                        rankOf(targets, to) / (targets.size() / few);
-            if (aligned)
-                ways.push_back({sources, targets});
-            if (2 * free != total || (aligned && few == many))
+            const Tally ours(all[Source], handles[Source].front(), Source, sample);
+            const Tally theirs(all[Target], handles[Target].front(), Target, sample);
+            if (ours.before(ours.copies.size()) == theirs.before(theirs.copies.size()) &&
+                ours.before(ours.rank) == theirs.before(theirs.rank)) {
+                if (ours.copies != theirs.copies)
+                    return ways;
+                ways.push_back(std::move(all));
                 continue;
-            // Another depth, or layers that move: the same offsets everywhere.
-            auto &shifted = ways.emplace_back();
-            for (const auto &repeat : sources) {
-                Numbers numbers = to;
-                for (std::size_t n = 0; n < free; ++n)
-                    numbers[n] += repeat.front()[n] - from[n];
-                const auto partner = std::ranges::lower_bound(
-                    targets, numbers, {}, [](const auto &other) { return other.front(); });
-                if (partner != targets.end() && partner->front() == numbers) {
-                    shifted[Source].push_back(repeat);
-                    shifted[Target].push_back(*partner);
-                }
             }
+            const auto [few, many] = std::minmax({all[Source].size(), all[Target].size()});
+            if (few < many && many % few == 0 &&
+                ours.rank / (all[Source].size() / few) == theirs.rank / (all[Target].size() / few))
+                ways.push_back(all);
+            if (2 * free == total)
+                ways.push_back(shiftedWay(all, from, to, free));
         }
     }
     return ways;
@@ -187,9 +220,10 @@ TensorLinks linksWithin(const Handles &handles, const Way &repeats, const Rooted
 
 } // namespace
 
-DraggedLinks linksForDrag(const std::array<Items, 2> &items, const Rooted &source, const Rooted &target,
-                          const Words &from, const Words &to, LinkScope scope)
+DraggedLinks linksForDrag(const Rooted &source, const Rooted &target, const Words &from, const Words &to,
+                          LinkScope scope, const LayerSample *sample)
 {
+    const std::array items = sample ? sample->items() : std::array{source.items(), target.items()};
     Handles handles;
     bool hasGroups = false;
     for (const Side side : {Source, Target}) {
@@ -218,7 +252,7 @@ DraggedLinks linksForDrag(const std::array<Items, 2> &items, const Rooted &sourc
     if (!areLayers && from.size() != to.size())
         return {.refusal = "only tensors and single layers can be split or fused"};
 
-    for (const auto &repeats : waysOf(handles, depth)) {
+    for (const auto &repeats : waysOf(handles, depth, sample)) {
         if (!areLayers) {
             const bool isStacked = repeats[Source].size() != repeats[Target].size();
             TensorLinks links = linksWithin(handles, repeats, source, target);

@@ -11,9 +11,9 @@ struct DraggedLinks {
     std::string refusal;
 };
 
-/// The links that dragging `from` onto `to` stands for, as if the models held only these items.
-DraggedLinks linksForDrag(const std::array<Items, 2> &items, const Rooted &source, const Rooted &target,
-                          const Words &from, const Words &to, LinkScope scope);
+/// The links that dragging `from` onto `to` stands for: in the whole models, or only in `sample`.
+DraggedLinks linksForDrag(const Rooted &source, const Rooted &target, const Words &from, const Words &to,
+                          LinkScope scope, const LayerSample *sample = nullptr);
 
 /// How many tensors or groups among the keys are named like `name` but for their numbers.
 std::size_t namesakesAmong(const Keys &keys, const std::string &name);

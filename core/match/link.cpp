@@ -106,8 +106,7 @@ std::optional<Linked> linkSample(const Rooted &source, const Rooted &target, con
     const auto &[sources, targets] = sample.items();
     if (2 * (sources.size() + targets.size()) > source.items().size() + target.items().size())
         return std::nullopt;
-    Linked linked =
-        withRules(linksForDrag(sample.items(), source, target, from, to, scope).links, source, sources);
+    Linked linked = withRules(linksForDrag(source, target, from, to, scope, &sample).links, source, sources);
     if (linked.links.empty() || !sample.speaksForAll(linked.links, linked.rules))
         return std::nullopt;
     for (const Side side : {Source, Target})
@@ -131,7 +130,7 @@ LinkProposal proposeLink(const Rooted &source, const Rooted &target, const std::
         if (const std::optional<Linked> linked = linkSample(source, target, from, to, scope))
             return proposalOf(*linked, from, to);
     }
-    DraggedLinks found = linksForDrag({source.items(), target.items()}, source, target, from, to, scope);
+    DraggedLinks found = linksForDrag(source, target, from, to, scope);
     if (!found.links.empty())
         return proposalOf(withRules(std::move(found.links), source, source.items()), from, to);
     return found.refusal.empty() ? withoutLayoutOps(source, target, from, to) : refusal(found.refusal);

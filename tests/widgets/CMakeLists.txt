@@ -7,10 +7,10 @@ target_link_libraries(front_ends_test PRIVATE tensorgraft-library)
 add_dependencies(front_ends_test tensorgraft)
 add_dependencies(merging_test tensorgraft)
 
-add_executable(window_benchmark window_benchmark.cpp)
-target_link_libraries(window_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
-add_executable(proving_benchmark proving_benchmark.cpp)
-target_link_libraries(proving_benchmark PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
+foreach(name drop_benchmark proving_benchmark window_benchmark)
+    add_executable(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE tensorgraft-widgets-test-support tensorgraft-allocator)
+endforeach()
 
 add_library(window_probe MODULE probe.cpp)
 set_target_properties(window_probe PROPERTIES AUTOMOC ON AUTOMOC_COMPILER_PREDEFINES OFF

@@ -53,6 +53,7 @@ LayerSample::LayerSample(const Rooted &source, const Rooted &target, const Words
     const std::vector<Row> sourceRows = rowsOf(Source, {});
     m_rows.reserve(source.items().size() + target.items().size());
     std::ranges::merge(sourceRows, targetRows.get(), std::back_inserter(m_rows), {}, &Row::path, &Row::path);
+    m_leftOut.resize(m_rows.size());
     thin(m_rows, 0);
 
     for (std::size_t index = 0; index < m_rows.size(); ++index) {
@@ -170,10 +171,22 @@ void LayerSample::thinRun(std::span<const Rows> run, std::size_t level)
             Row &row = run[index][at];
             row.stays = first[at].stays && (index < 2 || index + 1 == run.size());
             row.place = mixed(mixed(first[at].place, std::ssize(run)), static_cast<std::int64_t>(index));
+            Path &leftOut = m_leftOut[&row - m_rows.data()] = m_leftOut[&first[at] - m_rows.data()];
+            leftOut[level] = index == 0 ? static_cast<std::int32_t>(run.size() - 3) : 0;
             if (index > 0)
                 row.distance = static_cast<std::uint32_t>(&row - &first[at]);
         }
     }
+}
+
+std::size_t LayerSample::copiesOf(Side side, std::string_view layer, std::string_view key) const
+{
+    const Path path = rowFor(layer).path;
+    const Path &leftOut = m_leftOut[m_rowOfKey[side].at(key)];
+    std::size_t copies = 1;
+    for (std::size_t level = 0; level < mostLevels && path[level] != noNumber; ++level)
+        copies *= 1 + leftOut[level];
+    return copies;
 }
 
 bool LayerSample::speaksForAll(const TensorLinks &links, const std::vector<GeneralRule> &rules) const

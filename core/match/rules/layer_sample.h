@@ -21,6 +21,8 @@ public:
 
     /// For each side, in the file's order.
     const std::array<Items, 2> &items() const { return m_items; }
+    /// How many layers of the whole model `layer` stands for. `key` is one of the sample's that lies in it.
+    std::size_t copiesOf(Side side, std::string_view layer, std::string_view key) const;
     /// Whether the rules take every layer of a run to its counterpart, or none of them.
     bool speaksForAll(const TensorLinks &links, const std::vector<GeneralRule> &rules) const;
     /// The keys that these of the sample stand for, in the file's order.
@@ -57,6 +59,8 @@ private:
     std::array<const Rooted *, 2> m_models;
     /// By path, so that a layer's rows are adjacent, and in one order in all that are alike.
     std::vector<Row> m_rows;
+    /// For each row, how many more layers its own stands for at each level.
+    std::vector<Path> m_leftOut;
     std::vector<Path> m_named;
     /// The sizes of all axes.
     std::array<std::unordered_set<std::int64_t>, 2> m_sizes;

@@ -177,7 +177,8 @@ private:
         if (!weight.is(Kind::Adapted) || weight.partKeys.size() < 2)
             return;
         const auto part = std::ranges::find_if(weight.partKeys, isFilled);
-        if (part != weight.partKeys.end() && find(*part)->origin == Origin::Tied && std::ranges::count_if(weight.partKeys, isFilled) == 1)
+        if (part != weight.partKeys.end() && find(*part)->origin == Origin::Tied &&
+            std::ranges::count_if(weight.partKeys, isFilled) == 1)
             encode(weight, take(*part));
     }
 
