@@ -1,5 +1,6 @@
 #include "core/edit/setting_edits.h"
 
+#include "core/base/text.h"
 #include "core/edit/tensor_edits.h"
 #include "core/recipe/edit_recipe.h"
 
@@ -47,6 +48,22 @@ Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &
 bool statesSetting(const Recipe &recipe, SettingKind kind, const std::string &name)
 {
     return !statedNames(recipe, kind, name).empty();
+}
+
+Value retyped(const Value &old, const std::string &typed)
+{
+    if (old.isText())
+        return typed;
+    const std::string text(trimmed(typed));
+    if (text.empty())
+        throw Error("no value was typed");
+    Value value = parseYamlValue(text);
+    if (value.isText() && !old.isNull() && text.front() != '"' && text.front() != '\'') {
+        const char *kind = old.isBool() ? "true or false" : old.isNumber() ? "a number" : "a list or a map";
+        throw Error("'" + text + "' is not " + kind + "; put it in quotes if it is meant as text");
+    }
+    // A library may insist on a float.
+    return old.isReal() && value.isInteger() ? Value(value.asNumber()) : value;
 }
 
 bool holdsEdits(const Recipe &recipe)

@@ -16,6 +16,10 @@ Recipe revertSetting(const Recipe &recipe, SettingKind kind, const std::string &
 /// Whether the recipe itself sets that field, or one inside it.
 bool statesSetting(const Recipe &recipe, SettingKind kind, const std::string &name);
 
+/// What was typed in place of `old`: text stays text, and anything else is YAML. Throws Error where a slip
+/// would turn a number, a flag or a list into text or into nothing.
+Value retyped(const Value &old, const std::string &typed);
+
 /// False for one that at most chooses a root, and so holds no work that could be lost.
 bool holdsEdits(const Recipe &recipe);
 

@@ -1,3 +1,4 @@
+#include "core/edit/setting_edits.h"
 #include "core/formats/format.h"
 #include "core/jobs/save_in_place.h"
 #include "tests/support/check.h"
@@ -219,6 +220,30 @@ private slots:
         const Metadata saved =
             openCheckpoint(bench.path("model.safetensors").toStdString())->contents().metadata;
         QCOMPARE(std::ranges::count(saved, Metadata::value_type("run.id", "007")), 1);
+    }
+
+    void aSlipDoesNotChangeAValuesKind()
+    {
+        for (const auto &[old, typed] : {std::pair(Value(false), "flase"), std::pair(Value(0.02), "0,05"),
+                                         std::pair(Value(3), " "), std::pair(Value(Value::List{1}), "1, 2")})
+            QVERIFY_THROWS_EXCEPTION(Error, retyped(old, typed));
+        QCOMPARE(retyped(3, "'auto'"), Value("auto"));
+        QCOMPARE(retyped({}, "gelu"), Value("gelu"));
+        QCOMPARE(retyped("a", " 3"), Value(" 3"));
+
+        Workbench bench;
+        writeCheckpoint(bench.path("model.safetensors"), checkpointOf(fused()));
+        put(bench.path("config.json"), R"({"model_type": "toy", "dropout": 0.5})");
+        bench.document.open(Source, bench.path("model.safetensors"));
+        bench.settle();
+        bench.trigger("Config");
+        QTRY_COMPARE(pickField(bench, "dropout"), "0.5");
+        bench.trigger("Edit Field…");
+        answer(bench, "Edit Field", "0,1");
+        VERIFY_SHOWS(bench, "Error", "'0,1' is not a number");
+        bench.trigger("Edit Field…");
+        answer(bench, "Edit Field", "0");
+        QTRY_COMPARE(pickField(bench, "dropout"), "0.0");
     }
 
     void savedEditsAreNotAppliedTwice()

@@ -1,5 +1,6 @@
 #include "widgets/edit/value_editor.h"
 
+#include "core/edit/setting_edits.h"
 #include "core/edit/tensor_edits.h"
 #include "core/recipe/edit_recipe.h"
 #include "core/recipe/format_recipe.h"
@@ -56,15 +57,14 @@ void ValueEditor::editCurrent()
         return;
     }
     const std::string key = mapping.wholeOutputKey(node);
-    askForText(&m_map, tr("Edit Value"),
-               displayText(key) + (old.isText() ? tr(", as text") : tr(", as YAML")),
-               QString::fromStdString(old.isText() ? old.asText() : formatYaml(old)),
-               [this, key, isText = old.isText()](const std::string &text) {
-                   m_document.edit(tr("Edit Value"), [key, isText, text](const PlanRequest &request) {
-                       return setField(request.recipe, {"output", "values", key},
-                                       asLiteral(isText ? Value(text) : parseYamlValue(text)));
-                   });
-               });
+    askForText(
+        &m_map, tr("Edit Value"), displayText(key) + (old.isText() ? tr(", as text") : tr(", as YAML")),
+        QString::fromStdString(old.isText() ? old.asText() : formatYaml(old)),
+        [this, key, old](const std::string &text) {
+            m_document.edit(tr("Edit Value"), [key, old, text](const PlanRequest &request) {
+                return setField(request.recipe, {"output", "values", key}, asLiteral(retyped(old, text)));
+            });
+        });
 }
 
 void ValueEditor::askForMetadata(const std::string &name, const std::string &old)

@@ -208,12 +208,12 @@ void SettingsPage::askForValue(const SettingRow &row)
 {
     const std::optional<Value> &old = row.after ? row.after : row.before;
     const bool isText = row.kind == SettingKind::OfMetadata || (old && old->isText());
-    const auto change = [this, row, isText](const std::string &typed) {
+    const auto change = [this, row,
+                         former = isText ? Value("") : old.value_or(Value())](const std::string &typed) {
         m_wanted = identityOf(row.kind, row.name);
         m_document.edit(row.kind == SettingKind::OfConfig ? tr("Edit Config") : tr("Edit Metadata"),
-                        [row, isText, typed](const PlanRequest &request) {
-                            return withValue(request.recipe, row,
-                                             isText ? Value(typed) : parseYamlValue(typed));
+                        [row, former, typed](const PlanRequest &request) {
+                            return withValue(request.recipe, row, retyped(former, typed));
                         });
     };
     askForText(this, tr("Edit Field"), displayText(row.name) + (isText ? tr(", as text") : tr(", as YAML")),
