@@ -196,6 +196,32 @@ class Window:
         self.find("Link status", "Linked")
         return hint
 
+    def drop_files(self, onto, *paths):
+        """Drags them from another program, and returns whether that takes them to be copied or moved."""
+        frame = self.find("Window: QMainWindow")
+        x, y = frame.x + frame.width - 200, frame.y
+        command = [BIN / "drag_source", *map(str, (x, y, *paths))]
+        environment = {**self.environment, "QT_QPA_GENERIC_PLUGINS": ""}
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, bufsize=0) as other:
+
+            def said():
+                assert select.select([other.stdout], [], [], PATIENCE)[0], "the drag's source says nothing"
+                return other.stdout.readline().decode().strip()
+
+            try:
+                assert said() == "ready"
+                self.xdotool("mousemove", x + 10, y + 10, "mousedown", 1, "mousemove", x + 25, y + 25)
+                assert said() == "dragging"
+                # The window answers each move, and the drop goes by its last answer.
+                for _ in range(4):
+                    self.point_at(onto)
+                    self.xdotool("mousemove_relative", 2, 0, "sleep", 0.05)
+                self.look()
+                self.xdotool("mouseup", 1)
+                return said()
+            finally:
+                other.terminate()
+
     def answer_file_dialog(self, path):
         self.find("Window: QFileDialog", focused=True)
         self.press("ctrl+a")

@@ -10,7 +10,9 @@
 #include <QFileDialog>
 #include <QImageReader>
 #include <QInputDialog>
+#include <QScreen>
 #include <QSettings>
+#include <QTreeView>
 
 namespace tensorgraft {
 namespace {
@@ -58,6 +60,13 @@ QFileDialog *makeDialog(QWidget *parent, const QString &title, const QString &fi
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     // A link's name matters: the files of a Hugging Face snapshot lead to nameless blobs.
     dialog->setOption(QFileDialog::DontResolveSymlinks);
+    // As Qt lays its own dialog out, it cuts sizes and dates short.
+    dialog->resize(QSize(860, 520).boundedTo(parent->screen()->availableSize()));
+    for (QTreeView *files : dialog->template findChildren<QTreeView *>()) {
+        int column = 0;
+        for (const int letters : {44, 13, 16, 26})
+            files->setColumnWidth(column++, letters * files->fontMetrics().averageCharWidth());
+    }
     QObject::connect(dialog, &QFileDialog::fileSelected, parent, [chosen](const QString &path) {
         QSettings().setValue(lastFolderKey, QFileInfo(path).path());
         chosen(path);
@@ -127,6 +136,7 @@ void chooseOutput(QWidget *parent, const QString &title, const QString &suggeste
     QFileDialog *dialog =
         makeDialog(parent, title, QFileDialog::tr("Checkpoints (%1)").arg(patterns.join(' ')), chosen);
     dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setDefaultSuffix(QFileInfo(suggested).suffix());
     dialog->setOption(QFileDialog::DontConfirmOverwrite, !confirmsReplacing);
     dialog->selectFile(suggested);
     dialog->open();

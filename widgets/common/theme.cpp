@@ -70,6 +70,14 @@ public:
     {
         if (element != PE_FrameFocusRect)
             QProxyStyle::drawPrimitive(element, option, painter, widget);
+        // An empty box would hardly differ from a dark window.
+        if (element == PE_IndicatorCheckBox && isDark(option->palette)) {
+            painter->save();
+            painter->setPen(option->palette.color(QPalette::Disabled, QPalette::Text));
+            painter->setBrush(Qt::NoBrush);
+            painter->drawRect(option->rect.adjusted(0, 0, -1, -1));
+            painter->restore();
+        }
         const bool byKeyboard = option->state.testFlag(State_KeyboardFocusChange);
         if ((element == PE_FrameFocusRect && byKeyboard) ||
             (option->state.testFlag(State_HasFocus) &&

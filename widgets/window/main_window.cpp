@@ -15,6 +15,7 @@
 #include "widgets/window/workspace.h"
 
 #include <QActionGroup>
+#include <QApplication>
 #include <QBoxLayout>
 #include <QCloseEvent>
 #include <QMenuBar>
@@ -24,6 +25,7 @@
 #include <QStatusBar>
 #include <QTabBar>
 #include <QTabWidget>
+#include <QWindow>
 
 namespace tensorgraft {
 namespace {
@@ -257,6 +259,32 @@ void MainWindow::closeEvent(QCloseEvent *event)
     workspace().saveLayout();
 }
 
+void MainWindow::showEvent(QShowEvent * /*event*/)
+{
+    windowHandle()->installEventFilter(this);
+}
+
+/// Takes files before any text field does, which would type their address and tell their source to move them.
+bool MainWindow::eventFilter(QObject *watched, QEvent *event)
+{
+    const QEvent::Type type = event->type();
+    auto *drag = type == QEvent::DragEnter || type == QEvent::DragMove || type == QEvent::Drop
+                     ? static_cast<QDropEvent *>(event)
+                     : nullptr;
+    if (!drag || !drag->mimeData()->hasUrls())
+        return QMainWindow::eventFilter(watched, event);
+    if (type == QEvent::Drop) {
+        dropEvent(drag);
+    } else {
+        drag->setDropAction(Qt::CopyAction);
+        // Asking for the names is a round trip to their source, so a move goes by the first answer.
+        if (type == QEvent::DragEnter)
+            m_takesDrag = !QApplication::activeModalWidget() && !localPaths(*drag->mimeData()).isEmpty();
+        drag->setAccepted(m_takesDrag);
+    }
+    return true;
+}
+
 void MainWindow::dragEnterEvent(QDragEnterEvent *event)
 {
     event->setDropAction(Qt::CopyAction);
@@ -265,7 +293,9 @@ void MainWindow::dragEnterEvent(QDragEnterEvent *event)
 
 void MainWindow::dropEvent(QDropEvent *event)
 {
-    workspace().dropFiles(localPaths(*event->mimeData()), mapToGlobal(event->position().toPoint()));
+    // There are none when the program that they came from has ended meanwhile.
+    if (const QStringList paths = localPaths(*event->mimeData()); !paths.isEmpty())
+        workspace().dropFiles(paths, mapToGlobal(event->position().toPoint()));
     event->setDropAction(Qt::CopyAction);
     event->accept();
 }

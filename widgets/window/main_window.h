@@ -34,6 +34,8 @@ public:
     jobs::InputFiles inputFiles() const override;
 
 protected:
+    bool eventFilter(QObject *watched, QEvent *event) override;
+    void showEvent(QShowEvent *event) override;
     void closeEvent(QCloseEvent *event) override;
     void dragEnterEvent(QDragEnterEvent *event) override;
     void dropEvent(QDropEvent *event) override;
@@ -56,6 +58,7 @@ private:
     QMenu *m_help = nullptr;
     /// The tabs whose work the user has given up, in the attempt to quit that is under way.
     QList<const Workspace *> m_givenUp;
+    bool m_takesDrag = false;
 };
 
 } // namespace tensorgraft
