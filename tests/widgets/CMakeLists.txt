@@ -16,3 +16,6 @@ add_library(window_probe MODULE probe.cpp)
 set_target_properties(window_probe PROPERTIES AUTOMOC ON AUTOMOC_COMPILER_PREDEFINES OFF
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins/generic)
 target_link_libraries(window_probe PRIVATE Qt6::Widgets)
+
+add_executable(drag_source drag_source.cpp)
+target_link_libraries(drag_source PRIVATE Qt6::Widgets)
