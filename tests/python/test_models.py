@@ -511,7 +511,8 @@ def test_a_cached_graph_serves_until_anything_that_it_read_changes(python, own_c
 def test_a_cached_graph_follows_a_module_that_was_read_as_bytecode_and_forgotten(python):
     """The second file's `helper` takes the place of the first one's in sys.modules."""
     for name in "ab":
-        write(f"{name}/helper.py", "FACTOR = 1")
+        Path(name).mkdir()
+        write(f"{name}/helper/__init__.py", "FACTOR = 1")
         write(
             f"{name}/model.py",
             """
@@ -523,13 +524,13 @@ def test_a_cached_graph_follows_a_module_that_was_read_as_bytecode_and_forgotten
                 return layer, (torch.tensor([[1.0], [2.0], [4.0]]),)
             """,
         )
-    py_compile.compile("a/helper.py")
+    py_compile.compile("a/helper/__init__.py")
     verify = ("verify", "--teacher", "a/model.py:build", "--student", "b/model.py:build", "--python", python)
     run(*verify)
     before = python.starts()
     run(*verify)
     assert python.starts() == before
-    write("a/helper.py", "FACTOR = 20")
+    write("a/helper/__init__.py", "FACTOR = 20")
     run(*verify, status=1)
 
 
