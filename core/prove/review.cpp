@@ -288,6 +288,7 @@ private:
     void measure()
     {
         std::vector<ReviewedTensor> tensors;
+        tensors.reserve(m_read.size());
         for (const Read &read : m_read)
             tensors.push_back(
                 {read.stored.key, read.stored.value, forGraph(read, read.own), forGraph(read, read.found)});
