@@ -126,13 +126,14 @@ int main(int argc, char **argv)
     applyTheme(Theme::Light);
     Drops drops(application);
     const std::string expert = "blocks.3.moe.0";
-    const Keys attention = {"blocks.3.attn.q", "blocks.3.attn.k", "blocks.3.attn.v"};
+    const Keys attention = {"blocks.3.attn.q.weight", "blocks.3.attn.k.weight", "blocks.3.attn.v.weight"};
 
     drops.open(Side::Source, sourceLayout());
     drops.open(Side::Target, {});
     drops.drop("an expert", {expert}, "layers.3.experts.0", "100155 tensors");
-    drops.drop("then the attention", attention, "layers.3.attention.qkv", "in 100 layers");
-    drops.drop("onto a linked key", {expert + ".w3"}, "layers.3.experts.0.gate_proj", "already fills");
+    drops.drop("then the attention", attention, "layers.3.attention.qkv.weight", "in 100 layers");
+    drops.drop("onto a linked key", {expert + ".w3.weight"}, "layers.3.experts.0.gate_proj.weight",
+               "already fills");
     drops.click("replace that link", "Replace");
     drops.startAgain();
     drops.drop("a block", {"blocks.3"}, "layers.3", "in 100 layers");
@@ -143,7 +144,8 @@ int main(int argc, char **argv)
     drops.drop("with an offset", {expert}, "layers.4.experts.0", "100155 tensors");
     drops.open(Side::Target, {.leaves = {{".gate_up_proj.weight", counting({8, 8})},
                                          {".down_proj.weight", counting({8, 4})}}});
-    drops.drop("fusing", {expert + ".w1", expert + ".w3"}, "layers.3.experts.0.gate_up_proj", "fused from 2");
+    drops.drop("fusing", {expert + ".w1.weight", expert + ".w3.weight"},
+               "layers.3.experts.0.gate_up_proj.weight", "fused from 2");
     drops.open(Side::Target, {"layers_",
                               ".experts_",
                               {{".w1.kernel", counting({8, 4})},
