@@ -41,6 +41,7 @@ public:
         connect(&m_document, &Document::pathsChanged, this, &SourceCommands::followPaths);
         connect(&m_document, &Document::deviceChanged, this, &SourceCommands::preview);
         connect(&workspace.map(), &MapView::currentChanged, this, &SourceCommands::preview);
+        m_preview->runAheadOf(m_document);
         followPaths();
         // Last, so that it is deleted before what it uses.
         setParent(&workspace);
