@@ -12,6 +12,7 @@ pytestmark = needs_window
 
 
 def double_click(window, name):
+    window.find("Window: QFileDialog", focused=True)
     window.point_at(name)
     window.xdotool("click", "--repeat", 2, "--delay", 40, 1)
 
@@ -40,6 +41,7 @@ def test_a_model_and_its_adapter_are_dragged_in_and_merged_into_a_new_folder(des
         window.find("Remove adapter")
         window.press("ctrl+shift+s")
         window.click("Folder…")
+        window.find("Window: QFileDialog", focused=True)
         window.click("Create New Folder")
         window.find(None, "New Folder", focused=True)
         window.type("merged")
@@ -68,7 +70,8 @@ def test_a_file_that_is_dropped_on_a_text_field_opens_and_is_not_moved(onto, des
 
 def test_a_file_is_opened_and_saved_under_a_name_without_an_ending(desktop, tmp_path):
     tensors = {"kept": torch.arange(3.0), "gone": torch.ones(2)}
-    for name in ("runs", "out"):
+    # Above the folders of settings, whose appearing moves the rows below them.
+    for name in ("runs", "best"):
         (tmp_path / name).mkdir()
     save_file(tensors, tmp_path / "runs" / "last.safetensors")
     with Window(desktop, tmp_path) as window:
@@ -81,12 +84,12 @@ def test_a_file_is_opened_and_saved_under_a_name_without_an_ending(desktop, tmp_
         window.gone("Target keys: gone")
         window.click("Save As…")
         window.click("File…")
-        double_click(window, "Files: out")
-        window.gone("Files: out")
+        double_click(window, "Files: best")
+        window.gone("Files: best")
         window.press("alt+n", "ctrl+a")
         window.type("copy")
         window.press("Return")
-        window.find("Output path", f"{tmp_path}/out/copy.safetensors")
+        window.find("Output path", f"{tmp_path}/best/copy.safetensors")
         window.click("Write")
         window.find("Conversion status", "Wrote")
-    assert_same_tensors(load_file(tmp_path / "out" / "copy.safetensors"), {"kept": tensors["kept"]})
+    assert_same_tensors(load_file(tmp_path / "best" / "copy.safetensors"), {"kept": tensors["kept"]})
