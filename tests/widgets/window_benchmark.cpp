@@ -94,13 +94,13 @@ int main(int argc, char **argv)
     measure("config", trigger("Config"));
     bench.trigger("Map");
     QFile::copy(bench.path("a.safetensors"), bench.path("tuned.safetensors"));
-    measure("merge a second model", [&] {
+    measure("drop a second model", [&] {
         bench.window.workspace().dropFiles(
             {bench.path("tuned.safetensors")},
             bench.view(bench.view(Side::Source).isVisible() ? Side::Source : Side::Target)
                 .mapToGlobal(QPoint(20, 40)));
-        bench.click("Merge It");
     });
+    measure("merge it", [&] { bench.click("Merge It"); });
     measure("change its weight", [&] { QTest::keyClick(bench.find("m1 weight"), Qt::Key_Up); });
     std::printf("one drop linked %d tensors\n", linked);
     return holds && measure.isWithinBudget() && shown <= showBudgetMs ? 0 : 1;

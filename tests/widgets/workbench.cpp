@@ -9,6 +9,7 @@
 #include <QApplication>
 #include <QDropEvent>
 #include <QLineEdit>
+#include <QMenu>
 #include <QMimeData>
 #include <QtTest/qtest.h>
 #include <QtTest/qtestkeyboard.h>
@@ -127,8 +128,9 @@ QAction *Workbench::action(const QString &text) const
     all += window.findChildren<QAction *>();
     for (const QWidget *widget : window.findChildren<QWidget *>())
         all += widget->actions();
-    const auto found = std::ranges::find_if(
-        all, [&](const QAction *each) { return each->text().remove('&') == text && each->isEnabled(); });
+    const auto found = std::ranges::find_if(all, [&](const QAction *each) {
+        return each->text().remove('&') == text && each->isEnabled() && !each->menu();
+    });
     require(found != all.end(), "no enabled action " + text);
     return *found;
 }
