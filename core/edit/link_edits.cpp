@@ -62,10 +62,12 @@ bool findConflicts(const PlanRequest &request, const Plan &before, LinkResult &r
                  !(std::ranges::all_of(old.sources, isUsed) && staysAsItIs(old)))
             result.taken.push_back(old.key);
     }
-    // A rule that fails for a key has taken it too.
-    return meetsRule || std::ranges::any_of(before.diagnostics, [&](const Diagnostic &diagnostic) {
-               return diagnostic.rule >= 0 && isUsed(diagnostic.sourceKey);
-           });
+    // A rule that fails has taken its keys too, and a problem names only the first of them.
+    const auto mayHaveTaken = [&](const Diagnostic &told) {
+        return told.rule >= 0 && (told.kind == "rule" || told.kind == "op" || told.kind == "two_writers" ||
+                                  isUsed(told.sourceKey));
+    };
+    return meetsRule || std::ranges::any_of(before.diagnostics, mayHaveTaken);
 }
 
 std::vector<CheckpointPtr> inputsOf(const PlanRequest &request)

@@ -247,6 +247,8 @@ private slots:
         QTest::newRow("dropped") << std::string("{drop: '<key...>'}");
         QTest::newRow("skipped") << std::string("{from: '<key...>', to: 'absent.<key>', optional: true}");
         QTest::newRow("failed") << std::string("{from: '<key...>', to: '<key + 1>'}");
+        QTest::newRow("failed, as a later part")
+            << std::string("{from: [c, a], to: '<1 // 0>', ops: [{concat: 0}]}");
     }
 
     void aNewLinkGetsASourceThatARuleHadTaken()
@@ -255,6 +257,15 @@ private slots:
         const PlanRequest request = requestOf(
             "rules: [" + rule + "]\n", {{"a", counting({2})}, {"c", counting({3})}}, {{"b", counting({2})}});
         QCOMPARE(makingIn(makePlan(linked(request, {{"a"}, {"b"}}))), (Making{{"b", "a"}}));
+    }
+
+    void aNewLinkGetsASourceOfAJoinThatClashes()
+    {
+        const PlanRequest request =
+            requestOf("rules: [{from: e, to: both}, {from: [c, a], to: both, ops: [{concat: 0}]}]\n",
+                      {{"e", counting({5})}, {"c", counting({3})}, {"a", counting({2})}},
+                      {{"b", counting({2})}, {"both", counting({5})}});
+        QCOMPARE(makingIn(makePlan(linked(request, {{"a"}, {"b"}}))), (Making{{"b", "a"}, {"both", "e"}}));
     }
 };
 
