@@ -142,16 +142,20 @@ bool isStoredAsFloat8(const Composite &weight)
 /// The parts that store `plain` as the target's `weight` is stored.
 Tensors partsLike(const Composite &weight, const TensorPtr &plain)
 {
+    const bool hasPowersOfTwo = weight.settings.find("scale_fmt") != nullptr;
     Tensors parts;
     if (fitsFloat8Blocks(*plain)) {
-        const Float8Blocks blocks = float8Blocks(plain);
+        const Float8Blocks blocks =
+            float8Blocks(plain, hasPowersOfTwo ? Float8Scales::PowersOfTwo : Float8Scales::Any);
         parts = {blocks.codes, blocks.scales};
     }
     const auto isLike = [](const TensorPtr &made, const Composite::Part &part) {
         return part.tensor && made->dtype() == part.tensor->dtype() && made->shape() == part.tensor->shape();
     };
-    // Settings beyond the parts' roles would give them another meaning, as another size of block does.
-    if (!std::ranges::equal(parts, weight.parts, isLike) || weight.settings.asMap().size() > 1)
+    // Further settings than that and the parts' roles would give them another meaning, as another size of
+    // block does.
+    if (!std::ranges::equal(parts, weight.parts, isLike) ||
+        weight.settings.asMap().size() > (hasPowersOfTwo ? 2 : 1))
         throw Error(
             "--quantize fp8 makes only E4M3 with a float32 scale for each whole block of 128 by 128; use "
             "a target with plain weights");

@@ -32,7 +32,10 @@ Recent &recentFactors()
 /// to their codes.
 class Bands {
 public:
-    explicit Bands(TensorPtr weights) : m_weights(std::move(weights)), m_columns(m_weights->shape()[1]) {}
+    Bands(TensorPtr weights, Float8Scales scales)
+        : m_weights(std::move(weights)), m_columns(m_weights->shape()[1]), m_scales(scales)
+    {
+    }
 
     std::int64_t bandElements() const { return side * m_columns; }
     std::int64_t bandBytes() const { return bytesOf(m_weights->dtype(), bandElements()); }
@@ -48,8 +51,12 @@ public:
                 raiseToMagnitudes(values.data(), std::ssize(values) / side, &factors[at % m_columns / side]);
             });
         // The factor of a block that is zero, or as good as zero, would overflow.
-        for (float &factor : factors)
+        for (float &factor : factors) {
             factor = factor < 1e-35F ? 1 : 1 / factor * largestCode;
+            // Downwards, so that no code overflows.
+            if (m_scales == Float8Scales::PowersOfTwo)
+                factor = std::exp2(std::logb(factor));
+        }
         keepFactors(band, factors);
         return factors;
     }
@@ -124,6 +131,7 @@ private:
 
     TensorPtr m_weights;
     std::int64_t m_columns;
+    Float8Scales m_scales;
     std::mutex m_mutex;
     std::weak_ptr<Factors> m_factors;
 };
@@ -187,12 +195,12 @@ bool fitsFloat8Blocks(const Tensor &weights)
            weights.shape()[0] % side == 0 && weights.shape()[1] % side == 0;
 }
 
-Float8Blocks float8Blocks(const TensorPtr &weights)
+Float8Blocks float8Blocks(const TensorPtr &weights, Float8Scales scales)
 {
     if (!fitsFloat8Blocks(*weights))
         throw Error(
             fmt::format("{} is no matrix of floats in blocks of {} by {}", describe(*weights), side, side));
-    const auto bands = std::make_shared<Bands>(weights);
+    const auto bands = std::make_shared<Bands>(weights, scales);
     return {std::make_shared<Codes>(weights, bands), std::make_shared<Scales>(weights, bands)};
 }
 

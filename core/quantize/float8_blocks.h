@@ -10,12 +10,15 @@ struct Float8Blocks {
     TensorPtr scales;
 };
 
+/// Some loaders keep only a scale's exponent.
+enum class Float8Scales { Any, PowersOfTwo };
+
 /// Whether it is a matrix of floats in whole blocks.
 bool fitsFloat8Blocks(const Tensor &weights);
 
 /// Lazy, with the bits that transformers' quantiser gives. Reading reports a problem for a NaN or an
 /// infinity. Throws Error unless `weights` fits.
-Float8Blocks float8Blocks(const TensorPtr &weights);
+Float8Blocks float8Blocks(const TensorPtr &weights, Float8Scales scales = Float8Scales::Any);
 
 /// Whether it is such `scales`. Read soon after their codes, they need not read the matrix again.
 bool isFloat8Scales(const Tensor &tensor);

@@ -236,6 +236,39 @@ def test_a_target_that_stores_float8_is_filled_by_quantising(as_on_a_gpu):
     rounded_as_by_transformers("in", "plain")
 
 
+@pytest.mark.parametrize("source", ["in", "rounded"])
+def test_a_target_whose_scales_are_powers_of_two_gets_such(as_on_a_gpu, source):
+    """As DeepSeek V3.1 is stored. transformers rounds other scales on loading, and leaves their codes."""
+    model = saved()
+    for name in ("rounded", "theirs"):
+        convert("in", f"{name}/", "--quantize", "fp8")
+    config = read("theirs/config.json")
+    config["quantization_config"]["scale_fmt"] = "ue8m0"
+    Path("theirs/config.json").write_text(json.dumps(config))
+    convert(source, "out/", "--target", "theirs", "--quantize", "fp8")
+
+    stored = tensors(source)
+    held = as_on_a_gpu(type(model)).state_dict()
+    settings = transformers.FineGrainedFP8Config(scale_fmt="ue8m0")
+    quantiser = finegrained_fp8.Fp8Quantize(SimpleNamespace(quantization_config=settings))
+    keys = [key for key in stored if f"{key}_scale_inv" in held]
+    assert len(keys) == 14
+    for key in keys:
+        plain = stored[key] if source == "in" else scaled(stored[key], stored[f"{key}_scale_inv"])
+        values = scaled(held[key], held[f"{key}_scale_inv"].float())
+        assert (values - plain).norm() < 0.04 * plain.norm()
+        for name, part in quantiser.convert({key: plain}).items():
+            assert torch.equal(tensors("out")[name].float(), part.float())
+
+    said = convert(source, "stopped/", "--target", "theirs", status=1)
+    assert "or --quantize fp8" in messages(said, "scaled_float8")
+    for target in ("theirs", "rounded"):
+        convert("out", "again/", "--target", target, "--force")
+        again = tensors("again")
+        for key, value in tensors("out").items():
+            assert_same_bits(again[key], value)
+
+
 def test_a_target_that_float8_cannot_fill_says_why():
     saved()
     save_file(tensors("in"), "bare.safetensors")

@@ -76,6 +76,9 @@ Decoder decoderFor(Draft &draft, bool isFineGrained)
     const BlockScaled weight = weightOf(draft.parts());
     if (evenBlock(weight.codes->shape(), weight.scales->shape()) != weight.block && !rule.stated.empty())
         draft.composite().settings.set("block", Value::listOf(weight.block));
+    // Its loaders round each scale to a power of two, whatever dtype it is stored in.
+    if (const Value &format = fieldOf(draft.scheme().config, "scale_fmt"); format == Value("ue8m0"))
+        draft.composite().settings.set("scale_fmt", format);
     // transformers multiplies in float32, and the others in the dtype of the scales.
     return [=](const Parts &parts) {
         return cast(decoded(weightOf(parts)),

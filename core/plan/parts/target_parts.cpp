@@ -18,6 +18,15 @@ using Origin = PlannedTensor::Origin;
 /// A target of shapes may not say what its parts mean, and is then taken at its names.
 bool hasSameParts(const PartedWeight &from, const PartedWeight &to)
 {
+    // Scales that are powers of two suit a target that takes any.
+    if (to.isDecodable && from.composite->settings.find("scale_fmt") &&
+        !to.composite->settings.find("scale_fmt")) {
+        Composite loosened = *from.composite;
+        Value::Map settings = loosened.settings.asMap();
+        std::erase_if(settings, [](const Field &field) { return field.name == "scale_fmt"; });
+        loosened.settings = std::move(settings);
+        return areStoredAlike(loosened, *to.composite);
+    }
     if (to.isDecodable)
         return areStoredAlike(*from.composite, *to.composite);
     return std::ranges::equal(from.partKeys, to.partKeys, [&](const std::string &a, const std::string &b) {
