@@ -13,7 +13,8 @@ namespace {
 
 using Keys = std::vector<std::string>;
 
-constexpr std::size_t mostNamed = 8;
+/// Two lines of a small window.
+constexpr std::size_t mostNamed = 3;
 
 Message newsOf(const Keys &otherLinks, const Keys &droppedSources)
 {
