@@ -1,6 +1,7 @@
 #include "core/jobs/loaded_trial.h"
 
 #include "core/compute/compute.h"
+#include "core/jobs/trial_config.h"
 #include "core/jobs/writing.h"
 #include "core/plan/diagnostics.h"
 
@@ -81,11 +82,24 @@ LoadedTrial::LoadedTrial(const TrialRequest &request, Participants::Who who, Log
         building.trustedFolders.push_back(m_trial.teacher->script);
     if (request.student.trustsCode)
         building.trustedFolders.push_back(m_trial.student.script);
+    const Trial unopened = m_trial;
+    const auto load = [&](const TrialConfig &config) {
+        m_models.reset();
+        m_trial = unopened;
+        config.applyTo(m_trial.student);
+        openPrograms(m_trial, building, purpose, log.context());
+        m_models.emplace(m_trial, who, log.context());
+    };
+    Diagnostics ofConfig;
     if (!log.attempt([&] {
-            openPrograms(m_trial, building, purpose, log.context());
-            m_models.emplace(m_trial, who, log.context());
+            TrialConfig config(unopened.student, log);
+            load(config);
+            if (m_models->student && config.takeStudentAsTarget(m_trial.student, m_models->student->plan()))
+                load(config);
+            ofConfig = config.diagnostics();
         }))
         return;
+    log.add(ofConfig);
     const bool namesRoot =
         (m_trial.teacher && !m_trial.teacher->root.empty()) || !m_trial.student.root.empty() ||
         (request.plan && !wantedRoots(request.plan->sourceRoot, request.plan->recipe.sourceRoots).empty());

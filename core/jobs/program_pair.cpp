@@ -142,6 +142,23 @@ PairRequest withModelFilesRead(PairRequest request)
     return request;
 }
 
+std::string deviceOfModelFiles(const PairRequest &request, const std::string &otherwise)
+{
+    std::optional<ModelSpec> chosen;
+    for (const ModelWithWeights *side : {&request.source, &request.target}) {
+        const ModelSpec spec = readModelSpec(side->code.empty() ? side->path : side->code);
+        if (spec.device == "auto")
+            continue;
+        if (const int gpu = spec.gpu(); chosen && chosen->gpu() != gpu)
+            throw FileError(spec.deviceChosenAt,
+                            fmt::format("it chooses {}, and {} chooses {}; a proof runs on one device, so "
+                                        "name that with --device",
+                                        spec.device, chosen->deviceChosenAt, chosen->device));
+        chosen = spec;
+    }
+    return chosen ? chosen->device : otherwise;
+}
+
 ProgramPair openPair(const PairRequest &request, std::vector<CheckpointPtr> &files, const Context &context)
 {
     const ModelRequest teacher = modelFor(request.source, "--teacher", true);

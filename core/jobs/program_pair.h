@@ -32,6 +32,10 @@ PairRequest pairRequestFrom(const Options &options);
 /// take.
 PairRequest withModelFilesRead(PairRequest request);
 
+/// The one device that the request's model files choose, or else `otherwise`. Throws FileError for one that
+/// does not work, and for two.
+std::string deviceOfModelFiles(const PairRequest &request, const std::string &otherwise);
+
 /// Builds both models, which runs their code. `files` gets all that is read.
 ProgramPair openPair(const PairRequest &request, std::vector<CheckpointPtr> &files, const Context &context);
 

@@ -94,7 +94,8 @@ ProveRequest proveRequestFrom(const Options &options, std::string_view output)
             options.amount("--time-limit", ProveRequest().timeLimit, Zero::Refused),
             options.all("--allow"),
             options.text(output),
-            options.has("--force")};
+            options.has("--force"),
+            options.has("--device")};
 }
 
 void checkWithoutProof(const Options &options)
@@ -136,9 +137,12 @@ Value ProveOutcome::json() const
 
 ProveOutcome run(const ProveRequest &request, const Context &context)
 {
-    Log log(Policy(request.allow), context, Log::OnProblem::Continue);
-    compute::checkDevice(context.device);
     const PairRequest &given = request.models;
+    Context onDevice = context;
+    if (!request.overridesDevice)
+        onDevice.device = deviceOfModelFiles(given, context.device);
+    compute::checkDevice(onDevice.device);
+    Log log(Policy(request.allow), std::move(onDevice), Log::OnProblem::Continue);
     const PairRequest models = withModelFilesRead(given);
     InputFiles inputs;
     for (const std::string &name :

@@ -17,6 +17,8 @@ struct ProveRequest {
     /// Where to write the recipe; empty for nowhere.
     std::string output;
     bool force = false;
+    /// Whether the context's device counts, whatever model files say.
+    bool overridesDevice = false;
 };
 
 /// `output` is the option that names the recipe.

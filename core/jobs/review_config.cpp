@@ -71,31 +71,47 @@ bool haveSameSettings(const Plan &a, const Plan &b)
             std::ranges::equal(a.tensors, b.tensors, {}, dtypeOf, dtypeOf));
 }
 
-StudentConfig studentConfigFor(const Plan &plan, const std::string &model, const Context &context)
+std::vector<std::string> configsWrittenBy(const Plan &plan)
 {
-    const FolderPtr &folder = plan.target.value().checkpoint()->folder();
-    std::error_code absent;
-    const bool isOwnFolder = folder && std::filesystem::equivalent(model, folder->path(), absent);
+    std::vector<std::string> names;
+    if (!plan.output.config.empty())
+        names.emplace_back("output.config");
+    for (const Field &file : configsAndCodeOf(plan))
+        names.push_back(file.name);
+    return names;
+}
+
+bool changesConfig(const Plan &plan)
+{
+    return !plan.output.config.empty() || std::ranges::any_of(configsAndCodeOf(plan), isJson, &Field::name);
+}
+
+StudentConfig studentConfigFrom(const Plan &plan, const std::map<std::string, std::string> &texts)
+{
     StudentConfig config;
-    if (!isOwnFolder && !plan.output.config.empty())
-        config.unread.emplace_back("output.config");
-    bool replacesAny = !plan.output.config.empty();
     for (const Field &file : configsAndCodeOf(plan)) {
         // Code that a recipe brings along never runs.
-        if (!isOwnFolder || !isJson(file.name))
+        if (!isJson(file.name))
             config.unread.push_back(file.name);
         else if (file.value == Value(false))
             config.replacedFiles.push_back({file.name, Value()});
-        else
-            replacesAny = true;
     }
-    if (!isOwnFolder || !replacesAny)
-        return config;
-    for (const auto &[path, text] : textsWrittenBy(plan, {context.stop})) {
+    for (const auto &[path, text] : texts) {
         if (isJson(path))
             config.replacedFiles.push_back({path, text});
     }
     return config;
+}
+
+StudentConfig studentConfigFor(const Plan &plan, const std::string &model, const Context &context)
+{
+    const FolderPtr &folder = plan.target.value().checkpoint()->folder();
+    std::error_code absent;
+    if (!folder || !std::filesystem::equivalent(model, folder->path(), absent))
+        return {.unread = configsWrittenBy(plan)};
+    if (!changesConfig(plan))
+        return studentConfigFrom(plan, {});
+    return studentConfigFrom(plan, textsWrittenBy(plan, {context.stop}));
 }
 
 } // namespace tensorgraft::jobs

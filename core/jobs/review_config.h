@@ -2,6 +2,8 @@
 
 #include "core/plan/plan.h"
 
+#include <map>
+
 // A recipe writes more than tensors. This says what of it decides the model that they go into.
 namespace tensorgraft::jobs {
 
@@ -17,6 +19,14 @@ struct StudentConfig {
     /// What the recipe writes and no run would read: names of files, or `output.config`.
     std::vector<std::string> unread;
 };
+
+/// The names of its files of configs and code, and `output.config`.
+std::vector<std::string> configsWrittenBy(const Plan &plan);
+/// Whether it writes, patches or leaves out a JSON file.
+bool changesConfig(const Plan &plan);
+
+/// For a student that reads configs. `texts` are those of the plan's output, by path.
+StudentConfig studentConfigFrom(const Plan &plan, const std::map<std::string, std::string> &texts);
 
 /// `model` is what builds the student. Only the target's own folder can be built by another config.
 StudentConfig studentConfigFor(const Plan &plan, const std::string &model, const Context &context);

@@ -51,6 +51,17 @@ void ModelSpec::overrideDevice(const std::string &name)
     deviceChosenAt.clear();
 }
 
+int ModelSpec::gpu() const
+{
+    try {
+        return compute::gpuFor(device);
+    } catch (const Error &error) {
+        if (deviceChosenAt.empty() || !device.starts_with("cuda"))
+            throw;
+        throw FileError(deviceChosenAt, std::string(error.what()) + "; choosing the device cpu overrides it");
+    }
+}
+
 bool namesModelFile(const std::string &path)
 {
     const std::string name = lowerCase(path);

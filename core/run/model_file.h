@@ -14,6 +14,9 @@ struct ModelSpec {
     std::string root;
     /// In place of `weights`. Without a target, the script's tensors are the target.
     std::optional<PlanRequest> plan;
+    /// For these two, see ModelRequest.
+    Value::Map replacedFiles;
+    CheckpointPtr replacedWeights;
     /// Patterns of the tensors that stay as they are in the script.
     std::vector<std::string> keep;
     std::string device = "auto";
@@ -30,6 +33,8 @@ struct ModelSpec {
     /// Each overrides the model file, unless it is given an empty text.
     void overrideWeights(const std::string &path);
     void overrideDevice(const std::string &name);
+    /// As compute::gpuFor(). An error names the line that chose the device.
+    int gpu() const;
 };
 
 /// Whether it ends in .yaml or .yml.

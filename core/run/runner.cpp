@@ -10,18 +10,6 @@
 namespace tensorgraft {
 namespace {
 
-int gpuOf(const ModelSpec &spec)
-{
-    try {
-        return compute::gpuFor(spec.device);
-    } catch (const Error &error) {
-        if (spec.deviceChosenAt.empty() || !spec.device.starts_with("cuda"))
-            throw;
-        throw FileError(spec.deviceChosenAt,
-                        std::string(error.what()) + "; choosing the device cpu overrides it");
-    }
-}
-
 /// Whether two batches gave the same outputs, and each has a first axis that counts the samples.
 bool canJoin(const KeyedTensors &first, const KeyedTensors &outputs, std::int64_t samples)
 {
@@ -36,7 +24,7 @@ bool canJoin(const KeyedTensors &first, const KeyedTensors &outputs, std::int64_
 } // namespace
 
 Runner::Runner(const std::string &role, ModelSpec spec)
-    : m_spec(std::move(spec)), m_gpu(gpuOf(m_spec)), m_name("the " + role)
+    : m_spec(std::move(spec)), m_gpu(m_spec.gpu()), m_name("the " + role)
 {
 }
 

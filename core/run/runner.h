@@ -27,6 +27,8 @@ public:
     const Diagnostics &diagnostics() const { return m_weights.diagnostics; }
     /// Those of its weights, and then the model's own.
     const std::vector<CheckpointPtr> &files() const { return m_weights.files; }
+    /// What made its weights, or null.
+    const Plan *plan() const { return m_weights.plan.get(); }
     /// `cpu` or `cuda:N`.
     std::string device() const;
 

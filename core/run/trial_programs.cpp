@@ -13,7 +13,7 @@ constexpr std::int64_t madeForTraining = 512;
 
 ModelRequest requestFor(const ModelSpec &spec)
 {
-    return {spec.script, !spec.plan && spec.weights.empty()};
+    return {spec.script, !spec.plan && spec.weights.empty(), spec.replacedFiles, spec.replacedWeights};
 }
 
 /// A folder or a name, whose graph is exported for whatever inputs there are.

@@ -252,6 +252,18 @@ def test_model_files_name_the_code_and_the_weights():
     assert "new.yaml: a proof needs a graph" in refusal("port", old, new, "-o", "kept.pth")
 
 
+def test_a_model_file_chooses_the_device_unless_the_command_does():
+    teacher, student = pair(ConvNet)
+    Path("old.yaml").write_text("tensorgraft_model: 1\nscript: teacher.pt2\ndevice: cpu\n")
+    Path("new.yaml").write_text("tensorgraft_model: 1\nscript: student.pt2\ndevice: cuda:99\n")
+    for source in ("teacher.pt2", "old.yaml"):
+        assert "new.yaml:3: " in refusal("port", source, "new.yaml", "-o", "out.pth")
+    assert "cuda:99" in refusal("match", "new.yaml", "student.pt2", "--prove", "-o", "recipe.yaml")
+    assert report("port", "old.yaml", "student.pt2", "-o", "first.pth")["proof"]["device"] == "cpu"
+    run("port", "old.yaml", "new.yaml", "-o", "out.pth", "--device", "auto")
+    assert_same_function(teacher, loaded(student))
+
+
 def test_outputs_are_guarded_before_anything_runs():
     Path("out.pth").write_text("mine")
     assert "--force" in refusal("port", "a.pt2", "b.pt2", "-o", "out.pth")

@@ -140,6 +140,8 @@ ModelToBuild modelToBuild(const ModelRequest &request, const Context &context)
     case ModelKind::PythonFile: File::open(name.substr(0, name.rfind(':'))); return {request, "file"};
     case ModelKind::Folder: {
         LibraryFolder folder(name, context);
+        if (request.replacedWeights)
+            folder.replaceWeights(request.replacedWeights->contents());
         if (request.needsWeights && !folder.weights())
             throw FileError(name, "it has a config, but no weights");
         return {request, folder.library() + " folder", folder};

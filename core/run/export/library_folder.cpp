@@ -96,8 +96,9 @@ KeyedTensors LibraryFolder::loadedTensors() const
 
 CheckpointPtr LibraryFolder::holding(Contents weights) const
 {
-    const auto whole =
-        std::make_shared<Checkpoint>(std::move(weights), m_path, std::make_shared<Folder>(m_path));
+    // Its own files still count as inputs.
+    const auto whole = std::make_shared<Checkpoint>(
+        std::move(weights), m_path, m_weights ? m_weights->folder() : std::make_shared<Folder>(m_path));
     ModelFolder folder{.components = {m_component}, .isWhole = true};
     for (const Member &member : membersOf(*whole->folder())) {
         if (!member.prefix.empty())

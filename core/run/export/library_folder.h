@@ -21,6 +21,7 @@ public:
     KeyedTensors loadedTensors() const;
     /// The folder as if it held these.
     CheckpointPtr holding(Contents weights) const;
+    void replaceWeights(Contents weights) { m_weights = holding(std::move(weights)); }
 
 private:
     std::string m_path;

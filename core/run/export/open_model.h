@@ -31,6 +31,8 @@ struct ModelRequest {
     /// For a folder: JSON files that its library is to read in place of those there, as texts. Null hides
     /// one.
     Value::Map replacedFiles;
+    /// For a folder: the weights that those files describe, if they are not its own. One map of whole keys.
+    CheckpointPtr replacedWeights;
 };
 
 /// Whether it is a `.pt2` file, a stored trace, a folder of transformers, timm or diffusers, `timm:NAME`,
