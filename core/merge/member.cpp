@@ -5,6 +5,7 @@
 #include "core/merge/merge_config.h"
 #include "core/model/config/known.h"
 #include "core/model/model.h"
+#include "core/storage/hub_scope.h"
 
 #include <fmt/core.h>
 
@@ -177,8 +178,10 @@ Members membersOf(const std::vector<PlanSource> &sources, const std::vector<std:
     std::vector<std::future<Member>> coming;
     coming.reserve(sources.size());
     for (std::size_t at = 0; at < sources.size(); ++at)
-        coming.push_back(
-            std::async(std::launch::async, [&, at] { return Member(labels.at(at), sources[at], roots); }));
+        coming.push_back(std::async(std::launch::async, [&, at, stop = HubScope::stopToken()] {
+            const HubScope scope(stop);
+            return Member(labels.at(at), sources[at], roots);
+        }));
     Members members;
     members.reserve(coming.size());
     for (std::future<Member> &member : coming)

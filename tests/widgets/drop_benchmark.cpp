@@ -2,7 +2,6 @@
 
 #include "core/tensor/cast.h"
 #include "tests/widgets/event_timing.h"
-#include "widgets/common/theme.h"
 
 using namespace tensorgraft;
 using namespace tensorgraft::testing;
@@ -121,9 +120,6 @@ private:
 int main(int argc, char **argv)
 {
     TimedApplication application(argc, argv);
-    const QTemporaryDir home;
-    isolateSettings(home);
-    applyTheme(Theme::Light);
     Drops drops(application);
     const std::string expert = "blocks.3.moe.0";
     const Keys attention = {"blocks.3.attn.q.weight", "blocks.3.attn.k.weight", "blocks.3.attn.v.weight"};

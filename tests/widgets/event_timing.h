@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tests/widgets/workbench.h"
+#include "widgets/common/theme.h"
 
 #include <QApplication>
 #include <QElapsedTimer>
@@ -24,7 +25,11 @@ inline double threadCpuMs()
 /// Times each outermost event. Time on the clock includes waiting for a core.
 class TimedApplication : public QApplication {
 public:
-    using QApplication::QApplication;
+    TimedApplication(int &argc, char **argv) : QApplication(argc, argv)
+    {
+        isolateSettings(m_home);
+        applyTheme(Theme::Light);
+    }
 
     double longestMs = 0;
     double longestCpuMs = 0;
@@ -51,6 +56,7 @@ public:
     }
 
 private:
+    QTemporaryDir m_home;
     int m_depth = 0;
 };
 

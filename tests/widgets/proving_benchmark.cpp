@@ -2,7 +2,6 @@
 // runs: the verdicts and the layers' errors are made up. All that follows from them, and Repair, is real.
 
 #include "tests/widgets/event_timing.h"
-#include "widgets/common/theme.h"
 #include "widgets/prove/prover.h"
 
 #include <QScrollBar>
@@ -84,9 +83,6 @@ jobs::ReviewOutcome pretendToReview(const jobs::ReviewRequest &request, const Co
 int main(int argc, char **argv)
 {
     TimedApplication application(argc, argv);
-    const QTemporaryDir home;
-    isolateSettings(home);
-    applyTheme(Theme::Light);
     const std::vector<std::string> leaves{".w1", ".w2", ".w3", ".w4"};
     Workbench bench(mixtureOfExperts("blocks.", ".moe.", leaves),
                     mixtureOfExperts("layers.", ".experts.", leaves));

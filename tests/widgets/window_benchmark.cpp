@@ -1,7 +1,6 @@
 // Measures how long the window's thread is kept from its events, with 100,000 tensors a side.
 
 #include "tests/widgets/event_timing.h"
-#include "widgets/common/theme.h"
 #include "widgets/compare/compare_view.h"
 
 #include <QFile>
@@ -22,9 +21,6 @@ constexpr double showBudgetMs = 1000;
 int main(int argc, char **argv)
 {
     TimedApplication application(argc, argv);
-    const QTemporaryDir home;
-    isolateSettings(home);
-    applyTheme(Theme::Light);
     Workbench bench;
     writeCheckpoint(bench.path("a.safetensors"),
                     checkpointOf(mixtureOfExperts("blocks.", ".moe.", {".w1", ".w2", ".w3", ".w4"})));

@@ -234,15 +234,13 @@ void Prover::weighEvidence()
 
 void Prover::checkFiles()
 {
-    // Another view, or another tab, may have set it.
-    if (m_review->dependencies && suggestedPython() != m_python) {
-        withdraw(tr("another Python interpreter has been chosen"));
-        return;
-    }
     if (m_watcher.isRunning())
         return;
     m_watcher.start(
-        [review = m_review](const Context &) {
+        [review = m_review, python = m_python](const Context &) {
+            // Another view, or another tab, may have set it.
+            if (review->dependencies && suggestedPython() != python)
+                throw Error("another Python interpreter has been chosen");
             review->requireFilesUnchanged();
             return true;
         },
