@@ -14,7 +14,7 @@ warnings.simplefilter("ignore")
 from support import BIN  # noqa: E402
 
 FOLDER = BIN.parent / "bench" / "match"
-PARTS = ["development", "held-out", "renamed", "timing"]
+PARTS = ["development", "further", "renamed", "timing"]
 
 
 def score_group(title, pairs, with_weightbridge):
@@ -55,12 +55,12 @@ def main():
     wanted = set(arguments.names or PARTS)
     met = True
     if wanted != {"timing"}:
-        from match_held_out import HELD_OUT
+        from match_further_pairs import FURTHER
         from match_pairs import PAIRS
 
-        if unknown := wanted - {*PARTS, *PAIRS, *HELD_OUT}:
+        if unknown := wanted - {*PARTS, *PAIRS, *FURTHER}:
             parser.error(f"no such pair: {', '.join(sorted(unknown))}")
-        for title, pairs in [("development", PAIRS), ("held-out", HELD_OUT)]:
+        for title, pairs in [("development", PAIRS), ("further", FURTHER)]:
             if chosen := {name: build for name, build in pairs.items() if wanted & {title, name}}:
                 met &= score_group(title, chosen, not arguments.no_weightbridge)
     for part in sorted(wanted & {"renamed", "timing"}):

@@ -1,4 +1,4 @@
-"""Pairs that were set aside until the matcher was finished. Each function gives the source and the target."""
+"""More pairs that the matcher is tuned on. Each function gives the source and the target."""
 
 import timm
 import torchvision.models as tv
@@ -7,12 +7,12 @@ from match_models import Published, Torch, Transformers, images, vectors
 from match_pairs import VIT, classifier
 from torch import nn
 
-HELD_OUT = {}
+FURTHER = {}
 TIMM_VIT = dict(img_size=32, patch_size=8, embed_dim=16, depth=3, num_heads=2)
 
 
 def pair(build):
-    HELD_OUT[build.__name__] = build
+    FURTHER[build.__name__] = build
     return build
 
 
