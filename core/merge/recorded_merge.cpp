@@ -88,8 +88,7 @@ std::string withoutRecord(std::string text)
 
 std::string digestOf(const Recipe &recipe)
 {
-    // Saved recipes have the digest of this very text.
-    const std::string text = rulesOf(recipe) + formatRecipe({});
+    const std::string text = rulesOf(recipe);
     return fmt::format("x{:08x}", XXH32(text.data(), text.size(), 0));
 }
 

@@ -315,19 +315,35 @@ private slots:
         QVERIFY(!recoveryFolder().exists("saved.npz.json") && !bench.find("Outdated edits"));
     }
 
-    void aCopyThatDoesNotDescribeItsFilesIsNotApplied()
+    void aCopyOfTheFirstReleaseIsJudgedByItsTime_data()
     {
+        QTest::addColumn<bool>("isSavedSince");
+        QTest::newRow("unchanged") << false;
+        QTest::newRow("saved since") << true;
+    }
+
+    void aCopyOfTheFirstReleaseIsJudgedByItsTime()
+    {
+        QFETCH(bool, isSavedSince);
         const QTemporaryDir files;
         writeCheckpoint(files.filePath("a.npz"), checkpointOf(fused()));
         QVERIFY(recoveryFolder().mkpath("."));
-        // As the first release wrote them.
         const QJsonObject copy{
             {"source", files.filePath("a.npz")}, {"target", ""}, {"recipe", ""}, {"text", doubleBias}};
         QFile file(recoveryFolder().filePath("old.json"));
         QVERIFY(file.open(QIODevice::WriteOnly) && file.write(QJsonDocument(copy).toJson()) > 0);
         file.close();
+        if (isSavedSince) {
+            const auto written = std::filesystem::last_write_time(file.filesystemFileName());
+            std::filesystem::last_write_time(files.filePath("a.npz").toStdString(),
+                                             written + std::chrono::seconds(1));
+        }
         Workbench bench;
         bench.click("Recover");
+        if (!isSavedSince) {
+            QCOMPARE(bench.output("head.bias"), (Floats{1400, 1402}));
+            return;
+        }
         bench.click("Decide Later");
         QVERIFY(bench.document.isBlank() && bench.window.close());
         QTest::qWait(50);

@@ -133,7 +133,8 @@ void ErrorPlot::paintAxes(QPainter &painter) const
                          power == 0 ? "1" : QString("1e%1").arg(power));
     }
     const double limit = heightOf(Review::tolerance);
-    painter.drawText(QRectF(frame.left(), limit, frame.width(), line), Qt::AlignRight, tr("tolerance"));
+    painter.drawText(QRectF(frame.left() + 4, limit - line, frame.width(), line), Qt::AlignLeft,
+                     tr("tolerance"));
     const QRectF below(frame.left(), frame.bottom() + 4, frame.width(), line);
     painter.drawText(below, Qt::AlignLeft, tr("input"));
     painter.drawText(below, Qt::AlignHCenter, tr("depth"));

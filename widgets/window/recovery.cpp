@@ -54,10 +54,14 @@ bool hasChangedFiles(const QJsonObject &versions)
     });
 }
 
-bool hasFilesOf(const Document &document, const QJsonObject &copy)
+bool hasFilesOf(const Document &document, const AbandonedCopy &abandoned)
 {
+    const QJsonObject &copy = abandoned.content;
     const QJsonObject versions = copy["files"].toObject();
     const auto isAsItWas = [&](const FileStamp &file) {
+        // The first release's copies list no versions.
+        if (!copy.contains("files"))
+            return file.modifiedNanoseconds <= abandoned.writtenNanoseconds;
         return versions[QString::fromStdString(file.path)].toString() == versionOf(file);
     };
     return document.path(Side::Source) == copy["source"].toString() &&
@@ -78,7 +82,9 @@ std::vector<AbandonedCopy> findAbandonedCopies()
             continue;
         if (const QJsonObject copy = QJsonDocument::fromJson(file.readAll()).object();
             copy["text"].isString())
-            copies.push_back({entry.filePath(), copy, hasChangedFiles(copy["files"].toObject())});
+            copies.push_back(
+                {entry.filePath(), copy, hasChangedFiles(copy["files"].toObject()),
+                 FileStamp::of(entry.filePath().toStdString()).value_or(FileStamp()).modifiedNanoseconds});
     }
     return copies;
 }
@@ -119,7 +125,7 @@ void Recovery::adopt(const AbandonedCopy &copy, const std::function<void()> &ref
         m_document.open(Side::Target, field("target"), field("target_variant"));
     // Judged by what was opened, since a file may have changed while the offer stood.
     m_document.openAside({}, [this, copy, refused](const std::vector<PlanSource> &) {
-        if (!hasFilesOf(m_document, copy.content)) {
+        if (!hasFilesOf(m_document, copy)) {
             m_document.newRecipe();
             refused();
             return;

@@ -19,6 +19,7 @@ struct AbandonedCopy {
     QJsonObject content;
     /// Its checkpoints have changed since, perhaps by saving these very edits.
     bool isOutdated = false;
+    std::int64_t writtenNanoseconds = 0;
 
     QString sourcePath() const { return content["source"].toString(); }
     std::string text() const { return content["text"].toString().toStdString(); }
