@@ -175,7 +175,8 @@ private slots:
             QVERIFY(!bench.window.close());
             VERIFY_SHOWS(bench, "Closing", "still being written");
         }
-        QCOMPARE(namesIn(folder.path()), QStringList());
+        // The job outlives the window, and only the application's end would wait for it.
+        QTRY_COMPARE_WITH_TIMEOUT(namesIn(folder.path()), QStringList(), 60'000);
     }
 
     void theCommandLineQuotesItsPaths()
