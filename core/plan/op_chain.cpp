@@ -12,12 +12,6 @@ namespace {
 /// Splits of splits multiply, and so do joins of what was split.
 constexpr std::size_t maxParts = 1'000'000;
 
-/// The nearest flow upstream that was read, or made of several.
-const Flow &upToJoin(const Flow &flow)
-{
-    return flow.madeBy && flow.madeBy->inputs.size() == 1 ? upToJoin(flow.madeBy->inputs.front()) : flow;
-}
-
 /// Visits each flow upstream, and each op's inputs once however many of its outputs lead to them.
 void visitUpstream(const Flow &flow, std::unordered_set<const Application *> &seen,
                    const std::function<void(const Flow &)> &visit)
@@ -284,9 +278,10 @@ std::optional<std::size_t> copyingPoint(const CompiledRule &rule)
 
 std::vector<std::string> Flow::originKeys() const
 {
-    const Flow &origin = upToJoin(*this);
-    if (!origin.madeBy)
-        return {origin.key};
+    if (!madeBy)
+        return {key};
+    if (madeBy->inputs.size() == 1)
+        return madeBy->inputs.front().originKeys();
     std::vector<std::string> keys;
     std::unordered_set<std::string_view> listed;
     std::unordered_set<const Application *> seen;
