@@ -44,8 +44,6 @@ void PlaneChooser::setShape(const Shape &shape, bool keepPlane)
         box->clear();
         for (std::size_t axis = 0; axis < shape.size(); ++axis)
             box->addItem(tr("axis %1 (%2)").arg(axis).arg(shape[axis]));
-        // Qt keeps the minimum of the first items.
-        box->setMinimumWidth(box->sizeHint().width());
     }
     for (std::size_t axis = m_positions.size(); axis < shape.size(); ++axis) {
         QSpinBox *box = m_positions.emplace_back(new QSpinBox);

@@ -177,6 +177,8 @@ void TensorInspector::refresh()
             m_tabs->setTabVisible(special, suits);
         page = suits && m_prefersSpecialPage ? special : page;
     }
+    // Its layout would keep the room of a hidden tab.
+    m_tabs->updateGeometry();
     m_tabs->setCurrentIndex(page);
     refreshPage();
 }
