@@ -114,6 +114,11 @@ class Window:
     def gone(self, name):
         until(lambda: not self.peek(name), f"{name!r} to go")
 
+    def closed(self, name):
+        """Waits until a dialog has passed the keys on: to the main window, or to a question that follows."""
+        self.gone(name)
+        until(lambda: any(e.name.startswith("Window: ") and e.focused for e in self.look()), "the focus")
+
     def xdotool(self, *arguments):
         subprocess.run(["xdotool", *map(str, arguments)], env=self.environment, check=True)
 
@@ -228,8 +233,7 @@ class Window:
         self.type(str(path))
         self.find(None, str(path), focused=True)
         self.press("Return")
-        self.gone("Window: QFileDialog")
-        self.find("Window: QMainWindow", focused=True)
+        self.closed("Window: QFileDialog")
 
     def export_recipe(self, path):
         self.press("ctrl+e")

@@ -33,8 +33,7 @@ def answer(window, field, text):
     window.press("ctrl+a")
     window.type(text)
     window.press("Return")
-    window.gone(field)
-    window.find("Window: QMainWindow", focused=True)
+    window.closed(field)
 
 
 def identities(folder):

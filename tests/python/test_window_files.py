@@ -19,8 +19,7 @@ def double_click(window, name):
 
 def close_dialog_with(window, button):
     window.click(button)
-    window.gone("Window: QFileDialog")
-    window.find("Window: QMainWindow", focused=True)
+    window.closed("Window: QFileDialog")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -78,7 +77,7 @@ def test_a_file_is_opened_and_saved_under_a_name_without_an_ending(desktop, tmp_
         window.click("Open Source…")
         double_click(window, "Files: runs")
         double_click(window, "Files: last.safetensors")
-        window.gone("Window: QFileDialog")
+        window.closed("Window: QFileDialog")
         window.click("Target keys: gone")
         window.click("Delete")
         window.gone("Target keys: gone")

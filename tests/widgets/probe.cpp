@@ -17,6 +17,7 @@
 #include <QSocketNotifier>
 #include <QTabBar>
 #include <QTextEdit>
+#include <QWindow>
 
 #include <cstdio>
 #include <unistd.h>
@@ -89,7 +90,8 @@ QJsonArray visibleElements()
 {
     QJsonArray elements;
     for (const QWidget *widget : QApplication::allWidgets()) {
-        if (!widget->isVisible())
+        // Qt calls a window visible before the X server shows it, and a click then goes to what is below.
+        if (!widget->isVisible() || !widget->window()->windowHandle()->isExposed())
             continue;
         QString name = widget->accessibleName();
         if (name.isEmpty())
