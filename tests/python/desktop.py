@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 from support import BIN
@@ -42,7 +43,8 @@ class Desktop:
         os.close(writer)
         with open(reader) as number:
             self.environment = {**os.environ, "DISPLAY": ":" + number.readline().strip()}
-        self.processes.append(subprocess.Popen(["openbox"], env=self.environment, **quiet))
+        manager = ["openbox", "--config-file", Path(__file__).with_name("openbox.xml")]
+        self.processes.append(subprocess.Popen(manager, env=self.environment, **quiet))
         ask = ["xdotool", "get_num_desktops"]
         until(lambda: subprocess.run(ask, env=self.environment, **quiet).returncode == 0, "openbox")
 

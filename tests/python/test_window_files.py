@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from test_window_editing import llama, loaded
-from window_driver import Window, assert_same_tensors, needs_window
+from window_driver import Window, assert_same_tensors, needs_window, until
 
 pytestmark = needs_window
 
@@ -43,15 +43,17 @@ def test_a_model_and_its_adapter_are_dragged_in_and_merged_into_a_new_folder(des
         window.find("Window: QFileDialog", focused=True)
         window.click("Create New Folder")
         window.find(None, "New Folder", focused=True)
-        window.type("merged")
+        # It is sorted in later. At the top, no folder of settings that appears can move it again.
+        window.type("a merge")
         window.press("Return")
-        window.click("Files: merged")
+        until(lambda: window.find("Files: a merge").y < window.find("Files: adapter").y, "the sorting")
+        window.click("Files: a merge")
         close_dialog_with(window, "Choose")
-        window.find("Output path", f"{tmp_path}/merged/")
+        window.find("Output path", f"{tmp_path}/a merge/")
         window.click("Write")
         window.find("Conversion status", "Wrote")
     torch.testing.assert_close(
-        loaded(tmp_path / "merged").state_dict(), tuned.merge_and_unload().state_dict()
+        loaded(tmp_path / "a merge").state_dict(), tuned.merge_and_unload().state_dict()
     )
 
 
