@@ -62,9 +62,13 @@ class Window:
     rows by their view's name and their key: "Source keys: head.weight"."""
 
     def __init__(self, desktop, home, *arguments, **variables):
+        folders = {f"XDG_{kind}_HOME": home / kind.lower() for kind in ("CONFIG", "DATA", "STATE")}
+        # One that appeared later would move the rows of a file dialog.
+        for folder in folders.values():
+            folder.mkdir(exist_ok=True)
         self.environment = {
             **desktop.environment,
-            **{f"XDG_{kind}_HOME": str(home / kind.lower()) for kind in ("CONFIG", "DATA", "STATE")},
+            **{name: str(folder) for name, folder in folders.items()},
             "XDG_RUNTIME_DIR": str(home),
             "LC_ALL": "C.UTF-8",
             "QT_QPA_PLATFORM": "xcb",
@@ -116,10 +120,13 @@ class Window:
     def gone(self, name):
         until(lambda: not self.peek(name), f"{name!r} to go")
 
+    def has_focus(self):
+        return any(e.name.startswith("Window: ") and e.focused for e in self.look())
+
     def closed(self, name):
         """Waits until a dialog has passed the keys on: to the main window, or to a question that follows."""
         self.gone(name)
-        until(lambda: any(e.name.startswith("Window: ") and e.focused for e in self.look()), "the focus")
+        until(self.has_focus, "the focus")
 
     def xdotool(self, *arguments):
         subprocess.run(["xdotool", *map(str, arguments)], env=self.environment, check=True)
@@ -134,6 +141,8 @@ class Window:
         return position
 
     def click(self, name, button=1, holding=None):
+        # Until the focus has moved on, the frame of a dialog that has closed may still take the click.
+        until(self.has_focus, "the focus")
         self.point_at(name)
         self.xdotool(
             *(["keydown", holding, "click", button, "keyup", holding] if holding else ["click", button])

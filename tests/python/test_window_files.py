@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from test_window_editing import llama, loaded
-from window_driver import Window, assert_same_tensors, needs_window, until
+from window_driver import Window, assert_same_tensors, needs_window
 
 pytestmark = needs_window
 
@@ -43,17 +43,15 @@ def test_a_model_and_its_adapter_are_dragged_in_and_merged_into_a_new_folder(des
         window.find("Window: QFileDialog", focused=True)
         window.click("Create New Folder")
         window.find(None, "New Folder", focused=True)
-        # It is sorted in later. At the top, no folder of settings that appears can move it again.
-        window.type("a merge")
+        window.type("merged")
         window.press("Return")
-        until(lambda: window.find("Files: a merge").y < window.find("Files: adapter").y, "the sorting")
-        window.click("Files: a merge")
+        window.click("Files: merged")
         close_dialog_with(window, "Choose")
-        window.find("Output path", f"{tmp_path}/a merge/")
+        window.find("Output path", f"{tmp_path}/merged/")
         window.click("Write")
         window.find("Conversion status", "Wrote")
     torch.testing.assert_close(
-        loaded(tmp_path / "a merge").state_dict(), tuned.merge_and_unload().state_dict()
+        loaded(tmp_path / "merged").state_dict(), tuned.merge_and_unload().state_dict()
     )
 
 
@@ -71,7 +69,6 @@ def test_a_file_that_is_dropped_on_a_text_field_opens_and_is_not_moved(onto, des
 
 def test_a_file_is_opened_and_saved_under_a_name_without_an_ending(desktop, tmp_path):
     tensors = {"kept": torch.arange(3.0), "gone": torch.ones(2)}
-    # Above the folders of settings, whose appearing moves the rows below them.
     for name in ("runs", "best"):
         (tmp_path / name).mkdir()
     save_file(tensors, tmp_path / "runs" / "last.safetensors")
