@@ -71,7 +71,10 @@ ConvertResult convertWith(Recipe recipe, std::vector<PlanSource> sources, const 
                              context);
     Diagnostics &diagnostics = planned.plan.diagnostics;
     // Dropping a base's tensors and making alphas is the command's very work.
-    std::erase_if(diagnostics, [](const Diagnostic &told) {
+    std::erase_if(diagnostics, [&](const Diagnostic &told) {
+        // The command knows better why nothing is left.
+        if (told.kind == "empty")
+            return std::ranges::count(found, "empty", &Diagnostic::kind) > 0;
         return told.kind == "doubt" || (told.severity == Diagnostic::Severity::Note &&
                                         (told.kind == "dropped" || told.kind == "initialised"));
     });

@@ -255,9 +255,9 @@ def test_what_an_adapter_cannot_hold_stops_it_and_its_recipe():
     edit_config("tuned/config.json", rms_norm_eps=0.1, use_cache=False)
     assert "differ in rms_norm_eps, which" in messages(extract(status=1), "config")
     assert extract(4, "--allow", "config")["written"]
-    assert "same weights" in messages(
-        lora("extract", "base", "base", "--rank", 4, "-o", "same/", status=1), "empty"
-    )
+    same = lora("extract", "base", "base", "--rank", 4, "-o", "same/", status=1)
+    (problem,) = same["problems"]
+    assert problem["kind"] == "empty" and "same weights" in problem["message"]
 
 
 def test_experts_that_transformers_fuses_stop_it_only_when_they_changed():
