@@ -1,8 +1,11 @@
 #include "core/jobs/trial_config.h"
 
+#include "core/base/json.h"
 #include "core/base/text.h"
 #include "core/engine/conversion.h"
 #include "core/formats/open/libraries.h"
+#include "core/model/config/known.h"
+#include "core/model/encodings/scheme.h"
 #include "core/plan/diagnostics.h"
 #include "core/run/export/library_folder.h"
 #include "core/run/export/model_name.h"
@@ -10,8 +13,40 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 namespace tensorgraft::jobs {
+namespace {
+
+Value configAt(const std::string &path)
+{
+    return parseJson(readSmallFile(path, maxConfigBytes));
+}
+
+/// Adds the paths in which `own` differs from what is written, but for those that the conversion decides.
+void addOtherFields(const Value &own, const Value &original, const Value &written, const std::string &section,
+                    const Value::Map &patch, std::vector<std::string> &paths)
+{
+    std::set<std::string> names;
+    for (const Value *map : {&own, &written}) {
+        for (const Field &field : map->asMap())
+            names.insert(field.name);
+    }
+    for (const std::string &name : names) {
+        const Value &mine = encodings::fieldOf(own, name);
+        const Value &before = encodings::fieldOf(original, name);
+        const Value &after = encodings::fieldOf(written, name);
+        if (mine.isMap() && after.isMap())
+            addOtherFields(mine, before, after, section + name + '.', patch, paths);
+        else if (mine != after && before == after &&
+                 std::ranges::count(patch, section + name, &Field::name) == 0 &&
+                 !config::matchesOneOf(config::known("incidental_fields").asList(), name))
+            paths.push_back(section + name);
+    }
+}
+
+} // namespace
 
 TrialConfig::TrialConfig(const ModelSpec &student, const Log &log) : m_log(log), m_student(student.script)
 {
@@ -56,6 +91,12 @@ void TrialConfig::takeFromConversion(const Plan &plan)
         if (file.path == top->configName && file.isInOutput() && !texts.contains(file.path))
             texts[file.path] = readSmallFile(file.from, maxConfigBytes);
     }
+    // One that the recipe writes whole makes its own model.
+    if (std::ranges::count(plan.output.files, top->configName, &Field::name) == 0 &&
+        texts.contains(top->configName))
+        addOtherFields(configAt(std::filesystem::path(m_student) / top->configName),
+                       configAt(layout.checkpoint->folder()->resolve(layout.base + top->configName)),
+                       parseJson(texts.at(top->configName)), "", plan.output.config, m_otherFields);
     m_config = studentConfigFrom(plan, texts);
     m_needsTarget = false;
     // The output does not say which of its tensors are parts of one weight.
@@ -99,6 +140,13 @@ Diagnostics TrialConfig::diagnostics() const
         all.push_back({Severity::Note, "config",
                        fmt::format("the student is built with {} as the conversion writes {}",
                                    listSome(replaced), replaced.size() == 1 ? "it" : "them")});
+
+    if (!m_otherFields.empty())
+        all.push_back(
+            {Severity::Problem, "config",
+             fmt::format("{0} is another model than the conversion writes, since their configs differ "
+                         "in {1}; to convert into it, add --target {0}",
+                         m_student, listSome(m_otherFields))});
 
     std::vector<std::string> code;
     std::vector<std::string> others;

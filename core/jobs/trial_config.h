@@ -30,6 +30,8 @@ private:
     bool m_needsTarget = false;
     /// Why the conversion's own config does not count; empty when it does, or when the recipe writes none.
     std::string m_obstacle;
+    /// The fields in which the student's own config describes another model than the one that is patched.
+    std::vector<std::string> m_otherFields;
     StudentConfig m_config;
     /// The conversion's, which may have other keys than the student's files, as for a head that is not tied.
     CheckpointPtr m_weights;

@@ -76,6 +76,15 @@ def test_a_recipe_may_mend_the_students_config(judge):
     judge("student", "m", *recipe(config={"hidden_act": "silu"}), "--target", "student", is_right=True)
 
 
+@pytest.mark.parametrize("other", [{"hidden_act": "relu"}, {"hidden_size": 32}], ids=str)
+def test_a_patch_does_not_hide_that_the_student_is_another_model(python, other):  # noqa: F811
+    llama()
+    llama("student", **other)
+    options = ["--source", "m", *recipe(config={"eos_token_id": 3}), "--time-limit", 1]
+    (problem,) = agree(python, "m", "student", *options, status=1)["problems"]
+    assert all(word in problem["message"] for word in (*other, "--target student"))
+
+
 def test_weights_keep_the_dtype_that_would_be_written(judge):
     llama().bfloat16().save_pretrained("student")
     judge("student", "m", *recipe(config={"hidden_act": "silu"}), is_right=True)
