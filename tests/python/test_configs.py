@@ -389,3 +389,12 @@ def test_a_quantised_model_stays_whole(float8):
     one = {"from": ["<k...>.q_proj.weight", "<k...>.q_proj.weight_scale_inv"], "when": "'3' not in k"}
     assert "still quantised" in changed(one | {"ops": [{"dequantize": {"block": 128}}]}, status=1)
     assert "still quantised" in changed(config={"quantization_config": None}, status=1)
+
+
+def test_a_patch_does_not_change_how_quantised_weights_are_read(float8):
+    for name, value in {"scale_fmt": "ue8m0", "weight_block_size": [64, 64], "quant_method": None}.items():
+        said = changed(config={"quantization_config": {name: value}}, status=1)
+        assert f"changes quantization_config.{name}, by which" in said
+    harmless = {"weight_block_size": [128, 128], "modules_to_not_convert.0": "^lm_head", "dequantize": True}
+    changed(config={"quantization_config": harmless})
+    assert_close(outputs(loaded(type(float8))), outputs(float8))

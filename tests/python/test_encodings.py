@@ -340,6 +340,18 @@ def test_gptq(form, offset):
     assert_decodes("in", expected)
 
 
+def test_named_parts_do_not_pass_into_the_other_version_of_gptq():
+    parts, _ = gptq_layer(4, 1)
+    for name, form in (("same", "gptq"), ("other", "gptq_v2"), ("in", "gptq")):
+        settings = {"quant_method": "gptq", "group_size": 32, "checkpoint_format": form}
+        Path(saved(named("l", parts), settings)).rename(name)
+    Path("r.yaml").write_text("tensorgraft: 1\nrules: [{from: l.qzeros, to: l.qzeros}]")
+    said = convert("in", "out/", "--target", "other", "--recipe", "r.yaml", status=1)
+    assert "other values than the source's" in messages(said, "part")
+    convert("in", "out/", "--target", "same", "--recipe", "r.yaml")
+    assert torch.equal(load_file("out/model.safetensors")["l.qzeros"], parts["qzeros"])
+
+
 @pytest.mark.parametrize("offset", [0, 1])
 def test_symmetric_gptq_needs_no_config(offset):
     parts, expected = gptq_layer(4, offset, zeros=8)

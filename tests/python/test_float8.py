@@ -269,6 +269,41 @@ def test_a_target_whose_scales_are_powers_of_two_gets_such(as_on_a_gpu, source):
             assert_same_bits(again[key], value)
 
 
+def with_rule(rule):
+    Path("r.yaml").write_text(json.dumps({"tensorgraft": 1, "rules": [rule]}))
+    return "--recipe", "r.yaml"
+
+
+def test_new_codes_are_not_written_beside_the_targets_scales():
+    saved()
+    convert("in", "theirs/", "--quantize", "fp8")
+    keeping = with_rule({"keep": "<layer...>.weight_scale_inv"})
+    said = convert("in", "out/", "--target", "theirs", "--quantize", "fp8", *keeping, status=1)
+    assert "some parts from the source and others from the target" in messages(said, "part")
+
+
+def test_scales_that_a_rule_names_must_be_powers_of_two_where_the_target_rounds(as_on_a_gpu):
+    model = saved()
+    for name in ("rounded", "theirs"):
+        convert("in", f"{name}/", "--quantize", "fp8")
+    settings = read("theirs/config.json")["quantization_config"]
+    edit("theirs/config.json", quantization_config=settings | {"scale_fmt": "ue8m0"})
+    convert("in", "powers/", "--target", "theirs", "--quantize", "fp8")
+    # As DeepSeek's own files, which have no config.
+    naming = with_rule({"from": "<layer...>.scale", "to": "<layer>.weight_scale_inv"})
+    for name in ("rounded", "powers"):
+        renamed = {key.replace("weight_scale_inv", "scale"): value for key, value in tensors(name).items()}
+        save_file(renamed, f"{name}.safetensors")
+
+    for options in ([], ["--quantize", "fp8"]):
+        said = convert("rounded.safetensors", "out/", "--target", "theirs", *naming, *options, status=1)
+        assert "not all powers of two" in messages(said, "scaled_float8") and not Path("out").exists()
+    assert not convert("powers.safetensors", "out/", "--target", "theirs", *naming)["warnings"]
+    held = as_on_a_gpu(type(model)).state_dict()
+    for key, value in tensors("powers").items():
+        assert torch.equal(held[key].float(), value.float())
+
+
 def test_a_target_that_float8_cannot_fill_says_why():
     saved()
     save_file(tensors("in"), "bare.safetensors")

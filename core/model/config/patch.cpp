@@ -111,6 +111,9 @@ void followPatch(Mending &mending)
     for (const std::string &section : allSections(config.original()))
         followRotary(config, section);
     for (const std::string &path : config.patchedPaths()) {
+        if (config.isSetToNull(path) && config.before(path) && config.before(path)->isBool())
+            config.problem(fmt::format(
+                "output.config sets {} to null, but transformers needs true or false in a flag", path));
         if (!isOutermost(config, sectionOf(path)))
             continue;
         if (ConfigFile *generation = mending.follower("generation_config.json"))

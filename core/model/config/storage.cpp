@@ -42,6 +42,28 @@ std::map<std::string, DTypeShare> sharesBySection(const Mending &mending)
     return shares;
 }
 
+/// But for its exceptions and its choice of kernels, the map at `holder` says how the stored codes are read.
+void checkCodesStayReadable(Mending &mending, const std::string &holder, const Weight &quantised)
+{
+    ConfigFile &config = mending.config;
+    const auto isFree = [](const std::string &name) {
+        const auto holdsIt = [&](const Value &list) {
+            return matches(list.asText(), name) || matches(list.asText() + ".*", name);
+        };
+        return matchesOneOf(known("quantisation_options").asList(), name) ||
+               std::ranges::any_of(listIn(known("module_lists"), "quantisation"), holdsIt);
+    };
+    for (const std::string &path : config.patchedPaths()) {
+        const Value *before = config.before(path);
+        if (path.starts_with(holder + '.') && !isFree(path.substr(holder.size() + 1)) &&
+            config.after(path) != (before ? *before : Value()))
+            config.problem(
+                fmt::format("output.config changes {}, by which the library reads quantised weights "
+                            "such as {}, and those do not follow",
+                            path, mending.shown(quantised)));
+    }
+}
+
 } // namespace
 
 void followDType(Mending &mending, bool isStated)
@@ -87,6 +109,8 @@ void followQuantisation(Mending &mending)
         return;
     }
 
+    for (const std::string &path : paths)
+        checkCodesStayReadable(mending, path, *quantised);
     std::vector<std::string> decoded;
     for (const Weight &weight : mending.after) {
         if (const Weight *source = mending.sourceOf(weight);

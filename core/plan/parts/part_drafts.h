@@ -26,6 +26,7 @@ public:
     {
     }
 
+    const PlainView &source() const { return m_source; }
     PlainDraft plainDraftOf(Draft draft) const;
 
     /// The parts of `plain.whole`, under these keys. Those that are plain values go to `mapping`.

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/plan/diagnostics.h"
 #include "core/plan/parts/own_parts.h"
+#include "core/plan/parts/part_meaning.h"
 
 #include <fmt/core.h>
 
@@ -135,13 +136,26 @@ private:
             take(weight.key);
         } else if (draft && !isPartByPart) {
             fillWhole(weight, take(weight.key));
-            if (weight.is(Kind::Reparametrised) && isMixed(weight.partKeys))
+            if ((weight.is(Kind::Quantised) || weight.is(Kind::Reparametrised)) && isMixed(weight.partKeys))
                 m_mixed.push_back(weight.key);
             return;
         }
         if ((weight.is(Kind::Quantised) || weight.is(Kind::Reparametrised) || weight.is(Kind::Update)) &&
             isMixed(weight.storedKeys))
             m_mixed.push_back(weight.key);
+        if (isPartByPart && weight.is(Kind::Quantised) && weight.isDecodable)
+            guardParts(weight);
+    }
+
+    void guardParts(const PartedWeight &weight)
+    {
+        std::vector<Draft *> parts;
+        for (const std::string &key : weight.partKeys) {
+            if (!isFromSource(key) || !find(key)->flow.tensor)
+                return;
+            parts.push_back(&m_drafts[m_byKey.at(key)]->draft);
+        }
+        guardMeaning(weight, parts, m_drafter.source());
     }
 
     bool isMixed(const std::vector<std::string> &keys) const
