@@ -149,6 +149,7 @@ class Window:
         )
 
     def press(self, *keys):
+        until(self.has_focus, "the focus")
         self.xdotool("key", *keys)
 
     def type(self, text):
