@@ -10,6 +10,7 @@
 #include <QFileDialog>
 #include <QImageReader>
 #include <QInputDialog>
+#include <QLineEdit>
 #include <QScreen>
 #include <QSettings>
 #include <QTreeView>
@@ -20,14 +21,37 @@ namespace {
 const char *const lastFolderKey = "lastFolder";
 const char *const recipeFilter = "Recipes (*.yaml *.yml);;All files (*)";
 
-/// Asked for a file, it also takes a model's folder, where another would only go into it.
-class CheckpointDialog : public QFileDialog {
+/// Qt's own dialog selects rows as a path is typed, may fail to let go of them while it still reads their
+/// folder, and prefers them to the text.
+class FileDialog : public QFileDialog {
 public:
     using QFileDialog::QFileDialog;
 
 protected:
     void accept() override
     {
+        preferTypedPath();
+        QFileDialog::accept();
+    }
+
+    void preferTypedPath()
+    {
+        const auto *name = findChild<QLineEdit *>("fileNameEdit");
+        if (name && name->isModified() &&
+            selectedFiles() != QStringList(directory().absoluteFilePath(name->text())))
+            findChild<QTreeView *>("treeView")->clearSelection();
+    }
+};
+
+/// Asked for a file, it also takes a model's folder, where another would only go into it.
+class CheckpointDialog : public FileDialog {
+public:
+    using FileDialog::FileDialog;
+
+protected:
+    void accept() override
+    {
+        preferTypedPath();
         const QString path = selectedFiles().value(0);
         if (fileMode() == Directory || !QFileInfo(path).isDir()) {
             QFileDialog::accept();
@@ -52,7 +76,7 @@ private:
     JobRunner m_runner;
 };
 
-template <typename Dialog = QFileDialog>
+template <typename Dialog = FileDialog>
 QFileDialog *makeDialog(QWidget *parent, const QString &title, const QString &filter,
                         const PathChosen &chosen)
 {
