@@ -235,6 +235,17 @@ private slots:
         }
     }
 
+    void theOnlyTreeIsTheOtherOne()
+    {
+        Workbench bench(fused());
+        bench.window.activateWindow();
+        QVERIFY(QTest::qWaitForWindowActive(&bench.window));
+        bench.trigger("Search");
+        QVERIFY(!bench.view(Target).hasFocus());
+        bench.trigger("Go to Other Tree");
+        QVERIFY(bench.view(Target).hasFocus());
+    }
+
     void aGroupLinksItsChildren()
     {
         Workbench bench(fused(), separate());

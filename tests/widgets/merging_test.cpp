@@ -184,6 +184,22 @@ private slots:
         QCOMPARE(valueOf(bench, 2), 1);
     }
 
+    void aNumberIsTakenWholeOrNotAtAll()
+    {
+        Workbench bench(filledWith(1));
+        dropFiles(bench, {writeAdapter(bench, "style", 4)});
+        QTRY_VERIFY(bench.find("Merge It"));
+        QTest::keyClicks(bench.find("Strength"), "1/2");
+        QTest::keyClick(bench.find("Strength"), Qt::Key_Return);
+        bench.click("Merge It");
+        for (const auto &[typed, meant] : {std::pair("1e-3", 1e-3), {"0.00005", 5e-5}, {"-5E-2", -0.05}}) {
+            for (const char *text : {typed, "1/2", "150", "1e-12", "nan"}) {
+                setNumber(bench, "Strength of style", text);
+                QCOMPARE(strengthsOf(bench.document.mapping()->request), std::vector{meant});
+            }
+        }
+    }
+
     void aBaseAndItsAdapterMayBeDroppedTogether()
     {
         Workbench bench;

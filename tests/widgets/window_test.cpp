@@ -1,15 +1,18 @@
 #include "tests/support/check.h"
 #include "tests/widgets/toy_models.h"
 #include "tests/widgets/workbench.h"
+#include "widgets/common/file_dialogs.h"
 #include "widgets/recipe/recipe_tabs.h"
 #include "widgets/window/file_commands.h"
 
 #include <QApplication>
 #include <QDropEvent>
 #include <QFileDialog>
+#include <QFileSystemModel>
 #include <QJsonDocument>
 #include <QJsonObject>
 #include <QLabel>
+#include <QLineEdit>
 #include <QMenu>
 #include <QMessageBox>
 #include <QMimeData>
@@ -33,6 +36,20 @@ class WindowTest : public QObject {
     static QDir recoveryFolder()
     {
         return QStandardPaths::writableLocation(QStandardPaths::AppLocalDataLocation) + "/recovery";
+    }
+
+    /// Into the form of a saved recipe's rule, without Enter.
+    static void typeFactor(Workbench &bench, const QString &text)
+    {
+        bench.setRecipe(doubleBias);
+        bench.document.saveRecipe(bench.path("r.yaml"));
+        bench.settle();
+        bench.window.activateWindow();
+        QVERIFY(QTest::qWaitForWindowActive(&bench.window));
+        bench.window.workspace().recipeTabs().showRule(0);
+        QTRY_VERIFY(bench.find("factor"));
+        bench.find("factor")->setFocus();
+        bench.typeInto("factor", text);
     }
 
     /// Leaves what a window leaves that is killed with that recipe for the file.
@@ -237,6 +254,79 @@ private slots:
         QCoreApplication::sendPostedEvents(&closed, QEvent::DeferredDelete);
         QTRY_VERIFY(!bench.document.isBusy());
         QVERIFY(!isHeard);
+    }
+
+    void commandsTakeWhatIsStillBeingTyped_data()
+    {
+        QTest::addColumn<QString>("command");
+        for (const char *command : {"Save Recipe", "Copy Command Line", "Close Tab", "Quit", "New Recipe"})
+            QTest::newRow(command) << command;
+    }
+
+    void commandsTakeWhatIsStillBeingTyped()
+    {
+        QFETCH(QString, command);
+        Workbench bench(fused());
+        typeFactor(bench, "3");
+        bench.trigger(command);
+        QCOMPARE(bench.rules().at(0).ops.at(0).arguments.at("factor"), Value(3));
+        if (command == "Save Recipe") {
+            QCOMPARE(readSmallFile(bench.path("r.yaml").toStdString(), 1000), bench.document.text());
+        } else if (command == "Copy Command Line") {
+            VERIFY_SHOWS(bench, "Command line", "The recipe is not saved");
+        } else {
+            QTRY_VERIFY(bench.find("Discard"));
+        }
+    }
+
+    void aTabThatGoesWhileItIsTypedInAsksForNoEdit()
+    {
+        Workbench bench(fused());
+        Workspace &closed = bench.window.workspace();
+        bench.window.addTab();
+        bench.trigger("Previous Tab");
+        typeFactor(bench, "3");
+        bench.window.removeTab(closed);
+        QCoreApplication::sendPostedEvents(&closed, QEvent::DeferredDelete);
+        QVERIFY(!bench.document.isEditing());
+    }
+
+    void anEditThatIsRefusedSpeaksAgainstWriting()
+    {
+        Workbench bench(fused());
+        typeFactor(bench, "[0");
+        bench.trigger("Save As…");
+        VERIFY_SHOWS(bench, "Plan", "An edit is not applied");
+        QTRY_VERIFY(bench.find("Convert Anyway"));
+        bench.typeInto("factor", "0.5");
+        QTest::keyClick(bench.find("factor"), Qt::Key_Return);
+        VERIFY_SHOWS(bench, "Plan", "Ready");
+        QTRY_VERIFY(bench.find("Write"));
+    }
+
+    void aTypedPathGoesBeforeRowsThatStayedSelected()
+    {
+        Workbench bench;
+        for (const char *name : {"a", "ab", "abc"})
+            QVERIFY(QDir().mkdir(bench.path(name)));
+        for (const QStringList &stale : {QStringList{"a"}, QStringList{"a", "ab"}}) {
+            QString chosen;
+            chooseCheckpoint(&bench.window, {}, true, [&](const QString &path) { chosen = path; });
+            auto *dialog = qobject_cast<QFileDialog *>(QApplication::activeModalWidget());
+            QVERIFY(QTest::qWaitForWindowActive(dialog));
+            auto *name = dialog->findChild<QLineEdit *>("fileNameEdit");
+            name->setText(bench.path("ab"));
+            QTest::keyClicks(name, "c");
+            auto *files = dialog->findChild<QTreeView *>("treeView");
+            files->clearSelection();
+            for (const QString &row : stale)
+                files->selectionModel()->select(
+                    dialog->findChild<QFileSystemModel *>()->index(bench.path(row)),
+                    QItemSelectionModel::Select | QItemSelectionModel::Rows);
+            QCOMPARE(dialog->selectedFiles().size(), stale.size());
+            QTest::keyClick(name, Qt::Key_Return);
+            QCOMPARE(chosen, bench.path("abc"));
+        }
     }
 
     void closingATabDoesNotWaitForItsJob()

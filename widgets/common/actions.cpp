@@ -2,9 +2,21 @@
 
 #include "widgets/common/theme.h"
 
+#include <QApplication>
+#include <QPointer>
 #include <QToolButton>
 
 namespace tensorgraft {
+
+void finishTyping()
+{
+    const QPointer<QWidget> field = QApplication::focusWidget();
+    if (!field || !field->testAttribute(Qt::WA_InputMethodEnabled))
+        return;
+    field->clearFocus();
+    if (field && field->isVisible())
+        field->setFocus();
+}
 
 QAction *makeAction(QObject *owner, const QString &text, const QKeySequence &shortcut,
                     const std::function<void()> &act, const QString &icon)
@@ -15,7 +27,10 @@ QAction *makeAction(QObject *owner, const QString &text, const QKeySequence &sho
         action->setToolTip(action->toolTip() + " (" + shortcut.toString(QKeySequence::NativeText) + ')');
     if (!icon.isEmpty())
         action->setIcon(themedIcon(icon));
-    QObject::connect(action, &QAction::triggered, owner, act);
+    QObject::connect(action, &QAction::triggered, owner, [act] {
+        finishTyping();
+        act();
+    });
     return action;
 }
 

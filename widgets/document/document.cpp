@@ -361,6 +361,19 @@ void Document::cancel()
     runNextTask();
 }
 
+void Document::whenIdle(QObject &receiver, const std::function<void()> &action)
+{
+    if (!m_busy) {
+        action();
+        return;
+    }
+    // Queued, so that the views have followed by then.
+    const auto once = static_cast<Qt::ConnectionType>(Qt::QueuedConnection | Qt::SingleShotConnection);
+    connect(
+        this, &Document::busyChanged, &receiver, [this, &receiver, action] { whenIdle(receiver, action); },
+        once);
+}
+
 void Document::enqueue(Task task)
 {
     m_tasks.push_back(std::move(task));

@@ -6,6 +6,7 @@
 
 #include <QUndoStack>
 
+#include <algorithm>
 #include <deque>
 
 namespace tensorgraft {
@@ -52,6 +53,10 @@ public:
     const std::optional<RecipeFault> &fault() const { return m_fault; }
     /// Whether the mapping lags behind what was asked for.
     bool isBusy() const { return m_busy; }
+    /// Whether the text does, too: an edit, or saving it, still waits or runs.
+    bool isEditing() const { return std::ranges::any_of(m_tasks, &Task::readsText); }
+    /// Calls `action` once it is not busy, which may be now, unless `receiver` has gone.
+    void whenIdle(QObject &receiver, const std::function<void()> &action);
     /// The files as they were when they were read.
     std::vector<FileStamp> checkpointStamps() const;
     const std::optional<FileStamp> &recipeStamp() const { return m_recipeStamp; }

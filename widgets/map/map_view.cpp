@@ -48,7 +48,9 @@ MapView::MapView(Document &document, QAction *openSource, QAction *openTarget, Q
             this, tr("&Search"), QKeySequence::Find, [this] { m_filters->focusSearch(); }, "search"),
         makeAction(this, tr("Go to &Other Tree"), Qt::Key_F6,
                    [this] {
-                       KeyView &other = view(view(Side::Source).hasFocus() ? Side::Target : Side::Source);
+                       const KeyView &first = view(Side::Source);
+                       KeyView &other =
+                           view(first.hasFocus() || !first.isVisibleTo(this) ? Side::Target : Side::Source);
                        if (other.isVisibleTo(this))
                            other.setFocus(Qt::ShortcutFocusReason);
                    }),

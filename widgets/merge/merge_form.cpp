@@ -209,8 +209,8 @@ void MergeForm::showParameters()
             box->setChecked(curve.front() != 0);
         } else if (auto *slider = qobject_cast<NumberSlider *>(m_controls[at]);
                    slider && !slider->isDragging()) {
-            slider->setValue(meanOf(curve));
             slider->setIsMean(curve.size() > 1);
+            slider->setValue(meanOf(curve));
         }
     }
     showCurve();

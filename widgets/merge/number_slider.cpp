@@ -2,22 +2,59 @@
 
 #include <QBoxLayout>
 #include <QDoubleSpinBox>
-#include <QEvent>
+#include <QKeyEvent>
 #include <QSlider>
+#include <QToolTip>
+
+#include <optional>
 
 namespace tensorgraft {
 namespace {
 
 constexpr double stepsPerUnit = 100;
 constexpr double largestFactor = 99;
+constexpr int mostDecimals = 8;
+constexpr int meanDecimals = 4;
 
-/// Numbers as a recipe spells them, whatever the locale, and without trailing zeros.
+/// Numbers as a recipe spells them, whatever the locale, and without trailing zeros. It takes every key, and
+/// judges the whole: a plain spin box drops those that it dislikes, and so reads 1e-3 as 13.
 class NumberField : public QDoubleSpinBox {
 public:
-    QString textFromValue(double value) const override { return QString::number(value); }
-    QValidator::State validate(QString &text, int &position) const override
+    QString textFromValue(double value) const override { return QString::number(value, 'g', 10); }
+    double valueFromText(const QString &text) const override { return numberIn(text).value_or(value()); }
+    QValidator::State validate(QString &text, int & /*position*/) const override
     {
-        return QDoubleSpinBox::validate(text.replace(',', '.'), position);
+        return numberIn(text) ? QValidator::Acceptable : QValidator::Intermediate;
+    }
+    /// Called for a text that is refused, before the old value comes back.
+    void fixup(QString & /*text*/) const override
+    {
+        QToolTip::showText(
+            mapToGlobal(rect().bottomLeft()),
+            NumberSlider::tr("Not applied: type a number from %1 to %2, with up to %3 decimals")
+                .arg(minimum())
+                .arg(maximum())
+                .arg(decimals()));
+    }
+
+protected:
+    void keyPressEvent(QKeyEvent *event) override
+    {
+        const bool isRefused = !hasAcceptableInput();
+        QDoubleSpinBox::keyPressEvent(event);
+        // Enter must then not go on to act with the old value.
+        if (isRefused && (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter))
+            event->accept();
+    }
+
+private:
+    std::optional<double> numberIn(QString text) const
+    {
+        bool isNumber = false;
+        const double number = text.remove(prefix()).replace(',', '.').toDouble(&isNumber);
+        const bool fits = isNumber && number >= minimum() && number <= maximum() &&
+                          QString::number(number, 'f', decimals()).toDouble() == number;
+        return fits ? std::optional(number) : std::nullopt;
     }
 };
 
@@ -32,7 +69,7 @@ NumberSlider::NumberSlider(const QString &name, bool isShare, QWidget *parent)
     m_slider->setMinimumWidth(50);
     m_field->setAccessibleName(name);
     m_field->setLocale(QLocale::c());
-    m_field->setDecimals(4);
+    m_field->setDecimals(mostDecimals);
     m_field->setRange(isShare ? 0 : -largestFactor, isShare ? 1 : largestFactor);
     m_field->setSingleStep(0.05);
     m_field->setKeyboardTracking(false);
@@ -72,8 +109,11 @@ void NumberSlider::setValue(double value)
 
 void NumberSlider::setIsMean(bool isMean)
 {
-    if (const QString prefix = isMean ? "≈" : ""; m_field->prefix() != prefix)
+    if (const QString prefix = isMean ? "≈" : ""; m_field->prefix() != prefix) {
+        const QSignalBlocker quiet(m_field);
         m_field->setPrefix(prefix);
+        m_field->setDecimals(isMean ? meanDecimals : mostDecimals);
+    }
     m_field->setToolTip(isMean ? tr("The mean of the curve's points. Changing it moves them all.")
                                : QString());
 }

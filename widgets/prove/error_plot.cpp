@@ -133,8 +133,11 @@ void ErrorPlot::paintAxes(QPainter &painter) const
                          power == 0 ? "1" : QString("1e%1").arg(power));
     }
     const double limit = heightOf(Review::tolerance);
-    painter.drawText(QRectF(frame.left() + 4, limit - line, frame.width(), line), Qt::AlignLeft,
-                     tr("tolerance"));
+    // Away from where the curve crosses it.
+    const auto &divergence = m_review->review.divergence;
+    const bool isEarly = divergence && pointOf(static_cast<int>(*divergence)).x() < frame.center().x();
+    painter.drawText(QRectF(frame.left() + 4, limit - line, frame.width() - 8, line),
+                     isEarly ? Qt::AlignRight : Qt::AlignLeft, tr("tolerance"));
     const QRectF below(frame.left(), frame.bottom() + 4, frame.width(), line);
     painter.drawText(below, Qt::AlignLeft, tr("input"));
     painter.drawText(below, Qt::AlignHCenter, tr("depth"));

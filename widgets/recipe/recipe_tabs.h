@@ -17,6 +17,7 @@ class RecipeTabs : public QTabWidget {
 public:
     RecipeTabs(Document &document, MapView &map, AutoMatcher &matcher, QWidget *parent = nullptr);
 
+    RulesPanel &rules() const { return *m_rules; }
     void showProblems();
     void showRule(int index);
 

@@ -176,7 +176,7 @@ void RulesPanel::showForm()
     const std::pair shown{index, rule ? formatRule(*rule) : std::string()};
     if (std::exchange(m_shown, shown) == shown)
         return;
-    m_error->setMessage({});
+    showRefusal({});
     if (QWidget *old = m_formArea->takeWidget()) {
         old->disconnect(this);
         old->deleteLater();
@@ -201,8 +201,15 @@ void RulesPanel::commitForm()
             tr("Edit Rule"), [index, rule](const Recipe &recipe) { return replaceRule(recipe, index, rule); },
             -1);
     } catch (const Error &error) {
-        m_error->setMessage({Message::Tone::Error, asSentence(tr("Not applied"), error.what())});
+        showRefusal(error.what());
     }
+}
+
+void RulesPanel::showRefusal(const QString &cause)
+{
+    m_error->setMessage(
+        {Message::Tone::Error, cause.isEmpty() ? cause : asSentence(tr("Not applied"), cause)});
+    emit refusalChanged(!cause.isEmpty());
 }
 
 void RulesPanel::addRule(Rule::Kind kind)
@@ -239,8 +246,7 @@ void RulesPanel::editRules(const QString &title, const std::function<Recipe(cons
         },
         [this, selectAfter](const QString &error) {
             m_selectNext = error.isEmpty() ? selectAfter : -1;
-            m_error->setMessage(
-                {Message::Tone::Error, error.isEmpty() ? error : asSentence(tr("Not applied"), error)});
+            showRefusal(error);
         });
 }
 

@@ -25,12 +25,15 @@ public:
 
 signals:
     void rulePicked(int index);
+    /// Whether the form shows what the recipe has not taken.
+    void refusalChanged(bool isRefused);
 
 private:
     void showRules();
     void showForm();
     int currentRule() const;
     void commitForm();
+    void showRefusal(const QString &cause);
     void addRule(Rule::Kind kind);
     void moveCurrent(int offset);
     /// For edits by index, which are refused once the rules have moved.

@@ -57,6 +57,12 @@ ValueField::ValueField(const QString &name, const Value &value, const Value::Lis
     setValue(value);
 }
 
+ValueField::~ValueField()
+{
+    // It is about to lose the focus, and the form that would hear of that is gone already.
+    focusProxy()->disconnect(this);
+}
+
 Value ValueField::value() const
 {
     if (m_combo)

@@ -17,6 +17,7 @@ public:
     /// With `isText`, what is typed is taken as it is. `fallback` is shown while the field is empty.
     ValueField(const QString &name, const Value &value, const Value::List &choices, bool isText,
                const Value &fallback = {}, QWidget *parent = nullptr);
+    ~ValueField() override;
 
     /// Throws Error for text that is not YAML.
     Value value() const;

@@ -166,6 +166,7 @@ Workspace &MainWindow::addTabFor(Document &document)
 
 void MainWindow::closeTab(Workspace &closed)
 {
+    finishTyping();
     if (!closed.mayClose())
         m_tabs->setCurrentWidget(&closed);
     closed.askToClose([this, &closed] {
@@ -240,6 +241,7 @@ QAction *MainWindow::makeThemeMenu()
 
 void MainWindow::closeEvent(QCloseEvent *event)
 {
+    finishTyping();
     const QList<const Workspace *> givenUp = std::exchange(m_givenUp, {});
     for (Workspace *each : workspaces()) {
         if (each->mayClose() || givenUp.contains(each))

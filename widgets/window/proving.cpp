@@ -34,12 +34,8 @@ void attachProving(Workspace &workspace)
             explainer->setEvidence(prover->evidence());
         });
     QObject::connect(prover, &Prover::changed, prover, [prover, &workspace] {
-        const QString objection = prover->objection();
-        workspace.setObjection(objection);
-        workspace.convertBar().setObjection(
-            objection.isEmpty()
-                ? objection
-                : Prover::tr("%1: the output would not compute what the source does.").arg(objection));
+        workspace.setObjection(*prover, prover->objection(),
+                               Prover::tr("the output would not compute what the source does."));
     });
 
     auto *pane = new ProofPane(*prover);

@@ -86,6 +86,10 @@ QString Saving::describeUnsaved() const
 
 void Saving::whenWorkMayBeLost(const std::function<void()> &action)
 {
+    if (m_document.isEditing()) {
+        m_document.whenIdle(*this, [this, action] { whenWorkMayBeLost(action); });
+        return;
+    }
     if (!hasUnsavedWork()) {
         action();
         return;

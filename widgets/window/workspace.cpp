@@ -18,6 +18,7 @@
 #include "widgets/map/map_view.h"
 #include "widgets/map/row_explainer.h"
 #include "widgets/recipe/recipe_tabs.h"
+#include "widgets/recipe/rules_panel.h"
 #include "widgets/verify/verify_view.h"
 #include "widgets/window/file_commands.h"
 #include "widgets/window/inspection.h"
@@ -51,6 +52,10 @@ Workspace::Workspace(Document &document, MainWindow &host)
     buildCommands();
     m_matcher->reportTo(*m_map, *m_notices);
     connectSaving();
+    connect(&m_tabs->rules(), &RulesPanel::refusalChanged, this, [this](bool isRefused) {
+        setObjection(*m_tabs, isRefused ? tr("An edit is not applied") : QString(),
+                     tr("the output would follow the rule as it was."));
+    });
     attachViewing(*this);
     attachSources(*this);
     attachProving(*this);
@@ -62,6 +67,9 @@ Workspace::~Workspace()
     // The latest first: what was attached uses the views, and they use the file commands.
     while (!children().isEmpty())
         delete children().last();
+    // A field that lost the focus on the way has asked for an edit, whose answer would go to its view.
+    const QSignalBlocker quiet(m_document);
+    m_document.cancel();
 }
 
 void Workspace::connectSaving()
@@ -107,8 +115,10 @@ void Workspace::buildCommands()
     QAction *convert = makeAction(
         this, tr("&Convert…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { m_convertBar->open(); }, "convert");
     QAction *copy = makeAction(this, tr("Cop&y Command Line"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [this] {
-        m_notices->post(tr("Command line"),
-                        copyCommandLine(m_document, m_convertBar->output(), m_saving->saveRecipeAction()));
+        m_document.whenIdle(*this, [this] {
+            m_notices->post(tr("Command line"), copyCommandLine(m_document, m_convertBar->output(),
+                                                                m_saving->saveRecipeAction()));
+        });
     });
     const auto follow = [this, convert, copy] {
         const MappedPlanPtr &mapping = m_document.mapping();
@@ -174,9 +184,20 @@ void Workspace::addDropHandler(DropHandler handler)
     m_dropHandlers.insert(m_dropHandlers.begin(), std::move(handler));
 }
 
-void Workspace::setObjection(const QString &brief)
+void Workspace::setObjection(const QObject &from, const QString &brief, const QString &consequence)
 {
-    m_toolBar->summary().setObjection(brief);
+    if (brief.isEmpty())
+        m_objections.remove(&from);
+    else
+        m_objections[&from] = {brief, brief + ": " + consequence};
+    QStringList briefs;
+    QStringList sentences;
+    for (const auto &[one, sentence] : std::as_const(m_objections)) {
+        briefs << one;
+        sentences << sentence;
+    }
+    m_toolBar->summary().setObjection(briefs.join("; "));
+    m_convertBar->setObjection(sentences.join('\n'));
 }
 
 void Workspace::showMap()
@@ -225,7 +246,8 @@ bool Workspace::isWriting() const
 
 bool Workspace::mayClose() const
 {
-    return !isWriting() && !m_verify->hasUnsavedWork() && !m_saving->hasUnsavedWork();
+    return !isWriting() && !m_document.isEditing() && !m_verify->hasUnsavedWork() &&
+           !m_saving->hasUnsavedWork();
 }
 
 void Workspace::askToClose(const std::function<void()> &close)

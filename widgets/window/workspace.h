@@ -5,6 +5,7 @@
 #include "widgets/window/pages.h"
 #include "widgets/window/tool_bar.h"
 
+#include <QMap>
 #include <QWidget>
 
 #include <array>
@@ -31,8 +32,7 @@ class Saving;
 class TensorInspector;
 class VerifyView;
 
-/// One tab of the window: all views, menus and running jobs of one document, which must outlive it, and
-/// be cancelled before it goes.
+/// One tab of the window: all views, menus and running jobs of one document, which must outlive it.
 class Workspace : public QWidget {
 public:
     using Menu = Menus::Menu;
@@ -70,8 +70,9 @@ public:
     /// The last one added is asked first.
     void addDropHandler(DropHandler handler);
 
-    /// What speaks against a plan without problems, in a few words; the tool bar shows it for "Ready".
-    void setObjection(const QString &brief);
+    /// What speaks against a plan without problems, in a few words; the tool bar shows it for "Ready", and
+    /// Convert with its consequence. Empty withdraws that of `from`.
+    void setObjection(const QObject &from, const QString &brief, const QString &consequence);
     void showMap();
     void showProblems();
 
@@ -112,6 +113,7 @@ private:
     Menus m_menus;
     ToolBar *m_toolBar = nullptr;
     std::vector<DropHandler> m_dropHandlers;
+    QMap<const QObject *, std::pair<QString, QString>> m_objections;
 };
 
 } // namespace tensorgraft
