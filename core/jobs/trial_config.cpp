@@ -24,7 +24,8 @@ Value configAt(const std::string &path)
     return parseJson(readSmallFile(path, maxConfigBytes));
 }
 
-/// Adds the paths in which `own` differs from what is written, but for those that the conversion decides.
+/// Adds the paths in which `own` differs from what is written, unless the conversion sets them or starts from
+/// its value.
 void addOtherFields(const Value &own, const Value &original, const Value &written, const std::string &section,
                     const Value::Map &patch, std::vector<std::string> &paths)
 {
@@ -34,14 +35,15 @@ void addOtherFields(const Value &own, const Value &original, const Value &writte
             names.insert(field.name);
     }
     for (const std::string &name : names) {
+        if (config::matchesOneOf(config::known("incidental_fields").asList(), name))
+            continue;
         const Value &mine = encodings::fieldOf(own, name);
         const Value &before = encodings::fieldOf(original, name);
         const Value &after = encodings::fieldOf(written, name);
         if (mine.isMap() && after.isMap())
             addOtherFields(mine, before, after, section + name + '.', patch, paths);
-        else if (mine != after && before == after &&
-                 std::ranges::count(patch, section + name, &Field::name) == 0 &&
-                 !config::matchesOneOf(config::known("incidental_fields").asList(), name))
+        else if (mine != after && (before == after || mine != before) &&
+                 std::ranges::count(patch, section + name, &Field::name) == 0)
             paths.push_back(section + name);
     }
 }

@@ -342,6 +342,7 @@ def test_a_timm_model_names_its_ends():
         ({"attention_bias": True}, {"attention_bias.": None}, "to null, but the output still has"),
         ({"tie_word_embeddings": True}, {"tie_word_embeddings.": None}, "to null, but it must be true"),
         ({}, {"attention_bias.": None}, "needs true or false"),
+        ({}, {"use_qkv_bias.": None}, "needs true or false"),
         ({}, {"hidden_size.": None}, "sets hidden_size to null"),
         ({}, {"hidden_act.": "gelu"}, "names no field"),
         ({"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, {"rope_scaling": None}, "no effect"),

@@ -387,7 +387,7 @@ def test_a_quantised_model_stays_whole(float8):
     assert read()["quantization_config"]["modules_to_not_convert"] == ["lm_head", "model.layers.2"]
     assert read("out/quantize_config.json")["ignore"] == [r"re:.*layers\.2\..*", "mtp.layers.3"]
     one = {"from": ["<k...>.q_proj.weight", "<k...>.q_proj.weight_scale_inv"], "when": "'3' not in k"}
-    assert "still quantised" in changed(one | {"ops": [{"dequantize": {"block": 128}}]}, status=1)
+    assert "plain weights are quantised" in changed(one | {"ops": [{"dequantize": {"block": 128}}]}, status=1)
     assert "still quantised" in changed(config={"quantization_config": None}, status=1)
 
 

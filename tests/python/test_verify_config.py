@@ -85,6 +85,18 @@ def test_a_patch_does_not_hide_that_the_student_is_another_model(python, other):
     assert all(word in problem["message"] for word in (*other, "--target student"))
 
 
+def test_a_field_that_follows_the_tensors_hides_no_other_student(python):  # noqa: F811
+    llama(num_hidden_layers=2)
+    convert("m", "short/", "--drop-layers", "1")
+    llama("deep", num_hidden_layers=3)
+    rules = {"rules": [{"drop": "model.layers.1.<key...>"}], "output": {"config": {"eos_token_id": 3}}}
+    Path("r.yaml").write_text(json.dumps({"tensorgraft": 1} | rules))
+    options = ["--source", "m", "--recipe", "r.yaml", "--time-limit", 1]
+    agree(python, "short", "m", *options)
+    (problem,) = agree(python, "short", "deep", *options, status=1)["problems"]
+    assert "num_hidden_layers" in problem["message"]
+
+
 def test_weights_keep_the_dtype_that_would_be_written(judge):
     llama().bfloat16().save_pretrained("student")
     judge("student", "m", *recipe(config={"hidden_act": "silu"}), is_right=True)

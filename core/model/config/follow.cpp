@@ -54,13 +54,17 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
                       [](const Weight &weight) { return isDerivedBuffer(weight.key, *weight.tensor); });
     index(mending);
     followDType(mending, !change.describesBefore);
-    followQuantisation(mending);
+    if (!blank)
+        followQuantisation(mending, !change.describesBefore);
     followPatch(mending);
     if (!change.newTokens.empty())
         checkNewIds(change.newTokens, *config, mending.follower("generation_config.json"));
 
-    if (becomesAnotherModel(*config))
+    if (becomesAnotherModel(*config)) {
+        nameWeights(mending.before, mending.after, config->original());
+        checkExceptions(mending);
         return;
+    }
     if (!change.describesBefore) {
         // Only the patch can then be at odds with the tensors.
         for (Weight &weight : mending.after) {
@@ -81,6 +85,7 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
     followImageSize(mending);
     followSizes(mending);
     followTies(mending);
+    checkExceptions(mending);
     checkKeys(mending);
     checkSwitches(mending);
 }

@@ -49,7 +49,7 @@ struct Mending {
 
 /// With `isStated`, the config is the recipe's, and its dtype follows even where no tensor's changed.
 void followDType(Mending &mending, bool isStated);
-void followQuantisation(Mending &mending);
+void followQuantisation(Mending &mending, bool isStated);
 /// Carries the patch to the fields and files that the library reads in place of those that it names.
 void followPatch(Mending &mending);
 void followLayers(Mending &mending);
@@ -59,6 +59,8 @@ void followLabels(Mending &mending);
 void followImageSize(Mending &mending);
 void followSizes(Mending &mending);
 void followTies(Mending &mending);
+/// Reports the weights that are plain where the config says quantised, and the reverse.
+void checkExceptions(Mending &mending);
 /// Reports the keys that the library would miss, or ignore.
 void checkKeys(Mending &mending);
 /// Reports the switches that the patch turns, against the weights that they stand for.

@@ -101,6 +101,15 @@ std::string contradictionOf(const Mending &mending, const Value &entry, const st
     return isOn && entry.find("keys") && !hasSome ? "weights like " + listIn(entry, "keys")[0].asText() : "";
 }
 
+bool isFlag(const ConfigFile &config, const std::string &path)
+{
+    if (const Value *before = config.before(path))
+        return before->isBool();
+    return std::ranges::any_of(known("switches").asList(), [&](const Value &entry) {
+        return matchesOneOf(listIn(entry, "fields"), path.substr(sectionOf(path).size()));
+    });
+}
+
 } // namespace
 
 void followPatch(Mending &mending)
@@ -111,7 +120,7 @@ void followPatch(Mending &mending)
     for (const std::string &section : allSections(config.original()))
         followRotary(config, section);
     for (const std::string &path : config.patchedPaths()) {
-        if (config.isSetToNull(path) && config.before(path) && config.before(path)->isBool())
+        if (config.isSetToNull(path) && isFlag(config, path))
             config.problem(fmt::format(
                 "output.config sets {} to null, but transformers needs true or false in a flag", path));
         if (!isOutermost(config, sectionOf(path)))

@@ -86,6 +86,8 @@ PartOwners joinParts(Weights &weights, const std::vector<const Composite *> &com
         whole.key = composite->key.substr(root.size());
         whole.tensor = whole.uncast = composite->value ? composite->value : whole.tensor;
         whole.isQuantised |= composite->kind == Composite::Kind::Quantised;
+        if (composite->kind == Composite::Kind::Quantised && !composite->encoding.empty())
+            whole.stored = composite;
         positions[whole.key] = *first;
     }
     for (const auto &[at, parts] : joined) {

@@ -24,6 +24,8 @@ struct Weight {
 
     /// The key as the library takes it, without wrappers and the base model's prefix; see nameWeights().
     std::string name;
+    /// How a quantised one is stored; null where that is not known.
+    const Composite *stored = nullptr;
 };
 using Weights = std::vector<Weight>;
 

@@ -176,6 +176,8 @@ void Draft::finish(const std::function<Decoder()> &prepare)
     }
     if (!made.value)
         made.encode = nullptr;
+    if (made.kind == Composite::Kind::Quantised && scheme().rotates)
+        made.settings.set("rotated", true);
     made.settings.set("parts", Value::listOf(m_parts.roles));
     m_search.add(std::move(made));
 }

@@ -103,7 +103,8 @@ Scheme readScheme(const Component &component, const Folder *folder)
         addSideFiles(scheme, component.prefix, *folder);
     if (scheme.method.starts_with("modelopt"))
         scheme.method = "modelopt";
-    if (transformsActivations(scheme.config))
+    scheme.rotates = transformsActivations(scheme.config);
+    if (scheme.rotates)
         scheme.obstacle =
             "its config has the activations rotated as the model runs, which no plain weight does";
     scheme.blocks = blocksOf(scheme);

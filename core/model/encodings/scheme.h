@@ -12,6 +12,8 @@ struct Scheme {
     Value config;
     /// Why none of its quantised weights can be decoded, or empty.
     std::string obstacle;
+    /// The model rotates its activations as it runs, and its weights are made for that.
+    bool rotates = false;
     /// The model has layers that store `[in, out]`, which quantisers replace by ordinary linear ones.
     bool hasTransposedLayers = false;
     /// Every group of its config is asymmetric.

@@ -65,6 +65,11 @@ void guardValues(const PartedWeight &weight, const std::vector<Draft *> &parts, 
 
 } // namespace
 
+bool areRotatedAlike(const PartedWeight &a, const PartedWeight &b)
+{
+    return !a.composite->settings.find("rotated") == !b.composite->settings.find("rotated");
+}
+
 void guardMeaning(const PartedWeight &weight, const std::vector<Draft *> &parts, const PlainView &source)
 {
     if (const PartedWeight *origin = originOf(parts, source))

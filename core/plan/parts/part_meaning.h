@@ -10,4 +10,7 @@ namespace tensorgraft {
 /// each part, with a tensor that is made from `source`.
 void guardMeaning(const PartedWeight &weight, const std::vector<Draft *> &parts, const PlainView &source);
 
+/// Whether both models rotate their activations, or neither does. No part shows it.
+bool areRotatedAlike(const PartedWeight &a, const PartedWeight &b);
+
 } // namespace tensorgraft

@@ -19,6 +19,8 @@ using Origin = PlannedTensor::Origin;
 /// A target of shapes may not say what its parts mean, and is then taken at its names.
 bool hasSameParts(const PartedWeight &from, const PartedWeight &to)
 {
+    if (!areRotatedAlike(from, to))
+        return false;
     // Scales that are powers of two suit a target that takes any.
     if (to.isDecodable && from.composite->settings.find("scale_fmt") &&
         !to.composite->settings.find("scale_fmt")) {
@@ -63,6 +65,9 @@ public:
         summarise(m_plan.diagnostics, Diagnostic::Severity::Problem, "part", m_mixed, "weight",
                   "would have some parts from the source and others from the target",
                   "; send the whole weight to that key, or fill every part");
+        summarise(m_plan.diagnostics, Diagnostic::Severity::Problem, "encoding", m_rotated, "weight",
+                  "would pass between a model that rotates its activations and one that does not",
+                  "; use a target that is quantised as the source is");
         std::vector<PlainDraft> drafts;
         drafts.reserve(m_byKey.size());
         for (std::optional<PlainDraft> &plain : m_drafts) {
@@ -143,7 +148,7 @@ private:
         if ((weight.is(Kind::Quantised) || weight.is(Kind::Reparametrised) || weight.is(Kind::Update)) &&
             isMixed(weight.storedKeys))
             m_mixed.push_back(weight.key);
-        if (isPartByPart && weight.is(Kind::Quantised) && weight.isDecodable)
+        if (isPartByPart && weight.is(Kind::Quantised))
             guardParts(weight);
     }
 
@@ -155,7 +160,12 @@ private:
                 return;
             parts.push_back(&m_drafts[m_byKey.at(key)]->draft);
         }
-        guardMeaning(weight, parts, m_drafter.source());
+        const PlainView &source = m_drafter.source();
+        const PartedWeight *origin = source.index().holderOf(source.stored().find(parts[0]->sources[0]));
+        if (origin && !areRotatedAlike(*origin, weight))
+            m_rotated.push_back(weight.key);
+        else if (weight.isDecodable)
+            guardMeaning(weight, parts, source);
     }
 
     bool isMixed(const std::vector<std::string> &keys) const
@@ -299,6 +309,7 @@ private:
     std::vector<std::optional<PlainDraft>> m_drafts;
     std::unordered_map<std::string, std::size_t> m_byKey;
     std::vector<std::string> m_mixed;
+    std::vector<std::string> m_rotated;
 };
 
 } // namespace
