@@ -8,6 +8,7 @@
 #include "core/model/config/token_tables.h"
 #include "core/model/model.h"
 #include "core/plan/diagnostics.h"
+#include "core/plan/sources.h"
 
 #include <fmt/core.h>
 
@@ -23,8 +24,7 @@ Rooted describedBy(const Plan &plan)
 {
     if (plan.target)
         return *plan.target;
-    const bool isJoined = !plan.inputs.empty() && plan.inputs.front() != plan.source.checkpoint();
-    return isJoined ? Rooted(plan.inputs.front()) : plan.source;
+    return joinsSources(plan) ? Rooted(plan.inputs.front()) : plan.source;
 }
 
 /// Their config describes the whole, and not the first rank's parts.

@@ -12,6 +12,7 @@
 #include "core/jobs/save.h"
 #include "core/jobs/task.h"
 #include "core/jobs/writing.h"
+#include "core/plan/sources.h"
 
 namespace tensorgraft::jobs {
 namespace {
@@ -152,7 +153,7 @@ Value ConvertResult::json() const
     for (const FolderFile &file : conversion.folder.files)
         folderFiles.push_back(reportOf(file));
     // The names of several sources are no roots to choose from.
-    const bool isJoined = plan.source.checkpoint() != plan.inputs.front();
+    const bool isJoined = joinsSources(plan);
     Value report =
         Value::Map{{"output", conversion.request.path},
                    {"format", formatName()},

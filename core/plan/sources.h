@@ -10,4 +10,10 @@ namespace tensorgraft {
 Plan planWithSource(const std::vector<PlanSource> &sources, const std::vector<std::string> &roots,
                     const std::vector<double> &strengths, const Context &context);
 
+/// Whether its source is such a tree of several.
+inline bool joinsSources(const Plan &plan)
+{
+    return !plan.inputs.empty() && plan.inputs.front() != plan.source.checkpoint();
+}
+
 } // namespace tensorgraft
