@@ -39,9 +39,9 @@ class WindowTest : public QObject {
     }
 
     /// Into the form of a saved recipe's rule, without Enter.
-    static void typeFactor(Workbench &bench, const QString &text)
+    static void typeFactor(Workbench &bench, const QString &text, const char *recipe = doubleBias)
     {
-        bench.setRecipe(doubleBias);
+        bench.setRecipe(recipe);
         bench.document.saveRecipe(bench.path("r.yaml"));
         bench.settle();
         bench.window.activateWindow();
@@ -289,6 +289,16 @@ private slots:
         bench.window.removeTab(closed);
         QCoreApplication::sendPostedEvents(&closed, QEvent::DeferredDelete);
         QVERIFY(!bench.document.isEditing());
+    }
+
+    void aRuleMovesWithWhatIsTypedInIt()
+    {
+        Workbench bench(fused());
+        typeFactor(bench, "3",
+                   "tensorgraft: 1\nrules: [{from: head.bias, ops: [scale: 2]}, drop: head.weight]\n");
+        bench.trigger("Move Rule Down");
+        QTRY_COMPARE(bench.rules().at(1).kind, Rule::Kind::Move);
+        QCOMPARE(bench.rules().at(1).ops.at(0).arguments.at("factor"), Value(3));
     }
 
     void anEditThatIsRefusedSpeaksAgainstWriting()

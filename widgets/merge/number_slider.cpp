@@ -3,6 +3,7 @@
 #include <QBoxLayout>
 #include <QDoubleSpinBox>
 #include <QKeyEvent>
+#include <QLineEdit>
 #include <QSlider>
 #include <QToolTip>
 
@@ -45,6 +46,13 @@ protected:
         // Enter must then not go on to act with the old value.
         if (isRefused && (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter))
             event->accept();
+    }
+
+    void focusOutEvent(QFocusEvent *event) override
+    {
+        QDoubleSpinBox::focusOutEvent(event);
+        // Of a long number, the first digits matter.
+        lineEdit()->home(false);
     }
 
 private:

@@ -223,9 +223,13 @@ void RulesPanel::addRule(Rule::Kind kind)
 
 void RulesPanel::moveCurrent(int offset)
 {
+    if (m_document.isBusy()) {
+        m_document.whenIdle(*this, [this, offset] { moveCurrent(offset); });
+        return;
+    }
     const int from = currentRule();
     const int to = from + offset;
-    if (to >= 0 && to < m_list->model()->rowCount() && !m_document.isBusy())
+    if (from >= 0 && to >= 0 && to < m_list->model()->rowCount())
         editRules(
             tr("Move Rule"), [from, to](const Recipe &recipe) { return moveRule(recipe, from, to); }, to);
 }
