@@ -4,7 +4,6 @@
 #include "core/base/diagnostic_report.h"
 #include "core/base/text.h"
 #include "core/jobs/task.h"
-#include "core/plan/sources.h"
 
 #include <fmt/core.h>
 
@@ -62,9 +61,8 @@ void printOutcome(const jobs::ConvertResult &result)
     const Plan &plan = result.planned->plan;
     const std::string &path = result.conversion.request.path;
     // Notes tell the roots of several sources, and their names are none to choose from.
-    const bool isJoined = joinsSources(plan);
     std::vector<std::string> each;
-    if (!isJoined)
+    if (!result.hasSeveralSources())
         each.push_back("root: " + describeRoot(plan.source));
     if (plan.target)
         each.push_back("target root: " + describeRoot(*plan.target));

@@ -138,6 +138,11 @@ const std::vector<PlannedTensor> &ConvertResult::tensors() const
     return conversion.mapped.empty() ? planned->plan.tensors : conversion.mapped;
 }
 
+bool ConvertResult::hasSeveralSources() const
+{
+    return joinsSources(planned->plan);
+}
+
 Value ConvertResult::json() const
 {
     const Plan &plan = planned->plan;
@@ -153,7 +158,7 @@ Value ConvertResult::json() const
     for (const FolderFile &file : conversion.folder.files)
         folderFiles.push_back(reportOf(file));
     // The names of several sources are no roots to choose from.
-    const bool isJoined = joinsSources(plan);
+    const bool isJoined = hasSeveralSources();
     Value report =
         Value::Map{{"output", conversion.request.path},
                    {"format", formatName()},

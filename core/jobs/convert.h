@@ -37,6 +37,7 @@ struct ConvertResult : Result {
     std::shared_ptr<const TaskReport> task;
 
     std::string_view formatName() const;
+    bool hasSeveralSources() const;
     /// Under their names in the output.
     const std::vector<PlannedTensor> &tensors() const;
     Value json() const;

@@ -27,7 +27,7 @@ Value configAt(const std::string &path)
 /// Adds the paths in which `own` differs from what is written, unless the conversion sets them or starts from
 /// its value.
 void addOtherFields(const Value &own, const Value &original, const Value &written, const std::string &section,
-                    const Value::Map &patch, std::vector<std::string> &paths)
+                    const Value::Map &patch, TrialConfig::OtherFields &paths)
 {
     std::set<std::string> names;
     for (const Value *map : {&own, &written}) {
@@ -44,7 +44,7 @@ void addOtherFields(const Value &own, const Value &original, const Value &writte
             addOtherFields(mine, before, after, section + name + '.', patch, paths);
         else if (mine != after && (before == after || mine != before) &&
                  std::ranges::count(patch, section + name, &Field::name) == 0)
-            paths.push_back(section + name);
+            (own.find(name) && written.find(name) ? paths.stated : paths.oneSided).push_back(section + name);
     }
 }
 
@@ -143,12 +143,18 @@ Diagnostics TrialConfig::diagnostics() const
                        fmt::format("the student is built with {} as the conversion writes {}",
                                    listSome(replaced), replaced.size() == 1 ? "it" : "them")});
 
-    if (!m_otherFields.empty())
+    if (!m_otherFields.stated.empty())
         all.push_back(
             {Severity::Problem, "config",
              fmt::format("{0} is another model than the conversion writes, since their configs differ "
                          "in {1}; to convert into it, add --target {0}",
-                         m_student, listSome(m_otherFields))});
+                         m_student, listSome(m_otherFields.stated))});
+    if (!m_otherFields.oneSided.empty())
+        all.push_back(
+            {Severity::Note, "config",
+             fmt::format(
+                 "the result is not for the config of {}: of that and the conversion's, only one states {}",
+                 m_student, listSome(m_otherFields.oneSided))});
 
     std::vector<std::string> code;
     std::vector<std::string> others;

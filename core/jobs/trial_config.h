@@ -11,6 +11,13 @@ namespace tensorgraft::jobs {
 /// student's library, the student is taken for the target, as it is for the weights.
 class TrialConfig {
 public:
+    /// Those in which the student's own config differs from the one that is patched.
+    struct OtherFields {
+        std::vector<std::string> stated;
+        /// Mostly defaults, which one release of a library writes out and another does not.
+        std::vector<std::string> oneSided;
+    };
+
     /// Runs no code. `log` must outlive it.
     TrialConfig(const ModelSpec &student, const Log &log);
 
@@ -30,8 +37,7 @@ private:
     bool m_needsTarget = false;
     /// Why the conversion's own config does not count; empty when it does, or when the recipe writes none.
     std::string m_obstacle;
-    /// The fields in which the student's own config describes another model than the one that is patched.
-    std::vector<std::string> m_otherFields;
+    OtherFields m_otherFields;
     StudentConfig m_config;
     /// The conversion's, which may have other keys than the student's files, as for a head that is not tied.
     CheckpointPtr m_weights;

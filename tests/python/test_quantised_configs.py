@@ -129,6 +129,32 @@ def test_a_new_head_is_plain_for_its_library_too(models, kind):
     assert torch.equal(loaded().score.weight, torch.ones(2, 128))
 
 
+def test_exceptions_go_by_the_names_in_the_loaded_model(models):
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 2}
+    config = transformers.LlavaConfig(
+        text_config=read(models / "plain/config.json"), vision_config=vision, image_token_index=63
+    )
+    transformers.LlavaForConditionalGeneration(config).save_pretrained("plain")
+    plain = ["lm_head", "model.vision_tower", "model.multi_modal_projector"]
+    nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, llm_int8_skip_modules=plain)
+    transformers.LlavaForConditionalGeneration.from_pretrained(
+        "plain", quantization_config=nf4, device_map="cpu"
+    ).save_pretrained("in")
+    stored, in_memory = f"language_model.{LAYER}", LAYER.replace("model.", "model.language_model.")
+    rules = json.loads(json.dumps(GRAFT).replace(LAYER, stored))
+    assert in_memory in converted(
+        "in", rules, other="plain", config=exempting("nf4", *plain, stored), status=1
+    )
+    converted("in", rules, other="plain", config=exempting("nf4", *plain, in_memory))
+    assert torch.equal(*(loaded(folder).get_submodule(in_memory).weight for folder in ("out", "plain")))
+
+
+def test_fields_that_say_nothing_of_the_codes_may_be_patched(models):
+    patch = {"version": "0.1", "transform_config": None, "config_groups.group_0.weights.observer": "mse"}
+    converted(models / "int4", [], config={"quantization_config": patch})
+    torch.testing.assert_close(loaded()(IDS).logits, loaded(models / "int4")(IDS).logits)
+
+
 def test_a_further_source_must_be_quantised_alike(models):
     for other in ("asymmetric", "wide_groups", "fp8"):
         assert "another quantisation" in converted(models / "int4", GRAFT, other=models / other, status=1)

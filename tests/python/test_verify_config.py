@@ -97,6 +97,15 @@ def test_a_field_that_follows_the_tensors_hides_no_other_student(python):  # noq
     assert "num_hidden_layers" in problem["message"]
 
 
+def test_defaults_that_only_the_student_states_do_not_stop(judge):
+    llama()
+    shutil.copytree("m", "older")
+    fields = {name: value for name, value in config_of("m").items() if name not in ("mlp_bias", "head_dim")}
+    Path("older/config.json").write_text(json.dumps(fields))
+    result = judge("m", "older", *recipe(config={"eos_token_id": 3}), is_right=True)
+    assert "only one states head_dim" in notes_of(result, "config")
+
+
 def test_weights_keep_the_dtype_that_would_be_written(judge):
     llama().bfloat16().save_pretrained("student")
     judge("student", "m", *recipe(config={"hidden_act": "silu"}), is_right=True)

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <regex>
 
 namespace tensorgraft {
@@ -31,11 +32,38 @@ std::regex compiled(const std::string &pattern)
         fmt::format("the pattern {} is not understood; write it as plain names", describe(Value(pattern))));
 }
 
+/// Words that every match holds, which are far cheaper to look for. None for a pattern with choices.
+std::vector<std::string> wordsIn(const std::string &pattern)
+{
+    if (pattern.find_first_of("?()[]{}|") != std::string::npos)
+        return {};
+    std::vector<std::string> words(1);
+    for (std::size_t at = 0; at < pattern.size(); ++at) {
+        const char c = pattern[at];
+        const bool isWord = std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
+        // Other escapes may be longer than one character.
+        if (c == '\\' && std::string_view(".dw").find(pattern[++at]) == std::string_view::npos)
+            return {};
+        if (isWord && pattern[at + 1] != '*')
+            words.back() += c;
+        else if (!words.back().empty())
+            words.emplace_back();
+    }
+    return words;
+}
+
 } // namespace
 
 struct ModulePatterns::Expression {
     std::regex regex;
     std::size_t position;
+    std::vector<std::string> words;
+
+    bool matches(const std::string &module) const
+    {
+        const auto isIn = [&](const std::string &word) { return module.find(word) != std::string::npos; };
+        return std::ranges::all_of(words, isIn) && std::regex_match(module, regex);
+    }
 };
 
 ModulePatterns::ModulePatterns(const Value::Map &patterns)
@@ -45,7 +73,8 @@ ModulePatterns::ModulePatterns(const Value::Map &patterns)
         m_numbers.push_back(number.asNumber());
         const std::string name = pattern.substr(pattern.starts_with('^') ? 1 : 0);
         if (name.find_first_of("\\^$*+?()[]{}|") != std::string::npos) {
-            m_expressions.push_back(std::make_shared<Expression>(Expression{compiled(pattern), position}));
+            m_expressions.push_back(
+                std::make_shared<Expression>(Expression{compiled(pattern), position, wordsIn(pattern)}));
             continue;
         }
         std::string dots = pattern;
@@ -69,7 +98,7 @@ std::optional<double> ModulePatterns::find(const std::string &module) const
             first = std::min(first, found->second);
     }
     for (const auto &expression : m_expressions) {
-        if (expression->position < first && std::regex_match(module, expression->regex))
+        if (expression->position < first && expression->matches(module))
             first = expression->position;
     }
     return first < m_numbers.size() ? std::optional(m_numbers[first]) : std::nullopt;

@@ -6,6 +6,14 @@
 #include "core/model/encodings/scheme.h"
 
 namespace tensorgraft::config {
+namespace {
+
+std::string fromStart(const std::string &pattern)
+{
+    return pattern.find('|') == std::string::npos ? '^' + pattern : "^(?:" + pattern + ')';
+}
+
+} // namespace
 
 std::optional<Exceptions> Exceptions::of(const Value &scheme)
 {
@@ -30,9 +38,9 @@ std::optional<Exceptions> Exceptions::of(const Value &scheme)
             const std::string &text = entry.asText();
             const bool isPlain = text.find_first_of("\\^$*+?()[]{}|") == std::string::npos;
             if (areWhole)
-                own.push_back({text.starts_with("re:") ? "^(?:" + text.substr(3) + ").*" : '^' + text, 1});
+                own.push_back({text.starts_with("re:") ? fromStart(text.substr(3)) + ".*" : '^' + text, 1});
             else if (!isPlain)
-                outer.push_back({"^(?:" + text + ')', 1});
+                outer.push_back({fromStart(text), 1});
             else {
                 own.push_back({text, 1});
                 outer.push_back({'^' + text.substr(0, text.find_last_not_of('.') + 1), 1});

@@ -1,6 +1,7 @@
 // A library builds its quantised modules from the config alone, and reads whatever lies there as their codes.
 
 #include "core/base/text.h"
+#include "core/model/adapters/loaded_names.h"
 #include "core/model/config/exceptions.h"
 #include "core/model/config/known.h"
 #include "core/model/config/mending.h"
@@ -30,30 +31,45 @@ std::vector<std::string> schemePaths(const ConfigFile &config)
 /// `name` is a path inside such a map.
 bool listsModules(const std::string &name)
 {
-    return std::ranges::any_of(listIn(known("module_lists"), "quantisation"), [&](const Value &list) {
-        return matches(list.asText(), name) || matches(list.asText() + ".*", name);
-    });
+    return matchesOneOf(known("quantisation_choices").asList(), name) ||
+           std::ranges::any_of(listIn(known("module_lists"), "quantisation"), [&](const Value &list) {
+               return matches(list.asText(), name) || matches(list.asText() + ".*", name);
+           });
 }
 
 /// Those that the patch gives another value, without `holder`.
 std::vector<std::string> changedIn(const ConfigFile &config, const std::string &holder)
 {
+    const auto said = [](const Value &value) {
+        return value.isMap() && value.asMap().empty() ? Value() : value;
+    };
     std::vector<std::string> names;
     for (const std::string &path : config.patchedPaths()) {
         const Value *before = config.before(path);
-        if (path.starts_with(holder + '.') && config.after(path) != (before ? *before : Value()))
+        if (path.starts_with(holder + '.') && said(config.after(path)) != said(before ? *before : Value()))
             names.push_back(path.substr(holder.size() + 1));
     }
     return names;
 }
 
-bool hasSideFile(const Mending &mending)
+/// Whether the field, inside the map at `holder`, leaves the meaning of the stored codes alone.
+bool isOption(const ConfigFile &config, const std::string &holder, const std::string &name)
 {
+    const Value *method = known("exceptions").find(encodings::textOf(config.after(holder + ".quant_method")));
+    return matchesOneOf(known("quantisation_options").asList(), name) ||
+           (method && matchesOneOf(listIn(*method, "options"), name));
+}
+
+/// In a file beside the config, or in a field that another library reads.
+bool isStatedElsewhere(const Mending &mending)
+{
+    const auto isSet = [&](const Value &field) { return mending.config.after(field.asText()).isMap(); };
     const auto has = [&](const std::string &name) {
         return mending.files.has(mending.component.prefix + name);
     };
     const Value &lists = known("module_lists");
-    return std::ranges::any_of(lists.at("files").asMap(), has, &Field::name) ||
+    return std::ranges::any_of(known("foreign_quantisation_fields").asList(), isSet) ||
+           std::ranges::any_of(lists.at("files").asMap(), has, &Field::name) ||
            std::ranges::any_of(listIn(lists, "maps"), has, &Value::asText);
 }
 
@@ -105,15 +121,25 @@ bool mayBeLinear(const Weight &weight)
            !endsWithOneOf(known("other_tables").asList(), moduleOf(weight.name));
 }
 
+std::vector<std::string> keysOf(const Weights &weights)
+{
+    std::vector<std::string> keys;
+    keys.reserve(weights.size());
+    for (const Weight &weight : weights)
+        keys.push_back(weight.key);
+    return keys;
+}
+
 /// Finds the weights that are plain where the library would build a quantised module, and the reverse. It
 /// trusts what the conversion leaves as it was.
 class ExceptionCheck {
 public:
+    /// By their names in the loaded model, which the exceptions go by.
     std::vector<std::string> plain;
     std::vector<std::string> quantised;
 
     ExceptionCheck(const Mending &mending, const std::string &holder)
-        : m_mending(mending),
+        : m_mending(mending), m_names(mending.config.original(), keysOf(mending.after)),
           m_isListPatched(std::ranges::any_of(changedIn(mending.config, holder), listsModules))
     {
         const Value *before = mending.config.before(holder);
@@ -142,9 +168,9 @@ private:
         return scheme;
     }
 
-    static bool isIn(const Exceptions &exceptions, const Weight &weight)
+    bool isIn(const Exceptions &exceptions, const Weight &weight) const
     {
-        return exceptions.has(std::string(moduleOf(weight.key)), weight.name);
+        return exceptions.has(std::string(moduleOf(m_names.of(weight.key))), weight.name);
     }
 
     void add(const Weight &weight)
@@ -156,15 +182,16 @@ private:
         if (isAsItWas && was->key == weight.key && !m_isListPatched)
             return;
         const bool wasQuantised = was ? was->isQuantised : m_quantisedForms.contains(formOf(weight.key));
-        if (!m_before || !m_after) {
+        const std::string name = m_names.of(weight.key);
+        if (!m_before || !m_after || !m_names.isSure(name)) {
             if (wasQuantised && !weight.isQuantised && !m_isListPatched)
-                plain.push_back(m_mending.shown(weight));
+                plain.push_back(name);
         } else if (weight.isQuantised) {
             if (isIn(*m_after, weight) && !(isAsItWas && isIn(*m_before, *was)))
-                quantised.push_back(m_mending.shown(weight));
+                quantised.push_back(name);
         } else if (wasQuantised || (mayBeLinear(weight) && needsException(weight, was))) {
             if (!isIn(*m_after, weight))
-                plain.push_back(m_mending.shown(weight));
+                plain.push_back(name);
         }
     }
 
@@ -177,6 +204,7 @@ private:
     }
 
     const Mending &m_mending;
+    LoadedNames m_names;
     bool m_isListPatched;
     std::optional<Exceptions> m_before;
     std::optional<Exceptions> m_after;
@@ -203,7 +231,7 @@ void followQuantisation(Mending &mending, bool isStated)
     const std::string example = mending.shown(*quantised);
     if (paths.empty()) {
         // A folder that was so already is read by some other program.
-        if ((isStated || !wasQuantised) && mending.component.library != "peft" && !hasSideFile(mending))
+        if ((isStated || !wasQuantised) && mending.component.library != "peft" && !isStatedElsewhere(mending))
             config.problem(
                 fmt::format("it states no quantisation, so the library would take the codes of {} for "
                             "its values; decode the weights with --dtype",
@@ -219,7 +247,7 @@ void followQuantisation(Mending &mending, bool isStated)
     for (const std::string &path : paths) {
         for (const std::string &name :
              config.before(path) ? changedIn(config, path) : std::vector<std::string>()) {
-            if (!listsModules(name) && !matchesOneOf(known("quantisation_options").asList(), name))
+            if (!listsModules(name) && !isOption(config, path, name))
                 config.problem(
                     fmt::format("output.config changes {}.{}, by which the library reads quantised "
                                 "weights such as {}, and those do not follow",
