@@ -291,6 +291,22 @@ private slots:
         QVERIFY(!bench.document.isEditing());
     }
 
+    void theTabKeyGoesAllTheWayRound()
+    {
+        Workbench bench(fused());
+        bench.select(Target, {"head.weight"});
+        bench.window.activateWindow();
+        QVERIFY(QTest::qWaitForWindowActive(&bench.window));
+        for (const auto modifier : {Qt::NoModifier, Qt::ShiftModifier}) {
+            bench.view(Target).setFocus();
+            int presses = 0;
+            do {
+                QTest::keyClick(QApplication::focusWidget(), Qt::Key_Tab, modifier);
+            } while (++presses < 100 && !bench.view(Target).hasFocus());
+            QVERIFY2(presses > 10 && presses < 100, QApplication::focusWidget()->metaObject()->className());
+        }
+    }
+
     void aRuleMovesWithWhatIsTypedInIt()
     {
         Workbench bench(fused());

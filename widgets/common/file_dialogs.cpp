@@ -54,14 +54,14 @@ protected:
         preferTypedPath();
         const QString path = selectedFiles().value(0);
         if (fileMode() == Directory || !QFileInfo(path).isDir()) {
-            QFileDialog::accept();
+            FileDialog::accept();
             return;
         }
         m_runner.start(
             [path](const Context &context) { return jobs::isModelFolder(path.toStdString(), context); },
             [this, path](const Outcome<bool> &outcome) {
                 if (!outcome.value.value_or(false)) {
-                    QFileDialog::accept();
+                    FileDialog::accept();
                     return;
                 }
                 // The completer's list may have opened meanwhile, and would keep the focus from the window.

@@ -3,7 +3,6 @@
 #include <QBoxLayout>
 #include <QDoubleSpinBox>
 #include <QKeyEvent>
-#include <QLineEdit>
 #include <QSlider>
 #include <QToolTip>
 
@@ -48,13 +47,6 @@ protected:
             event->accept();
     }
 
-    void focusOutEvent(QFocusEvent *event) override
-    {
-        QDoubleSpinBox::focusOutEvent(event);
-        // Of a long number, the first digits matter.
-        lineEdit()->home(false);
-    }
-
 private:
     std::optional<double> numberIn(QString text) const
     {
@@ -81,7 +73,7 @@ NumberSlider::NumberSlider(const QString &name, bool isShare, QWidget *parent)
     m_field->setRange(isShare ? 0 : -largestFactor, isShare ? 1 : largestFactor);
     m_field->setSingleStep(0.05);
     m_field->setKeyboardTracking(false);
-    m_field->setFixedWidth(fontMetrics().horizontalAdvance("≈0.0000") + 24);
+    m_field->setFixedWidth(fontMetrics().horizontalAdvance("-00." + QString(mostDecimals, '0')) + 24);
     auto *layout = new QHBoxLayout(this);
     layout->setContentsMargins({});
     layout->addWidget(m_slider, 1);

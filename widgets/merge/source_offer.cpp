@@ -38,7 +38,7 @@ SourceOffer::SourceOffer(Document &document, QWidget *parent)
     m_question->setAccessibleName(tr("Merge offer"));
     m_question->setWordWrap(true);
     m_question->setMinimumWidth(60);
-    m_strength->setFixedWidth(190);
+    m_strength->setFixedWidth(210);
     auto *layout = new QHBoxLayout(this);
     layout->setContentsMargins(12, 6, 6, 6);
     layout->addWidget(m_question, 1);

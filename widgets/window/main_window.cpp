@@ -71,6 +71,9 @@ void MainWindow::build()
     m_tabs->tabBar()->setAccessibleName(tr("Documents"));
     m_tabs->setDocumentMode(true);
     m_tabs->setTabBarAutoHide(true);
+    // The Tab key would stick where it hands the focus to its hidden bar.
+    m_tabs->setFocusProxy(nullptr);
+    m_tabs->setFocusPolicy(Qt::NoFocus);
     m_tabs->setTabsClosable(true);
     m_tabs->setMovable(true);
     m_tabs->setElideMode(Qt::ElideMiddle);
