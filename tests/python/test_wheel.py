@@ -76,9 +76,8 @@ def environment_with(folder, *wanted):
 
 @pytest.fixture(scope="module")
 def wheel():
-    return Path(
-        output_of(sys.executable, PROJECT / "packaging/package/build.py", "wheel").rpartition(" (")[0]
-    )
+    said = output_of(sys.executable, PROJECT / "packaging/package/build.py", "wheel")
+    return Path(said.splitlines()[-1].rpartition(" (")[0])
 
 
 @pytest.fixture(scope="module")
