@@ -141,8 +141,9 @@ class Window:
         return position
 
     def click(self, name, button=1, holding=None):
-        # Until the focus has moved on, the frame of a dialog that has closed may still take the click.
-        until(self.has_focus, "the focus")
+        # Before that, the frame of a closed dialog may take the click. And a dialog that is closed before it
+        # got the focus may leave it with no window.
+        self.find(name, active=True)
         self.point_at(name)
         self.xdotool(
             *(["keydown", holding, "click", button, "keyup", holding] if holding else ["click", button])

@@ -27,8 +27,10 @@ namespace {
 QJsonObject element(const QWidget &widget, const QRect &rect, QString name, const QString &text, bool enabled)
 {
     const QPoint corner = widget.mapToGlobal(rect.topLeft());
-    return {{"name", name.remove('&')}, {"text", text},          {"enabled", enabled},     {"x", corner.x()},
-            {"y", corner.y()},          {"width", rect.width()}, {"height", rect.height()}};
+    return {{"name", name.remove('&')}, {"text", text},
+            {"enabled", enabled},       {"x", corner.x()},
+            {"y", corner.y()},          {"width", rect.width()},
+            {"height", rect.height()},  {"active", widget.isActiveWindow()}};
 }
 
 QString textOf(const QWidget *widget)
