@@ -110,6 +110,18 @@ def test_a_plain_layer_needs_an_exception_that_its_library_reads(models, kind):
         assert model(IDS).logits.isfinite().all()
 
 
+def test_a_config_that_the_recipe_writes_needs_its_exceptions_too(models):
+    config = read(models / "fp8/config.json")
+    decoding = [
+        {"from": [f"{LAYER}.weight", f"{LAYER}.weight_scale_inv"], "ops": [{"dequantize": {"block": 128}}]}
+    ]
+    said = converted(models / "fp8", decoding, files={"config.json": config}, status=1)
+    assert f"is quantised: {LAYER}.weight;" in said
+    config["quantization_config"]["modules_to_not_convert"].append(LAYER)
+    converted(models / "fp8", decoding, files={"config.json": config})
+    torch.testing.assert_close(loaded()(IDS).logits, loaded(models / "fp8")(IDS).logits)
+
+
 @pytest.mark.parametrize("kind", LISTS)
 def test_a_layer_that_is_quantised_is_no_exception(models, kind):
     said = converted(

@@ -60,11 +60,14 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
     if (!change.newTokens.empty())
         checkNewIds(change.newTokens, *config, mending.follower("generation_config.json"));
 
-    if (becomesAnotherModel(*config)) {
+    // No list then follows the layers, and the weights before are about to be forgotten.
+    const bool isAnotherModel = becomesAnotherModel(*config);
+    if (isAnotherModel || !change.describesBefore) {
         nameWeights(mending.before, mending.after, config->original());
         checkExceptions(mending);
-        return;
     }
+    if (isAnotherModel)
+        return;
     if (!change.describesBefore) {
         // Only the patch can then be at odds with the tensors.
         for (Weight &weight : mending.after) {
@@ -85,7 +88,8 @@ void followTensors(Change change, FolderTexts &files, const Context &context)
     followImageSize(mending);
     followSizes(mending);
     followTies(mending);
-    checkExceptions(mending);
+    if (change.describesBefore)
+        checkExceptions(mending);
     checkKeys(mending);
     checkSwitches(mending);
 }
